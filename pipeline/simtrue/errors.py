@@ -1,0 +1,29 @@
+"""The errors that simtrue raises on purpose."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Iterable
+
+
+class SimtrueError(Exception):
+    """A failure whose message is complete: it is shown without a traceback."""
+
+
+class InputError(SimtrueError):
+    """Bad settings, model or logs. The message names the file, the cause and the cure."""
+
+
+def suggest(name: str, valid: Iterable[str]) -> str:
+    """A sentence that offers the valid name nearest to `name`, or else lists some."""
+    names = sorted(set(valid))
+    if nearest := difflib.get_close_matches(name, names, n=1, cutoff=0.6):
+        return f"Did you mean '{nearest[0]}'?"
+    return f"Choose from: {listed(names, 12)}." if names else "There is none to choose from."
+
+
+def listed(names: Iterable[str], most: int = 6) -> str:
+    """The first few names, for a message."""
+    every = list(names)
+    rest = f" and {len(every) - most} more" if len(every) > most else ""
+    return ", ".join(every[:most]) + rest

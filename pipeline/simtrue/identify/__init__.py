@@ -1,0 +1,1 @@
+"""Windows, batched rollouts, residuals and solvers."""

@@ -1,0 +1,110 @@
+"""One robot's experiment: its parameters, and for each log the plant and the conditions that it ran under."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from simtrue.arrays import Array, Values
+from simtrue.errors import InputError
+from simtrue.identify.plant import Meter, Plant
+from simtrue.identify.space import Space
+from simtrue.job import Job
+from simtrue.logs.data import Aligned
+from simtrue.model.catalogue import Catalogue
+from simtrue.model.export import Export, export
+from simtrue.model.parameters import Resolved, conditions_by_log, resolve
+from simtrue.model.rig import rigged
+
+
+class Setup:
+    def __init__(
+        self,
+        job: Job,
+        aligned: Aligned,
+        space: Space | None = None,
+        exported: Mapping[str, float] | None = None,
+    ) -> None:
+        """`space` replaces that of the settings. With `exported`, the plants run the XML written for those values."""
+        settings = job.settings
+        self.job, self.aligned, self.meter = job, aligned, Meter()
+        self.catalogue = Catalogue(rigged(job.bundle, settings.rig)[1])
+        self.source = self.catalogue.source
+        self.channels = [self.source.channels[name] for name in aligned.channels]
+        self.space = Space(self._logged(resolve(settings, self.catalogue))) if space is None else space
+        self.conditions = conditions_by_log(settings, self.catalogue, job.logs)
+        self.varying = list(dict.fromkeys(name for _, values in self.conditions.values() for name in values))
+        names = list(dict.fromkeys([*self.space.parameters, *self.varying]))
+        self.exports: dict[str, Export] = {}
+        self.plants = {}
+        for file, bundle in job.models.items():
+            if exported is not None:
+                self.exports[file] = export(bundle, settings.rig, exported, job.editors)
+            plant = Plant(bundle, settings.rig, names, job.editors, self.exports.get(file), self.varying)
+            self.plants[file] = plant
+            self._check_alike(file, plant)
+        self.plant = self.plants[settings.model]
+        plugins = settings.plugins
+        self.controller = job.plugins[plugins.controller].load() if plugins.controller else None
+        self.transform = job.plugins[plugins.transform].load() if plugins.transform else None
+        every = np.concatenate([segment.measured for segment in aligned.fit])
+        self.spread = np.array([_spread(column) for column in every.T])
+        """Each channel's standard deviation in the fit data."""
+
+    def plant_of(self, log: str) -> Plant:
+        return self.plants[self.conditions[log][0].model or self.job.settings.model]
+
+    def weight_of(self, log: str) -> float:
+        return self.conditions[log][0].weight
+
+    def per_window(self, values: Values, logs: list[str], size: int) -> dict[str, Array]:
+        """Values of shape (candidates,) or (candidates, windows) as flat columns, with each log's conditions applied."""
+        shape = (size, len(logs))
+        columns = {name: np.broadcast_to(x.reshape(size, -1), shape) for name, x in values.items()}
+        for name in self.varying:
+            stated = np.array([self.conditions[log][1].get(name, np.nan) for log in logs])
+            usual = columns[name] if name in columns else self.catalogue.entries[name].about.nominal
+            columns[name] = np.broadcast_to(np.where(np.isnan(stated), usual, stated), shape)
+        return {name: column.ravel() for name, column in columns.items()}
+
+    def nrmse(self, squares: Array, count: Array, spread: Array) -> float:
+        """RMS error over RMS spread, pooled among channels of one unit, then averaged over the units.
+
+        Pooling keeps a joint that hardly moves, whose spread is only noise, from counting as badly predicted.
+        """
+        units = np.array([channel.unit or channel.name.rpartition(".")[0] for channel in self.channels])
+        sizes = np.where([bool(channel.quaternion) for channel in self.channels], 2 * spread, spread)
+        ratios = []
+        for unit in sorted(set(units[count > 0])):
+            own = (units == unit) & (count > 0)
+            if (variance := np.sum(sizes[own] ** 2)) > 0:
+                ratios.append(np.sqrt(np.sum(squares[own] / count[own]) / variance))
+        return float(np.mean(ratios)) if ratios else 1.0
+
+    def _logged(self, parameters: dict[str, Resolved]) -> dict[str, Resolved]:
+        """Leave out the signal parameters of channels that no log has."""
+        signals = {name: self.catalogue.entries[name].element for name in parameters if name.startswith("signal.")}
+        kept = {name: p for name, p in parameters.items() if name not in signals or signals[name] in self.aligned.channels}
+        for name, channel in signals.items():
+            if not any(p.pattern == parameters[name].pattern for p in kept.values()):
+                raise InputError(
+                    f"params.yaml, parameters, '{parameters[name].pattern}': no log has {channel}. "
+                    "Map it under signals, or remove the entry."
+                )
+        return kept
+
+    def _check_alike(self, file: str, plant: Plant) -> None:
+        own, main = plant.source, self.source
+        places = [[(c.name, c.index) for c in source.channels.values()] for source in (own, main)]
+        sizes = [(m.nq, m.nv, m.na, m.opt.timestep) for m in (own.model, main.model)]
+        if places[0] != places[1] or sizes[0] != sizes[1]:
+            raise InputError(
+                f"params.yaml, conditions: {file} must have the joints, actuators, sensors and timestep of "
+                f"{self.job.settings.model}, in the same order. Let it differ only in bodies, geoms and values."
+            )
+
+
+def _spread(column: Array) -> float:
+    sampled = column[np.isfinite(column)]
+    return float(sampled.std()) if len(sampled) else 0.0

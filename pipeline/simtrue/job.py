@@ -1,0 +1,62 @@
+"""All that the stages need to know about one robot, apart from the logs' content."""
+
+from __future__ import annotations
+
+import hashlib
+from dataclasses import dataclass
+from pathlib import Path
+
+from simtrue.errors import InputError
+from simtrue.logs.read import find_logs
+from simtrue.model.bundle import Bundle, load_bundle
+from simtrue.model.plugins import Plugin, read_plugin
+from simtrue.settings import Project, Robot
+
+
+@dataclass(frozen=True)
+class Job:
+    name: str
+    root: Path
+    settings: Robot
+    models: dict[str, Bundle]
+    """By file name: the robot's own, and those that `conditions` name."""
+    plugins: dict[str, Plugin]
+    """By reference."""
+    logs: dict[str, str]
+    """The SHA-256 of each log's file, by the log's name."""
+
+    @property
+    def bundle(self) -> Bundle:
+        return self.models[self.settings.model]
+
+    @property
+    def editors(self) -> dict[str, Plugin]:
+        """The plug-ins that edit the spec, by parameter."""
+        return {name: self.plugins[reference] for name, reference in self.settings.plugins.parameters.items()}
+
+    @property
+    def results(self) -> Path:
+        return self.root / "results" / self.name
+
+
+def load_job(project: Project, name: str) -> Job:
+    settings, root = project.robot(name), project.root
+    files = [settings.model, *(condition.model for condition in settings.conditions.values() if condition.model)]
+    named = settings.plugins
+    references = [*named.parameters.values(), named.transform, named.controller]
+    return Job(
+        name=name,
+        root=root,
+        settings=settings,
+        models={file: load_bundle(root, file) for file in dict.fromkeys(files)},
+        plugins={reference: read_plugin(root, reference) for reference in references if reference},
+        logs={log: _digest(path) for log, path in find_logs(root, settings.logs).items()},
+    )
+
+
+def _digest(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    except OSError as error:
+        raise InputError(f"The log {path.name} cannot be opened: {error.strerror}. Restore it, or remove it.") from None

@@ -1,0 +1,1 @@
+"""Reading logs and aligning them into segments."""

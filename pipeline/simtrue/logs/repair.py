@@ -1,0 +1,87 @@
+"""Repairs to one channel's stamps and values."""
+
+from __future__ import annotations
+
+import itertools
+
+import numpy as np
+
+from simtrue.arrays import Array
+from simtrue.logs.data import Series
+
+
+def count(n: int, noun: str) -> str:
+    return f"{n} {noun}" + "s" * (n != 1)
+
+
+def period(time: Array) -> float:
+    return float(np.median(np.diff(time))) if len(time) > 1 else np.inf
+
+
+def in_order(time: Array, values: Array) -> tuple[list[Series], int, int]:
+    """One channel's samples, sorted and without repeats, as one series per run of the clock.
+
+    Also returns how many samples were out of order and how many were repeats. A clock has restarted where it
+    jumps back by many periods and then runs on over times that it has already given; sorting across that would
+    mix two recordings.
+    """
+    steps = np.diff(time)
+    typical = np.median(steps[steps > 0]) if (steps > 0).any() else np.inf
+    cuts = [0]
+    for row in np.flatnonzero(steps < -20 * typical) + 1:
+        before, after = time[cuts[-1] : row], time[row : row + 20]
+        if len(before) >= 20 and len(after) == 20 and (np.diff(after) >= 0).all() and after[-1] - after[0] < 200 * typical:
+            inside = (before >= after[0]) & (before <= after[-1])
+            resent = np.isin(values[row : row + 20], values[cuts[-1] : row][inside]).all() and np.isin(after, before).all()
+            if inside.sum() >= 10 and not resent:
+                cuts.append(int(row))
+    runs, swapped, repeated = [], 0, 0
+    for first, end in itertools.pairwise([*cuts, len(time)]):
+        order = first + np.argsort(time[first:end], kind="stable")
+        last = np.append(np.diff(time[order]) > 0, True)
+        swapped += int((np.diff(time[first:end]) < 0).sum())
+        repeated += int((~last).sum())
+        runs.append(Series(time[order][last], values[order][last]))
+    return runs, swapped, repeated
+
+
+def spikes(values: Array, is_position: bool) -> Array:
+    """Samples that leap away from their neighbours and straight back, as no mass can."""
+    if len(values) < 20:
+        return np.zeros(len(values), bool)
+    padded = np.concatenate([values[2:4][::-1], values, values[-4:-2][::-1]])
+    local = np.median(np.lib.stride_tricks.sliding_window_view(padded, 5), axis=1)
+    spread, usual = np.ptp(local), np.quantile(np.abs(np.diff(local)), 0.99)
+    noise = np.quantile(np.abs(values - local), 0.9)
+    steps = np.diff(np.unique(values))
+    least = 3 * steps.min() if len(steps) > 1 else 0.0
+    return np.asarray(np.abs(values - local) > max(5 * usual, 10 * noise, least, spread * (0.02 if is_position else 1)))
+
+
+def unwrapped(angles: Array) -> tuple[Array, int]:
+    """A continuous angle from an encoder that wraps at a full turn, and how often it wrapped."""
+    if np.ptp(angles) > 2 * np.pi * 1.01:
+        return angles, 0
+    steps = np.diff(angles, prepend=angles[0])
+    turns = np.where(np.abs(steps) > 1.5 * np.pi, -np.sign(steps), 0.0)
+    return angles + 2 * np.pi * np.cumsum(turns), int(np.count_nonzero(turns))
+
+
+def one_hemisphere(quats: Array) -> Array:
+    """Unit quaternions whose signs never flip from one sample to the next."""
+    flips = np.sum(quats[1:] * quats[:-1], axis=1) < 0
+    signs = np.cumprod(np.concatenate([[1.0], np.where(flips, -1.0, 1.0)]))
+    return np.asarray(quats * (signs / np.linalg.norm(quats, axis=1))[:, None])
+
+
+def holes(time: Array, longest: float) -> list[tuple[float, float]]:
+    return [(float(time[i]), float(time[i + 1])) for i in np.flatnonzero(np.diff(time) > longest)]
+
+
+def command_holes(command: Series, gap: float | None) -> list[tuple[float, float]]:
+    """Where a steady stream of commands broke off. Commands that are logged only when they change have no holes."""
+    usual = period(command.time)
+    found = holes(command.time, gap or max(10 * usual, 0.1))
+    lost = sum(end - start for start, end in found)
+    steady = len(command.time) > 50 and np.mean(np.diff(command.time) < 1.5 * usual) > 0.95
+    return [(start + usual, end) for start, end in found] if steady and lost < 0.2 * np.ptp(command.time) else []

@@ -1,0 +1,1 @@
+"""Loading MJCF and URDF, the parameter catalogue, and writing XML."""

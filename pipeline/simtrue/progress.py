@@ -1,0 +1,23 @@
+"""Progress messages from long work. Silent unless someone listens."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+_listener: ContextVar[Callable[[str], None] | None] = ContextVar("progress", default=None)
+
+
+def say(message: str) -> None:
+    if listener := _listener.get():
+        listener(message)
+
+
+@contextmanager
+def listen(listener: Callable[[str], None]) -> Iterator[None]:
+    token = _listener.set(listener)
+    try:
+        yield
+    finally:
+        _listener.reset(token)

@@ -1,0 +1,78 @@
+"""Frozen values as NPZ files: arrays as members, all else in one JSON member. Nothing is pickled.
+
+A value is a dataclass of arrays, numbers, text, None, tuples, dicts and other such dataclasses.
+It is rebuilt from its type annotations, and equal values give equal bytes.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import io
+import json
+import types
+import typing
+import zipfile
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+
+from simtrue.arrays import Array
+from simtrue.files import write_file
+
+T = TypeVar("T")
+
+
+def save(path: Path, value: Any) -> None:
+    arrays: list[Array] = []
+    tree = json.dumps(_encode(value, arrays))
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as archive:
+        archive.writestr(zipfile.ZipInfo("value.json"), tree)
+        for number, array in enumerate(arrays):
+            with archive.open(zipfile.ZipInfo(f"{number}.npy"), "w", force_zip64=True) as member:
+                np.lib.format.write_array(member, array, allow_pickle=False)
+    write_file(path, buffer.getvalue())
+
+
+def load(path: Path, kind: type[T]) -> T:
+    with np.load(path, allow_pickle=False) as archive:
+        arrays = [archive[str(number)] for number in range(len(archive.files) - 1)]
+        return typing.cast(T, _decode(json.loads(archive["value.json"]), kind, arrays))
+
+
+def as_if_reloaded(value: T) -> T:
+    """The value as `load` would return it. Memory layout changes rounding, so every way to run must see the same."""
+    arrays: list[Array] = []
+    return typing.cast(T, _decode(_encode(value, arrays), type(value), arrays))
+
+
+def _encode(value: Any, arrays: list[Array]) -> Any:
+    if isinstance(value, np.ndarray):
+        arrays.append(np.ascontiguousarray(value))
+        return len(arrays) - 1
+    if dataclasses.is_dataclass(value):
+        return {field.name: _encode(getattr(value, field.name), arrays) for field in dataclasses.fields(value)}
+    if isinstance(value, dict):
+        return {key: _encode(item, arrays) for key, item in value.items()}
+    if isinstance(value, tuple | list):
+        return [_encode(item, arrays) for item in value]
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def _decode(tree: Any, kind: Any, arrays: list[Array]) -> Any:
+    origin, arguments = typing.get_origin(kind), typing.get_args(kind)
+    if tree is None:
+        return None
+    if origin in (types.UnionType, typing.Union):
+        return _decode(tree, arguments[0], arrays)
+    if origin is np.ndarray:
+        return arrays[tree]
+    if origin is tuple:
+        return tuple(_decode(item, arguments[0], arrays) for item in tree)
+    if origin is dict:
+        return {key: _decode(item, arguments[1], arrays) for key, item in tree.items()}
+    if isinstance(kind, type) and dataclasses.is_dataclass(kind):
+        hints = typing.get_type_hints(kind)
+        return kind(**{name: _decode(item, hints[name], arrays) for name, item in tree.items()})
+    return tree
