@@ -33,8 +33,8 @@ def second_moment(moments: Array) -> Array:
     return np.asarray(moments[..., :3].sum(axis=-1)[..., None, None] / 2 * np.eye(3) - tensor(moments))
 
 
-def is_physical(ten: Array) -> Array:
-    return np.asarray((ten[..., 0] > 0) & (np.linalg.eigvalsh(second_moment(ten[..., 4:]))[..., 0] > 0))
+def is_physical(moments: Array) -> Array:
+    return np.asarray(np.linalg.eigvalsh(second_moment(moments))[..., 0] > 0)
 
 
 def to_coordinates(moments: Array, mass: float) -> Array:

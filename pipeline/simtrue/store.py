@@ -23,11 +23,12 @@ from simtrue.files import write_file
 T = TypeVar("T")
 
 
-def save(path: Path, value: Any) -> None:
+def save(path: Path, value: Any, label: str = "") -> None:
     arrays: list[Array] = []
     tree = json.dumps(_encode(value, arrays))
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
+        archive.comment = label.encode()
         archive.writestr(zipfile.ZipInfo("value.json"), tree)
         for number, array in enumerate(arrays):
             with archive.open(zipfile.ZipInfo(f"{number}.npy"), "w", force_zip64=True) as member:
@@ -39,6 +40,11 @@ def load(path: Path, kind: type[T]) -> T:
     with np.load(path, allow_pickle=False) as archive:
         arrays = [archive[str(number)] for number in range(len(archive.files) - 1)]
         return typing.cast(T, _decode(json.loads(archive["value.json"]), kind, arrays))
+
+
+def label_of(path: Path) -> str:
+    with zipfile.ZipFile(path) as archive:
+        return archive.comment.decode()
 
 
 def as_if_reloaded(value: T) -> T:

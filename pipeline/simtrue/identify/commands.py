@@ -50,14 +50,18 @@ class Schedule:
             if channel.field == "ctrl":
                 command = self._command(channel.name, channel.owner, gains)
                 shared[..., channel.index] = command[0]
-                own += [(k, channel.index, command[k]) for k in range(1, len(command)) if (command[k] != command[0]).any()]
+                own += [
+                    (k, channel.index, command[k]) for k in range(1, len(command)) if (command[k] != command[0]).any()
+                ]
         control[:] = shared
         for k, index, command in own:
             control[k, ..., index] = command
         return self._flat(control), {name: self._flat(gain) for name, gain in gains.items()}
 
     def inputs(self) -> dict[str, Array]:
-        names = dict.fromkeys(name for w in self.pack.windows for name in w.segment.commands if name.startswith(EXTRA_INPUT))
+        names = dict.fromkeys(
+            name for w in self.pack.windows for name in w.segment.commands if name.startswith(EXTRA_INPUT)
+        )
         return {name: self._flat(self._logged(name, np.zeros(1), 0.0, blend=False)) for name in names}
 
     def filter_states(self, act: Array) -> None:
@@ -69,7 +73,11 @@ class Schedule:
         past, _ = Schedule(self.pack, self.values, self.size, self.dt, steps, self.before + steps).control()
         for i, lag in lags.items():
             ratio = self.dt / np.maximum(lag, 1e-9)
-            keep = np.exp(-ratio) if model.actuator_dyntype[i] == mujoco.mjtDyn.mjDYN_FILTEREXACT else np.maximum(1 - ratio, 0)
+            keep = (
+                np.exp(-ratio)
+                if model.actuator_dyntype[i] == mujoco.mjtDyn.mjDYN_FILTEREXACT
+                else np.maximum(1 - ratio, 0)
+            )
             weights = keep[:, None] ** np.arange(steps)[::-1]
             weights[:, 1:] *= 1 - keep[:, None]
             address = model.actuator_ctrladr[i]
@@ -114,7 +122,9 @@ class Schedule:
         grid = (np.arange(self.steps + 1) - self.before) * self.dt
         for w, window in enumerate(windows):
             if command := window.segment.commands.get(name):
-                found[:, w] = (step_means if blend else held_values)(command, window.start + grid - distinct[:, w, None])
+                found[:, w] = (step_means if blend else held_values)(
+                    command, window.start + grid - distinct[:, w, None]
+                )
         if len(delays) == 1 and not self.before and found.size < 100_000:
             self.pack.commands[key] = stamp, found
         return found[which]

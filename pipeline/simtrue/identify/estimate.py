@@ -36,6 +36,8 @@ class Estimate:
     """Whether the cost jumps, so that it has no slopes and initial states come straight from the log."""
     window: float
     """Seconds."""
+    stable: bool
+    """Whether errors stay bounded over any horizon."""
     memory: float | None
     """Seconds after which the system has forgotten its initial state; None if it does not."""
     starts: Array

@@ -100,8 +100,12 @@ def _channel_bodies(setup: Setup, channel: Channel) -> list[int] | None:
     if channel.field != "sensordata":
         return [int(model.jnt_bodyid[channel.owner])]
     kind, target = int(model.sensor_objtype[channel.owner]), int(model.sensor_objid[channel.owner])
-    sees_afar = model.sensor_reftype[channel.owner] or model.sensor_type[channel.owner] == mujoco.mjtSensor.mjSENS_RANGEFINDER
+    sees_afar = (
+        model.sensor_reftype[channel.owner] or model.sensor_type[channel.owner] == mujoco.mjtSensor.mjSENS_RANGEFINDER
+    )
     if kind == mujoco.mjtObj.mjOBJ_ACTUATOR:
         return Actuator().bodies(setup.source, target)
-    owner = {int(mujoco.mjtObj.mjOBJ_JOINT): model.jnt_bodyid, int(mujoco.mjtObj.mjOBJ_SITE): model.site_bodyid}.get(kind)
+    owner = {int(mujoco.mjtObj.mjOBJ_JOINT): model.jnt_bodyid, int(mujoco.mjtObj.mjOBJ_SITE): model.site_bodyid}.get(
+        kind
+    )
     return None if owner is None or sees_afar or not model.body_weldid[owner[target]] else [int(owner[target])]

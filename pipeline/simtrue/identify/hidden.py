@@ -20,7 +20,8 @@ def stands_unseen(setup: Setup, model: mujoco.MjModel) -> bool:
 
 def _unseen_heights(setup: Setup, model: mujoco.MjModel) -> list[int]:
     tracked = any(
-        c.field == "sensordata" and model.sensor_type[c.owner] == mujoco.mjtSensor.mjSENS_FRAMEPOS for c in setup.channels
+        c.field == "sensordata" and model.sensor_type[c.owner] == mujoco.mjtSensor.mjSENS_FRAMEPOS
+        for c in setup.channels
     )
     if tracked or not (model.geom_contype.any() or model.npair):
         return []
@@ -43,7 +44,9 @@ def complete(setup: Setup, model: mujoco.MjModel, qpos: Array, qvel: Array, seen
             c.field == "sensordata" and model.sensor_needstage[c.owner] == stage and np.isfinite(values[k])
             for k, c in enumerate(setup.channels)
         ]
-        predicted = np.array([data.sensordata[c.index] if use else 0.0 for c, use in zip(setup.channels, usable, strict=True)])
+        predicted = np.array(
+            [data.sensordata[c.index] if use else 0.0 for c, use in zip(setup.channels, usable, strict=True)]
+        )
         error = np.where(usable, predicted - values, 0.0)
         for columns in quaternion_columns(setup):
             if usable[columns[0]]:

@@ -12,10 +12,12 @@ from simtrue.logs.data import seconds
 BLOCKS = 16
 """The data is cut into at least this many windows, since their scatter is what gives the intervals."""
 MAX_STEPS = 4096
+SHORTEST = 0.1
+"""Seconds. In so little time, even a model that is far off stays in phase with the log."""
 
 
 def lengths(setup: Setup) -> list[float]:
-    """Window lengths in seconds, each three times the last."""
+    """Window lengths in seconds, each about three times the last."""
     if chosen := setup.job.settings.identify.window:
         longest = chosen
     else:
@@ -26,15 +28,24 @@ def lengths(setup: Setup) -> list[float]:
             longest = max(longest, 1.5 * usual)
         longest = min(longest, MAX_STEPS * setup.plant.dt, max(segment.duration for segment in segments))
         longest = max(longest, 0.25, 20 * _period(setup))
-    found = [longest]
-    while found[0] / 3 >= max(0.08, 12 * _period(setup)):
-        found.insert(0, found[0] / 3)
-    return found
+    shortest = max(SHORTEST, 12 * _period(setup))
+    count = max(round(float(np.log(longest / shortest) / np.log(3)) + 0.1), 0)
+    return [*map(float, np.geomspace(shortest, longest, count + 1)[:-1]), longest]
 
 
 def _period(setup: Setup) -> float:
     periods = [setup.aligned.sampling[name].period for name in setup.aligned.channels]
     return max(float(np.median(periods)), setup.plant.dt)
+
+
+def is_held(setup: Setup) -> bool:
+    """Whether a servo holds every joint, so that errors cannot pile up however long a window is."""
+    source = setup.source
+    model = source.model
+    entries = setup.catalogue.entries.values()
+    held = {source.driven_joint(e.id) for e in entries if e.kind.name == "actuator" and e.prop == "kp"}
+    held |= {source.driven_joint(i) for i in source.pd}
+    return held >= set(range(model.njnt)) and not setup.controller
 
 
 def memory(problem: Problem, point: Array) -> float | None:

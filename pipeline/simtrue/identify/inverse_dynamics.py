@@ -66,7 +66,9 @@ def _motion(setup: Setup) -> list[tuple[str, Array, Array]]:
         fits = np.array([np.polyfit(time[rows], table[rows, k], 2) for k, rows in enumerate(known.T)]).T
         edges = np.linspace(-1, 1, 13)
         kernel = (1 - ((edges[1:] + edges[:-1]) / 2) ** 2) ** 2  # what a parabola's curvature averages over
-        ctrl = [step_means(window.segment.commands[name], middle + half * edges) @ kernel / kernel.sum() for name in names]
+        ctrl = [
+            step_means(window.segment.commands[name], middle + half * edges) @ kernel / kernel.sum() for name in names
+        ]
         samples.append((window.segment.log, np.array([fits[2], fits[1] / half, 2 * fits[0] / half**2]), np.array(ctrl)))
     return samples
 

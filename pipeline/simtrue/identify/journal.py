@@ -35,7 +35,9 @@ class Journal:
             if stale.is_dir() and stale.name != key:
                 shutil.rmtree(stale, ignore_errors=True)
 
-    def recall(self, question: list[Array], meter: Meter, compute: Callable[[], tuple[Array, ...]]) -> tuple[Array, ...]:
+    def recall(
+        self, question: list[Array], meter: Meter, compute: Callable[[], tuple[Array, ...]]
+    ) -> tuple[Array, ...]:
         if self._folder is None:
             return compute()
         name = hashlib.sha256(b"".join(array.tobytes() for array in question)).hexdigest()[:32]

@@ -55,5 +55,7 @@ def bounded_step(hessian: Array, gradient: Array, lower: Array, upper: Array) ->
     if (step < lower).any() or (step > upper).any():
         from scipy.optimize import lsq_linear  # slow to import
 
-        step = lsq_linear(root[:, None] * axes.T, target, (lower * size, upper * size), method="bvls", tol=1e-14).x / size
+        step = (
+            lsq_linear(root[:, None] * axes.T, target, (lower * size, upper * size), method="bvls", tol=1e-14).x / size
+        )
     return np.asarray(np.clip(step, lower, upper))

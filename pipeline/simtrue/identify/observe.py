@@ -54,7 +54,7 @@ def scored(setup: Setup, pack: Pack) -> Array:
     for column, channel in enumerate(setup.channels):
         settling = float(model.sensor_delay[channel.owner]) if channel.field == "sensordata" else 0.0
         for prop, factor in (("delay", 1), ("lag", 3)):
-            if (p := parameters.get(f"signal.{channel.name}.{prop}")) and p.pattern:
+            if (p := parameters.get(f"signal.{channel.name}.{prop}")) and p.pattern:  # not one that is only tried
                 settling += factor * (min(p.bounds[1], 2 * p.about.typical) if p.entry.fitted else p.known_value)
         if settling:
             counts[..., column] &= pack.elapsed >= np.minimum(settling, 0.4 * pack.elapsed.max(axis=1, keepdims=True))
@@ -103,7 +103,9 @@ def _at_stamps(series: Array, at: Array) -> Array:
     return found.reshape(size, count, -1, width)
 
 
-def _apply_effects(predicted: Array, series: Array, elapsed: Array, effects: dict[str, Array | None], dt: float) -> None:
+def _apply_effects(
+    predicted: Array, series: Array, elapsed: Array, effects: dict[str, Array | None], dt: float
+) -> None:
     """Change one channel's (candidate, window, row) in place. `series` is (simulation, step)."""
     size, count, _ = predicted.shape
     zero = np.zeros(size * count)
@@ -145,7 +147,8 @@ def _transformed(setup: Setup, series: Array, values: Values, dt: float) -> Arra
     for name, array in changed.items():
         if name not in names or np.shape(array) != series.shape[:2]:
             raise InputError(
-                f"The plug-in {setup.job.settings.plugins.transform} returned '{name}' with the shape {np.shape(array)}. "
+                f"The plug-in {setup.job.settings.plugins.transform} returned '{name}' with the shape "
+                f"{np.shape(array)}. "
                 "Return logged channels only, each in the shape that it came in."
             )
         series[..., names.index(name)] = array

@@ -80,7 +80,7 @@ class Plant:
 
         def fields(name: str) -> Array:
             written.add(name)
-            return batch.expand(name)  # type: ignore[no-any-return]
+            return batch.expand(name)
 
         if self._editors:
             rows, which = np.unique(np.column_stack([values[n] for n in self._editors]), axis=0, return_inverse=True)
@@ -108,10 +108,15 @@ class Plant:
             try:
                 model = spec.compile()
             except ValueError as error:
-                raise InputError(f"A plug-in made a model that does not compile, at {row}: {error}. Narrow its bounds.") from None
+                raise InputError(
+                    f"A plug-in made a model that does not compile, at {row}: {error}. Narrow its bounds."
+                ) from None
             changed = {}
             for name in sorted(MODEL_FIELDS):
-                new, old = (getattr(m.opt, name[4:]) if name.startswith("opt.") else getattr(m, name) for m in (model, self.model))
+                new, old = (
+                    getattr(m.opt, name[4:]) if name.startswith("opt.") else getattr(m, name)
+                    for m in (model, self.model)
+                )
                 if np.shape(new) != np.shape(old):
                     raise InputError(f"A plug-in changed the size of the model's {name}. It may only change values.")
                 if not np.array_equal(new, old) and not name.startswith("bvh_"):

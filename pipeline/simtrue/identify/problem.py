@@ -56,7 +56,7 @@ class Problem:
             for one in self.packs:
                 starts[one.ids] = states.guess(setup, one, self.space.values(point[None]))
         self.guesses, self.widths = starts, self.states.widths(starts)
-        self._scored = [observe.scored(setup, one) for one in self.packs]
+        self.scored = [observe.scored(setup, one) for one in self.packs]
         self._heads = [one.head(memory) if memory else one for one in self.packs]
 
     def starts(self, offsets: Array, ids: Array | slice = slice(None)) -> Array:
@@ -64,7 +64,7 @@ class Problem:
 
     def weights(self, p: int) -> Array:
         by_log = np.array([self.setup.weight_of(log) for log in self.packs[p].logs])
-        return np.asarray(self._scored[p] * (by_log[:, None, None] * self.setup.aligned.weights))
+        return np.asarray(self.scored[p] * (by_log[:, None, None] * self.setup.aligned.weights))
 
     def trial(self, point: Array, offsets: Array | None = None) -> Trial:
         offsets = np.zeros((len(self.windows), self.states.size)) if offsets is None else offsets
@@ -77,7 +77,10 @@ class Problem:
 
     def mix(self, trial: Trial, other: Trial, take: Array) -> Trial:
         """`trial`, with the windows `take` from another trial of the same point."""
-        errors = [np.where(take[one.ids, None, None], b, a) for one, a, b in zip(self.packs, trial.errors, other.errors, strict=True)]
+        errors = [
+            np.where(take[one.ids, None, None], b, a)
+            for one, a, b in zip(self.packs, trial.errors, other.errors, strict=True)
+        ]
         offsets = np.where(take[:, None], other.offsets, trial.offsets)
         return Trial(trial.point, offsets, errors, np.where(take, other.failed, trial.failed))
 
@@ -86,7 +89,7 @@ class Problem:
         span = min(0.25, float(np.median([window.duration for window in self.windows])) / 2)
         block = np.array([span / max(s.period, 1e-9) for s in sampling])
         quantum = np.array([s.quantum for s in sampling])
-        return weights.estimate(trial.errors, self._scored, self.setup.spread, quantum, block)
+        return weights.estimate(trial.errors, self.scored, self.setup.spread, quantum, block)
 
     def window_costs(self, trial: Trial, noise: Noise) -> Array:
         """With the weak prior on each window's state; infinite where the simulation diverged."""
@@ -110,8 +113,10 @@ class Problem:
 
     def nrmse(self, trial: Trial) -> float:
         """A cost that compares across weights and window lengths."""
-        squares = sum(np.sum(error**2 * counts, axis=(0, 1)) for error, counts in zip(trial.errors, self._scored, strict=True))
-        count = sum(counts.sum(axis=(0, 1)) for counts in self._scored)
+        squares = sum(
+            np.sum(error**2 * counts, axis=(0, 1)) for error, counts in zip(trial.errors, self.scored, strict=True)
+        )
+        count = sum(counts.sum(axis=(0, 1)) for counts in self.scored)
         return self.setup.nrmse(np.asarray(squares), np.asarray(count), self.setup.spread)
 
     def linearize(self, trial: Trial, noise: Noise, steps: Array | None = None) -> Normal:
@@ -130,7 +135,14 @@ class Problem:
             gradients[:, n:] += trial.offsets
             return hessians, gradients
 
-        question = [trial.point, trial.offsets, noise.sigma, moves, self.guesses, np.array([self.stride, self.packs[0].steps(1e-3)])]
+        question = [
+            trial.point,
+            trial.offsets,
+            noise.sigma,
+            moves,
+            self.guesses,
+            np.array([self.stride, self.packs[0].steps(1e-3)]),
+        ]
         hessians, gradients = self.journal.recall(question, self.setup.meter, compute)
         return Normal(hessians, gradients, len(self.space))
 
@@ -164,7 +176,9 @@ class Problem:
             hessians[np.ix_(one.ids, places, places)] += products[:, :-1, :-1]
             gradients[np.ix_(one.ids, places)] += products[:, :-1, -1]
 
-    def _differences(self, one: Pack, point: Array, offsets: Array, base: Array, moves: Array, nudges: Array | float) -> Array:
+    def _differences(
+        self, one: Pack, point: Array, offsets: Array, base: Array, moves: Array, nudges: Array | float
+    ) -> Array:
         """The change in a pack's errors for each row of `moves` and `nudges`; 0 where a probe diverged."""
         if not len(moves):
             return np.empty((0, *base.shape))

@@ -28,7 +28,14 @@ class Trajectory:
 
 
 def roll(
-    setup: Setup, pack: Pack, values: Values, starts: Array, record: Sequence[str], dt: float, steps: int, before: int = 0
+    setup: Setup,
+    pack: Pack,
+    values: Values,
+    starts: Array,
+    record: Sequence[str],
+    dt: float,
+    steps: int,
+    before: int = 0,
 ) -> Trajectory:
     """Simulate from `starts`, which is (candidate, window, qpos + qvel + act). `values` are flat columns to match."""
     plant, model, size = pack.plant, pack.plant.model, len(starts)
@@ -36,7 +43,9 @@ def roll(
     batch, failed = plant.batch(values, len(state))
     if dt != plant.dt:
         batch.expand("opt.timestep")[:] = dt
-    for name, part in zip(("qpos", "qvel", "act"), np.split(state, [model.nq, model.nq + model.nv], axis=1), strict=True):
+    for name, part in zip(
+        ("qpos", "qvel", "act"), np.split(state, [model.nq, model.nq + model.nv], axis=1), strict=True
+    ):
         batch.bind(name)[:] = part
     schedule = Schedule(pack, values, size, dt, steps, before)
     if plant.filters:
@@ -60,7 +69,10 @@ def roll(
             pieces[name].append(out[name])
     setup.meter.steps += len(state) * steps
     failed |= batch.warning[..., 1].any(axis=1)
-    fields = {name: (np.concatenate(parts, axis=1) if len(parts) > 1 else parts[0])[:, :steps] for name, parts in pieces.items()}
+    fields = {
+        name: (np.concatenate(parts, axis=1) if len(parts) > 1 else parts[0])[:, :steps]
+        for name, parts in pieces.items()
+    }
     for array in fields.values():
         failed |= ~np.isfinite(array[:, -1]).all(axis=1)
         array[failed] = 0.0
@@ -79,7 +91,9 @@ def _steering(controller: Callable[[Step], None], batch: Batch, schedule: Schedu
 
     def steer(k: int, logged: Array) -> None:
         ctrl[:], applied[:] = logged, 0.0
-        step = Step(schedule.dt, qpos, qvel, ctrl, applied, {n: x[:, k] for n, x in inputs.items()}, schedule.values, memory)
+        step = Step(
+            schedule.dt, qpos, qvel, ctrl, applied, {n: x[:, k] for n, x in inputs.items()}, schedule.values, memory
+        )
         controller(step)
         ctrl[:], applied[:] = step.ctrl, step.qfrc_applied
 

@@ -60,6 +60,8 @@ def _radius(problem: Problem, trial: Trial, noise: Noise) -> Array:
     base, radius = problem.window_costs(trial, noise).sum(), np.full(size, 0.1)
     for _ in range(2):
         points = np.clip(trial.point + np.vstack([np.diag(radius), -np.diag(radius)]), space.lower, space.upper)
-        rise = problem.population_costs(points, trial.offsets, noise).sum(axis=1).reshape(2, size).mean(axis=0) / base - 1
+        rise = (
+            problem.population_costs(points, trial.offsets, noise).sum(axis=1).reshape(2, size).mean(axis=0) / base - 1
+        )
         radius = np.minimum(radius * np.clip(np.sqrt(0.2 / np.maximum(rise, 1e-9)), 0.2, 3), 0.5)
     return radius

@@ -41,6 +41,7 @@ def identify(job: Job, aligned: Aligned, checkpoints: Path | None = None, key: s
         solver=search.solver,
         rough=search.rough,
         window=search.length,
+        stable=search.stable,
         memory=search.memory,
         starts=problem.starts(solution.trial.offsets),
         noise=solution.noise,
@@ -62,9 +63,11 @@ class _Search:
         self.length = self.lengths[-1]
         self.point, self.history = setup.space.start, list[Iteration]()
         self.memory: float | None = None
-        self.solver, self.rough = "least_squares", False
+        self.solver, self.rough, self.stable = "least_squares", False, False
         if not fit_windows(setup, self.length):
-            raise InputError("params.yaml: no data is left to fit. Lengthen identify.window, or give a log some weight.")
+            raise InputError(
+                "params.yaml: no data is left to fit. Lengthen identify.window, or give a log some weight."
+            )
 
     def run(self) -> tuple[Problem, Solution]:
         longest = fit_windows(self.setup, self.length)
@@ -97,7 +100,8 @@ class _Search:
         """Choose the longest windows that the system predicts, improving the point on the way."""
         longest = fit_windows(self.setup, self.length)
         self.memory = horizon.memory(self._problem(about(longest, 0.0, 4), ""), self.point)
-        if self.memory is not None or len(self.lengths) == 1:
+        self.stable = self.memory is not None or horizon.is_held(self.setup)
+        if self.stable or len(self.lengths) == 1:
             if len(pilot := about(longest, 5.0, 3)) * 3 <= len(longest):
                 self._solve("least_squares", self._problem(pilot, "long windows"), rough=True)
             return
@@ -107,7 +111,7 @@ class _Search:
             solution = self._solve("least_squares", self._problem(cut(spans, length), "growing"), rough=True, most=8)
             used = self.setup.aligned.weights > 0
             size = np.mean(np.log(solution.noise.sigma[used])) if solution.stop is not Stop.DIVERGED else np.inf
-            if previous is not None and size - previous > np.log(GROWTH):
+            if previous is not None and size - previous > np.log(GROWTH) * np.log(length / self.length) / np.log(3):
                 self.point = point
                 return
             self.length, previous = length, size

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Mapping
 
 import numpy as np
@@ -11,7 +12,7 @@ from simtrue.errors import InputError
 from simtrue.identify.plant import Meter, Plant
 from simtrue.identify.space import Space
 from simtrue.job import Job
-from simtrue.logs.data import Aligned
+from simtrue.logs.data import Aligned, Segment
 from simtrue.model.catalogue import Catalogue
 from simtrue.model.export import Export, export
 from simtrue.model.parameters import Resolved, conditions_by_log, resolve
@@ -48,9 +49,14 @@ class Setup:
         plugins = settings.plugins
         self.controller = job.plugins[plugins.controller].load() if plugins.controller else None
         self.transform = job.plugins[plugins.transform].load() if plugins.transform else None
-        every = np.concatenate([segment.measured for segment in aligned.fit])
-        self.spread = np.array([_spread(column) for column in every.T])
-        """Each channel's standard deviation in the fit data."""
+        self.spread = self.spread_of(aligned.fit)
+
+    def holding(self, values: Mapping[str, float]) -> Setup:
+        """The same plants, with nothing to fit and the parameters at these values."""
+        other = copy.copy(self)
+        other.space = Space({})
+        other.space.parameters, other.space.known = self.space.parameters, dict(values)
+        return other
 
     def plant_of(self, log: str) -> Plant:
         return self.plants[self.conditions[log][0].model or self.job.settings.model]
@@ -59,7 +65,7 @@ class Setup:
         return self.conditions[log][0].weight
 
     def per_window(self, values: Values, logs: list[str], size: int) -> dict[str, Array]:
-        """Values of shape (candidates,) or (candidates, windows) as flat columns, with each log's conditions applied."""
+        """Values of shape (candidate,) or (candidate, window) as flat columns, under each log's conditions."""
         shape = (size, len(logs))
         columns = {name: np.broadcast_to(x.reshape(size, -1), shape) for name, x in values.items()}
         for name in self.varying:
@@ -73,19 +79,29 @@ class Setup:
 
         Pooling keeps a joint that hardly moves, whose spread is only noise, from counting as badly predicted.
         """
-        units = np.array([channel.unit or channel.name.rpartition(".")[0] for channel in self.channels])
-        sizes = np.where([bool(channel.quaternion) for channel in self.channels], 2 * spread, spread)
-        ratios = []
-        for unit in sorted(set(units[count > 0])):
-            own = (units == unit) & (count > 0)
-            if (variance := np.sum(sizes[own] ** 2)) > 0:
-                ratios.append(np.sqrt(np.sum(squares[own] / count[own]) / variance))
+        ratios = [
+            np.sqrt(np.sum(squares[own] / count[own]) / np.sum(spread[own] ** 2))
+            for own in self.by_unit(count > 0)
+            if spread[own].any()
+        ]
         return float(np.mean(ratios)) if ratios else 1.0
+
+    def by_unit(self, among: Array) -> list[Array]:
+        """A mask of channels per unit. A sensor of an unknown unit stands alone."""
+        units = np.array([channel.unit or f"sensor {channel.owner}" for channel in self.channels])
+        return [(units == unit) & among for unit in sorted(set(units[among]))]
+
+    def spread_of(self, segments: tuple[Segment, ...]) -> Array:
+        """Each channel's standard deviation. A quaternion's components move half as far as its angle."""
+        spreads = [_spread(np.concatenate([s.measured[:, c] for s in segments])) for c in range(len(self.channels))]
+        return np.array([2 if channel.quaternion else 1 for channel in self.channels]) * spreads
 
     def _logged(self, parameters: dict[str, Resolved]) -> dict[str, Resolved]:
         """Leave out the signal parameters of channels that no log has."""
         signals = {name: self.catalogue.entries[name].element for name in parameters if name.startswith("signal.")}
-        kept = {name: p for name, p in parameters.items() if name not in signals or signals[name] in self.aligned.channels}
+        kept = {
+            name: p for name, p in parameters.items() if name not in signals or signals[name] in self.aligned.channels
+        }
         for name, channel in signals.items():
             if not any(p.pattern == parameters[name].pattern for p in kept.values()):
                 raise InputError(

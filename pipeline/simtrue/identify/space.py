@@ -107,7 +107,9 @@ class Space:
             name = patterns.carry(current.pattern, current.name, tie.to)
             where = f"params.yaml, parameters, '{current.pattern}'"
             if name not in self.parameters or self.parameters[name].is_moment:
-                raise InputError(f"{where}: it is tied to '{name}', which needs an entry. {suggest(name, self.parameters)}")
+                raise InputError(
+                    f"{where}: it is tied to '{name}', which needs an entry. {suggest(name, self.parameters)}"
+                )
             if name in seen or tie.scale == 0:
                 raise InputError(f"{where}: the tie leads back to itself, or has a scale of 0. Untie one parameter.")
             current, factor = self.parameters[name], factor * tie.scale
@@ -138,7 +140,14 @@ class Space:
         scale = min(1.5 * typical, (high - low) / 2)
         stated = bool(first.stated_bounds)
         return Coordinate(
-            tuple(names), centre, scale, (low, high), around.get(first.name, start), prior, first.about.dead_zone, stated
+            tuple(names),
+            centre,
+            scale,
+            (low, high),
+            around.get(first.name, start),
+            prior,
+            first.about.dead_zone,
+            stated,
         )
 
     def _shape(self, stem: str, around: Mapping[str, float]) -> list[Coordinate]:

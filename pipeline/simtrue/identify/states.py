@@ -26,7 +26,7 @@ class StateSpace:
         self.acts = np.setdiff1d(np.arange(model.na), filtered)
         """The activations that do not follow from the commands alone."""
         self.size = 2 * model.nv + len(self.acts)
-        dofs, places, self.turns = [], [], []
+        dofs, places, self.turns = list[int](), list[int](), []
         self.lengths = np.ones(model.nv)
         for kind, address, dof in zip(model.jnt_type, model.jnt_qposadr, model.jnt_dofadr, strict=True):
             plain = {int(mujoco.mjtJoint.mjJNT_FREE): 3, int(mujoco.mjtJoint.mjJNT_BALL): 0}.get(int(kind), 1)
@@ -36,7 +36,7 @@ class StateSpace:
                 self.turns.append((address + plain, dof + plain))
             if kind != mujoco.mjtJoint.mjJNT_HINGE:
                 self.lengths[dof : dof + plain] = max(setup.source.size, 0.1)
-        self.dofs, self.places = np.array(dofs, int), np.array(places, int)
+        self.dofs, self.places = np.array(dofs, np.intp), np.array(places, np.intp)
 
     def widths(self, guesses: Array) -> Array:
         acts = guesses[:, self.model.nq + self.model.nv + self.acts]
@@ -63,7 +63,9 @@ def guess(setup: Setup, pack: Pack, values: Values) -> Array:
     if not hidden.stands_unseen(setup, model) and not len(own_acts):
         return starts
     before = round(LEAD_IN / pack.plant.dt)
-    earlier = [_from_log(setup, pack, w, max(w.start - before * pack.plant.dt, w.segment.time[0])) for w in pack.windows]
+    earlier = [
+        _from_log(setup, pack, w, max(w.start - before * pack.plant.dt, w.segment.time[0])) for w in pack.windows
+    ]
     own = setup.per_window(values, pack.logs, 1)
     led = roll(setup, pack, own, np.array(earlier)[None], ("qpos", "qvel", "act"), pack.plant.dt, before + 1, before)
     ends = np.concatenate([array[:, -1] for array in led.fields.values()], axis=1)

@@ -44,7 +44,9 @@ def align(job: Job) -> Aligned:
     for channel in every:
         if lacking := [name for name, (_, values) in tables.items() if channel not in values]:
             where = f"in {listed(lacking)}" if channel in sampled else "in any log"
-            findings.append(Finding("dropped_channel", (channel,), f"{channel} has no values {where}, and is left out."))
+            findings.append(
+                Finding("dropped_channel", (channel,), f"{channel} has no values {where}, and is left out.")
+            )
 
     logs: dict[str, list[Segment]] = {}
     for name, file in files.items():

@@ -30,9 +30,16 @@ def in_order(time: Array, values: Array) -> tuple[list[Series], int, int]:
     cuts = [0]
     for row in np.flatnonzero(steps < -20 * typical) + 1:
         before, after = time[cuts[-1] : row], time[row : row + 20]
-        if len(before) >= 20 and len(after) == 20 and (np.diff(after) >= 0).all() and after[-1] - after[0] < 200 * typical:
+        if (
+            len(before) >= 20
+            and len(after) == 20
+            and (np.diff(after) >= 0).all()
+            and after[-1] - after[0] < 200 * typical
+        ):
             inside = (before >= after[0]) & (before <= after[-1])
-            resent = np.isin(values[row : row + 20], values[cuts[-1] : row][inside]).all() and np.isin(after, before).all()
+            resent = (
+                np.isin(values[row : row + 20], values[cuts[-1] : row][inside]).all() and np.isin(after, before).all()
+            )
             if inside.sum() >= 10 and not resent:
                 cuts.append(int(row))
     runs, swapped, repeated = [], 0, 0

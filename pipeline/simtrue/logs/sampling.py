@@ -17,7 +17,9 @@ def sampling_of(segments: tuple[Segment, ...], column: int) -> Sampling:
     slots = np.maximum(np.round(steps / period), 1)
     jitter = np.std(steps[slots == 1]) / np.sqrt(2)  # each interval holds the errors of two stamps
     values = np.concatenate([segment.measured[rows, column] for segment, rows in zip(segments, sampled, strict=True)])
-    return Sampling(period, float(jitter) if jitter > 1e-3 * period else 0.0, float(1 - len(slots) / slots.sum()), quantum(values))
+    return Sampling(
+        period, float(jitter) if jitter > 1e-3 * period else 0.0, float(1 - len(slots) / slots.sum()), quantum(values)
+    )
 
 
 def quantum(values: Array) -> float:

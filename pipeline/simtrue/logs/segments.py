@@ -58,7 +58,9 @@ class Log:
         if repeated:
             self._note(f"dropped {count(repeated, 'row')} with a repeated time, keeping the last of each")
         if len(numbers := {len(parts) for parts in runs.values()}) > 1:
-            raise InputError(f"{self.label}: the clock restarts, but not for every column. Save one file per recording.")
+            raise InputError(
+                f"{self.label}: the clock restarts, but not for every column. Save one file per recording."
+            )
         if (restarts := numbers.pop() - 1) > 0:
             self._note(f"split the log at {count(restarts, 'restart')} of the clock")
         return [{name: parts[k] for name, parts in runs.items()} for k in range(restarts + 1)]
@@ -101,7 +103,9 @@ class Log:
             quats = np.column_stack([readings[n].values[np.searchsorted(readings[n].time, time)] for n in parts])
             sound = np.abs(np.linalg.norm(quats, axis=1) - 1) < 0.1
             if sound.sum() <= len(time) / 2:
-                raise InputError(f"{self.label}: {group} is not a unit quaternion. Map its w, x, y and z under signals.")
+                raise InputError(
+                    f"{self.label}: {group} is not a unit quaternion. Map its w, x, y and z under signals."
+                )
             if not sound.all():
                 self._note(f"dropped {count(int((~sound).sum()), 'sample')} of {group} not of unit length", *parts)
             for name, column in zip(parts, repair.one_hemisphere(quats[sound]).T, strict=True):

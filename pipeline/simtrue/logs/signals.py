@@ -49,7 +49,9 @@ def _aliases(name: str, channels: Mapping[str, Channel]) -> list[str]:
     return [name, plain] if first and plain not in channels else [name]
 
 
-def check_mapping(signals: Mapping[str, Signal], channels: Mapping[str, Channel], columns: list[str], logs: str) -> None:
+def check_mapping(
+    signals: Mapping[str, Signal], channels: Mapping[str, Channel], columns: list[str], logs: str
+) -> None:
     """Refuse an entry of `signals` that finds no channel, or no column in any log."""
     names = [alias for name in channels for alias in _aliases(name, channels)]
     for pattern, signal in signals.items():

@@ -41,7 +41,9 @@ def load_bundle(root: Path, name: str) -> Bundle:
     """Read MJCF with its includes and assets, or a URDF, which gains a motor per joint and keeps its fixed links."""
     path = root / name
     if not path.is_file():
-        raise InputError(f"The model {name} does not exist. Correct 'model' in params.yaml; it is relative to that file.")
+        raise InputError(
+            f"The model {name} does not exist. Correct 'model' in params.yaml; it is relative to that file."
+        )
     mujoco.set_mju_user_warning(_ignore)
     try:
         is_urdf = re.search(rb"<(robot|mujoco)[\s>]", re.sub(rb"(?s)<!--.*?-->", b"", path.read_bytes()))

@@ -70,7 +70,9 @@ def _actuators(model: mujoco.MjModel, pd: Container[int]) -> Iterator[Channel]:
         name, first, count = actuator_name(model, i), int(model.actuator_ctrladr[i]), model.actuator_ctrlnum[i]
         for k in range(count):
             suffix = f".{mujoco.mj_actuatorInputName(model, i, k) or k}" if count > 1 else ""
-            yield Channel(f"ctrl.{name}{suffix}", "ctrl", first + k, "", i, optional=suffix in (".vel", ".ff") and k > 0)
+            yield Channel(
+                f"ctrl.{name}{suffix}", "ctrl", first + k, "", i, optional=suffix in (".vel", ".ff") and k > 0
+            )
         if i in pd:
             yield from (Channel(f"ctrl.{name}.{extra}", "pd", first, "", i, optional=True) for extra in PD_INPUTS)
         if model.actuator_outnum[i] == 1:

@@ -50,7 +50,8 @@ class Resolved:
     def bounds(self) -> tuple[float, float]:
         low, high = self.stated_bounds or self.about.bounds
         if not self.stated_bounds:
-            hints = [x for x in (self.entry.start, self.entry.prior and self.entry.prior.mean) if x is not None]
+            mean = self.entry.prior.mean if self.entry.prior else None
+            hints = [x for x in (self.entry.start, mean) if x is not None]
             low, high = min([low, *(x - abs(x) for x in hints)]), max([high, *(x + abs(x) for x in hints)])
         return max(low, self.about.limits[0]), min(high, self.about.limits[1])
 
@@ -91,7 +92,9 @@ def conditions_by_log(
     for pattern, condition in settings.conditions.items():
         if not any(patterns.matches(pattern, name) for name in names):
             raise InputError(f"params.yaml, conditions: no log is named '{pattern}'. {suggest(pattern, names)}")
-        own = {name: x for name, x in condition.values.items() if name.startswith(CUSTOM) and name in settings.parameters}
+        own = {
+            name: x for name, x in condition.values.items() if name.startswith(CUSTOM) and name in settings.parameters
+        }
         matched = _match([p for p in condition.values if p not in own], catalogue, f"conditions.{pattern}")
         for name, key in matched.items():
             value, (low, high) = condition.values[key], catalogue.entries[name].about.limits
@@ -132,7 +135,9 @@ def _custom(name: str, entry: Parameter, settings: Robot) -> Resolved:
         raise _bad(name, "the model says nothing of its size. Give it 'bounds'")
     low, high = entry.bounds or entry.span or (0.0, 0.0)
     nominal = next(x for x in (entry.start, entry.fixed, entry.measured, (low + high) / 2) if x is not None)
-    return Resolved(name, name, entry, Property(entry.unit or "", nominal, (high - low) / 2 or 1.0, entry.bounds or ANYWHERE))
+    return Resolved(
+        name, name, entry, Property(entry.unit or "", nominal, (high - low) / 2 or 1.0, entry.bounds or ANYWHERE)
+    )
 
 
 def _validate(resolved: Resolved, every: Mapping[str, Resolved]) -> None:

@@ -67,7 +67,10 @@ def editable(bundle: Bundle) -> mujoco.MjSpec:
     """
     spec = bundle.spec()
     model = spec.compile()
-    if spec.compiler.settotalmass > 0 or spec.compiler.inertiafromgeom == mujoco.mjtInertiaFromGeom.mjINERTIAFROMGEOM_TRUE:
+    if (
+        spec.compiler.settotalmass > 0
+        or spec.compiler.inertiafromgeom == mujoco.mjtInertiaFromGeom.mjINERTIAFROMGEOM_TRUE
+    ):
         for body in spec.bodies[1:]:
             write_inertial(body, model)
         spec.compiler.settotalmass = -1

@@ -62,13 +62,18 @@ def settle(problem: Problem, trial: Trial, noise: Noise, iterations: int = 4) ->
         _, response = problem.linearize(trial, noise, np.zeros(len(trial.point))).eliminate(damping)
         moved = problem.trial(trial.point, trial.offsets - response[..., -1])
         after = problem.window_costs(moved, noise)
-        trial, damping = problem.mix(trial, moved, after < costs), np.where(after < costs, damping / 10, 10 * damping + 0.1)
+        trial, damping = (
+            problem.mix(trial, moved, after < costs),
+            np.where(after < costs, damping / 10, 10 * damping + 0.1),
+        )
         if np.all(np.isinf(costs) | np.isclose(after, costs, rtol=0.05, atol=1)):
             break
     return trial
 
 
-def _descend(problem: Problem, trial: Trial, noise: Noise, normal: Normal, damping: _Damping) -> tuple[Trial, float, float]:
+def _descend(
+    problem: Problem, trial: Trial, noise: Noise, normal: Normal, damping: _Damping
+) -> tuple[Trial, float, float]:
     """The first damped step that lowers the cost, with the gain and the gain expected; or `trial` and no gain."""
     space, point = problem.space, trial.point
     mean, precision = space.prior(point)

@@ -69,7 +69,8 @@ class Actuator(Kind):
             found["offset"] = signed(force_unit, 0.0, force / gear / 10, suspect=True)
         if dynamics == mujoco.mjtDyn.mjDYN_NONE or dynamics in FILTERS:
             nominal = model.actuator_dynprm[i, 0] if dynamics in FILTERS else 0.0
-            found["lag"] = duration(nominal, suspect=True, dead_zone=model.opt.timestep / 2)
+            # Trying a new filter would add a state; to first order it is a delay, which is tried instead.
+            found["lag"] = duration(nominal, suspect=dynamics in FILTERS, dead_zone=model.opt.timestep / 2)
         return found
 
     def why_not(self, source: Source, i: int, prop: str) -> str | None:

@@ -41,14 +41,15 @@ def _in_effect(source: Source, i: int) -> tuple[Array, Array, Array, int]:
     if len(pairs := _pairs(source, i)):
         p = pairs[0]
         return m.pair_friction[p, [0, 2, 3]], m.pair_solref[p], m.pair_solimp[p], int(m.pair_dim[p])
-    other = min(partners, key=lambda g: (m.body_weldid[m.geom_bodyid[g]] != 0, -m.geom_priority[g], -m.geom_friction[g, 0]))
+    other = min(
+        partners, key=lambda g: (m.body_weldid[m.geom_bodyid[g]] != 0, -m.geom_priority[g], -m.geom_friction[g, 0])
+    )
     if m.geom_priority[i] != m.geom_priority[other]:
         g = i if m.geom_priority[i] > m.geom_priority[other] else other
         return m.geom_friction[g], m.geom_solref[g], m.geom_solimp[g], int(m.geom_condim[g])
     both = [i, other]
-    mix = np.maximum(m.geom_solmix[both], 1e-15) / np.maximum(m.geom_solmix[both], 1e-15).sum()
-    solref = mix @ m.geom_solref[both] if m.geom_solref[both, 0].min() > 0 else m.geom_solref[both].min(axis=0)
-    return m.geom_friction[both].max(axis=0), solref, mix @ m.geom_solimp[both], int(m.geom_condim[both].max())
+    solref = m.geom_solref[both].mean(axis=0) if m.geom_solref[both, 0].min() > 0 else m.geom_solref[both].min(axis=0)
+    return m.geom_friction[both].max(axis=0), solref, m.geom_solimp[both].mean(axis=0), int(m.geom_condim[both].max())
 
 
 class Geom(Kind):

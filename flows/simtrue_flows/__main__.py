@@ -1,0 +1,3 @@
+from simtrue_flows.cli import main
+
+main()

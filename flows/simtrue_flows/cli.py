@@ -1,0 +1,115 @@
+"""The `simtrue` command. Each command imports what it needs late, so that `--help` is instant."""
+
+from __future__ import annotations
+
+import os
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from simtrue_flows import environment
+
+app = typer.Typer(
+    help="Identify a MuJoCo model from robot logs, and say which ranges to train a policy over.",
+    epilog="Exit status: 0 accepted, 2 bad input, 3 rejected, 130 interrupted, 1 anything else.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+Robots = Annotated[list[str] | None, typer.Argument(metavar="[ROBOT]...", help="By default all in params.yaml.")]
+Threads = Annotated[int | None, typer.Option(min=1, help="Threads to simulate on; by default every usable CPU.")]
+
+
+def _use(threads: int | None) -> None:
+    if threads:
+        os.environ["SIMTRUE_THREADS"] = str(threads)
+
+
+@app.command()
+def fit(robots: Robots = None, threads: Threads = None) -> None:
+    """Run every stage but publish, in one process."""
+    from simtrue.settings import load_project
+    from simtrue.stages import fit_robot
+    from simtrue_flows import terminal
+
+    _use(threads)
+    project = load_project(Path.cwd())
+    raise typer.Exit(
+        terminal.each(project.select(robots or []), lambda name: terminal.summarize(fit_robot(project, name)))
+    )
+
+
+@app.command()
+def run(robots: Robots = None, threads: Threads = None) -> None:
+    """Pull the logs, run the stale stages as a Prefect flow, and publish to MLflow."""
+    from simtrue.settings import load_project
+
+    _use(threads)
+    project = load_project(Path.cwd())
+    names = project.select(robots or [])
+    environment.for_prefect(project.root)
+    from simtrue_flows.flow import run_flow
+
+    raise typer.Exit(run_flow(project, names))
+
+
+@app.command()
+def stage(
+    name: Annotated[str, typer.Argument(help="inputs, align, identify, intervals, ranges, manifest or publish.")],
+    robot: str,
+) -> None:
+    """Run one stage through its files, as dvc.yaml does."""
+    from simtrue.settings import load_project
+    from simtrue_flows import steps, terminal
+
+    project = load_project(Path.cwd())
+
+    def work(robot: str) -> int:
+        steps.run_step(project, name, robot)
+        return terminal.DONE
+
+    raise typer.Exit(terminal.each(project.select([robot]), work))
+
+
+@app.command()
+def init(
+    model: Annotated[Path | None, typer.Option(help="An MJCF or URDF file; by default the only one here.")] = None,
+    logs: Annotated[Path | None, typer.Option(help="A Parquet file or a folder of them.")] = None,
+) -> None:
+    """Make this folder a project: params.yaml, dvc.yaml, and the logs tracked by DVC."""
+    from simtrue_flows.initialize import initialize
+
+    initialize(Path.cwd(), model, logs)
+
+
+@app.command()
+def check(robots: Robots = None) -> None:
+    """Validate settings, model and logs, and print what would be fitted from what."""
+    from simtrue.settings import load_project
+    from simtrue_flows import plan, terminal
+
+    project = load_project(Path.cwd())
+    raise typer.Exit(terminal.each(project.select(robots or []), lambda name: plan.show(project, name)))
+
+
+@app.command()
+def ui(port: Annotated[int, typer.Option(min=1, max=65535)] = 5000) -> None:
+    """Serve the MLflow UI on this project's runs, on loopback."""
+    from simtrue.settings import load_project
+    from simtrue_flows.tracking import serve_ui
+
+    serve_ui(load_project(Path.cwd()).root, port)
+
+
+def main() -> None:
+    environment.quiet()
+    try:
+        app()
+    except Exception as error:
+        from simtrue_flows import terminal
+
+        sys.exit(terminal.report_failure(error))

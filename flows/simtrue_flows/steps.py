@@ -1,0 +1,26 @@
+"""One stage for one robot, through its files. `dvc.yaml` and the Prefect tasks both call this."""
+
+from __future__ import annotations
+
+from simtrue.errors import InputError, suggest
+from simtrue.files import json_bytes, write_file
+from simtrue.job import load_job
+from simtrue.settings import Project
+from simtrue.stages import run_stage, write_inputs
+from simtrue.stages.provenance import digest
+from simtrue_flows import dvcfile, tracking
+
+
+def run_step(project: Project, name: str, robot: str) -> None:
+    if name not in dvcfile.NAMES:
+        raise InputError(f"There is no stage '{name}'. {suggest(name, dvcfile.NAMES)}")
+    job = load_job(project, robot)
+    if name == "inputs":
+        write_inputs(job)
+        write_file(job.results / dvcfile.PUBLISH_INPUTS, json_bytes({"store": digest(tracking.destination())}))
+    elif name == "publish":
+        from simtrue_flows.publish import publish  # importing MLflow takes seconds
+
+        write_file(job.results / dvcfile.RECEIPT, json_bytes({"run_id": publish(job)}))
+    else:
+        run_stage(job, name)

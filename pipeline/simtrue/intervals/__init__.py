@@ -1,0 +1,1 @@
+"""How sure the estimate is, and what the data cannot tell."""

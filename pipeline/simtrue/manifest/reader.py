@@ -1,0 +1,62 @@
+"""`manifest.json`, read."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator, Mapping
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from simtrue.arrays import Array
+from simtrue.errors import InputError
+from simtrue.manifest.distribution import Distribution
+
+FORMAT = 1
+
+
+class Manifest(Mapping[str, Any]):
+    """The JSON document as a read-only mapping, with its main parts as attributes."""
+
+    def __init__(self, document: dict[str, Any]) -> None:
+        self._document = document
+        self.robot: str = document["robot"]
+        self.verdict: dict[str, Any] = document["verdict"]
+        self.accepted: bool = self.verdict["accepted"]
+        self.findings: list[dict[str, Any]] = document["findings"]
+        self.parameters: dict[str, dict[str, Any]] = document["parameters"]
+
+    def __getitem__(self, key: str) -> Any:
+        return self._document[key]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._document)
+
+    def __len__(self) -> int:
+        return len(self._document)
+
+    def sample(self, n: int, seed: int | None = None) -> dict[str, Array]:
+        """Draw `n` parameter sets from the training distribution, as an array per name.
+
+        Draws keep the correlations, stay inside the ranges, and give only physical bodies.
+        """
+        if not self.accepted:
+            failed = "; ".join(check["detail"] for check in self.verdict["checks"] if not check["passed"])
+            raise InputError(f"The fit of {self.robot} was rejected, so it has no ranges to train over. {failed}")
+        return Distribution.from_json(self["distribution"], self.parameters).sample(n, np.random.default_rng(seed))
+
+
+def load(path: str | PathLike[str]) -> Manifest:
+    """Read a `manifest.json`, or the one in a robot's results folder."""
+    file = Path(path) / "manifest.json" if Path(path).is_dir() else Path(path)
+    try:
+        document = json.loads(file.read_bytes())
+        if document["format"] > FORMAT:
+            raise InputError(f"{file} has format {document['format']}, and this simtrue reads {FORMAT}. Upgrade it.")
+        return Manifest(document)
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise InputError(
+            f"{file} is no manifest ({type(error).__name__}: {error}). Write one with `simtrue fit`."
+        ) from None

@@ -1,0 +1,173 @@
+"""The manifest's format. `python -m simtrue.manifest.schema` prints its JSON Schema."""
+
+from __future__ import annotations
+
+import sys
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, JsonValue
+
+from simtrue.files import json_bytes
+
+
+class Part(BaseModel):
+    """Later releases may add keys."""
+
+    model_config = ConfigDict(allow_inf_nan=False, use_attribute_docstrings=True)
+
+
+class Check(Part):
+    name: str
+    passed: bool
+    detail: str
+
+
+class Verdict(Part):
+    accepted: bool
+    """True exactly when every check passed."""
+    checks: list[Check]
+
+
+class Finding(Part):
+    code: str
+    subjects: list[str]
+    """Names of parameters, channels or logs."""
+    message: str
+
+
+class Shares(Part):
+    """The shares of a range's variance. They add up to 1."""
+
+    estimation: float
+    between_logs: float
+    model_error: float
+
+
+class Advice(Part):
+    action: Literal["fix", "randomize", "identify_better", "adapt"]
+    reason: str
+
+
+class Entry(Part):
+    unit: str
+    source: Literal["estimated", "measured", "assumed"]
+    treatment: Literal["randomize", "fixed", "adapt"]
+    nominal: float
+    """The value in the source model."""
+    value: float
+    determined: bool
+    interval: tuple[float, float] | None
+    """95% confidence; null where the parameter is undetermined or nothing was measured."""
+    range: tuple[float, float] | None
+    """What to train over; null when the verdict is rejected."""
+    reason: str
+    shares: Shares | None = None
+    recommendation: Advice | None = None
+    prior_narrowing: float | None = None
+    """For a parameter with a prior: its standard deviation after the fit, over the prior's."""
+    per_log: dict[str, float] | None = None
+    """Each log's own estimate, where the logs disagree."""
+
+
+class Law(Part):
+    """A draw is value + the sum of factor × a standard normal, given that it lies inside every range."""
+
+    law: Literal["truncated_normal"] = "truncated_normal"
+    factors: list[dict[str, float]] = []
+    uniform: list[dict[str, int]] = []
+    """Drawn evenly over their ranges instead. The names in one mapping share a draw, which -1 mirrors."""
+
+
+class ChannelEvidence(Part):
+    unit: str
+    rms: float
+    rms_nominal: float | None
+    bias: float
+    bias_error: float
+    white_noise: float
+    correlated: float
+    correlation_time: float
+    autocorrelation: float
+    error_by_horizon: list[tuple[float, float]]
+    """Seconds since the start of a rollout, and the RMS error by then."""
+
+
+class BandScore(Part):
+    coverage: float
+    """The share of real samples inside the sampled simulations' 90% band."""
+    width: float
+    crps: float
+    """Width and CRPS are relative to the signals' spread."""
+    channels: dict[str, dict[str, float]]
+    """The same three per channel, in its own unit."""
+
+
+class Combination(Part):
+    expression: str
+    value: float
+    half_width: float
+    parameters: list[str]
+
+
+class Identifiability(Part):
+    singular_values: list[float]
+    condition_number: float | None
+    """Null where some direction has no effect at all."""
+    combinations: list[Combination]
+    blocks: int
+
+
+class Suspect(Part):
+    parameter: str
+    """A name, or a pattern for several that are tried together."""
+    share: float
+    """Of the weighted squared error on the fit data, the share that fitting it would remove."""
+
+
+class DelayBudget(Part):
+    bandwidth_hz: float
+    """The frequency below which 95% of the logged motion's velocity lies."""
+    parts: dict[str, float]
+    """Seconds, for the slowest path from a command to a reading."""
+    total: float
+    phase_deg: float
+
+
+class Evidence(Part):
+    holdout_logs: list[str]
+    holdout_seconds: float
+    horizon: float | None = None
+    """The usual length of a held-out forecast, s."""
+    nrmse: float | None = None
+    nrmse_nominal: float | None = None
+    channels: dict[str, ChannelEvidence] = {}
+    bands: dict[str, BandScore] = {}
+    """`ranges` is this manifest's distribution, and `broad` is the nominal ± 50%."""
+    identifiability: Identifiability
+    missing: list[Suspect] = []
+    delay_budget: DelayBudget | None = None
+    fit: dict[str, JsonValue]
+
+
+class Document(Part):
+    """Identified parameters of one robot, how sure they are, and the ranges to train a policy over."""
+
+    model_config = ConfigDict(title="simtrue manifest")
+
+    format: Literal[1] = 1
+    robot: str
+    verdict: Verdict
+    findings: list[Finding]
+    parameters: dict[str, Entry]
+    distribution: Law
+    evidence: Evidence
+    provenance: dict[str, JsonValue]
+    metadata: dict[str, JsonValue] = Field(default_factory=dict)
+
+
+def json_schema() -> dict[str, Any]:
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **Document.model_json_schema()}
+
+
+if __name__ == "__main__":
+    sys.stdout.buffer.write(json_bytes(json_schema()))

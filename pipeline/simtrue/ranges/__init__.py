@@ -1,0 +1,1 @@
+"""The training distribution and its calibration."""

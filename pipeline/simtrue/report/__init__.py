@@ -1,0 +1,1 @@
+"""One HTML file that works offline and inside the MLflow UI."""

@@ -1,0 +1,69 @@
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from simtrue_flows import environment
+
+settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("quick")
+
+for name in [name for name in os.environ if name.startswith(("MLFLOW_TRACKING", "MLFLOW_EXPERIMENT", "PREFECT_"))]:
+    del os.environ[name]  # the tests must never reach a developer's own servers
+environment.quiet()
+
+
+@pytest.fixture(scope="session")
+def shared():
+    if not (folder := os.environ.get("SIMTRUE_SHARED")):
+        pytest.skip("SIMTRUE_SHARED does not name the folder of real recordings")
+    return Path(folder).resolve()
+
+
+@pytest.fixture(scope="session")
+def command(tmp_path_factory):
+    """Run `simtrue`, `dvc` or `git` in a folder, and check its exit status."""
+    home = tmp_path_factory.mktemp("home")
+    identity = {f"GIT_{who}_{key}": "test@example.org" for who in ("AUTHOR", "COMMITTER") for key in ("NAME", "EMAIL")}
+
+    def run(folder, line, status=0, **variables):
+        words = line.split()
+        program = shutil.which(words[0], path=f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
+        env = os.environ | identity | {"HOME": str(home)} | variables
+        done = subprocess.run([program, *words[1:]], cwd=folder, env=env, capture_output=True, text=True, timeout=600)
+        output = done.stdout + done.stderr
+        assert done.returncode == status, output
+        assert "Traceback" not in output, output
+        return output
+
+    return run
+
+
+@pytest.fixture
+def page():
+    """A real browser page that may reach nothing but loopback and files. It collects errors in `page.errors`."""
+    from playwright.sync_api import sync_playwright
+
+    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
+        pytest.skip("Chromium is not on PATH")
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium)
+        page = browser.new_page(viewport={"width": 1400, "height": 1000})
+        page.errors, page.outside = [], []
+
+        def gate(route):
+            if route.request.url.startswith(("file:", "http://127.0.0.1:")):
+                route.continue_()
+            else:
+                page.outside.append(route.request.url)
+                route.abort()
+
+        page.route("**/*", gate)
+        page.on("pageerror", lambda error: page.errors.append(str(error)))
+        page.on("console", lambda message: message.type == "error" and page.errors.append(message.text))
+        yield page
+        browser.close()

@@ -1,0 +1,105 @@
+"""Simulated projects with known answers. The logs come from a plain `mj_step` loop, which is the oracle."""
+
+import json
+
+import mujoco
+import numpy as np
+import pandas as pd
+
+import simtrue
+from simtrue.job import load_job
+from simtrue.logs.align import align
+from simtrue.settings import load_project
+
+MOTOR = '<motor name="drive" joint="hinge"/>'
+SERVO = '<position name="drive" joint="hinge" kp="20" kv="0.5"/>'
+
+
+def pendulum(armature=0.05, damping=0.1, friction=0.0, mass=1.0, actuator=MOTOR, joint="", inside="", extra=""):
+    return f"""<mujoco>
+  <option timestep="0.002" integrator="implicitfast"/>
+  <worldbody><body name="arm">
+    <joint name="hinge" axis="0 1 0" armature="{armature}" damping="{damping}" frictionloss="{friction}" {joint}/>
+    <inertial pos="0 0 -0.3" mass="{mass}" diaginertia="{0.01 * mass} {0.01 * mass} {0.01 * mass}"/>{inside}
+  </body></worldbody>
+  <actuator>{actuator}</actuator>{extra}
+</mujoco>"""
+
+
+def tones(seconds=8.0, channels=1, size=1.0, seed=0, dt=0.002):
+    random, time = np.random.default_rng(seed), np.arange(round(seconds / dt)) * dt
+    hertz = np.array([0.4, 0.9, 1.7, 2.9, 4.3]) * random.uniform(0.85, 1.15, (channels, 5))
+    return size / 2.5 * np.sin(2 * np.pi * (hertz * time[:, None, None] + random.random((channels, 5)))).sum(axis=2)
+
+
+def simulate(model, commands, qpos=None, qvel=None, each_step=None):
+    """Every array is at the start of its step."""
+    model = mujoco.MjModel.from_xml_string(model) if isinstance(model, str) else model
+    data, rows = mujoco.MjData(model), []
+    data.qpos[:] = data.qpos if qpos is None else qpos
+    data.qvel[:] = 0 if qvel is None else qvel
+    for k, command in enumerate(commands):
+        data.ctrl[:] = command
+        if each_step:
+            each_step(k, model, data)
+        state = data.qpos.copy(), data.qvel.copy()
+        mujoco.mj_step(model, data)
+        rows.append((*state, data.sensordata.copy(), data.actuator_force.copy()))
+    arrays = map(np.array, zip(*rows, strict=True))
+    return dict(zip(("qpos", "qvel", "sensor", "force"), arrays, strict=True))
+
+
+def noisy(values, sigma, seed=0):
+    return values + np.random.default_rng(seed + 100).normal(0, sigma, np.shape(values))
+
+
+def table(columns, dt=0.002):
+    frame = pd.DataFrame(columns)
+    return frame.assign(time=np.arange(len(frame)) * dt)
+
+
+def pendulum_log(xml=None, seconds=8.0, size=1.0, seed=0, sent=None, **options):
+    """`sent` turns the logged commands into those that reach the motor."""
+    commands = tones(seconds, size=size, seed=seed)
+    run = simulate(xml or pendulum(armature=0.03, damping=0.17), sent(commands) if sent else commands, **options)
+    columns = {"qpos.hinge": noisy(run["qpos"][:, 0], 2e-4, seed), "qvel.hinge": noisy(run["qvel"][:, 0], 4e-3, seed + 1)}
+    return table({"ctrl.drive": commands[:, 0], **columns})
+
+
+BASIC = {"joint.hinge.armature": {}, "joint.hinge.damping": {}}
+
+
+def project(folder, logs=None, model=None, parameters=None, **settings):
+    """Write a project with the one robot `rig`. JSON is YAML."""
+    logs = pendulum_log() if logs is None else logs
+    (folder / "logs").mkdir(parents=True, exist_ok=True)
+    (folder / "model.xml").write_text(model or pendulum(), encoding="utf-8")
+    for name, frame in (logs if isinstance(logs, dict) else {"run": logs}).items():
+        frame.to_parquet(folder / "logs" / f"{name}.parquet")
+    robot = {"model": "model.xml", "logs": "logs", "parameters": parameters or BASIC, **settings}
+    (folder / "params.yaml").write_text(json.dumps({"robots": {"rig": robot}}, indent=1))
+    return folder
+
+
+def fit(folder, *arguments, **settings):
+    return simtrue.fit(project(folder, *arguments, **settings), "rig")
+
+
+def job(folder, *arguments, **settings):
+    return load_job(load_project(project(folder, *arguments, **settings)), "rig")
+
+
+def aligned(folder, *arguments, **settings):
+    return align(job(folder, *arguments, **settings))
+
+
+def value(manifest, name):
+    return manifest.parameters[name]["value"]
+
+
+def found(manifest, code):
+    return [finding for finding in manifest.findings if finding["code"] == code]
+
+
+def failed(manifest):
+    return [check["name"] for check in manifest.verdict["checks"] if not check["passed"]]

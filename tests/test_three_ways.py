@@ -1,0 +1,145 @@
+"""`simtrue fit`, `dvc repro` and `simtrue run`, with the real DVC, Prefect and MLflow."""
+
+import contextlib
+import json
+import os
+import re
+import signal
+import socket
+import sqlite3
+import subprocess
+import time
+import urllib.request
+from pathlib import Path
+
+import pytest
+import rigs
+from hypothesis import given
+from hypothesis import strategies as st
+from mlflow import MlflowClient
+from mlflow.utils.validation import _validate_metric_name
+from ruamel.yaml import YAML
+
+from simtrue_flows import dvcfile
+from simtrue_flows.publish import key
+
+pytestmark = pytest.mark.xdist_group("three ways")
+ROBOTS = """\
+robots:
+  one: {model: model.xml, logs: logs/one, parameters: {joint.hinge.armature: {}, joint.hinge.damping: {}}}
+  two: {model: two.xml, logs: logs/two, parameters: {joint.hinge.armature: {}, joint.hinge.damping: {}}}
+"""
+
+
+def runs(folder, uri=None):
+    client = MlflowClient(uri or f"sqlite:///{folder}/.simtrue/mlflow.db")
+    return client, client.search_runs([client.get_experiment_by_name("simtrue").experiment_id])
+
+
+def manifests(folder):
+    return [(folder / "results" / robot / "manifest.json").read_bytes() for robot in ("one", "two")]
+
+
+def reran(output):
+    return {stage for stage in re.findall(r"Running stage '(.*?)'", output) if not stage.startswith("inputs")}
+
+
+@pytest.fixture(scope="module")
+def lab(tmp_path_factory, command):
+    """Two robots under git, after one `simtrue run`. The tests below share it, and each leaves it up to date."""
+    folder = tmp_path_factory.mktemp("lab")
+    for seed, robot in enumerate(("one", "two")):
+        (folder / "logs" / robot).mkdir(parents=True)
+        rigs.pendulum_log(seconds=5, seed=seed).to_parquet(folder / "logs" / robot / "run.parquet")
+    (folder / "model.xml").write_text(rigs.pendulum())
+    (folder / "two.xml").write_text('<mujoco><include file="part.xml"/></mujoco>')
+    (folder / "part.xml").write_text(rigs.pendulum())
+    (folder / "params.yaml").write_text(ROBOTS)
+    for line in ("git init", "simtrue init", "simtrue run", "git add -A", "git commit -m first"):
+        command(folder, line)
+    return folder
+
+
+def test_the_flow_has_a_task_per_stage_and_robot(lab):
+    with contextlib.closing(sqlite3.connect(lab / ".simtrue/prefect/prefect.db")) as database:
+        done = {name for (name,) in database.execute("select name from task_run where state_type = 'COMPLETED'")}
+    assert done >= {f"{stage}-{robot}" for stage in dvcfile.NAMES for robot in ("one", "two")}
+
+
+def test_a_run_holds_the_whole_result(lab):
+    client, every = runs(lab)
+    [run] = [run for run in every if run.data.tags["robot"] == "one"]
+    entry = json.loads(manifests(lab)[0])["parameters"]["joint.hinge.damping"]
+    metrics = run.data.metrics
+    assert [metrics[f"joint.hinge.damping{end}"] for end in ("", ".interval_low", ".interval_high")] == [entry["value"], *entry["interval"]]
+    assert (metrics["accepted"], run.data.params["holdout"], run.info.status) == (1, "0.3", "FINISHED")
+    assert len(client.get_metric_history(run.info.run_id, "cost")) > 3
+    assert run.inputs.dataset_inputs[0].dataset.digest == YAML().load(lab / "logs/one.dvc")["outs"][0]["md5"]
+    assert {file.path for file in client.list_artifacts(run.info.run_id)} >= {"manifest.json", "report.html", "model"}
+
+
+def test_all_three_agree_and_repeat_no_work(lab, command):
+    by_flow, count = manifests(lab), len(runs(lab)[1])
+    assert not reran(command(lab, "dvc repro -k"))
+    command(lab, "dvc repro --force publish@one")
+    assert manifests(lab) == by_flow
+    assert command(lab, "simtrue run").count("Ran: nothing") == 2
+    command(lab, "simtrue fit two")
+    assert manifests(lab) == by_flow
+    command(lab, "dvc repro -k")
+    assert len(runs(lab)[1]) == count
+
+
+def test_a_change_reruns_only_what_depends_on_it(lab, command):
+    (lab / "params.yaml").write_text(ROBOTS.replace("logs/one,", "logs/one, verdict: {max_nrmse: 0.000001},"))
+    (lab / "part.xml").write_text(rigs.pendulum(damping=0.3))
+    stages = {f"{stage}@two" for stage in dvcfile.NAMES[1:]} | {"manifest@one", "publish@one"}
+    assert reran(command(lab, "dvc repro -k")) == stages
+    assert "holdout_nrmse_nominal" in command(lab, "dvc metrics diff --md")
+    assert "results/one/plots/cost.csv" in command(lab, "dvc plots show --json")
+    (lab / "params.yaml").write_text(ROBOTS)
+    rigs.pendulum_log(seconds=5, seed=7).to_parquet(lab / "logs/two/more.parquet")
+    output = command(lab, "simtrue run")
+    assert re.findall(r"Ran: (.*?)\.", output) == ["manifest", "align, identify, intervals, ranges, manifest"]
+    assert YAML().load(lab / "logs/two.dvc")["outs"][0]["nfiles"] == 2
+
+
+def test_a_clone_pulls_its_logs_and_publishes_to_the_store_it_is_given(lab, command, tmp_path):
+    for line in (f"dvc remote add -d store {tmp_path}/remote", "dvc push", "git add -A", "git commit -m more"):
+        command(lab, line)
+    command(tmp_path, f"git clone {lab} clone")
+    uri = f"sqlite:///{tmp_path}/other.db"
+    command(tmp_path / "clone", "simtrue run one", MLFLOW_TRACKING_URI=uri)
+    assert [run.data.tags["robot"] for run in runs(tmp_path, uri)[1]] == ["one"]
+    assert (tmp_path / "clone/results/one/manifest.json").read_bytes() == manifests(lab)[0]
+
+
+def test_the_report_draws_inside_the_mlflow_ui(lab, page):
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    server = subprocess.Popen(["simtrue", "ui", "--port", str(port)], cwd=lab, start_new_session=True, **quiet)
+    try:
+        for _ in range(240):
+            with contextlib.suppress(OSError), urllib.request.urlopen(f"http://127.0.0.1:{port}/health"):
+                break
+            time.sleep(0.5)
+        info = runs(lab)[1][0].info
+        page.goto(f"http://127.0.0.1:{port}/#/experiments/{info.experiment_id}/runs/{info.run_id}/artifacts/report.html")
+        page.frame_locator("iframe").locator("#signals .scatterlayer path").first.wait_for(state="attached", timeout=120_000)
+        assert "accepted" in page.frame_locator("iframe").locator("h1").inner_text()
+    finally:
+        os.killpg(server.pid, signal.SIGTERM)
+        server.wait()
+
+
+def test_the_repositorys_dvc_file_is_up_to_date():
+    present = YAML(typ="safe").load(Path(__file__).parents[1] / "dvc.yaml")["stages"]
+    assert {name: present[name] for name in dvcfile.NAMES} == dvcfile.stages()
+
+
+@given(st.text("ab/.[]é́<* 腕", min_size=1, max_size=8), st.text("ab/.[]é́<* 腕", min_size=1, max_size=8))
+def test_any_name_becomes_a_key_of_its_own_that_mlflow_accepts(one, other):
+    _validate_metric_name(key(one))
+    assert (key(one) == key(other)) == (one == other)
