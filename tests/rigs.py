@@ -62,7 +62,10 @@ def pendulum_log(xml=None, seconds=8.0, size=1.0, seed=0, sent=None, **options):
     """`sent` turns the logged commands into those that reach the motor."""
     commands = tones(seconds, size=size, seed=seed)
     run = simulate(xml or pendulum(armature=0.03, damping=0.17), sent(commands) if sent else commands, **options)
-    columns = {"qpos.hinge": noisy(run["qpos"][:, 0], 2e-4, seed), "qvel.hinge": noisy(run["qvel"][:, 0], 4e-3, seed + 1)}
+    columns = {
+        "qpos.hinge": noisy(run["qpos"][:, 0], 2e-4, seed),
+        "qvel.hinge": noisy(run["qvel"][:, 0], 4e-3, seed + 1),
+    }
     return table({"ctrl.drive": commands[:, 0], **columns})
 
 

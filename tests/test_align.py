@@ -1,8 +1,8 @@
 import numpy as np
 import pandas as pd
 import pytest
-import rigs
 
+import rigs
 from simtrue import InputError
 from simtrue.logs.data import seconds
 
@@ -106,7 +106,9 @@ def test_empty_and_stray_channels_are_reported(tmp_path):
 
 def test_sampling_is_measured(tmp_path):
     random = np.random.default_rng(0)
-    log = LOG.assign(time=LOG.time + random.normal(0, 1e-4, len(LOG)), **{"qpos.hinge": (LOG["qpos.hinge"] / 0.003).round() * 0.003})
+    log = LOG.assign(
+        time=LOG.time + random.normal(0, 1e-4, len(LOG)), **{"qpos.hinge": (LOG["qpos.hinge"] / 0.003).round() * 0.003}
+    )
     found = rigs.aligned(tmp_path, log[random.random(len(log)) > 0.05]).sampling
     assert found["qpos.hinge"].quantum == pytest.approx(0.003)
     assert found["qvel.hinge"].quantum == 0

@@ -3,10 +3,10 @@
 import mujoco
 import numpy as np
 import pytest
-import rigs
 from hypothesis import given
 from hypothesis import strategies as st
 
+import rigs
 from simtrue import InputError, inertia
 from simtrue.identify.rollout import roll
 from simtrue.identify.setup import Setup
@@ -109,7 +109,9 @@ def three_ways(folder, source, values, by_hand, entries=None):
     setup = Setup(job, align(job))
     [one] = pack(setup, whole(setup.aligned.fit))
     start = np.concatenate([truth.qpos0, np.zeros(truth.nv + truth.na)])[None, None]
-    batch = roll(setup, one, {n: np.array([float(x)]) for n, x in values.items()}, start, ("qpos", "sensordata"), 0.002, 750)
+    batch = roll(
+        setup, one, {n: np.array([float(x)]) for n, x in values.items()}, start, ("qpos", "sensordata"), 0.002, 750
+    )
     saved = export(job.bundle, Rig(), values, {}).bundle.spec().compile()
     expected, reloaded = rigs.simulate(truth, commands), rigs.simulate(saved, commands)
     before = rigs.simulate(TEMPLATE.format(**BASE | source), commands)

@@ -3,8 +3,9 @@ import subprocess
 import sys
 
 import pytest
-import rigs
 from ruamel.yaml import YAML
+
+import rigs
 
 
 def two_robots(folder, **second):

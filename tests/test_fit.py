@@ -4,10 +4,10 @@ import json
 
 import numpy as np
 import pytest
-import rigs
 from pytest import approx
-from rigs import BASIC, SERVO, failed, fit, found, pendulum, pendulum_log, value
 
+import rigs
+from rigs import BASIC, SERVO, failed, fit, found, pendulum, pendulum_log, value
 from simtrue.identify.commands import step_means
 from simtrue.identify.observe import low_pass
 from simtrue.logs.data import Series
@@ -16,7 +16,11 @@ from simtrue.logs.data import Series
 def assert_right(manifest, **truth):
     assert manifest.accepted, manifest.verdict
     for prop, expected in (truth or {"armature": 0.03, "damping": 0.17}).items():
-        [entry] = [entry for name, entry in manifest.parameters.items() if name.endswith(prop) and entry["source"] == "estimated"]
+        [entry] = [
+            entry
+            for name, entry in manifest.parameters.items()
+            if name.endswith(prop) and entry["source"] == "estimated"
+        ]
         assert entry["determined"]
         assert entry["value"] == approx(expected, rel=0.015), prop
 
@@ -29,18 +33,31 @@ def test_commands_are_held_and_readings_keep_their_jittery_stamps(tmp_path):
     commands = np.repeat(rigs.tones()[::10], 10, axis=0)
     run, grid = rigs.simulate(pendulum(0.03, 0.17), commands), np.arange(4000) * 0.002
     stamps = grid[1:-1:3] + np.random.default_rng(0).uniform(-9e-4, 9e-4, 1333)
-    readings = rigs.pd.DataFrame({"time": stamps, "qpos.hinge": rigs.noisy(np.interp(stamps, grid, run["qpos"][:, 0]), 2e-4)})
-    assert_right(fit(tmp_path, rigs.pd.concat([rigs.table({"ctrl.drive": commands[:, 0]})[::10], readings]).sort_values("time")))
+    readings = rigs.pd.DataFrame(
+        {"time": stamps, "qpos.hinge": rigs.noisy(np.interp(stamps, grid, run["qpos"][:, 0]), 2e-4)}
+    )
+    assert_right(
+        fit(tmp_path, rigs.pd.concat([rigs.table({"ctrl.drive": commands[:, 0]})[::10], readings]).sort_values("time"))
+    )
 
 
 def test_sensors_and_forces_are_read_before_the_step(tmp_path):
     sensors = '<sensor><jointpos name="angle" joint="hinge"/></sensor>'
     commands = rigs.tones(size=0.5)
     run = rigs.simulate(pendulum(0.03, 0.17, actuator=SERVO.replace("20", "14"), extra=sensors), commands)
-    columns = {"sensor.angle": rigs.noisy(run["sensor"][:, 0], 2e-4), "force.drive": rigs.noisy(run["force"][:, 0], 0.01, 1)}
+    columns = {
+        "sensor.angle": rigs.noisy(run["sensor"][:, 0], 2e-4),
+        "force.drive": rigs.noisy(run["force"][:, 0], 0.01, 1),
+    }
     log = rigs.table({"ctrl.drive": commands[:, 0], **columns})
     parameters = BASIC | {"actuator.drive.kp": {}, "actuator.drive.kd": {}}
-    assert_right(fit(tmp_path, log, pendulum(actuator=SERVO, extra=sensors), parameters), armature=0.03, damping=0.17, kp=14, kd=0.5)
+    assert_right(
+        fit(tmp_path, log, pendulum(actuator=SERVO, extra=sensors), parameters),
+        armature=0.03,
+        damping=0.17,
+        kp=14,
+        kd=0.5,
+    )
 
 
 @pytest.mark.parametrize("factor", [3, 1 / 3])
@@ -120,11 +137,19 @@ def test_shared_tied_known_and_custom_parameters(tmp_path):
 
 
 def test_nothing_to_fit_still_judges_the_model(tmp_path):
-    assert fit(tmp_path, parameters={"joint.hinge.armature": {"fixed": 0.03}, "joint.hinge.damping": {"fixed": 0.17}}).accepted
+    assert fit(
+        tmp_path, parameters={"joint.hinge.armature": {"fixed": 0.03}, "joint.hinge.damping": {"fixed": 0.17}}
+    ).accepted
 
 
 def test_a_fit_that_runs_out_of_steps_is_rejected(tmp_path):
-    manifest = fit(tmp_path, pendulum_log(pendulum(0.3, 1.7, 0.4, 4), size=5), None, BASIC | {"body.arm.mass": {}}, identify={"max_iterations": 1, "window": 0.1})
+    manifest = fit(
+        tmp_path,
+        pendulum_log(pendulum(0.3, 1.7, 0.4, 4), size=5),
+        None,
+        BASIC | {"body.arm.mass": {}},
+        identify={"max_iterations": 1, "window": 0.1},
+    )
     assert "converged" in failed(manifest)
 
 
@@ -146,4 +171,6 @@ def test_a_low_pass_has_the_gain_and_phase_of_its_transfer_function():
     time, rate, lag = np.arange(2000) * 0.002, 20.0, 0.03
     response = 1 / (1 + 1j * rate * lag)
     filtered = low_pass(np.sin(rate * time)[None], np.array([lag / 0.002]))[0]
-    np.testing.assert_allclose(filtered[300:], (abs(response) * np.sin(rate * time + np.angle(response)))[300:], atol=2e-4)
+    np.testing.assert_allclose(
+        filtered[300:], (abs(response) * np.sin(rate * time + np.angle(response)))[300:], atol=2e-4
+    )

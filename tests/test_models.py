@@ -5,8 +5,8 @@ import shutil
 import mujoco
 import numpy as np
 import pytest
-import rigs
 
+import rigs
 from simtrue import InputError
 from simtrue.files import write_folder
 from simtrue.model.bundle import load_bundle
@@ -54,7 +54,16 @@ def test_the_digest_follows_meshes_and_includes_but_not_the_folder(tmp_path):
 
     include = SPREAD_OUT["robot/parts/assets.xml"].replace('name="two"', 'name="two" scale="2 2 2"')
     assert digest("a", {}) == digest("b", {})
-    assert len({digest("a", {}), digest("c", {"meshes/y/m.obj": tetrahedron(0.21)}), digest("d", {"robot/parts/assets.xml": include})}) == 3
+    assert (
+        len(
+            {
+                digest("a", {}),
+                digest("c", {"meshes/y/m.obj": tetrahedron(0.21)}),
+                digest("d", {"robot/parts/assets.xml": include}),
+            }
+        )
+        == 3
+    )
 
 
 URDF = """<?xml version="1.0"?><robot name="r"><link name="base"/>

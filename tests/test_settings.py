@@ -1,8 +1,8 @@
 import pytest
-import rigs
 from hypothesis import given
 from hypothesis import strategies as st
 
+import rigs
 from simtrue import InputError, patterns
 from simtrue.identify.setup import Setup
 from simtrue.logs.align import align
@@ -77,7 +77,9 @@ def resolved(folder, parameters, **settings):
 
 
 def test_the_most_literal_pattern_wins_whole(tmp_path):
-    found = resolved(tmp_path, {"joint.hinge.damping": {"start": 1}, "joint.*.damping": {"bounds": [0, 2]}, "body.*.com": {}})
+    found = resolved(
+        tmp_path, {"joint.hinge.damping": {"start": 1}, "joint.*.damping": {"bounds": [0, 2]}, "body.*.com": {}}
+    )
     assert found["joint.hinge.damping"].entry.bounds is None
     assert set(found) == {"joint.hinge.damping", "body.arm.com_x", "body.arm.com_y", "body.arm.com_z"}
 

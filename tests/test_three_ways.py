@@ -13,13 +13,13 @@ import urllib.request
 from pathlib import Path
 
 import pytest
-import rigs
 from hypothesis import given
 from hypothesis import strategies as st
 from mlflow import MlflowClient
 from mlflow.utils.validation import _validate_metric_name
 from ruamel.yaml import YAML
 
+import rigs
 from simtrue_flows import dvcfile
 from simtrue_flows.publish import key
 
@@ -71,7 +71,10 @@ def test_a_run_holds_the_whole_result(lab):
     [run] = [run for run in every if run.data.tags["robot"] == "one"]
     entry = json.loads(manifests(lab)[0])["parameters"]["joint.hinge.damping"]
     metrics = run.data.metrics
-    assert [metrics[f"joint.hinge.damping{end}"] for end in ("", ".interval_low", ".interval_high")] == [entry["value"], *entry["interval"]]
+    assert [metrics[f"joint.hinge.damping{end}"] for end in ("", ".interval_low", ".interval_high")] == [
+        entry["value"],
+        *entry["interval"],
+    ]
     assert (metrics["accepted"], run.data.params["holdout"], run.info.status) == (1, "0.3", "FINISHED")
     assert len(client.get_metric_history(run.info.run_id, "cost")) > 3
     assert run.inputs.dataset_inputs[0].dataset.digest == YAML().load(lab / "logs/one.dvc")["outs"][0]["md5"]
@@ -126,8 +129,12 @@ def test_the_report_draws_inside_the_mlflow_ui(lab, page):
                 break
             time.sleep(0.5)
         info = runs(lab)[1][0].info
-        page.goto(f"http://127.0.0.1:{port}/#/experiments/{info.experiment_id}/runs/{info.run_id}/artifacts/report.html")
-        page.frame_locator("iframe").locator("#signals .scatterlayer path").first.wait_for(state="attached", timeout=120_000)
+        page.goto(
+            f"http://127.0.0.1:{port}/#/experiments/{info.experiment_id}/runs/{info.run_id}/artifacts/report.html"
+        )
+        page.frame_locator("iframe").locator("#signals .scatterlayer path").first.wait_for(
+            state="attached", timeout=120_000
+        )
         assert "accepted" in page.frame_locator("iframe").locator("h1").inner_text()
     finally:
         os.killpg(server.pid, signal.SIGTERM)

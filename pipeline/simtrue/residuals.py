@@ -45,7 +45,7 @@ def dissect(errors: Sequence[Array], period: float) -> Anatomy:
         white, slope = min(float(variogram.mean()), variance), 0.0
     correlated = variance - white
     samples = _decay([error - bias for error in errors], correlated) if correlated > 0.05 * variance else 0.0
-    coloured = float(np.clip(slope * samples, 0, correlated))
+    coloured = min(float(slope * samples), correlated) if slope * samples > correlated / 2 else 0.0
     return Anatomy(
         rms=float(np.sqrt(variance + bias**2)),
         bias=bias,

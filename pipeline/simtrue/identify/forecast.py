@@ -42,13 +42,19 @@ class Track:
 
 class Forecast:
     def __init__(
-        self, setup: Setup, estimate: Estimate, windows: Sequence[Window], values: Mapping[str, float]
+        self,
+        setup: Setup,
+        estimate: Estimate,
+        windows: Sequence[Window],
+        values: Mapping[str, float],
+        lead_in: bool = True,
     ) -> None:
+        """Without `lead_in`, each window starts straight from the logged state."""
         self.setup = held = setup.holding(values)
         self.windows = list(windows)
         self.leads = np.zeros(len(windows))
         starts = None
-        if not estimate.rough:
+        if lead_in and not estimate.rough:
             heads = [
                 window.head(min(window.duration / 5, 0.25), least=min(5, len(window.time) // 2)) for window in windows
             ]

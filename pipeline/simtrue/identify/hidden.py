@@ -13,23 +13,6 @@ from simtrue.identify.observe import quaternion_columns
 from simtrue.identify.setup import Setup
 
 
-def stands_unseen(setup: Setup, model: mujoco.MjModel) -> bool:
-    """Whether a floating base can rest on something while nothing tells its height."""
-    return bool(_unseen_heights(setup, model))
-
-
-def _unseen_heights(setup: Setup, model: mujoco.MjModel) -> list[int]:
-    tracked = any(
-        c.field == "sensordata" and model.sensor_type[c.owner] == mujoco.mjtSensor.mjSENS_FRAMEPOS
-        for c in setup.channels
-    )
-    if tracked or not (model.geom_contype.any() or model.npair):
-        return []
-    read = {channel.state for channel in setup.channels}
-    heights = model.jnt_qposadr[model.jnt_type == mujoco.mjtJoint.mjJNT_FREE] + 2
-    return [int(z) for z in heights if ("qpos", z) not in read]
-
-
 def complete(setup: Setup, model: mujoco.MjModel, qpos: Array, qvel: Array, seen: Array, values: Array) -> None:
     """Move the unseen joints, in place, until the other sensors read `values`; then put the robot on the ground."""
     data = mujoco.MjData(model)
@@ -68,7 +51,7 @@ def complete(setup: Setup, model: mujoco.MjModel, qpos: Array, qvel: Array, seen
         if np.abs(step).max() < 1e-4:
             break
     qvel += _newton_step(move, np.array([dof for dof in free if ("qvel", dof) not in read], int), model.nv)
-    for height in _unseen_heights(setup, model):
+    for height in setup.unseen_heights:
         _lower_to_ground(model, data, qpos, height, 4 * setup.source.size)
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from simtrue.arrays import Array
+from simtrue.identify.observe import SETTLING
 from simtrue.identify.problem import Problem
 from simtrue.identify.setup import Setup
 from simtrue.logs.data import seconds
@@ -28,6 +29,8 @@ def lengths(setup: Setup) -> list[float]:
             longest = max(longest, 1.5 * usual)
         longest = min(longest, MAX_STEPS * setup.plant.dt, max(segment.duration for segment in segments))
         longest = max(longest, 0.25, 20 * _period(setup))
+    if setup.unseen_heights:
+        return [chosen or max(longest, 2.5 * SETTLING)]
     shortest = max(SHORTEST, 12 * _period(setup))
     count = max(round(float(np.log(longest / shortest) / np.log(3)) + 0.1), 0)
     return [*map(float, np.geomspace(shortest, longest, count + 1)[:-1]), longest]

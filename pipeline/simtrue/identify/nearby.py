@@ -5,12 +5,17 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+import numpy as np
+
+from simtrue import residuals
 from simtrue.arrays import Array
 from simtrue.identify.estimate import Estimate
+from simtrue.identify.forecast import tracks
 from simtrue.identify.normal import Reduced
 from simtrue.identify.problem import Problem
 from simtrue.identify.search import fit_windows
 from simtrue.identify.setup import Setup
+from simtrue.identify.solvers import Effort, least_squares
 from simtrue.identify.space import Space
 from simtrue.identify.windows import spread_over
 from simtrue.model.catalogue.base import Property
@@ -36,6 +41,27 @@ def sample_of_fit(setup: Setup, estimate: Estimate, seconds: float, point: Array
 
 
 def look(setup: Setup, estimate: Estimate, extra: Mapping[str, Property], seconds: float) -> Nearby:
+    problem = _widened(setup, estimate, extra, seconds)
+    trial = problem.trial(problem.space.start)
+    curvature, _ = problem.linearize(trial, estimate.noise).eliminate()
+    return Nearby(problem.space, curvature, problem.window_costs(trial, estimate.noise))
+
+
+def refit_share(setup: Setup, estimate: Estimate, extra: Mapping[str, Property], seconds: float) -> float:
+    """Of the cost beyond white noise, the share that a few real steps remove once `extra` is fitted too."""
+    problem = _widened(setup, estimate, extra, seconds)
+    before = problem.trial(problem.space.start)
+    after = least_squares.solve(problem, before, Effort(iterations=4, rough=True)).trial
+    cost, left = (problem.window_costs(trial, estimate.noise).sum() for trial in (before, after))
+    white = np.zeros(len(setup.channels))
+    for column in range(len(white)):
+        if found := tracks(problem, after.errors, problem.scored, column):
+            white[column] = residuals.dissect([track.error for track in found], 1.0).white
+    floor = sum(estimate.noise.costs(white, problem.weights(p)).sum() for p in range(len(problem.packs)))
+    return float(np.clip((cost - left) / max(cost - floor, 0.2 * cost), 0, 1))
+
+
+def _widened(setup: Setup, estimate: Estimate, extra: Mapping[str, Property], seconds: float) -> Problem:
     values = setup.space.at(estimate.point)
     tried = {
         name: Resolved(name, "", Parameter(start=values.get(name, about.nominal)), about)
@@ -44,7 +70,4 @@ def look(setup: Setup, estimate: Estimate, extra: Mapping[str, Property], second
     space = Space(setup.space.parameters | tried, around=values)
     wider = Setup(setup.job, setup.aligned, space)
     wider.meter = setup.meter
-    problem = sample_of_fit(wider, estimate, seconds, space.start)
-    trial = problem.trial(space.start)
-    curvature, _ = problem.linearize(trial, estimate.noise).eliminate()
-    return Nearby(space, curvature, problem.window_costs(trial, estimate.noise))
+    return sample_of_fit(wider, estimate, seconds, space.start)

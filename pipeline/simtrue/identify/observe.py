@@ -11,6 +11,8 @@ from simtrue.identify.rollout import roll
 from simtrue.identify.setup import Setup
 from simtrue.identify.windows import Pack
 
+SETTLING = 0.3
+"""Seconds for the contacts of a standing robot to settle. No guess of its height is good to the micrometre."""
 CHUNK = 2_000_000
 """Recorded numbers in one call to MuJoCo. It does not depend on the core count, so neither do results."""
 
@@ -53,6 +55,7 @@ def scored(setup: Setup, pack: Pack) -> Array:
     model, parameters = pack.plant.model, setup.space.parameters
     for column, channel in enumerate(setup.channels):
         settling = float(model.sensor_delay[channel.owner]) if channel.field == "sensordata" else 0.0
+        settling += SETTLING * bool(setup.unseen_heights)
         for prop, factor in (("delay", 1), ("lag", 3)):
             if (p := parameters.get(f"signal.{channel.name}.{prop}")) and p.pattern:  # not one that is only tried
                 settling += factor * (min(p.bounds[1], 2 * p.about.typical) if p.entry.fitted else p.known_value)

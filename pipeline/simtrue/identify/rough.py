@@ -12,8 +12,12 @@ from simtrue.identify.weights import Noise
 
 
 def is_rough(problem: Problem, trial: Trial) -> bool:
-    """Whether slopes over a tiny step and over a modest one disagree. Only contacts are suspected of that."""
-    if not problem.setup.plant.touching():
+    """Whether slopes over a tiny step and over a modest one disagree. Only contacts are suspected of that.
+
+    Without slopes no initial state can be fitted, so this is never said of a robot whose pose is partly unseen.
+    """
+    setup = problem.setup
+    if not setup.plant.touching() or setup.unseen_heights:
         return False
     noise, space = problem.noise(trial), problem.space
     wide = np.where(trial.point + 0.05 <= space.upper, 0.05, -0.05)

@@ -63,6 +63,8 @@ class _Search:
         self.length = self.lengths[-1]
         self.point, self.history = setup.space.start, list[Iteration]()
         self.memory: float | None = None
+        self.starts: dict[tuple[int, int], Array] = {}
+        """The initial states that earlier phases fitted, by segment and row."""
         self.solver, self.rough, self.stable = "least_squares", False, False
         if not fit_windows(setup, self.length):
             raise InputError(
@@ -89,7 +91,7 @@ class _Search:
 
     def _start(self) -> None:
         """Fit a few short windows, in which no error has time to grow."""
-        problem = self._problem(about(fit_windows(self.setup, self.lengths[0]), 3.0, 16), "short windows")
+        problem = self._problem(about(fit_windows(self.setup, self.lengths[0]), 2.5, 4), "short windows")
         if len(self.setup.space) and inverse_dynamics.applies(self.setup):
             progress.say("identify: a start from inverse dynamics")
             trials = [problem.trial(point) for point in (self.point, inverse_dynamics.start(self.setup, self.point))]
@@ -107,17 +109,19 @@ class _Search:
             return
         spans, previous = about(longest, 16.0, 6), None
         for length in self.lengths:
-            point = self.point
+            before = self.point, self.starts
             solution = self._solve("least_squares", self._problem(cut(spans, length), "growing"), rough=True, most=8)
             used = self.setup.aligned.weights > 0
             size = np.mean(np.log(solution.noise.sigma[used])) if solution.stop is not Stop.DIVERGED else np.inf
             if previous is not None and size - previous > np.log(GROWTH) * np.log(length / self.length) / np.log(3):
-                self.point = point
+                self.point, self.starts = before
                 return
             self.length, previous = length, size
 
     def _problem(self, windows: Sequence[Window], phase: str) -> Problem:
         problem = Problem(self.setup, windows, self.point, memory=self.memory)
+        for w, window in enumerate(windows):
+            problem.guesses[w] = self.starts.get((id(window.segment), window.first), problem.guesses[w])
         label = f"{phase}, {len(windows)} × {np.median([window.duration for window in windows]):.2g} s"
 
         def record(trial: Trial) -> None:
@@ -138,6 +142,8 @@ class _Search:
         effort = Effort(min(self.settings.max_iterations, most), rough, self.settings.seed)
         solution = SOLVERS[solver](problem, trial, effort)
         self.point = solution.trial.point
+        places = [(id(window.segment), window.first) for window in problem.windows]
+        self.starts = self.starts | dict(zip(places, problem.starts(solution.trial.offsets), strict=True))
         return solution
 
     def _first_trial(self, problem: Problem) -> Trial:

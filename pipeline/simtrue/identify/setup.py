@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Mapping
+from functools import cached_property
 
+import mujoco
 import numpy as np
 
 from simtrue.arrays import Array, Values
@@ -57,6 +59,17 @@ class Setup:
         other.space = Space({})
         other.space.parameters, other.space.known = self.space.parameters, dict(values)
         return other
+
+    @cached_property
+    def unseen_heights(self) -> list[int]:
+        """The `qpos` entries of floating bases that can rest on something, and whose height no channel tells."""
+        model = self.plant.model
+        sensors = [model.sensor_type[c.owner] for c in self.channels if c.field == "sensordata"]
+        if int(mujoco.mjtSensor.mjSENS_FRAMEPOS) in sensors or not self.plant.touching():
+            return []
+        read = {channel.state for channel in self.channels}
+        heights = model.jnt_qposadr[model.jnt_type == mujoco.mjtJoint.mjJNT_FREE] + 2
+        return [int(z) for z in heights if ("qpos", z) not in read]
 
     def plant_of(self, log: str) -> Plant:
         return self.plants[self.conditions[log][0].model or self.job.settings.model]

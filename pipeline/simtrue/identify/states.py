@@ -60,7 +60,7 @@ def guess(setup: Setup, pack: Pack, values: Values) -> Array:
     model = pack.plant.model
     starts = np.array([_from_log(setup, pack, window, window.start) for window in pack.windows])
     own_acts = model.nq + model.nv + StateSpace(setup).acts
-    if not hidden.stands_unseen(setup, model) and not len(own_acts):
+    if not setup.unseen_heights and not len(own_acts):
         return starts
     before = round(LEAD_IN / pack.plant.dt)
     earlier = [
@@ -69,7 +69,7 @@ def guess(setup: Setup, pack: Pack, values: Values) -> Array:
     own = setup.per_window(values, pack.logs, 1)
     led = roll(setup, pack, own, np.array(earlier)[None], ("qpos", "qvel", "act"), pack.plant.dt, before + 1, before)
     ends = np.concatenate([array[:, -1] for array in led.fields.values()], axis=1)
-    taken = slice(None) if hidden.stands_unseen(setup, model) else own_acts  # feet and base must agree to a hair
+    taken = slice(None) if setup.unseen_heights else own_acts  # feet and base must agree to a hair
     starts[:, taken] = np.where(led.failed[:, None], starts[:, taken], ends[:, taken])
     return starts
 

@@ -17,7 +17,7 @@ _CURES = (
     ({"encoder_bias"}, "Poses in which gravity loads the joint"),
     ({"mass"}, "Weighing one of the bodies, or a log with a known payload (see conditions)"),
     ({"frictionloss", "damping"}, "Motion at both slow and fast speeds"),
-    (set[str](), "Measuring one of them, or richer motion of the joints concerned"),
+    (set[str](), "Richer motion of the joints concerned, or a direct measurement,"),
 )
 
 
@@ -32,33 +32,29 @@ class Combination:
         return f"{self.expression} = {self.value:.4g} ± {self.half_width:.2g}"
 
 
-def combinations(
-    names: list[str], values: Array, covariance: Array, limits: Array, student: float
-) -> list[Combination]:
+def combinations(names: list[str], values: Array, shape: Array, scatter: Array, limits: Array) -> list[Combination]:
     """Hold the loosest parameter after another until the rest are tight; each of those then follows the held ones.
 
+    `shape` is the inverse information, which says what trades off against what. `scatter` is the jackknife's
+    covariance at 95%, which says how well a combination is known, but whose correlations are partly chance.
     `limits` is the half-width up to which each parameter counts as determined.
     """
-    left, held = covariance.copy(), list[int]()
+    rows, held = np.eye(len(names)), list[int]()
     favour = np.array([3.0 if name.endswith(".strength") else 1.0 for name in names])  # it reads best as a divisor
-    while len(held) < len(names):
-        looseness = student * np.sqrt(np.maximum(np.diag(left), 0)) / limits
-        looseness[held] = 0
-        if looseness.max() < 0.5:
+    while True:
+        widths = np.sqrt(np.maximum(np.sum(rows @ scatter * rows, axis=1), 0))
+        loose = widths >= limits / 2
+        loose[held] = False
+        if not loose.any():
             break
-        held.append(pivot := int(np.argmax(looseness * favour * (looseness >= 0.5))))
-        left -= np.outer(left[:, pivot], left[pivot]) / left[pivot, pivot]
+        held.append(pivot := int(np.argmax(widths / limits * favour * loose)))
+        together = rows @ shape @ rows[pivot]
+        rows = rows - np.outer(together / max(together[pivot], 1e-300), rows[pivot])
     found = []
-    for i in sorted(set(range(len(names))) - set(held)) if held else ():
-        slopes = np.linalg.solve(covariance[np.ix_(held, held)], covariance[held, i])
-        width = student * float(np.sqrt(max(left[i, i], 0)))
-        partners = [
-            (j, slope)
-            for j, slope in zip(held, slopes, strict=True)
-            if abs(slope) * limits[j] > max(width, 0.01 * limits[i])
-        ]
+    for i in sorted(set(range(len(names))) - set(held)):
+        partners = [(j, -rows[i, j]) for j in held if abs(rows[i, j]) * limits[j] > max(widths[i], 0.01 * limits[i])]
         if partners:
-            found.append(_written(i, partners, names, values, width))
+            found.append(_written(i, partners, names, values, float(widths[i])))
     return found
 
 
@@ -89,7 +85,7 @@ def findings(undetermined: list[str], found: list[Combination]) -> list[Finding]
         message = f"The data cannot tell {listed(names)} apart. It determines only {listed(own, 3)}. "
         result.append(Finding("undetermined", tuple(names), f"{message}{_cure(names)} would separate them."))
     if alone := [name for name in undetermined if not any(name in members for members in sets)]:
-        message = f"The data says too little about {listed(alone)}, so the prior decides. {_cure(alone)} would help."
+        message = f"The data says too little about {listed(alone)} for an interval. {_cure(alone)} would help."
         result.append(Finding("undetermined", tuple(alone), message))
     return result
 

@@ -76,9 +76,10 @@ def intervals(job: Job, aligned: Aligned, estimate: Estimate) -> Uncertainty:
 
     loose = np.flatnonzero(fitted & ~determined)
     leaders = [i for i in loose if any(c.moves[0] == names[i] for c in space.coordinates)]
-    found = combos.combinations(
-        [names[i] for i in leaders], values[leaders], unaided[np.ix_(leaders, leaders)], limits[leaders], student
-    ) if enough else []  # fmt: skip
+    information = curvature.hessians.sum(axis=0)
+    shape = slopes[leaders] @ jackknife.solve(information + _NO_PRIOR * np.eye(len(space)), slopes[leaders].T)
+    scatter = student**2 * unaided[np.ix_(leaders, leaders)]
+    found = combos.combinations([names[i] for i in leaders], values[leaders], shape, scatter, limits[leaders])
     firm = np.array([determined[names.index(c.moves[0])] for c in space.coordinates], bool)
     disagreement = variation.between_logs(estimate.blocks, clean, precision)
     watch = alarms.Alarms(space, point, firm)
@@ -86,7 +87,6 @@ def intervals(job: Job, aligned: Aligned, estimate: Estimate) -> Uncertainty:
     drift = watch.drift(variation.drift(estimate.blocks, clean, precision))
     findings = combos.findings([names[i] for i in loose], found) if enough else [alarms.too_little(space, count)]
     findings += [*watch.at_bounds(curvature, held.covariance), *alarms.disagreeing(per_log), *drift]
-    information = np.linalg.eigvalsh(curvature.hessians.sum(axis=0))
     return Uncertainty(
         names=tuple(names),
         values=values,
@@ -99,8 +99,8 @@ def intervals(job: Job, aligned: Aligned, estimate: Estimate) -> Uncertainty:
         groups=groups,
         blocks=count,
         enough=enough,
-        singular_values=np.sqrt(np.maximum(information, 0))[::-1],
-        combinations=tuple(found),
+        singular_values=np.sqrt(np.maximum(np.linalg.eigvalsh(information), 0))[::-1],
+        combinations=tuple(found) if enough else (),
         per_log=per_log,
         drifting=tuple(name for finding in drift for name in finding.subjects),
         findings=tuple(findings),

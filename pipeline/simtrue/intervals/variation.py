@@ -62,7 +62,7 @@ def drift(blocks: Blocks, curvature: Reduced, precision: Array) -> Array:
     for log in set(blocks.logs):
         if (own := logs == log).sum() >= 4:
             place[own] = (middle[own] - middle[own].mean()) / (blocks.end[own].max() - blocks.start[own].min())
-    if np.count_nonzero(place) < 8:
+    if np.count_nonzero(place) < 8 or not size:
         return np.zeros(size)
     hessians = np.array([np.kron([[1, s], [s, s * s]], h) for s, h in zip(place, curvature.hessians, strict=True)])
     gradients = np.hstack([curvature.gradients, place[:, None] * curvature.gradients])

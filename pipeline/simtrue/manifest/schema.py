@@ -121,7 +121,7 @@ class Suspect(Part):
     parameter: str
     """A name, or a pattern for several that are tried together."""
     share: float
-    """Of the weighted squared error on the fit data, the share that fitting it would remove."""
+    """Of the weighted squared error on the fit data, beyond white noise, the share that fitting it would remove."""
 
 
 class DelayBudget(Part):

@@ -54,7 +54,7 @@ function drawChannel(channel) {
   draw("residuals", [line("residual", BLUE)], 280, { xaxis: { ...xaxis }, yaxis: axis(`identified − measured, ${channel.unit}`) });
   const growth = { x: channel.horizon.map((h) => h[0]), y: channel.horizon.map((h) => h[1]), line: { color: BLUE } };
   draw("horizon", [growth], 280, {
-    xaxis: axis("seconds ahead", { type: "log" }), yaxis: axis(`RMS error, ${channel.unit}`, { rangemode: "tozero" }),
+    xaxis: axis("seconds ahead", { type: "log", dtick: 1 }), yaxis: axis(`RMS error, ${channel.unit}`, { rangemode: "tozero" }),
   });
 }
 
@@ -67,7 +67,7 @@ function drawCorrelation() {
   });
   const floor = 1e-3, values = data.singular.map((value) => Math.max(value, floor));
   draw("singular", [{ x: values.map((_, k) => k + 1), y: values, mode: "markers", marker: { color: BLUE } }], 200, {
-    xaxis: axis("direction", { dtick: Math.ceil(values.length / 20) }), yaxis: axis("singular value", { type: "log" }),
+    xaxis: axis("direction", { dtick: Math.ceil(values.length / 20) }), yaxis: axis("singular value", { type: "log", dtick: 1 }),
   });
 }
 
@@ -79,7 +79,7 @@ function drawConvergence() {
     phases.get(name).y.push(100 * error);
   });
   draw("convergence", [...phases.values()], 280, {
-    showlegend: true, xaxis: axis("step"), yaxis: axis("error, % of the spread", { type: "log" }),
+    showlegend: true, xaxis: axis("step"), yaxis: axis("error, % of the spread", { type: "log", dtick: 1 }),
   });
 }
 

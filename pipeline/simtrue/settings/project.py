@@ -24,9 +24,9 @@ MAX_VALUES = 200_000
 """After aliases are expanded."""
 
 _CURES = {
+    "duplicate key": "Keep one of the two.",
     "\\t": "Indent with spaces, not tabs.",
     "alias": 'Put quotes around a pattern that starts with *, as in "*".',
-    "duplicate key": "Keep one of the two.",
 }
 
 
@@ -89,6 +89,9 @@ def load_project(folder: str | PathLike[str]) -> Project:
         document = YAML().load(path.read_bytes())
     except MarkedYAMLError as error:
         mark, problem = error.problem_mark, " ".join(f"{error.context or ''} {error.problem}".split())
+        mark = error.context_mark if "simple key" in problem else mark
+        line = _line(path, mark.line if mark else 0)
+        problem += " in an alias" * bool(re.search(r"(^|[\s\[{,])\*", line) and "alias" not in problem)
         cure = next((cure for sign, cure in _CURES.items() if sign in problem), "Check the indents and brackets.")
         raise InputError(f"{FILE}, line {mark.line + 1 if mark else 1}: {problem[:200]}. {cure}") from None
     except (YAMLError, ValueError, OSError, RecursionError) as error:
@@ -102,6 +105,12 @@ def load_project(folder: str | PathLike[str]) -> Project:
     if not isinstance(document["robots"], dict) or not document["robots"]:
         raise InputError(f"{FILE}: 'robots' holds no robot. Add one, with its model, logs and parameters.")
     return project
+
+
+def _line(path: Path, number: int) -> str:
+    return "".join(path.read_text(encoding="utf-8", errors="replace").splitlines()[number : number + 1]).partition("#")[
+        0
+    ]
 
 
 def _plain(node: Any, budget: list[int]) -> Any:

@@ -21,6 +21,7 @@ from simtrue.intervals.uncertainty import Uncertainty
 from simtrue.job import Job
 from simtrue.logs.data import Aligned, seconds
 from simtrue.manifest import schema
+from simtrue.model.parameters import CUSTOM
 from simtrue.ranges.calibrate import Ranges
 from simtrue.report.page import render
 from simtrue.stages import provenance
@@ -52,7 +53,7 @@ def results(job: Job, aligned: Aligned, estimate: Estimate, uncertainty: Uncerta
         *missing.findings(setup, suspects),
         *uncertainty.findings,
         *_narrow_ranges(held),
-        *_not_exported(exported.left_out),
+        *_not_exported(exported.left_out | _in_plugins(setup)),
         *aligned.findings,
     ]
     document = schema.Document(
@@ -77,6 +78,14 @@ def results(job: Job, aligned: Aligned, estimate: Estimate, uncertainty: Uncerta
         "plots/horizon.csv": _csv(("channel", "seconds", "rms"), horizons),
     }
     return Results(files, exported.bundle.files())
+
+
+def _in_plugins(setup: Setup) -> dict[str, str]:
+    """Whatever a controller or a transform does stays outside the XML."""
+    plugins = setup.job.settings.plugins
+    used = [reference for reference in (plugins.controller, plugins.transform) if reference]
+    custom = [name for name in setup.space.parameters if name.startswith(CUSTOM) and name not in plugins.parameters]
+    return dict.fromkeys(custom or used, f"that is the work of the plug-in {listed(used)}") if used else {}
 
 
 def _not_exported(left_out: dict[str, str]) -> list[Finding]:

@@ -9,7 +9,7 @@ import numpy as np
 from simtrue import progress, residuals
 from simtrue.arrays import Array
 from simtrue.identify.estimate import Estimate
-from simtrue.identify.forecast import LONGEST, Forecast, windows_for
+from simtrue.identify.forecast import LONGEST, SHORTEST, Forecast, windows_for
 from simtrue.identify.setup import Setup
 from simtrue.identify.windows import about, cut, whole
 from simtrue.manifest.schema import BandScore, ChannelEvidence
@@ -41,7 +41,7 @@ class HeldOut:
 
 def held_out(setup: Setup, reloaded: Setup, estimate: Estimate, ranges: Ranges) -> HeldOut | None:
     """None when nothing usable was held out."""
-    segments, space = setup.aligned.holdout, setup.space
+    segments, space = tuple(s for s in setup.aligned.holdout if setup.weight_of(s.log) > 0), setup.space
     if not (windows := windows_for(setup, estimate, segments)):
         return None
     progress.say("verdict: predicting the held-out data")
@@ -51,11 +51,13 @@ def held_out(setup: Setup, reloaded: Setup, estimate: Estimate, ranges: Ranges) 
     if not (scored := np.isfinite(squares)).any():
         return None
     spread = setup.spread_of(segments)
-    far = identified
+    reach = [Forecast(reloaded, estimate, about(cut(windows, SHORTEST), 0.0, 32), values, lead_in=False), identified]
     if max(segment.duration for segment in segments) > 1.5 * max(window.duration for window in windows):
-        far = Forecast(reloaded, estimate, about(cut(whole(segments), 12 * LONGEST), 60.0, 1), values)
+        reach.append(Forecast(reloaded, estimate, about(cut(whole(segments), 12 * LONGEST), 60.0, 1), values))
     channels = {
-        setup.aligned.channels[c]: _channel(identified, far, c, None if nominal.diverged else squares_nominal[c] ** 0.5)
+        setup.aligned.channels[c]: _channel(
+            identified, reach, c, None if nominal.diverged else squares_nominal[c] ** 0.5
+        )
         for c in np.flatnonzero(scored).tolist()
     }
     white = np.zeros(len(scored))
@@ -81,7 +83,7 @@ def held_out(setup: Setup, reloaded: Setup, estimate: Estimate, ranges: Ranges) 
     )
 
 
-def _channel(forecast: Forecast, far: Forecast, column: int, rms_nominal: float | None) -> ChannelEvidence:
+def _channel(forecast: Forecast, reach: list[Forecast], column: int, rms_nominal: float | None) -> ChannelEvidence:
     channel = forecast.setup.channels[column]
     period = forecast.setup.aligned.sampling[channel.name].period
     anatomy = residuals.dissect([track.error for track in forecast.tracks(column)], period)
@@ -95,19 +97,19 @@ def _channel(forecast: Forecast, far: Forecast, column: int, rms_nominal: float 
         correlated=anatomy.correlated,
         correlation_time=anatomy.correlation_time,
         autocorrelation=anatomy.autocorrelation,
-        error_by_horizon=_by_horizon(forecast, far, column, period),
+        error_by_horizon=_by_horizon(reach, column, period),
     )
 
 
-def _by_horizon(near: Forecast, far: Forecast, column: int, period: float) -> list[tuple[float, float]]:
-    """The RMS error of forecasts that are 1, 2, 4, … samples old; past the usual horizon, from whole-log rollouts."""
+def _by_horizon(reach: list[Forecast], column: int, period: float) -> list[tuple[float, float]]:
+    """The RMS error of forecasts that are 1, 2, 4, … samples old, from ever longer rollouts."""
     curve: list[tuple[float, float]] = []
-    for forecast in (near, far) if far is not near and not far.diverged else (near,):
-        if not (tracks := forecast.tracks(column)):
+    for forecast in reach:
+        if forecast.diverged or not (tracks := forecast.tracks(column)):
             continue
-        age = np.concatenate([track.elapsed - track.elapsed[0] + period for track in tracks])
+        age = np.concatenate([track.elapsed for track in tracks])
         error = np.concatenate([track.error for track in tracks])
-        octave = np.ceil(np.log2(age / max(period, 1e-9) + 1e-9) - 1e-3)
+        octave = np.ceil(np.log2(np.maximum(age / max(period, 1e-9), 1)) - 0.1)
         for own in (octave == k for k in np.unique(octave)):
             if not curve or age[own].max() > 1.2 * curve[-1][0]:
                 curve.append((float(age[own].max()), float(np.sqrt(np.mean(error[own] ** 2)))))

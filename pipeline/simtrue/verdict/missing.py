@@ -1,6 +1,7 @@
 """The score test: how much of the error each parameter that is not being fitted would remove.
 
 No interval covers the bias of a wrong model. One more Jacobian, over the rest of the catalogue, finds it.
+The three strongest suspects are then really fitted, on a part of the data.
 """
 
 from __future__ import annotations
@@ -21,6 +22,7 @@ from simtrue.intervals import jackknife
 from simtrue.manifest.schema import Suspect
 
 WORTH_TELLING = 0.1
+_SECONDS = 8.0
 _SIGNIFICANT = 1e-4
 """The chance, per suspect, that noise alone passes the test."""
 
@@ -38,7 +40,7 @@ def suspects(setup: Setup, estimate: Estimate) -> list[Suspect]:
         and not (name in listed and listed[name].entry.fitted)
         and (entry.kind.name != "signal" or entry.element in setup.aligned.channels)
     }
-    around = nearby.look(setup, estimate, tried, seconds=8.0)
+    around = nearby.look(setup, estimate, tried, _SECONDS)
     if not np.isfinite(total := around.costs.sum()) or total < 1:
         return []
     place = {coordinate.moves[0]: j for j, coordinate in enumerate(around.space.coordinates)}
@@ -51,7 +53,11 @@ def suspects(setup: Setup, estimate: Estimate) -> list[Suspect]:
         for name, members in sets.items()
         if (name in tried or len(members) > 1) and (share := test.gain(members, WORTH_TELLING * total) / total) > 0
     ]
-    return sorted(found, key=lambda suspect: -suspect.share)[:8]
+    strongest = sorted(found, key=lambda suspect: -suspect.share)[:3]
+    for suspect in strongest:  # slopes alone misjudge what is far from linear, as friction is
+        names = [around.space.coordinates[j].moves[0] for j in sets[suspect.parameter]]
+        suspect.share = nearby.refit_share(setup, estimate, {name: tried[name] for name in names}, _SECONDS)
+    return sorted((s for s in strongest if s.share >= WORTH_TELLING), key=lambda suspect: -suspect.share)
 
 
 class _Test:
@@ -83,7 +89,7 @@ class _Test:
 
 def findings(setup: Setup, found: list[Suspect]) -> list[Finding]:
     result = []
-    for suspect in found[:3]:
+    for suspect in found:
         name = suspect.parameter
         kind, prop = name.partition(".")[0], name.rpartition(".")[2]
         family = [

@@ -60,8 +60,8 @@ class Actuator(Kind):
             return found | ({"strength": positive("", 1.0)} if scalable else {})
         _, spring, damper = _bias(model, i)
         kp, kd = source.pd.get(i, (-spring, -damper))
-        if kp > 0:
-            found["kp"] = non_negative(f"{force_unit}/{length_unit}", kp, 0.0)
+        if kp > 0 or i in source.pd:
+            found["kp"] = non_negative(f"{force_unit}/{length_unit}", kp, 0.0 if kp > 0 else force)
         if kp > 0 or kd > 0 or i in source.pd:
             found["kd"] = non_negative(f"{force_unit} s/{length_unit}", kd, kp / 50 if kp > 0 else force / 20)
         if not _shares_a_limit(source, i):

@@ -1,0 +1,165 @@
+"""One known-answer suite for every solver, and checkpoints."""
+
+import json
+import signal
+import subprocess
+import time
+
+import mujoco
+import numpy as np
+import pytest
+from pytest import approx
+
+import rigs
+import simtrue
+from rigs import BASIC, SERVO, pendulum, pendulum_log, value
+from simtrue import progress
+from simtrue.identify import inverse_dynamics
+from simtrue.identify.problem import Problem
+from simtrue.identify.setup import Setup
+from simtrue.identify.solvers import SOLVERS, Effort, Stop
+from simtrue.identify.windows import cut, whole
+from simtrue.logs.align import align
+
+EULER = pendulum(actuator=SERVO).replace("implicitfast", "Euler")
+# name: (true model, first guess, parameters, answer)
+SUITE = {
+    "one value": (pendulum(damping=0.3), pendulum(), {"joint.hinge.damping": {}}, [0.3]),
+    "far start": (
+        pendulum(0.02, 0.3, 0.1),
+        pendulum(0.06, 0.1),
+        BASIC | {"joint.hinge.frictionloss": {}},
+        [0.3, 0.02, 0.1],
+    ),
+    "on a bound": (pendulum(damping=0.3), pendulum(), {"joint.hinge.damping": {"bounds": [0, 0.2]}}, [0.2]),
+    "diverging neighbours": (
+        EULER.replace('"0.5"', '"120"'),
+        EULER.replace('"0.5"', '"140"'),
+        {"actuator.drive.kd": {"bounds": [0, 2000]}},
+        [120],
+    ),
+}
+
+
+def set_up(folder, log, model, parameters):
+    job = rigs.job(folder, log, model, parameters, holdout=0)
+    return Setup(job, align(job))
+
+
+def problem_for(folder, case):
+    truth, model, parameters, _ = SUITE[case]
+    commands = rigs.tones(3)
+    run = rigs.simulate(truth, commands)
+    log = rigs.table({"ctrl.drive": commands[:, 0], "qpos.hinge": run["qpos"][:, 0], "qvel.hinge": run["qvel"][:, 0]})
+    setup = set_up(folder, log, model, parameters)
+    return Problem(setup, cut(whole(setup.aligned.fit), 0.5), setup.space.start)
+
+
+@pytest.mark.parametrize("case", SUITE)
+@pytest.mark.parametrize("solver", SOLVERS)
+def test_every_solver_finds_the_answer_inside_the_bounds(tmp_path, monkeypatch, solver, case):
+    problem = problem_for(tmp_path, case)
+    space, values = problem.space, problem.space.values
+
+    def inside(points):
+        assert ((space.lower <= points) & (points <= space.upper)).all()
+        return values(points)
+
+    monkeypatch.setattr(space, "values", inside)
+    solution = SOLVERS[solver](problem, problem.trial(space.start), Effort(iterations=150))
+    assert solution.stop.converged
+    assert list(space.at(solution.trial.point).values()) == approx(SUITE[case][3], rel=0.01)
+
+
+@pytest.mark.parametrize("solver", SOLVERS)
+def test_every_solver_says_when_it_ran_out(tmp_path, solver):
+    problem = problem_for(tmp_path, "far start")
+    assert SOLVERS[solver](problem, problem.trial(problem.space.start), Effort(iterations=1)).stop is Stop.BUDGET
+
+
+def test_inverse_dynamics_alone_comes_close(tmp_path):
+    log = pendulum_log(pendulum(0.05, 0.3, mass=1.5), size=3)
+    setup = set_up(tmp_path, log, pendulum(mass=0.5), {"joint.hinge.damping": {}, "body.arm.mass": {}})
+    assert inverse_dynamics.applies(setup)
+    assert list(setup.space.at(inverse_dynamics.start(setup, setup.space.start)).values()) == approx(
+        [0.3, 1.5], rel=0.05
+    )
+
+
+def tosses(count, seed):
+    def cube(friction):
+        box = f'<geom name="cube" type="box" size="0.05 0.05 0.05" mass="0.4" priority="1" friction="{friction}" solref="0.01 0.5"/>'
+        return f'<mujoco><option cone="elliptic"/><worldbody><geom type="plane" size="1 1 1"/><body><freejoint name="c"/>{box}</body></worldbody></mujoco>'
+
+    random, logs = np.random.default_rng(seed), {}
+    names = [f"qpos.c.{n}" for n in ("x", "y", "z", "qw", "qx", "qy", "qz")] + [
+        f"qvel.c.{k}{a}" for k in "vw" for a in "xyz"
+    ]
+    truth = mujoco.MjModel.from_xml_string(cube(0.25))
+    for toss in range(count):
+        quat = random.normal(size=4)
+        run = rigs.simulate(
+            truth,
+            np.zeros((350, 0)),
+            [0, 0, 0.15, *quat / np.linalg.norm(quat)],
+            random.normal(size=6) * [1, 1, 0.3, 4, 4, 4],
+        )
+        state = np.hstack([run["qpos"], run["qvel"]]) + random.normal(size=(350, 13)) * np.repeat(
+            [3e-4, 2e-3, 5e-3, 5e-2], [3, 4, 3, 3]
+        )
+        logs[f"toss_{toss:02}"] = rigs.table(dict(zip(names, state.T, strict=True)))[::3]
+    return logs, cube(0.6)
+
+
+def test_impacts_choose_cma_es_and_still_get_a_sound_interval(tmp_path):
+    manifest = rigs.fit(tmp_path, *tosses(30, 0), {"geom.cube.friction": {"bounds": [0.02, 1]}}, holdout=["toss_2*"])
+    low, high = manifest.parameters["geom.cube.friction"]["interval"]
+    assert manifest["evidence"]["fit"]["solver"] == "cma"
+    assert 0.22 < low < 0.25 < high < 0.28
+
+
+def test_cma_es_can_be_asked_for(tmp_path):
+    manifest = rigs.fit(tmp_path, identify={"solver": "cma"})
+    assert (manifest["evidence"]["fit"]["solver"], value(manifest, "joint.hinge.damping")) == (
+        "cma",
+        approx(0.17, rel=0.01),
+    )
+
+
+LONG = {"parameters": BASIC | {"body.arm.mass": {}, "joint.hinge.frictionloss": {}}}
+
+
+def test_an_interrupted_fit_resumes_to_the_same_manifest(tmp_path):
+    log, heard = pendulum_log(seconds=40), []
+    whole_run = rigs.fit(tmp_path / "whole", log, **LONG)
+
+    def interrupt(message):
+        if "all data" in message:
+            raise KeyboardInterrupt
+
+    with progress.listen(interrupt), pytest.raises(KeyboardInterrupt):
+        rigs.fit(tmp_path / "cut", log, **LONG)
+    checkpoints = tmp_path / "cut/.simtrue/checkpoints/rig"
+    assert json.loads((checkpoints / "best.json").read_text())["joint.hinge.damping"] == approx(0.17, rel=0.02)
+    with progress.listen(heard.append):
+        assert simtrue.fit(tmp_path / "cut", "rig") == whole_run
+    assert any("resumed" in message for message in heard)
+    assert not checkpoints.exists()
+
+
+def test_ctrl_c_exits_130_and_keeps_the_best_values(tmp_path):
+    best = rigs.project(tmp_path, pendulum_log(seconds=120), **LONG) / ".simtrue/checkpoints/rig/best.json"
+
+    def hear_ctrl_c():  # a test runner may be started with the signal ignored
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+
+    with subprocess.Popen(
+        ["simtrue", "fit"], cwd=tmp_path, stderr=subprocess.PIPE, text=True, preexec_fn=hear_ctrl_c
+    ) as run:
+        while not best.exists() and run.poll() is None:
+            time.sleep(0.01)
+        run.send_signal(signal.SIGINT)
+        assert "the next run resumes" in run.stderr.read()
+    assert run.returncode == 130
+    assert set(json.loads(best.read_text())) == set(LONG["parameters"])
+    assert not (tmp_path / "results").exists()
