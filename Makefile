@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 export PATH := $(BIN):$(PATH)
 
-.PHONY: install demo lint test schema
+.PHONY: install demo lint test schema bench bench-intervals
 
 install: $(VENV)/.installed
 
@@ -23,6 +23,17 @@ lint: install
 
 test: lint
 	$(BIN)/pytest --numprocesses 2 --dist loadgroup
+
+bench: $(VENV)/.peer
+	$(BIN)/python benchmarks/speed.py
+
+bench-intervals: $(VENV)/.peer
+	$(BIN)/python benchmarks/interval_coverage.py
+	$(BIN)/python benchmarks/false_alarms.py
+
+$(VENV)/.peer: $(VENV)/.installed
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt --editable ".[bench]"
+	touch $@
 
 schema: install
 	$(BIN)/python -m simtrue.manifest.schema > docs/manifest.schema.json

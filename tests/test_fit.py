@@ -9,7 +9,7 @@ from pytest import approx
 import rigs
 from rigs import BASIC, SERVO, failed, fit, found, pendulum, pendulum_log, value
 from simtrue.identify.commands import step_means
-from simtrue.identify.observe import low_pass
+from simtrue.identify.effects import low_pass
 from simtrue.logs.data import Series
 
 
@@ -104,7 +104,7 @@ def test_a_late_scaled_and_biased_signal(tmp_path):
 
 def test_shared_tied_known_and_custom_parameters(tmp_path):
     def twins(first, second):
-        body = '<body name="{0}"><joint name="{0}" axis="0 1 0" damping="{1}" armature="{2}"/><inertial pos="0 0 -0.3" mass="1" diaginertia="0.01 0.01 0.01"/></body>'  # noqa: E501
+        body = '<body name="{0}"><joint name="{0}" axis="0 1 0" damping="{1}" armature="{2}"/><inertial pos="0 0 -0.3" mass="1" diaginertia="0.01 0.01 0.01"/></body>'
         motors = '<actuator><motor name="l" joint="l"/><motor name="r" joint="r"/></actuator>'
         return f"<mujoco><worldbody>{body.format('l', *first)}{body.format('r', *second)}</worldbody>{motors}</mujoco>"
 

@@ -18,6 +18,10 @@ def matches(pattern: str, name: str) -> bool:
     return _compiled(pattern).fullmatch(name) is not None
 
 
+def select(pattern: str, names: Iterable[str]) -> list[str]:
+    return list(filter(_compiled(pattern).fullmatch, names))
+
+
 def carry(pattern: str, name: str, template: str) -> str:
     """`template` with each `*` replaced by what the same `*` of `pattern` matched in `name`."""
     found = _compiled(pattern).fullmatch(name)

@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import TypeVar
 
 from simtrue.errors import InputError
 
+T = TypeVar("T")
 VARIABLE = "SIMTRUE_THREADS"
 
 
@@ -17,6 +22,21 @@ def count() -> int:
         if not chosen.isdecimal() or int(chosen) < 1:
             raise InputError(f"{VARIABLE} is '{chosen}'. Set it to a whole number from 1 up, or unset it.")
         return int(chosen)
+    return _usable()
+
+
+def each(work: Callable[[T], None], items: Sequence[T], size: int) -> None:
+    """Do NumPy work on the items side by side, if each is large enough to be worth a thread. `size` is in numbers."""
+    if count() == 1 or len(items) < 2 or size < 20_000:
+        for item in items:
+            work(item)
+    else:
+        with ThreadPoolExecutor(min(count(), len(items))) as pool:
+            list(pool.map(work, items))
+
+
+@functools.cache
+def _usable() -> int:
     allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     try:
         quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()

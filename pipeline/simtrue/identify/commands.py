@@ -15,12 +15,15 @@ from simtrue.model.channels import EXTRA_INPUT
 
 def step_means(command: Series, edges: Array) -> Array:
     """The mean of the held command between neighbouring `edges`: exact on the grid, and continuous in a delay."""
-    first = max(int(np.searchsorted(command.time, edges.min(), side="right")) - 1, 0)
-    last = max(int(np.searchsorted(command.time, edges.max(), side="right")), first + 1)
-    time, values = command.time[first:last], command.values[first:last]
-    area = np.concatenate([[0.0], np.cumsum(values[:-1] * np.diff(time))])
-    row = np.maximum(np.searchsorted(time, edges, side="right") - 1, 0)
-    return np.asarray((np.diff(area[row]) + np.diff(values[row] * (edges - time[row]))) / np.diff(edges))
+    low, high = edges.min(), edges.max()
+    first, last = command.time.searchsorted([low, high], side="right")
+    knots = np.concatenate([[low], command.time[first:last], [high]]) - low
+    held = command.values[first - 1 : last] if first else np.concatenate([command.values[:1], command.values[:last]])
+    area = np.zeros(len(knots))
+    np.cumsum(held * (knots[1:] - knots[:-1]), out=area[1:])
+    since = edges - low
+    total = np.interp(since, knots, area)
+    return np.asarray((total[..., 1:] - total[..., :-1]) / (since[..., 1:] - since[..., :-1]))
 
 
 def held_values(command: Series, edges: Array) -> Array:
@@ -117,7 +120,7 @@ class Schedule:
         key, stamp = (name, self.dt), delays.tobytes() + bytes(f"{self.steps} {self.before}", "ascii")
         if self.pack.commands.get(key, (b"",))[0] == stamp:
             return self.pack.commands[key][1]
-        distinct, which = np.unique(delays, axis=0, return_inverse=True)
+        distinct, which = np.unique(delays, axis=0, return_inverse=True) if len(delays) > 1 else (delays, slice(None))
         found = np.full((len(distinct), len(windows), self.steps), default)
         grid = (np.arange(self.steps + 1) - self.before) * self.dt
         for w, window in enumerate(windows):
@@ -125,6 +128,6 @@ class Schedule:
                 found[:, w] = (step_means if blend else held_values)(
                     command, window.start + grid - distinct[:, w, None]
                 )
-        if len(delays) == 1 and not self.before and found.size < 100_000:
+        if len(delays) == 1 and not self.before and self.pack.keeps_commands:
             self.pack.commands[key] = stamp, found
         return found[which]

@@ -40,6 +40,10 @@ class Estimate:
     """Whether errors stay bounded over any horizon."""
     memory: float | None
     """Seconds after which the system has forgotten its initial state; None if it does not."""
+    stride: int
+    """The multiple of the timestep at which slopes were taken."""
+    contacts: bool
+    """False if the model has none, or if none occurs in the fit data."""
     starts: Array
     """Each window's fitted initial state."""
     noise: Noise

@@ -37,7 +37,7 @@ def sample_of_fit(setup: Setup, estimate: Estimate, seconds: float, point: Array
     windows = fit_windows(setup, estimate.window)
     ids = spread_over(range(len(windows)), max(8, int(seconds / estimate.window)))
     centre = estimate.point if point is None else point
-    return Problem(setup, [windows[w] for w in ids], centre, estimate.starts[ids], estimate.memory)
+    return Problem(setup, [windows[w] for w in ids], centre, estimate.starts[ids], estimate.memory, estimate.stride)
 
 
 def look(setup: Setup, estimate: Estimate, extra: Mapping[str, Property], seconds: float) -> Nearby:
@@ -70,4 +70,5 @@ def _widened(setup: Setup, estimate: Estimate, extra: Mapping[str, Property], se
     space = Space(setup.space.parameters | tried, around=values)
     wider = Setup(setup.job, setup.aligned, space)
     wider.meter = setup.meter
+    wider = wider if estimate.contacts else wider.without_contacts()
     return sample_of_fit(wider, estimate, seconds, space.start)

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from simtrue import rotations
+from simtrue import rotations, threads
 from simtrue.arrays import Array, Values
-from simtrue.errors import InputError
+from simtrue.identify import effects
 from simtrue.identify.rollout import roll
 from simtrue.identify.setup import Setup
 from simtrue.identify.windows import Pack
@@ -17,26 +17,43 @@ CHUNK = 2_000_000
 """Recorded numbers in one call to MuJoCo. It does not depend on the core count, so neither do results."""
 
 
-def errors(setup: Setup, pack: Pack, values: Values, starts: Array, stride: int = 1) -> tuple[Array, Array]:
+def errors(
+    setup: Setup, pack: Pack, values: Values, starts: Array, stride: int = 1, against_last: bool = False
+) -> tuple[Array, Array]:
     """Predicted minus measured as (candidate, window, row, channel), and the (candidate, window) that diverged.
 
     An orientation's error is a rotation vector, in the columns of its x, y and z. Where nothing was sampled it is 0.
-    `stride` multiplies the timestep.
+    `stride` multiplies the timestep. With `against_last`, the last candidate takes the place of the measurements,
+    and the differences from it are returned in single precision.
     """
     size, dt = len(starts), pack.plant.dt * stride
-    steps = pack.steps(dt)
-    found = np.empty((size, *pack.measured.shape))
+    steps, turns = pack.steps(dt), quaternion_columns(setup)
+    found = np.empty((size, *pack.measured.shape), np.float32 if against_last else float)
     failed = np.empty((size, len(pack.windows)), bool)
-    room = max(1, CHUNK // (len(pack.windows) * steps * (len(setup.channels) + pack.plant.model.nu)))
-    for first in range(0, size, room):
-        part = slice(first, min(first + room, size))
-        own = setup.per_window({name: x[part] for name, x in values.items()}, pack.logs, part.stop - first)
-        predicted, failed[part] = _predict(setup, pack, own, starts[part], dt, steps)
-        np.subtract(predicted, pack.measured, out=found[part])
-        for w, x, y, z in quaternion_columns(setup):
-            turn = rotations.difference(predicted[..., [w, x, y, z]], pack.measured[..., [w, x, y, z]])
-            found[part, ..., w], found[part, ..., x : z + 1] = 0.0, turn
-        found[part] *= pack.sampled
+    room = max(2, CHUNK // (len(pack.windows) * steps * (len(setup.channels) + pack.plant.model.nu)))
+    stamps, reference = _Stamps(pack, dt), pack.measured
+    plain = not turns and not any(name.startswith("signal.") for name in (*values, *setup.varying))
+    for end in range(size, 0, -room):
+        part = slice(max(end - room, 0), end)
+        own = setup.per_window({name: x[part] for name, x in values.items()}, pack.logs, end - part.start)
+        series, failed[part] = _simulate(setup, pack, own, starts[part], dt, steps)
+        if against_last and plain:  # sampling is linear, so the difference may be taken first, on fewer numbers
+            reference = series[-1].copy() if end == size else reference
+            series -= reference
+            _sample_all(stamps, series.astype(np.float32), found[part], None)
+        elif plain:
+            _sample_all(stamps, series, found[part], reference)
+        else:
+            predicted = np.empty(found[part].shape)
+            _sample_all(stamps, series, predicted, None)
+            effects.apply(setup, predicted, series, pack.elapsed, own, dt)
+            reference = predicted[-1].copy() if against_last and end == size else reference
+            found[part] = predicted - reference
+            for w, x, y, z in turns:
+                turn = rotations.difference(predicted[..., [w, x, y, z]], reference[..., [w, x, y, z]])
+                found[part, ..., w], found[part, ..., x : z + 1] = 0.0, turn
+    if not pack.sampled.all():
+        found[:, *np.nonzero(~pack.sampled)] = 0.0
     return found, failed
 
 
@@ -64,7 +81,8 @@ def scored(setup: Setup, pack: Pack) -> Array:
     return np.asarray(counts)
 
 
-def _predict(setup: Setup, pack: Pack, values: Values, starts: Array, dt: float, steps: int) -> tuple[Array, Array]:
+def _simulate(setup: Setup, pack: Pack, values: Values, starts: Array, dt: float, steps: int) -> tuple[Array, Array]:
+    """Every channel at every step, as (candidate, window, step, channel), and the windows that diverged."""
     size, count = starts.shape[:2]
     fields = list(dict.fromkeys(channel.field for channel in setup.channels))
     trajectory = roll(setup, pack, values, starts, fields, dt, steps)
@@ -81,78 +99,32 @@ def _predict(setup: Setup, pack: Pack, values: Values, starts: Array, dt: float,
         flips = np.sum(series[:, 1:, columns] * series[:, :-1, columns], axis=2) < 0
         series[:, 1:, columns] *= np.cumprod(np.where(flips, -1.0, 1.0), axis=1)[..., None]
     if setup.transform:
-        series = _transformed(setup, series, values, dt)
-    predicted = _at_stamps(series.reshape(size, count, steps, -1), pack.elapsed / dt)
-    for column, channel in enumerate(setup.channels):
-        effects = {p: values.get(f"signal.{channel.name}.{p}") for p in ("delay", "lag", "gain", "bias")}
-        if any(x is not None for x in effects.values()):
-            _apply_effects(predicted[..., column], series[..., column], pack.elapsed, effects, dt)
-    return predicted, trajectory.failed.reshape(size, count)
+        series = effects.transformed(setup, series, values, dt)
+    return series.reshape(size, count, steps, -1), trajectory.failed.reshape(size, count)
 
 
-def _at_stamps(series: Array, at: Array) -> Array:
-    """Linear interpolation of (candidate, window, step, channel) at the fractional steps (window, row)."""
-    size, count, steps, width = series.shape
-    below = np.minimum((at + 1e-6).astype(int), steps - 2)
-    share = at - below
-    rows = (below + steps * np.arange(count)[:, None]).ravel()
-    flat = series.reshape(size, count * steps, width)
-    found = flat.take(rows, axis=1)
-    if np.abs(share).max() > 1e-6:
-        rise = flat.take(rows + 1, axis=1)
-        rise -= found
-        rise *= share.reshape(-1, 1)
-        found += rise
-    return found.reshape(size, count, -1, width)
+class _Stamps:
+    """Linear interpolation from a pack's steps to its stamps."""
+
+    def __init__(self, pack: Pack, dt: float) -> None:
+        steps, at = pack.steps(dt), pack.elapsed / dt
+        below = np.minimum((at + 1e-6).astype(np.intp), steps - 2)
+        self.rows = (below + steps * np.arange(len(at))[:, None]).ravel()
+        self.share = None if np.abs(at - below).max() < 1e-6 else (at - below).reshape(-1, 1)
 
 
-def _apply_effects(
-    predicted: Array, series: Array, elapsed: Array, effects: dict[str, Array | None], dt: float
-) -> None:
-    """Change one channel's (candidate, window, row) in place. `series` is (simulation, step)."""
-    size, count, _ = predicted.shape
-    zero = np.zeros(size * count)
-    delay, lag, bias = (zero if (x := effects[prop]) is None else x for prop in ("delay", "lag", "bias"))
-    if len(late := np.flatnonzero((delay != 0) | (lag > 0))):
-        filtered = low_pass(series[late], lag[late] / dt)
-        at = (elapsed[late % count] - delay[late, None]) / dt
-        below = np.clip(np.floor(at).astype(int), 0, series.shape[1] - 2)  # before the start, this extrapolates
-        left, right = (np.take_along_axis(filtered, below + k, axis=1) for k in (0, 1))
-        predicted[late // count, late % count] = left + (at - below) * (right - left)
-    if effects["gain"] is not None:
-        predicted *= effects["gain"].reshape(size, count, 1)
-    predicted += bias.reshape(size, count, 1)
+def _sample_all(stamps: _Stamps, series: Array, out: Array, minus: Array | None) -> None:
+    width = series.shape[-1]
+    share = None if stamps.share is None else np.repeat(stamps.share.astype(series.dtype), width, axis=1)
 
+    def sample(k: int) -> None:
+        flat, target = series[k].reshape(-1, width), out[k].reshape(-1, width)
+        flat.take(stamps.rows, axis=0, out=target, mode="clip")
+        if share is not None:
+            rise = (flat[1:] - flat[:-1]).take(stamps.rows, axis=0, mode="clip")
+            rise *= share
+            target += rise
+        if minus is not None:
+            out[k] -= minus
 
-def low_pass(series: Array, lags: Array) -> Array:
-    """A first-order lag on each row, with time constants in steps. It is exact where the row is piecewise linear.
-
-    The filter's shortfall e = x - y obeys e' = a e + τ (1 - a) Δx with a = exp(-1/τ), and starts as on a steady ramp.
-    """
-    if not (lags > 0).any():
-        return series
-    from scipy.signal import lfilter  # slow to import, and few robots need it
-
-    filtered = series.copy()
-    for lag in np.unique(lags[lags > 0]):
-        rows, keep = lags == lag, np.exp(-1 / lag)
-        rise = np.diff(series[rows], axis=1)
-        shortfall, _ = lfilter([lag * (1 - keep)], [1, -keep], rise, axis=1, zi=keep * lag * rise[:, :1])
-        filtered[rows] -= np.concatenate([lag * rise[:, :1], shortfall], axis=1)
-    return filtered
-
-
-def _transformed(setup: Setup, series: Array, values: Values, dt: float) -> Array:
-    assert setup.transform
-    names = setup.aligned.channels
-    changed = setup.transform({name: series[..., c] for c, name in enumerate(names)}, values, dt) or {}
-    series = series.copy()
-    for name, array in changed.items():
-        if name not in names or np.shape(array) != series.shape[:2]:
-            raise InputError(
-                f"The plug-in {setup.job.settings.plugins.transform} returned '{name}' with the shape "
-                f"{np.shape(array)}. "
-                "Return logged channels only, each in the shape that it came in."
-            )
-        series[..., names.index(name)] = array
-    return series
+    threads.each(sample, range(len(series)), out[0].size)

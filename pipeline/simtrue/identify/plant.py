@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
@@ -119,10 +120,16 @@ class Plant:
                 )
                 if np.shape(new) != np.shape(old):
                     raise InputError(f"A plug-in changed the size of the model's {name}. It may only change values.")
-                if not np.array_equal(new, old) and not name.startswith("bvh_"):
+                if not np.array_equal(new, old) and not name.startswith("bvh_") and not name.endswith("ableflags"):
                     changed[name] = np.array(new)
             self._edits[row] = changed
         return self._edits[row]
+
+    def without_contacts(self) -> Plant:
+        other = copy.copy(self)
+        other.model = copy.copy(self.model)
+        other.model.opt.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_CONTACT)
+        return other
 
     def touching(self) -> set[tuple[int, int]]:
         """The pairs of bodies that may come into contact."""

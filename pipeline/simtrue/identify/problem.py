@@ -7,16 +7,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from simtrue.arrays import Array, Values
+from simtrue.arrays import Array
 from simtrue.identify import observe, states, weights
-from simtrue.identify.groups import probes
+from simtrue.identify.jacobian import Jacobian
 from simtrue.identify.journal import Journal
 from simtrue.identify.normal import Normal
 from simtrue.identify.setup import Setup
 from simtrue.identify.weights import Noise
-from simtrue.identify.windows import Pack, Window, pack
-
-_STATE_STEP = 1e-6
+from simtrue.identify.windows import Window, pack
 
 
 @dataclass(frozen=True)
@@ -40,14 +38,12 @@ class Problem:
         point: Array,
         starts: Array | None = None,
         memory: float | None = None,
+        stride: int = 1,
     ) -> None:
-        """`memory` is the time after which an initial state no longer shows, if the system forgets it."""
-        self.setup, self.space, self.windows, self.memory = setup, setup.space, list(windows), memory
+        """`memory` and `stride` make slopes cheaper: see `Jacobian`."""
+        self.setup, self.space, self.windows = setup, setup.space, list(windows)
         self.packs = pack(setup, windows)
         self.states = states.StateSpace(setup)
-        self.probes = probes(setup, self.states)
-        self.stride = 1
-        """Slopes are taken at this multiple of the timestep. Errors always use the true one."""
         self.journal = Journal()
         self.on_progress: Callable[[Trial], None] = lambda _trial: None
         if starts is None:
@@ -57,14 +53,15 @@ class Problem:
                 starts[one.ids] = states.guess(setup, one, self.space.values(point[None]))
         self.guesses, self.widths = starts, self.states.widths(starts)
         self.scored = [observe.scored(setup, one) for one in self.packs]
-        self._heads = [one.head(memory) if memory else one for one in self.packs]
+        self.jacobian = Jacobian(self, memory, stride)
 
     def starts(self, offsets: Array, ids: Array | slice = slice(None)) -> Array:
         return self.states.moved(self.guesses[ids], offsets * self.widths)
 
     def weights(self, p: int) -> Array:
         by_log = np.array([self.setup.weight_of(log) for log in self.packs[p].logs])
-        return np.asarray(self.scored[p] * (by_log[:, None, None] * self.setup.aligned.weights))
+        weight = by_log[:, None, None] * self.setup.aligned.weights
+        return np.asarray(self.scored[p] if (weight == 1).all() else self.scored[p] * weight)
 
     def trial(self, point: Array, offsets: Array | None = None) -> Trial:
         offsets = np.zeros((len(self.windows), self.states.size)) if offsets is None else offsets
@@ -119,81 +116,26 @@ class Problem:
         count = sum(counts.sum(axis=(0, 1)) for counts in self.scored)
         return self.setup.nrmse(np.asarray(squares), np.asarray(count), self.setup.spread)
 
-    def linearize(self, trial: Trial, noise: Noise, steps: Array | None = None) -> Normal:
-        """Forward differences, one pack at a time: the whole Jacobian is never held.
+    def linearize(self, trial: Trial, noise: Noise, steps: Array | None = None, at: Trial | None = None) -> Normal:
+        """The normal equations at `trial`, with the slopes of an earlier trial `at` if one is given.
 
-        `steps` replaces the usual ones. A coordinate whose step is 0 is not probed.
+        `steps` replaces the usual finite differences. A coordinate whose step is 0 is not probed.
         """
-        moves = self.space.steps(trial.point) if steps is None else steps
+        at = at if at and self.jacobian.fits_in_memory else trial
+        moves = self.space.steps(at.point) if steps is None else steps
 
         def compute() -> tuple[Array, ...]:
             n, size = len(self.space), len(self.space) + self.states.size
             hessians, gradients = np.zeros((len(self.windows), size, size)), np.zeros((len(self.windows), size))
-            for p in range(len(self.packs)):
-                self._add_pack(p, trial, noise, moves, hessians, gradients)
+            for p, slopes in enumerate(self.jacobian.by_pack(at, moves, keep=steps is None)):
+                factors = noise.factors(trial.errors[p], self.weights(p))
+                for part in slopes:
+                    part.add_to(hessians, gradients, self.packs[p].ids, factors, trial.errors[p])
             hessians[:, range(n, size), range(n, size)] += 1
             gradients[:, n:] += trial.offsets
             return hessians, gradients
 
-        question = [
-            trial.point,
-            trial.offsets,
-            noise.sigma,
-            moves,
-            self.guesses,
-            np.array([self.stride, self.packs[0].steps(1e-3)]),
-        ]
+        shape = np.array([self.jacobian.stride, self.packs[0].steps(1e-3), bool(self.setup.plant.touching())])
+        question = [trial.point, trial.offsets, at.point, noise.sigma, moves, self.guesses, shape]
         hessians, gradients = self.journal.recall(question, self.setup.meter, compute)
         return Normal(hessians, gradients, len(self.space))
-
-    def _add_pack(self, p: int, trial: Trial, noise: Noise, steps: Array, hessians: Array, gradients: Array) -> None:
-        one, head, groups = self.packs[p], self._heads[p], self.probes.groups
-        offsets, error = trial.offsets[one.ids], trial.errors[p]
-        rollout_of = np.where(steps != 0, self.probes.rollout_of, -1)
-        riders = rollout_of == np.arange(rollout_of.max(initial=-1) + 1)[:, None]
-        by_parameter = self._differences(one, trial.point, offsets, error, riders * steps, 0.0)
-        nudges = np.zeros((max(len(group.states) for group in groups), 1, self.states.size))
-        for group in groups:
-            nudges[range(len(group.states)), 0, group.states] = _STATE_STEP
-        rows = head.sampled.shape[1]
-        still = np.zeros((len(nudges), len(steps)))
-        by_state = self._differences(head, trial.point, offsets, error[:, :rows] * head.sampled, still, nudges)
-        factors = noise.factors(error, self.weights(p))
-        for group in groups:
-            own = group.coordinates[rollout_of[group.coordinates] >= 0]
-            channels = _as_slice(group.channels)
-            scale = factors[..., channels]
-            slopes = np.zeros((len(one.windows), len(own) + len(group.states) + 1, *scale.shape[1:]))
-            for k, j in enumerate(own):
-                np.multiply(by_parameter[rollout_of[j]][..., channels], scale, out=slopes[:, k])
-            for k in range(len(group.states)):
-                np.multiply(by_state[k][..., channels], scale[:, :rows], out=slopes[:, len(own) + k, :rows])
-            slopes[:, -1] = error[..., channels] * scale
-            flat = slopes.reshape(*slopes.shape[:2], -1)
-            sizes = np.concatenate([steps[own], np.full(len(group.states), _STATE_STEP), [1.0]])
-            products = flat @ np.swapaxes(flat, 1, 2) / np.outer(sizes, sizes)
-            places = np.concatenate([own, len(steps) + group.states])
-            hessians[np.ix_(one.ids, places, places)] += products[:, :-1, :-1]
-            gradients[np.ix_(one.ids, places)] += products[:, :-1, -1]
-
-    def _differences(
-        self, one: Pack, point: Array, offsets: Array, base: Array, moves: Array, nudges: Array | float
-    ) -> Array:
-        """The change in a pack's errors for each row of `moves` and `nudges`; 0 where a probe diverged."""
-        if not len(moves):
-            return np.empty((0, *base.shape))
-        points, moved = point + moves, np.broadcast_to(offsets + nudges, (len(moves), *offsets.shape))
-        if self.stride > 1:
-            points, moved = np.vstack([points, point]), np.concatenate([moved, offsets[None]])
-        values: Values = self.space.values(points)
-        errors, failed = observe.errors(self.setup, one, values, self.starts(moved, one.ids), self.stride)
-        if self.stride > 1:
-            base, errors, failed = errors[-1], errors[:-1], failed[:-1] | failed[-1]
-        errors -= base
-        errors[failed] = 0.0
-        return errors
-
-
-def _as_slice(indices: Array) -> Array | slice:
-    contiguous = indices[-1] - indices[0] + 1 == len(indices)
-    return slice(int(indices[0]), int(indices[-1]) + 1) if contiguous else indices

@@ -6,6 +6,7 @@ import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+import mujoco
 import numpy as np
 from mujoco.batch import Batch, SimulationError
 
@@ -15,7 +16,7 @@ from simtrue.identify.setup import Setup
 from simtrue.identify.windows import Pack
 from simtrue.model.plugins import Step
 
-_BEFORE_THE_STEP = ("sensordata", "actuator_force")
+_BEFORE_THE_STEP = ("sensordata", "actuator_force", "ncon")
 """After `mj_step`, these describe the time t, while the state is already at t + dt."""
 
 
@@ -60,7 +61,7 @@ def roll(
             stems = tuple(name.rpartition(".")[0] + "." for name in gains)
             others = {name: column for name, column in values.items() if name.startswith(stems)}
             plant.catalogue.write(batch.expand, others | {name: gain[:, a] for name, gain in gains.items()})
-        out = {name: np.empty((len(state), b - a, getattr(model, _SIZES[name]))) for name in record}
+        out = {name: _buffer(model, name, len(state), b - a) for name in record}
         try:
             batch.rollout(b - a, steer(a, control[:, a]) if steer else control[:, a:b], record=record, out=out)
         except SimulationError as error:
@@ -74,12 +75,18 @@ def roll(
         for name, parts in pieces.items()
     }
     for array in fields.values():
-        failed |= ~np.isfinite(array[:, -1]).all(axis=1)
-        array[failed] = 0.0
+        failed |= ~np.isfinite(array[:, -1]).all(axis=tuple(range(1, array.ndim - 1)))
+        array[failed] = 0
     return Trajectory(fields, failed)
 
 
 _SIZES = {"qpos": "nq", "qvel": "nv", "act": "na", "sensordata": "nsensordata", "actuator_force": "nout"}
+
+
+def _buffer(model: mujoco.MjModel, name: str, size: int, steps: int) -> Array:
+    if name == "ncon":
+        return np.empty((size, steps), np.int32)
+    return np.empty((size, steps, getattr(model, _SIZES[name])))
 
 
 def _steering(controller: Callable[[Step], None], batch: Batch, schedule: Schedule) -> Callable[[int, Array], None]:

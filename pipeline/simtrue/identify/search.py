@@ -11,7 +11,7 @@ import numpy as np
 from simtrue import progress
 from simtrue.arrays import Array
 from simtrue.errors import InputError
-from simtrue.identify import horizon, inverse_dynamics, rough
+from simtrue.identify import horizon, inverse_dynamics, rough, simplify
 from simtrue.identify.estimate import Blocks, Estimate, Iteration
 from simtrue.identify.journal import Journal
 from simtrue.identify.normal import Reduced
@@ -30,8 +30,12 @@ MAX_BLOCKS = 128
 def identify(job: Job, aligned: Aligned, checkpoints: Path | None = None, key: str = "") -> Estimate:
     """`checkpoints` is a folder in which a run with the same `key` can resume."""
     began = time.perf_counter()
-    search = _Search(Setup(job, aligned), Journal(checkpoints, key))
-    problem, solution = search.run()
+    full, journal = Setup(job, aligned), Journal(checkpoints, key)
+    for setup in simplify.candidates(full):
+        search = _Search(setup, journal)
+        problem, solution = search.run()
+        if setup is full or simplify.holds(full, problem, solution.trial):
+            break
     curvature = solution.curvature or problem.linearize(solution.trial, solution.noise).eliminate()[0]
     search.journal.discard()
     return Estimate(
@@ -43,6 +47,8 @@ def identify(job: Job, aligned: Aligned, checkpoints: Path | None = None, key: s
         window=search.length,
         stable=search.stable,
         memory=search.memory,
+        stride=search.stride,
+        contacts=bool(search.setup.plant.touching()),
         starts=problem.starts(solution.trial.offsets),
         noise=solution.noise,
         blocks=_blocks(problem.windows, curvature),
@@ -63,6 +69,7 @@ class _Search:
         self.length = self.lengths[-1]
         self.point, self.history = setup.space.start, list[Iteration]()
         self.memory: float | None = None
+        self.stride = 1
         self.starts: dict[tuple[int, int], Array] = {}
         """The initial states that earlier phases fitted, by segment and row."""
         self.solver, self.rough, self.stable = "least_squares", False, False
@@ -96,15 +103,22 @@ class _Search:
             progress.say("identify: a start from inverse dynamics")
             trials = [problem.trial(point) for point in (self.point, inverse_dynamics.start(self.setup, self.point))]
             self.point = min(trials, key=lambda trial: np.inf if trial.failed.any() else problem.nrmse(trial)).point
+        self._choose_stride(problem)
         self._solve("least_squares", problem, rough=True)
+
+    def _choose_stride(self, problem: Problem) -> None:
+        self.stride = problem.jacobian.stride = problem.jacobian.longest_stride(problem.trial(self.point))
 
     def _grow(self) -> None:
         """Choose the longest windows that the system predicts, improving the point on the way."""
         longest = fit_windows(self.setup, self.length)
-        self.memory = horizon.memory(self._problem(about(longest, 0.0, 4), ""), self.point)
+        probe = self._problem([window.head(2.0) for window in about(longest, 0.0, 3)], "")
+        self.memory = horizon.memory(probe, self.point)
+        self._choose_stride(probe)
         self.stable = self.memory is not None or horizon.is_held(self.setup)
         if self.stable or len(self.lengths) == 1:
-            if len(pilot := about(longest, 5.0, 3)) * 3 <= len(longest):
+            pilot = about(cut(longest, 1.0), 6.0, 3)
+            if sum(window.duration for window in pilot) * 4 <= sum(window.duration for window in longest):
                 self._solve("least_squares", self._problem(pilot, "long windows"), rough=True)
             return
         spans, previous = about(longest, 16.0, 6), None
@@ -119,7 +133,7 @@ class _Search:
             self.length, previous = length, size
 
     def _problem(self, windows: Sequence[Window], phase: str) -> Problem:
-        problem = Problem(self.setup, windows, self.point, memory=self.memory)
+        problem = Problem(self.setup, windows, self.point, memory=self.memory, stride=self.stride)
         for w, window in enumerate(windows):
             problem.guesses[w] = self.starts.get((id(window.segment), window.first), problem.guesses[w])
         label = f"{phase}, {len(windows)} × {np.median([window.duration for window in windows]):.2g} s"

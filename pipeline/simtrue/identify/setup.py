@@ -32,7 +32,9 @@ class Setup:
         """`space` replaces that of the settings. With `exported`, the plants run the XML written for those values."""
         settings = job.settings
         self.job, self.aligned, self.meter = job, aligned, Meter()
-        self.catalogue = Catalogue(rigged(job.bundle, settings.rig)[1])
+        whole = exported is not None or bool(job.editors)  # the verdict is reached on the model as the user gets it
+        bundles = {file: bundle if whole else bundle.lean for file, bundle in job.models.items()}
+        self.catalogue = Catalogue(rigged(bundles[settings.model], settings.rig)[1])
         self.source = self.catalogue.source
         self.channels = [self.source.channels[name] for name in aligned.channels]
         self.space = Space(self._logged(resolve(settings, self.catalogue))) if space is None else space
@@ -41,10 +43,12 @@ class Setup:
         names = list(dict.fromkeys([*self.space.parameters, *self.varying]))
         self.exports: dict[str, Export] = {}
         self.plants = {}
-        for file, bundle in job.models.items():
+        for file, bundle in bundles.items():
             if exported is not None:
                 self.exports[file] = export(bundle, settings.rig, exported, job.editors)
             plant = Plant(bundle, settings.rig, names, job.editors, self.exports.get(file), self.varying)
+            if all(channel.field != "sensordata" for channel in self.channels):
+                plant.model.opt.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_SENSOR)
             self.plants[file] = plant
             self._check_alike(file, plant)
         self.plant = self.plants[settings.model]
@@ -58,6 +62,12 @@ class Setup:
         other = copy.copy(self)
         other.space = Space({})
         other.space.parameters, other.space.known = self.space.parameters, dict(values)
+        return other
+
+    def without_contacts(self) -> Setup:
+        other = copy.copy(self)
+        other.plants = {file: plant.without_contacts() for file, plant in self.plants.items()}
+        other.plant = other.plants[self.job.settings.model]
         return other
 
     @cached_property

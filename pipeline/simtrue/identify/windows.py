@@ -80,6 +80,8 @@ class Pack:
     windows: list[Window]
     ids: Array
     """The windows' places in the list that was packed."""
+    keeps_commands: bool = True
+    """False for long data, where memory matters more than the time to compute them again."""
     elapsed: Array = field(init=False)
     """Seconds from each window's start to each of its rows."""
     measured: Array = field(init=False)
@@ -111,7 +113,7 @@ class Pack:
 
 
 def pack(setup: Setup, windows: Sequence[Window]) -> list[Pack]:
-    packs = []
+    packs, short = [], sum(window.end - window.first for window in windows) * len(setup.channels) < 10 * PACK_SAMPLES
     for plant in setup.plants.values():
         own = [w for w, window in enumerate(windows) if setup.plant_of(window.segment.log) is plant]
         own.sort(key=lambda w: -windows[w].duration)
@@ -119,6 +121,6 @@ def pack(setup: Setup, windows: Sequence[Window]) -> list[Pack]:
             longest = windows[own[0]].duration
             room = max(2, int(PACK_SAMPLES / (len(setup.channels) * (longest / plant.dt + 2))))
             ids = sorted(w for w in own[:room] if windows[w].duration >= 0.8 * longest)
-            packs.append(Pack(plant, [windows[w] for w in ids], np.array(ids)))
+            packs.append(Pack(plant, [windows[w] for w in ids], np.array(ids), short))
             own = own[len(ids) :]
     return packs

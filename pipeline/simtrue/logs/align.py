@@ -22,7 +22,7 @@ from simtrue.model.source import Source
 
 def align(job: Job) -> Aligned:
     settings = job.settings
-    _, source = rigged(job.bundle, settings.rig)
+    _, source = rigged(job.bundle.lean, settings.rig)
     channels = source.channels
     paths = find_logs(job.root, settings.logs)
     files = {name: LogFile(path, os.path.relpath(path, job.root)) for name, path in paths.items()}

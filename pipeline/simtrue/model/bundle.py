@@ -7,6 +7,7 @@ import re
 import xml.etree.ElementTree as ET
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +27,18 @@ class Bundle:
 
     def spec(self) -> mujoco.MjSpec:
         return _as_written(mujoco.MjSpec.from_string(self.xml, assets=dict(self.assets)))
+
+    @cached_property
+    def lean(self) -> Bundle:
+        """Without the geoms, meshes and textures that are only there to be seen, unless air or rays meet them."""
+        spec = self.spec()
+        rays = any(sensor.type == mujoco.mjtSensor.mjSENS_RANGEFINDER for sensor in spec.sensors)
+        if rays or spec.option.density or spec.option.viscosity or spec.plugins or not spec.discard_visual():
+            return self
+        spec.compile()
+        xml = spec.to_xml()
+        named = {value for element in ET.fromstring(xml).iter() for value in element.attrib.values()}
+        return Bundle(self.origin, xml, {name: content for name, content in self.assets.items() if name in named})
 
     def files(self) -> dict[str, bytes]:
         return {MODEL_FILE: self.xml.encode(), **self.assets}

@@ -109,9 +109,9 @@ def conditions_by_log(
 def _match(wanted: list[str], catalogue: Catalogue, section: str) -> dict[str, str]:
     """The governing pattern of each parameter that some pattern matches."""
     governed, used = {}, set()
-    for name in catalogue.entries:
-        aliases = catalogue.aliases(name)
-        matching = [pattern for pattern in wanted if any(patterns.matches(pattern, alias) for alias in aliases)]
+    found = {pattern: catalogue.matching(pattern) for pattern in wanted}
+    for name in filter(set().union(*found.values()).__contains__, catalogue.entries):
+        matching = [pattern for pattern in wanted if name in found[pattern]]
         used.update(matching)
         if pattern := patterns.most_specific(matching, name, f"params.yaml, {section}"):
             governed[name] = pattern

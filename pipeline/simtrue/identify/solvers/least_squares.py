@@ -19,6 +19,8 @@ from simtrue.identify.weights import Noise
 
 _NEGLIGIBLE = 0.1
 """A change in χ² that moves no estimate by more than a third of its standard error."""
+_STALE = 0.05
+"""Slopes are taken anew once most coordinates have moved this far, or a step did not do what they promised."""
 
 
 @dataclass
@@ -33,24 +35,43 @@ class _Damping:
         self.parameters = max(10 * self.parameters, 1e-4)
 
 
+@dataclass(frozen=True)
+class _Step:
+    point: Array
+    offsets: Array
+    hoped: Array
+    """Each window's change in cost, by the linear model."""
+    prior_change: float
+    size: float
+    """The parameters' move, as χ²: about 1 per standard error squared."""
+
+    @property
+    def expected(self) -> float:
+        return float(-self.hoped.sum()) - self.prior_change
+
+
 def solve(problem: Problem, trial: Trial, effort: Effort) -> Solution:
     noise = problem.noise(trial)
     if trial.failed.any():
         return Solution(trial, Stop.DIVERGED, noise)
-    damping, slow = _Damping(np.zeros(len(problem.windows))), 0
+    damping, slow, sloped, faithful = _Damping(np.zeros(len(problem.windows))), 0, trial, False
     for _ in range(effort.iterations):
-        normal = problem.linearize(trial, noise)
-        cost = problem.window_costs(trial, noise).sum()
-        undamped = damping.parameters == 0
-        better, gain, expected = _descend(problem, trial, noise, normal, damping)
+        normal, costs = problem.linearize(trial, noise, at=sloped), problem.window_costs(trial, noise)
+        last = _plan(problem, trial, normal, _Damping(np.zeros(len(costs))))
+        if faithful and last.size < max(len(last.point), 1) and last.expected < 0.02 * costs.sum():
+            # The last step did what the linear model said, and this one is within a standard error: no need to try it.
+            final = Trial(last.point, last.offsets, trial.errors, trial.failed)
+            return Solution(final, Stop.SMALL_STEP, noise, normal.eliminate()[0].shifted(last.point - trial.point))
+        better, gain, expected = _descend(problem, trial, noise, normal, damping, tries=8 if sloped is trial else 1)
         curvature = normal.eliminate()[0].shifted(better.point - trial.point)
+        was_fresh, faithful = sloped is trial, abs(gain - expected) < 0.25 * expected + _NEGLIGIBLE
         trial, used, noise = better, noise, problem.noise(better)
         problem.on_progress(trial)
-        slow = slow + 1 if gain < max(3 * _NEGLIGIBLE, 3e-4 * cost) else 0
-        if undamped and not damping.parameters and abs(gain - expected) < 5 * _NEGLIGIBLE and noise.is_like(used):
-            return Solution(trial, Stop.SMALL_STEP, used, curvature)  # the linear model held, so this is its minimum
-        if gain <= 0 or slow == 2 or (effort.rough and gain < 0.05 * cost):
+        slow = slow + 1 if gain < max(3 * _NEGLIGIBLE, 3e-4 * costs.sum()) else 0
+        if slow == 2 or (gain <= 0 and was_fresh) or (effort.rough and 0 < gain < 0.05 * costs.sum()):
             return Solution(trial, Stop.FLAT, used, curvature)
+        if not faithful or np.quantile(np.abs(np.append(trial.point - sloped.point, 0.0)), 0.8) > _STALE:
+            sloped = trial
     return Solution(trial, Stop.BUDGET, used, curvature)
 
 
@@ -71,40 +92,47 @@ def settle(problem: Problem, trial: Trial, noise: Noise, iterations: int = 4) ->
     return trial
 
 
-def _descend(
-    problem: Problem, trial: Trial, noise: Noise, normal: Normal, damping: _Damping
-) -> tuple[Trial, float, float]:
-    """The first damped step that lowers the cost, with the gain and the gain expected; or `trial` and no gain."""
+def _plan(problem: Problem, trial: Trial, normal: Normal, damping: _Damping) -> _Step:
     space, point = problem.space, trial.point
     mean, precision = space.prior(point)
+    reduced, response = normal.eliminate(damping.states)
+    hessian = reduced.hessians.sum(axis=0) + np.diag(precision)
+    gradient = reduced.gradients.sum(axis=0) + precision * (point - mean)
+    damped = hessian + damping.parameters * np.diag(np.diag(hessian))
+    step = bounded_step(damped, gradient, space.lower - point, space.upper - point)
+    state_steps = -response @ np.append(step, 1.0)
+    return _Step(
+        point=np.clip(point + step, space.lower, space.upper),
+        offsets=trial.offsets + state_steps,
+        hoped=normal.change(step, state_steps),
+        prior_change=float(np.sum(precision * ((point + step - mean) ** 2 - (point - mean) ** 2))),
+        size=float(step @ hessian @ step),
+    )
+
+
+def _descend(
+    problem: Problem, trial: Trial, noise: Noise, normal: Normal, damping: _Damping, tries: int
+) -> tuple[Trial, float, float]:
+    """The first damped step that lowers the cost, with the gain and the gain expected; or `trial` and no gain."""
     costs = problem.window_costs(trial, noise)
-    expected = 0.0
-    for _ in range(8):
-        reduced, response = normal.eliminate(damping.states)
-        hessian = reduced.hessians.sum(axis=0) + np.diag(precision)
-        gradient = reduced.gradients.sum(axis=0) + precision * (point - mean)
-        damped = hessian + damping.parameters * np.diag(np.diag(hessian))
-        step = bounded_step(damped, gradient, space.lower - point, space.upper - point)
-        state_steps = -response @ np.append(step, 1.0)
-        prior_change = float(np.sum(precision * ((point + step - mean) ** 2 - (point - mean) ** 2)))
-        hoped = costs + normal.change(step, state_steps)
-        expected = float(np.sum(costs - hoped)) - prior_change
-        moved = problem.trial(np.clip(point + step, space.lower, space.upper), trial.offsets + state_steps)
+    for _ in range(tries):
+        step = _plan(problem, trial, normal, damping)
+        moved = problem.trial(step.point, step.offsets)
         after = problem.window_costs(moved, noise)
-        if (missed := after > np.maximum(costs, hoped) * 1.02 + 1).any():
+        if (missed := after > np.maximum(costs, costs + step.hoped) * 1.02 + 1).any():
             still = problem.trial(moved.point, trial.offsets)
             missed &= problem.window_costs(still, noise) < after
             moved = problem.mix(moved, still, missed)
             after = problem.window_costs(moved, noise)
-        gain = float(np.sum(costs - after)) - prior_change
-        eased = damping.states / 10 * (damping.states > 1e-5)
-        damping.states = np.where(missed, np.maximum(10 * damping.states, 1e-2), eased if gain > 0 else damping.states)
+        gain = float(np.sum(costs - after)) - step.prior_change
+        eased = damping.states / 10 * (damping.states > 1e-5) if gain > 0 else damping.states
+        damping.states = np.where(missed, np.maximum(10 * damping.states, 1e-2), eased)
         if gain > 0:
-            if gain > 0.3 * expected:
+            if gain > 0.3 * step.expected:
                 damping.relax()
-            return moved, gain, expected
-        if expected < _NEGLIGIBLE:
+            return moved, gain, step.expected
+        if step.expected < max(_NEGLIGIBLE, 1e-4 * costs.sum()) or tries == 1:
             break
         damping.stiffen()
         damping.states = np.maximum(damping.states, damping.parameters)
-    return trial, 0.0, expected
+    return trial, 0.0, step.expected

@@ -7,9 +7,11 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import mujoco
 
+from simtrue import patterns
 from simtrue.arrays import Values
 from simtrue.errors import suggest
 from simtrue.model.catalogue.actuator import Actuator
@@ -50,6 +52,19 @@ class Catalogue:
         groups = entry.kind.groups.items()
         whole = (g for g, props in groups if entry.prop in props and all(stem + p in self.entries for p in props))
         return [name, *(stem + group for group in whole)]
+
+    def matching(self, pattern: str) -> set[str]:
+        """The parameters that a pattern or a name stands for."""
+        aliases = patterns.select(pattern, self._by_alias) if "*" in pattern else [pattern]
+        return {name for alias in aliases for name in self._by_alias.get(alias, ())}
+
+    @cached_property
+    def _by_alias(self) -> dict[str, list[str]]:
+        found: dict[str, list[str]] = {}
+        for name, entry in self.entries.items():
+            for alias in self.aliases(name) if entry.kind.groups else [name]:
+                found.setdefault(alias, []).append(name)
+        return found
 
     def explain_absence(self, name: str) -> str:
         """Why no parameter goes by this name or pattern, and what to write instead."""

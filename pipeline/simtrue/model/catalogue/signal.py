@@ -1,4 +1,4 @@
-"""Measured signals: reading = gain × low-pass(value at t - delay) + bias. `identify.observe` applies them."""
+"""Measured signals: reading = gain × low-pass(value at t - delay) + bias. `identify.effects` applies them."""
 
 from __future__ import annotations
 

@@ -1,0 +1,148 @@
+"""simtrue beside `mujoco.sysid`, on the same simulated data, start and threads.
+
+    python benchmarks/speed.py [arm | quadruped | "arm with inertias" | humanoid | go2 | long]...
+
+Every measurement runs in a process of its own. `go2` needs SIMTRUE_SHARED; `long` takes minutes, and only runs if named.
+"""
+
+from __future__ import annotations
+
+import json
+import multiprocessing
+import os
+import resource
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+import numpy as np
+from mujoco.batch import Batch
+
+from experiment import Experiment, Result, markdown, ours
+from workloads import NOISE, workload
+
+THREADS = 2
+SIMULATED = ("arm", "quadruped", "arm with inertias", "humanoid")
+PEER_STEPS = {"humanoid": 2}
+"""Where the peer would take many minutes it is stopped early, so its time is a lower bound."""
+
+
+def alone(function: Callable, *arguments):
+    """The function's result, and its process's peak memory in MB."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(_with_memory, function, *arguments).result()
+
+
+def _with_memory(function: Callable, *arguments):
+    result, status = function(*arguments), Path("/proc/self/status")
+    if status.exists():  # unlike getrusage, this does not inherit the parent's peak
+        return result, int(status.read_text().split("VmHWM:")[1].split()[0]) / 1024
+    return result, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024**2
+
+
+def run_ours(folder: Path, threads: int, robot: str = "robot") -> tuple[Result, float]:
+    """Also the share of the fit's CPU time that is spent inside MuJoCo's batch."""
+    os.environ["SIMTRUE_THREADS"], inside = str(threads), [0.0]
+
+    def timed(method: Callable) -> Callable:
+        def call(*arguments, **options):
+            began = time.process_time()
+            try:
+                return method(*arguments, **options)
+            finally:
+                inside[0] += time.process_time() - began
+
+        return call
+
+    Batch.__init__, Batch.rollout, Batch.set_const = map(timed, (Batch.__init__, Batch.rollout, Batch.set_const))
+    result = ours(folder, robot)
+    return result, inside[0] / result.cpu_seconds
+
+
+def run_peer(made: Experiment, backend: str, iterations: int) -> Result:
+    import peer
+
+    return peer.fit(made, np.array(NOISE), THREADS, backend, iterations=iterations)
+
+
+def median_of_three(folder: Path, threads: int, robot: str = "robot"):
+    return sorted((alone(run_ours, folder, threads, robot) for _ in range(3)), key=lambda run: run[0][0].seconds)[1]
+
+
+def whole_fit(folder: Path) -> tuple[float, float]:
+    """The seconds that `simtrue fit` takes, and its peak memory in MB."""
+    began = time.perf_counter()
+    command = [sys.executable, "-m", "simtrue_flows", "fit", "--threads", str(THREADS)]
+    subprocess.run(command, cwd=folder, check=True, capture_output=True)
+    return time.perf_counter() - began, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024
+
+
+def compare(name: str, folder: Path, backends: list[str]) -> list[str]:
+    """Leaves only the peer's fastest back end in `backends`."""
+    made = workload(name)
+    (result, share), memory = median_of_three(made.write(folder), THREADS)
+    (single, _), _ = median_of_three(folder, 1) if name in SIMULATED[:2] else alone(run_ours, folder, 1)
+    tried = {backend: alone(run_peer, made, backend, PEER_STEPS.get(name, 30)) for backend in backends}
+    backends[:] = [min(tried, key=lambda backend: tried[backend][0].seconds)]
+    theirs, their_memory = tried[backends[0]]
+    determined = [n for n in made.truth if n in result.half_widths]
+
+    def cells(found: Result, megabytes: float) -> list[str]:
+        worst = max(abs(found.values[n] / made.truth[n] - 1) for n in determined)
+        return [f"{found.seconds:.1f} s", f"{found.steps / 1e6:.2f} M", f"{megabytes:.0f} MB", f"{worst:.3%}"]
+
+    print(f"{name}: peer's back end {backends[0]}; {len(determined)} of {len(made.truth)} determined", file=sys.stderr)
+    return [
+        name + " (peer stopped early)" * (name in PEER_STEPS),
+        *(" / ".join(pair) for pair in zip(cells(result, memory), cells(theirs, their_memory), strict=True)),
+        f"{theirs.seconds / result.seconds:.0f}×",
+        f"{alone(whole_fit, made.write(folder, holdout=0.3))[0][0]:.0f} s",
+        f"{share:.0%}",
+        f"{single.seconds / result.seconds:.2f}×",
+    ]
+
+
+def go2(folder: Path) -> None:
+    if not (shared := os.environ.get("SIMTRUE_SHARED")):
+        print("go2: skipped, since SIMTRUE_SHARED is not set.")
+        return
+    shutil.copytree(Path(shared, "robots/go2"), folder, copy_function=shutil.copyfile, dirs_exist_ok=True)
+    folder.chmod(0o755)
+    seconds = median_of_three(folder, THREADS, "go2")[0][0].seconds
+    whole = statistics.median(alone(whole_fit, folder)[0][0] for _ in range(3))
+    error = json.loads((folder / "results/go2/metrics.json").read_text())["holdout_nrmse"]
+    print(f"go2: {seconds:.1f} s; the whole `simtrue fit` {whole:.1f} s; held-out error {error:.2%}")
+
+
+def long(folder: Path) -> None:
+    for seconds in (360, 3600):
+        (whole, memory), _ = alone(whole_fit, workload("quadruped", seconds).write(folder, holdout=0.3))
+        fit = json.loads((folder / "results/robot/metrics.json").read_text())["fit_seconds"]
+        report = (folder / "results/robot/report.html").stat().st_size / 1e6
+        print(
+            f"quadruped, {seconds} s: fit {fit:.0f} s; in all {whole:.0f} s, {memory:.0f} MB; report {report:.1f} MB",
+            flush=True,
+        )
+
+
+def main(names: list[str]) -> None:
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    pairs = [f"{title}: ours / peer" for title in ("time", "steps", "peak memory", "worst error")]
+    print(markdown(["workload", *pairs, "faster by", "whole `simtrue fit`", "CPU in MuJoCo", "2 threads over 1"], []))
+    backends = ["mujoco", "scipy_parallel_fd", "scipy"]
+    for name in names:
+        with tempfile.TemporaryDirectory() as folder:
+            if name in SIMULATED:
+                print("| " + " | ".join(compare(name, Path(folder), backends)) + " |", flush=True)
+            else:
+                {"go2": go2, "long": long}[name](Path(folder))
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:] or [*SIMULATED, "go2"])

@@ -1,0 +1,92 @@
+"""The simulated workloads of the speed benchmark: position servos at 500 Hz, from a start up to twice off."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import mujoco
+import numpy as np
+
+from experiment import Experiment, multisine, play, true_model
+
+MODELS = Path(__file__).parents[1] / "models"
+NOISE = 2e-4
+
+
+def arm() -> tuple[mujoco.MjSpec, np.ndarray, float]:
+    return mujoco.MjSpec.from_file(str(MODELS / "arm.xml")), np.array([0, 0.4, 0, 1.0, 0, 0.5, 0]), 0.6
+
+
+def quadruped() -> tuple[mujoco.MjSpec, np.ndarray, float]:
+    """On a stand. Its feet could touch the floor, as far as the model says, but never do."""
+    spec = mujoco.MjSpec.from_file(str(MODELS / "quadruped.xml"))
+    spec.delete(spec.joint("base"))
+    spec.body("trunk").pos = [0, 0, 1]
+    for sensor in list(spec.sensors):
+        spec.delete(sensor)
+    for motor in spec.actuators:
+        motor.set_to_position(kp=25, kv=0.6)
+    return spec, np.tile([0, 0.7, -1.4], 4), 0.45
+
+
+def humanoid() -> tuple[mujoco.MjSpec, np.ndarray, float]:
+    """On a stand: six joints a leg, three in the waist, and seven an arm on top of it."""
+    spec = mujoco.MjSpec()
+    spec.option.timestep, spec.option.integrator = 0.002, mujoco.mjtIntegrator.mjINT_IMPLICITFAST
+
+    def chain(
+        parent: mujoco.MjsBody, name: str, pos: list[float], axes: str, lengths: list[float], mass: float, kp: float
+    ):
+        for k, (axis, length) in enumerate(zip(axes, lengths, strict=True)):
+            parent, pos = parent.add_body(name=f"{name}{k}", pos=pos), [0, 0, length]
+            joint = parent.add_joint(
+                name=f"{name}{k}", axis=np.eye(3)["xyz".index(axis)], armature=0.02, frictionloss=0.3
+            )
+            joint.damping[0], size = 0.4, 0.8**k
+            shape = {"type": mujoco.mjtGeom.mjGEOM_CAPSULE, "size": [0.04, 0, 0], "fromto": [0, 0, 0, 0.02, 0, length]}
+            parent.add_geom(**shape, mass=mass * size, contype=0, conaffinity=0)
+            servo = spec.add_actuator(name=joint.name, target=joint.name, trntype=mujoco.mjtTrn.mjTRN_JOINT)
+            servo.set_to_position(kp=kp * size, kv=kp * size / 25)
+        return parent
+
+    pelvis = spec.worldbody.add_body(name="pelvis", pos=[0, 0, 1.2])
+    torso = chain(pelvis, "waist", [0, 0, 0.05], "zxy", [0.04, 0.04, 0.3], 4, 200)
+    for side, y in (("left", 1), ("right", -1)):
+        chain(pelvis, f"{side}_leg", [0, 0.08 * y, -0.1], "yxzyyx", [-0.04, -0.08, -0.2, -0.3, -0.03, -0.04], 2.2, 120)
+        chain(
+            torso,
+            f"{side}_arm",
+            [0, 0.16 * y, 0.27],
+            "yxzyzyx",
+            [-0.04, -0.06, -0.12, -0.1, -0.06, -0.04, -0.06],
+            0.9,
+            45,
+        )
+    return spec, np.zeros(29), 0.35
+
+
+def workload(name: str, seconds: float = 60.0) -> Experiment:
+    spec, centre, swing = {"arm": arm, "arm with inertias": arm, "quadruped": quadruped, "humanoid": humanoid}[name]()
+    spec.compiler.savecompiled = False
+    nominal, random = spec.compile(), np.random.default_rng(0)
+    truth = {
+        f"joint.{nominal.joint(j).name}.{prop}": getattr(nominal, f"dof_{prop}")[j] * 2 ** random.uniform(-1, 1)
+        for j in range(nominal.njnt)
+        for prop in ("armature", "damping", "frictionloss")
+    }
+    bodies = [nominal.body(b).name for b in range(1, nominal.nbody)] if name == "arm with inertias" else []
+    model = true_model(
+        spec.to_xml(), truth | {f"body.{b}.mass": nominal.body(b).mass[0] * random.uniform(0.7, 1.4) for b in bodies}
+    )
+    for body in bodies:
+        model.body(body).ipos[:] += random.uniform(-0.01, 0.01, 3)
+    mujoco.mj_setConst(model, mujoco.MjData(model))
+    steps = round(seconds / model.opt.timestep)
+    commands = (
+        centre
+        + swing
+        * multisine(steps, model.opt.timestep, model.nu, random)
+        * np.minimum(np.arange(steps) / 250, 1)[:, None]
+    )
+    qpos, _ = play(model, commands, centre)
+    return Experiment(spec.to_xml(), truth, commands, qpos + random.normal(0, NOISE, qpos.shape), None, centre, bodies)
