@@ -110,6 +110,13 @@ def score(truth: dict[str, float], results: list[Result]) -> list[str]:
     return [f"{inside.sum() / given.sum():.1%}", f"{worst:.1%}", f"{np.nanmax(ratio):.2f}", f"{1 - given.mean():.0%}"]
 
 
+def error_ratio(done: list[tuple[dict[str, float], list[Result]]]) -> float:
+    """Of the median errors, as the geometric mean over the parameters that are not on a bound."""
+    errors = [[[abs(r.values[n] - x) for n, x in truth.items() if x] for r in results] for truth, results in done]
+    own, theirs = np.median(errors, axis=0)
+    return float(np.exp(np.mean(np.log(own / theirs))))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=200)
@@ -118,12 +125,13 @@ def main() -> None:
     options = parser.parse_args()
     os.environ["SIMTRUE_THREADS"] = "1"
     header = ["robot", "data", "covered", "worst parameter", "widest", "no interval"]
-    print(markdown(header + ["peer: covered"] * (not options.no_peer), []))
+    print(markdown(header + ["peer: covered", "our error over the peer's"] * (not options.no_peer), []))
     with ProcessPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         for robot, cell in ((r, c) for r in ROBOTS for c in CELLS if options.only in f"{r} {c}"):
             done = list(pool.map(run, [(robot, cell, seed, not options.no_peer) for seed in range(options.seeds)]))
             scores = [score(done[0][0], list(results)) for results in zip(*(d[1] for d in done), strict=True)]
-            print("| " + " | ".join([robot, cell, *scores[0], *(s[0] for s in scores[1:])]) + " |", flush=True)
+            beside = [] if options.no_peer else [scores[1][0], f"{error_ratio(done):.2f}"]
+            print("| " + " | ".join([robot, cell, *scores[0], *beside]) + " |", flush=True)
 
 
 if __name__ == "__main__":

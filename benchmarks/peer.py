@@ -6,6 +6,8 @@ sensors' true white noise and compared on the simulation's own grid, which spare
 
 from __future__ import annotations
 
+import contextlib
+import io
 import time
 
 import mujoco
@@ -79,7 +81,10 @@ def fit(
         models_sequences=[sequences], modify_residual=residual, n_threads=threads, resample_true=False
     )
     began = time.perf_counter()
-    found, result = sysid.optimize(parameters, function, backend, verbose=False, x_scale="jac", max_iters=iterations)
+    with contextlib.redirect_stdout(io.StringIO()):
+        found, result = sysid.optimize(
+            parameters, function, backend, verbose=False, x_scale="jac", max_iters=iterations
+        )
     seconds, counted = time.perf_counter() - began, steps
     names, widths = list(experiment.truth), {}
     if with_intervals:

@@ -1,6 +1,6 @@
 """Five real robots, and a real servo's run with its torque switched off. SIMTRUE_SHARED names their folder.
 
-    python benchmarks/real_robots.py
+python benchmarks/real_robots.py
 """
 
 from __future__ import annotations
@@ -16,10 +16,10 @@ from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
-from experiment import markdown
 from ruamel.yaml import YAML
 
 import simtrue
+from experiment import markdown
 from simtrue.manifest import Manifest
 
 ROBOTS = ("go2", "double_pendulum", "xl330", "tx40", "cube")
@@ -34,7 +34,9 @@ def copy_of(source: Path, folder: Path) -> Path:
 
 def values(manifest: Manifest) -> str:
     fitted = {name: entry for name, entry in manifest.parameters.items() if entry["source"] == "estimated"}
-    widths = {n: f"± {(e['interval'][1] - e['interval'][0]) / 2:.2g}" if e["interval"] else "?" for n, e in fitted.items()}
+    widths = {
+        n: f"± {(e['interval'][1] - e['interval'][0]) / 2:.2g}" if e["interval"] else "?" for n, e in fitted.items()
+    }
     return "; ".join(f"{name} {entry['value']:.4g} {widths[name]}" for name, entry in fitted.items())
 
 
@@ -44,7 +46,10 @@ def row(robot: str, folder: Path) -> list[str]:
     seconds, m = time.perf_counter() - began, json.loads((folder / "results" / robot / "metrics.json").read_text())
     print(f"{robot}: {values(simtrue.manifest.load(folder / 'results' / robot))}\n")
     errors = [f"{m[key]:.1%}" for key in ("holdout_nrmse_nominal", "holdout_nrmse")]
-    bands = [f"{m['range_coverage']:.0%} / {m['range_coverage_broad']:.0%}", f"{m['range_crps']:.3f} / {m['range_crps_broad']:.3f}"]
+    bands = [
+        f"{m['range_coverage']:.0%} / {m['range_coverage_broad']:.0%}",
+        f"{m['range_crps']:.3f} / {m['range_crps_broad']:.3f}",
+    ]
     return [robot, "accepted" if m["accepted"] else "rejected", *errors, *bands, f"{seconds:.0f} s"]
 
 
@@ -61,12 +66,19 @@ def torque_off(shared: Path, folder: Path) -> None:
     for label in ("without the plug-in", "with the plug-in"):
         (folder / "params.yaml").write_text(json.dumps(settings))
         manifest = simtrue.fit(folder, "xl330")
-        fitted = {name: {"fixed": entry["value"]} for name, entry in manifest.parameters.items() if entry["source"] == "estimated"}
+        fitted = {
+            name: {"fixed": entry["value"]}
+            for name, entry in manifest.parameters.items()
+            if entry["source"] == "estimated"
+        }
         replay = robot | {"parameters": fitted, "holdout": ["*_drop"]}
         (folder / "params.yaml").write_text(json.dumps({"robots": {"xl330": replay}}))
         error = simtrue.fit(folder, "xl330")["evidence"]["channels"]["qpos.shaft"]["rms"]
         held = manifest["evidence"]["channels"]["qpos.shaft"]["rms"]
-        print(f"xl330 {label}: the fitted drop replays at {error:.3f} rad, held-out logs at {held:.3f}; {values(manifest)}")
+        print(
+            f"xl330 {label}: the fitted drop replays at {error:.3f} rad, held-out logs at {held:.3f}; "
+            f"{values(manifest)}"
+        )
         robot["signals"]["input.torque_enable"] = "torque_enable"
         robot["parameters"]["custom.back_emf"] = {"bounds": [0, 0.1], "start": 0.01, "unit": "N m s/rad"}
         robot["plugins"] = {"controller": "torque_off.py:servo"}
@@ -77,7 +89,15 @@ def main() -> None:
         sys.exit("Skipped: SIMTRUE_SHARED does not name the folder of real recordings.")
     with tempfile.TemporaryDirectory() as scratch:
         rows = [row(robot, copy_of(Path(shared, "robots", robot), Path(scratch, robot))) for robot in ROBOTS]
-        header = ["robot", "verdict", "error before", "error after", "coverage: ours / ± 50%", "CRPS: ours / ± 50%", "`simtrue fit`"]
+        header = [
+            "robot",
+            "verdict",
+            "error before",
+            "error after",
+            "coverage: ours / ± 50%",
+            "CRPS: ours / ± 50%",
+            "`simtrue fit`",
+        ]
         print(markdown(header, rows))
         torque_off(Path(shared), Path(scratch, "xl330"))
 

@@ -2,7 +2,7 @@
 
     python benchmarks/speed.py [arm | quadruped | "arm with inertias" | humanoid | go2 | long]...
 
-Every measurement runs in a process of its own. `go2` needs SIMTRUE_SHARED; `long` takes minutes, and only runs if named.
+Every measurement runs in a process of its own. `go2` needs SIMTRUE_SHARED. `long` only runs if it is named.
 """
 
 from __future__ import annotations
@@ -47,7 +47,7 @@ def _with_memory(function: Callable, *arguments):
 
 
 def run_ours(folder: Path, threads: int, robot: str = "robot") -> tuple[Result, float]:
-    """Also the share of the fit's CPU time that is spent inside MuJoCo's batch."""
+    """Also the share of the fit's CPU time that is spent inside MuJoCo's batch, which is exact on one thread."""
     os.environ["SIMTRUE_THREADS"], inside = str(threads), [0.0]
 
     def timed(method: Callable) -> Callable:
@@ -86,8 +86,8 @@ def whole_fit(folder: Path) -> tuple[float, float]:
 def compare(name: str, folder: Path, backends: list[str]) -> list[str]:
     """Leaves only the peer's fastest back end in `backends`."""
     made = workload(name)
-    (result, share), memory = median_of_three(made.write(folder), THREADS)
-    (single, _), _ = median_of_three(folder, 1) if name in SIMULATED[:2] else alone(run_ours, folder, 1)
+    (result, _), memory = median_of_three(made.write(folder), THREADS)
+    (single, share), _ = median_of_three(folder, 1) if name in SIMULATED[:2] else alone(run_ours, folder, 1)
     tried = {backend: alone(run_peer, made, backend, PEER_STEPS.get(name, 30)) for backend in backends}
     backends[:] = [min(tried, key=lambda backend: tried[backend][0].seconds)]
     theirs, their_memory = tried[backends[0]]

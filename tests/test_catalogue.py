@@ -103,7 +103,7 @@ def three_ways(folder, source, values, by_hand, entries=None):
     truth = mujoco.MjModel.from_xml_string(TEMPLATE.format(**BASE | source | by_hand))
     commands = rigs.tones(1.5, truth.nu) * np.clip(np.arange(750) - 20, 0, 1)[:, None]
     names = [name for name, channel in channels_of(truth).items() if channel.field == "ctrl"]
-    log = rigs.table(dict(zip(names, commands.T, strict=True)) | {"qpos.x": 0.0})
+    log = rigs.table(dict(zip(names, commands.T, strict=True)) | {"qpos.x": 0.0, "sensor.acc.0": 0.0})
     entries = entries or {name: {"fixed": x} for name, x in values.items()}
     job = rigs.job(folder, log, TEMPLATE.format(**BASE | source), entries, holdout=0)
     setup = Setup(job, align(job))

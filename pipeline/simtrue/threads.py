@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import collections
 import functools
 import math
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TypeVar
@@ -13,6 +14,7 @@ from typing import TypeVar
 from simtrue.errors import InputError
 
 T = TypeVar("T")
+R = TypeVar("R")
 VARIABLE = "SIMTRUE_THREADS"
 
 
@@ -33,6 +35,20 @@ def each(work: Callable[[T], None], items: Sequence[T], size: int) -> None:
     else:
         with ThreadPoolExecutor(min(count(), len(items))) as pool:
             list(pool.map(work, items))
+
+
+def overlapped(work: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
+    """The results in order, made two at a time: while Python prepares one item, MuJoCo steps the other."""
+    if count() == 1 or len(items) < 2:
+        yield from map(work, items)
+        return
+    with ThreadPoolExecutor(2) as pool:
+        running = collections.deque(pool.submit(work, item) for item in items[:2])
+        for item in items[2:]:
+            running.append(pool.submit(work, item))
+            yield running.popleft().result()
+        while running:
+            yield running.popleft().result()
 
 
 @functools.cache

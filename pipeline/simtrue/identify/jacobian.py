@@ -78,7 +78,7 @@ class Jacobian:
         self._kept: tuple[Trial, list[list[Slopes]]] | None = None
 
     def by_pack(self, trial: Trial, steps: Array, keep: bool) -> Iterator[list[Slopes]]:
-        fresh = (self._slopes(p, trial, steps) for p in range(len(self.problem.packs)))
+        fresh = self.problem.setup.over(lambda p: self._slopes(p, trial, steps), range(len(self.problem.packs)))
         if not (keep and self.fits_in_memory):
             return fresh
         if self._kept is None or self._kept[0] is not trial:

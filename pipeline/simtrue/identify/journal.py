@@ -15,7 +15,7 @@ from simtrue.files import json_bytes, write_file
 from simtrue.identify.plant import Meter
 
 BEST = "best.json"
-_WORTH_KEEPING = 50_000
+_WORTH_KEEPING = 20_000
 """Physics steps. Anything cheaper is simply done again."""
 
 
@@ -50,7 +50,7 @@ class Journal:
             if entry.steps >= _WORTH_KEEPING:
                 store.save(path, entry)
         else:
-            meter.steps += entry.steps
+            meter.add(entry.steps)
             self.replayed += 1
         return entry.arrays
 

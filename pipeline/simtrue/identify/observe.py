@@ -53,7 +53,7 @@ def errors(
                 turn = rotations.difference(predicted[..., [w, x, y, z]], reference[..., [w, x, y, z]])
                 found[part, ..., w], found[part, ..., x : z + 1] = 0.0, turn
     if not pack.sampled.all():
-        found[:, *np.nonzero(~pack.sampled)] = 0.0
+        found[:, ~pack.sampled] = 0.0
     return found, failed
 
 

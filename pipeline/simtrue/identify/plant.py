@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import copy
+import threading
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import mujoco
 import numpy as np
@@ -28,6 +29,11 @@ class Meter:
     """Counts the physics steps simulated."""
 
     steps: int = 0
+    _lock: threading.Lock = field(default_factory=threading.Lock)
+
+    def add(self, steps: int) -> None:
+        with self._lock:
+            self.steps += steps
 
 
 class Plant:

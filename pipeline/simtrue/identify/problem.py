@@ -14,7 +14,7 @@ from simtrue.identify.journal import Journal
 from simtrue.identify.normal import Normal
 from simtrue.identify.setup import Setup
 from simtrue.identify.weights import Noise
-from simtrue.identify.windows import Window, pack
+from simtrue.identify.windows import Pack, Window, pack
 
 
 @dataclass(frozen=True)
@@ -66,8 +66,11 @@ class Problem:
     def trial(self, point: Array, offsets: Array | None = None) -> Trial:
         offsets = np.zeros((len(self.windows), self.states.size)) if offsets is None else offsets
         values, errors, failed = self.space.values(point[None]), [], np.zeros(len(self.windows), bool)
-        for one in self.packs:
-            error, bad = observe.errors(self.setup, one, values, self.starts(offsets[one.ids], one.ids)[None])
+
+        def simulate(one: Pack) -> tuple[Array, Array]:
+            return observe.errors(self.setup, one, values, self.starts(offsets[one.ids], one.ids)[None])
+
+        for one, (error, bad) in zip(self.packs, self.setup.over(simulate, self.packs), strict=True):
             errors.append(error[0])
             failed[one.ids] = bad[0]
         return Trial(point, offsets, errors, failed)

@@ -68,7 +68,7 @@ def roll(
             failed[error.ids] = True
         for name in record:
             pieces[name].append(out[name])
-    setup.meter.steps += len(state) * steps
+    setup.meter.add(len(state) * steps)
     failed |= batch.warning[..., 1].any(axis=1)
     fields = {
         name: (np.concatenate(parts, axis=1) if len(parts) > 1 else parts[0])[:, :steps]

@@ -69,7 +69,7 @@ class _Search:
         self.length = self.lengths[-1]
         self.point, self.history = setup.space.start, list[Iteration]()
         self.memory: float | None = None
-        self.stride = 1
+        self.stride, self.misfit = 1, False
         self.starts: dict[tuple[int, int], Array] = {}
         """The initial states that earlier phases fitted, by segment and row."""
         self.solver, self.rough, self.stable = "least_squares", False, False
@@ -93,6 +93,8 @@ class _Search:
         else:
             self._start()
         self._grow()
+        if self.misfit:  # errors that no parameter can remove would lean on the slopes' faults, and shift the estimate
+            self.stride = min(self.stride, 2)
         problem = self._problem(fit_windows(self.setup, self.length), "all data")
         return problem, self._solve("least_squares", problem, rough=False)
 
@@ -103,24 +105,21 @@ class _Search:
             progress.say("identify: a start from inverse dynamics")
             trials = [problem.trial(point) for point in (self.point, inverse_dynamics.start(self.setup, self.point))]
             self.point = min(trials, key=lambda trial: np.inf if trial.failed.any() else problem.nrmse(trial)).point
-        self._choose_stride(problem)
-        self._solve("least_squares", problem, rough=True)
-
-    def _choose_stride(self, problem: Problem) -> None:
         self.stride = problem.jacobian.stride = problem.jacobian.longest_stride(problem.trial(self.point))
+        self._solve("least_squares", problem, rough=True)
 
     def _grow(self) -> None:
         """Choose the longest windows that the system predicts, improving the point on the way."""
         longest = fit_windows(self.setup, self.length)
-        probe = self._problem([window.head(2.0) for window in about(longest, 0.0, 3)], "")
+        probe = self._problem([window.head(2.0) for window in about(longest, 0.0, 2)], "")
         self.memory = horizon.memory(probe, self.point)
-        self._choose_stride(probe)
         self.stable = self.memory is not None or horizon.is_held(self.setup)
         if self.stable or len(self.lengths) == 1:
             pilot = about(cut(longest, 1.0), 6.0, 3)
             if sum(window.duration for window in pilot) * 4 <= sum(window.duration for window in longest):
                 self._solve("least_squares", self._problem(pilot, "long windows"), rough=True)
             return
+        self.stride = min(self.stride, probe.jacobian.longest_stride(probe.trial(self.point)))
         spans, previous = about(longest, 16.0, 6), None
         for length in self.lengths:
             before = self.point, self.starts
@@ -155,7 +154,7 @@ class _Search:
             trial = least_squares.settle(problem, trial, problem.noise(trial))
         effort = Effort(min(self.settings.max_iterations, most), rough, self.settings.seed)
         solution = SOLVERS[solver](problem, trial, effort)
-        self.point = solution.trial.point
+        self.point, self.misfit = solution.trial.point, bool(np.median(solution.noise.inflation) > 1.5)
         places = [(id(window.segment), window.first) for window in problem.windows]
         self.starts = self.starts | dict(zip(places, problem.starts(solution.trial.offsets), strict=True))
         return solution

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
+from typing import TypeVar
 
 import mujoco
 import numpy as np
 
+from simtrue import threads
 from simtrue.arrays import Array, Values
 from simtrue.errors import InputError
 from simtrue.identify.plant import Meter, Plant
@@ -19,6 +21,9 @@ from simtrue.model.catalogue import Catalogue
 from simtrue.model.export import Export, export
 from simtrue.model.parameters import Resolved, conditions_by_log, resolve
 from simtrue.model.rig import rigged
+
+T = TypeVar("T")
+R = TypeVar("R")
 
 
 class Setup:
@@ -80,6 +85,10 @@ class Setup:
         read = {channel.state for channel in self.channels}
         heights = model.jnt_qposadr[model.jnt_type == mujoco.mjtJoint.mjJNT_FREE] + 2
         return [int(z) for z in heights if ("qpos", z) not in read]
+
+    def over(self, work: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
+        """`map`, overlapped unless it would run a user's code on two threads."""
+        return map(work, items) if self.job.plugins else threads.overlapped(work, items)
 
     def plant_of(self, log: str) -> Plant:
         return self.plants[self.conditions[log][0].model or self.job.settings.model]

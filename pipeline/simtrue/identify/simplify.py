@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from simtrue.identify.problem import Problem, Trial
 from simtrue.identify.rollout import roll
 from simtrue.identify.setup import Setup
-from simtrue.identify.windows import about, cut, pack, whole
+from simtrue.identify.windows import Pack, about, cut, pack, whole
 
 
 def candidates(full: Setup) -> Iterator[Setup]:
@@ -23,9 +23,10 @@ def candidates(full: Setup) -> Iterator[Setup]:
 def holds(full: Setup, problem: Problem, trial: Trial) -> bool:
     """The proof: simulated with contacts, no window of the problem has a single one."""
     values = problem.space.values(trial.point[None])
-    for one in pack(full, problem.windows):
+
+    def touches(one: Pack) -> bool:
         starts, dt = problem.starts(trial.offsets[one.ids], one.ids)[None], one.plant.dt
         moved = roll(full, one, full.per_window(values, one.logs, 1), starts, ("ncon",), dt, one.steps(dt))
-        if moved.fields["ncon"].any():
-            return False
-    return True
+        return bool(moved.fields["ncon"].any())
+
+    return not any(full.over(touches, pack(full, problem.windows)))

@@ -16,7 +16,7 @@ from simtrue.identify.setup import Setup
 from simtrue.logs.data import Segment
 
 T = TypeVar("T")
-PACK_SAMPLES = 200_000
+PACK_SAMPLES = 100_000
 """Steps times channels in one pack. It bounds the part of the Jacobian that is held at once."""
 
 
@@ -113,14 +113,15 @@ class Pack:
 
 
 def pack(setup: Setup, windows: Sequence[Window]) -> list[Pack]:
-    packs, short = [], sum(window.end - window.first for window in windows) * len(setup.channels) < 10 * PACK_SAMPLES
+    packs, short = [], sum(window.end - window.first for window in windows) * len(setup.channels) < 20 * PACK_SAMPLES
     for plant in setup.plants.values():
         own = [w for w, window in enumerate(windows) if setup.plant_of(window.segment.log) is plant]
         own.sort(key=lambda w: -windows[w].duration)
         while own:
             longest = windows[own[0]].duration
             room = max(2, int(PACK_SAMPLES / (len(setup.channels) * (longest / plant.dt + 2))))
-            ids = sorted(w for w in own[:room] if windows[w].duration >= 0.8 * longest)
+            alike = [w for w in own if windows[w].duration >= 0.8 * longest]
+            ids = sorted(alike[: math.ceil(len(alike) / math.ceil(len(alike) / room))])  # in packs of equal size
             packs.append(Pack(plant, [windows[w] for w in ids], np.array(ids), short))
             own = own[len(ids) :]
     return packs

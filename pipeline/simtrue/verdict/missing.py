@@ -20,6 +20,9 @@ from simtrue.identify.normal import bounded_step
 from simtrue.identify.setup import Setup
 from simtrue.intervals import jackknife
 from simtrue.manifest.schema import Suspect
+from simtrue.model.catalogue import Catalogue
+from simtrue.model.rig import rigged
+from simtrue.model.source import Source
 
 WORTH_TELLING = 0.1
 _SECONDS = 8.0
@@ -33,10 +36,12 @@ def suspects(setup: Setup, estimate: Estimate) -> list[Suspect]:
         return []
     progress.say("verdict: looking for parameters that are missing")
     entries, listed = setup.catalogue.entries, setup.space.parameters
+    edited = _edited_by_plugins(setup, estimate)
     tried = {
         name: entry.about
         for name, entry in entries.items()
         if entry.about.suspect
+        and (entry.kind.name, entry.element) not in edited
         and not (name in listed and listed[name].entry.fitted)
         and (entry.kind.name != "signal" or entry.element in setup.aligned.channels)
     }
@@ -58,6 +63,22 @@ def suspects(setup: Setup, estimate: Estimate) -> list[Suspect]:
         names = [around.space.coordinates[j].moves[0] for j in sets[suspect.parameter]]
         suspect.share = nearby.refit_share(setup, estimate, {name: tried[name] for name in names}, _SECONDS)
     return sorted((s for s in strongest if s.share >= WORTH_TELLING), key=lambda suspect: -suspect.share)
+
+
+def _edited_by_plugins(setup: Setup, estimate: Estimate) -> set[tuple[str, str]]:
+    """Trying one of these elements' parameters would undo the plug-in's edit."""
+    if not setup.job.editors:
+        return set()
+    spec, values = rigged(setup.job.bundle, setup.job.settings.rig)[0], setup.space.at(estimate.point)
+    for name, plugin in setup.job.editors.items():
+        plugin.load()(spec, values[name])
+    after = Catalogue(Source(spec.compile(), setup.source.pd)).entries
+    changed = (
+        e
+        for name, e in setup.catalogue.entries.items()
+        if name not in after or after[name].about.nominal != e.about.nominal
+    )
+    return {(entry.kind.name, entry.element) for entry in changed}
 
 
 class _Test:
