@@ -52,7 +52,7 @@ class Experiment:
 @dataclass
 class Result:
     values: dict[str, float]
-    half_widths: dict[str, float]
+    intervals: dict[str, tuple[float, float]]
     """Only for the parameters that got an interval."""
     seconds: float
     steps: int
@@ -67,10 +67,11 @@ def ours(folder: Path, robot: str = "robot") -> Result:
         began = time.process_time()
         estimate = identify(job, aligned)
         found = intervals(job, aligned, estimate)
-    widths = {n: w for n, w, firm in zip(found.names, found.half_widths, found.determined, strict=True) if firm}
+    edges = zip(found.values - found.below, found.values + found.above, strict=True)
+    given = {n: pair for n, pair, firm in zip(found.names, edges, found.determined, strict=True) if firm}
     values = dict(zip(found.names, found.values, strict=True))
     return Result(
-        values, widths, estimate.seconds + found.seconds, estimate.steps + found.steps, time.process_time() - began
+        values, given, estimate.seconds + found.seconds, estimate.steps + found.steps, time.process_time() - began
     )
 
 

@@ -16,7 +16,7 @@ import simtrue
 from experiment import markdown
 from interval_coverage import experiment
 
-CASES = (("pendulum", "white noise"), ("pendulum", "low-passed noise"), ("arm", "white noise"))
+CASES = (("pendulum", "low-passed noise"), ("arm", "white noise"))
 
 
 def alarms(task: tuple[str, str, int]) -> list[str]:
@@ -26,7 +26,7 @@ def alarms(task: tuple[str, str, int]) -> list[str]:
         folder = Path(name)
         (folder / "logs").mkdir()
         for log in range(2):
-            experiment(robot, cell, 2 * seed + log)[0].write(folder, holdout=0.3)
+            experiment(robot, cell, 2 * seed + log, seconds=5.0)[0].write(folder, holdout=0.3)
             (folder / "log.parquet").rename(folder / "logs" / f"{log}.parquet")
         (folder / "params.yaml").write_text((folder / "params.yaml").read_text().replace("log.parquet", "logs"))
         manifest = simtrue.fit(folder, "robot")

@@ -1,6 +1,6 @@
 """How often 95% intervals hold the truth, for simtrue and for `mujoco.sysid` on the same simulated data.
 
-python benchmarks/interval_coverage.py [--seeds 200] [--no-peer] [--only TEXT]
+python benchmarks/interval_coverage.py [--seeds 200] [--peer-seeds 40] [--only TEXT]
 """
 
 from __future__ import annotations
@@ -18,7 +18,7 @@ from scipy.signal import lfilter
 
 from experiment import Experiment, Result, markdown, multisine, ours, play, true_model
 
-DT, SECONDS, SHORT = 0.005, 6.0, 2.0
+DT, SECONDS, SHORT = 0.005, 4.0, 2.0
 LINK = """<body name="{0}" pos="0 0 {1}"><joint name="{0}" axis="{2}" armature="0.03" damping="0.2" {3}/>
 <inertial pos="0 0.02 -0.15" mass="1" diaginertia="0.008 0.008 0.002"/>"""
 ROBOTS = {
@@ -99,11 +99,12 @@ def run(task: tuple[str, str, int, bool]) -> tuple[dict[str, float], list[Result
 def score(truth: dict[str, float], results: list[Result]) -> list[str]:
     """Coverage over all parameters and of the worst one; the width over what the scatter calls for; the refusals."""
     errors = np.array([[r.values[name] - value for name, value in truth.items()] for r in results])
-    widths = np.array([[r.half_widths.get(name, np.nan) for name in truth] for r in results])
-    given = np.isfinite(widths)
-    inside = (np.abs(errors) <= widths).sum(axis=0)
-    below = np.minimum(widths, errors + list(truth.values()))  # an interval ends at 0, as these parameters do
-    ratio = np.nanmean(widths + below, axis=0) / (
+    low, high = np.array([[r.intervals.get(name, (np.nan, np.nan)) for name in truth] for r in results]).transpose(
+        2, 0, 1
+    )
+    given, true = np.isfinite(low), np.array(list(truth.values()))
+    inside = ((low <= true + 1e-12) & (true <= high)).sum(axis=0)
+    ratio = np.nanmean(high - low, axis=0) / (
         2 * 1.96 * np.sqrt(np.nanmean(np.where(given, errors**2, np.nan), axis=0))
     )
     worst = np.min(inside / np.maximum(given.sum(axis=0), 1))
@@ -120,18 +121,23 @@ def error_ratio(done: list[tuple[dict[str, float], list[Result]]]) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=200)
-    parser.add_argument("--no-peer", action="store_true")
+    parser.add_argument("--peer-seeds", type=int, default=40, help="the first so many are also fitted by the peer")
     parser.add_argument("--only", default="", help="the cells whose robot and name hold this text")
     options = parser.parse_args()
     os.environ["SIMTRUE_THREADS"] = "1"
     header = ["robot", "data", "covered", "worst parameter", "widest", "no interval"]
-    print(markdown(header + ["peer: covered", "our error over the peer's"] * (not options.no_peer), []))
+    print(markdown(header + ["peer: covered", "our error over the peer's"] * bool(options.peer_seeds), []))
     with ProcessPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         for robot, cell in ((r, c) for r in ROBOTS for c in CELLS if options.only in f"{r} {c}"):
-            done = list(pool.map(run, [(robot, cell, seed, not options.no_peer) for seed in range(options.seeds)]))
-            scores = [score(done[0][0], list(results)) for results in zip(*(d[1] for d in done), strict=True)]
-            beside = [] if options.no_peer else [scores[1][0], f"{error_ratio(done):.2f}"]
-            print("| " + " | ".join([robot, cell, *scores[0], *beside]) + " |", flush=True)
+            done = list(
+                pool.map(run, [(robot, cell, seed, seed < options.peer_seeds) for seed in range(options.seeds)])
+            )
+            truth, both = done[0][0], done[: options.peer_seeds]
+            beside = [score(truth, [results[1] for _, results in both])[0], f"{error_ratio(both):.2f}"] if both else []
+            print(
+                "| " + " | ".join([robot, cell, *score(truth, [results[0] for _, results in done]), *beside]) + " |",
+                flush=True,
+            )
 
 
 if __name__ == "__main__":

@@ -89,5 +89,5 @@ def fit(
     names, widths = list(experiment.truth), {}
     if with_intervals:
         _, half = sysid.calculate_intervals(function(result.x, found)[0], result.jac)
-        widths = {name: width for name, width in zip(names, half, strict=True) if np.isfinite(width)}
+        widths = {n: (x - w, x + w) for n, x, w in zip(names, result.x, half, strict=True) if np.isfinite(w)}
     return Result(dict(zip(names, result.x, strict=False)), widths, seconds, counted)

@@ -91,7 +91,7 @@ def compare(name: str, folder: Path, backends: list[str]) -> list[str]:
     tried = {backend: alone(run_peer, made, backend, PEER_STEPS.get(name, 30)) for backend in backends}
     backends[:] = [min(tried, key=lambda backend: tried[backend][0].seconds)]
     theirs, their_memory = tried[backends[0]]
-    determined = [n for n in made.truth if n in result.half_widths]
+    determined = [n for n in made.truth if n in result.intervals]
 
     def cells(found: Result, megabytes: float) -> list[str]:
         worst = max(abs(found.values[n] / made.truth[n] - 1) for n in determined)

@@ -10,6 +10,7 @@ from scipy.special import stdtrit
 from simtrue.arrays import Array
 from simtrue.identify.normal import Reduced
 
+USUAL_GROUPS = 16
 _NULL = 1e-8
 """Directions with less relative information than this are finite-difference noise."""
 
@@ -27,7 +28,7 @@ def student(blocks: int, level: float = 0.95) -> float:
 
 def grouping(blocks: int) -> Array:
     """The jackknife's group of each block. Long groups keep slow errors inside; many keep Student's t small."""
-    return np.arange(blocks) * min(blocks, 16 if blocks < 64 else 24) // blocks
+    return np.arange(blocks) * min(blocks, USUAL_GROUPS if blocks < 64 else 24) // blocks
 
 
 def grouped(curvature: Reduced, groups: Array) -> Reduced:

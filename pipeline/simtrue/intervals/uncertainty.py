@@ -31,8 +31,9 @@ class Uncertainty:
     names: tuple[str, ...]
     values: Array
     determined: Array
-    half_widths: Array
-    """Of the 95% intervals, before the bounds cut them."""
+    below: Array
+    above: Array
+    """How far the 95% interval reaches to each side of the value."""
     estimation: Array
     """The estimate's error, with undetermined directions as wide as the prior or the bounds."""
     measurement: Array
@@ -72,12 +73,15 @@ def intervals(job: Job, aligned: Aligned, estimate: Estimate) -> Uncertainty:
     _, precision = space.prior(point)
     held = jackknife.scatter(curvature, precision)
     measurement = _measurement(setup, estimate, slopes)
-    variance = student**2 * np.diag(slopes @ held.covariance @ slopes.T) + 1.96**2 * np.sum(measurement**2, axis=1)
+    at_95 = _at_95(curvature, precision, held.covariance, is_white=bool((estimate.noise.inflation == 1).all()))
+    widths = np.sqrt(np.diag(slopes @ at_95 @ slopes.T))
 
     loose = np.flatnonzero(fitted & ~determined)
     leaders = [i for i in loose if any(c.moves[0] == names[i] for c in space.coordinates)]
     information = curvature.hessians.sum(axis=0)
     shape = slopes[leaders] @ jackknife.solve(information + _NO_PRIOR * np.eye(len(space)), slopes[leaders].T)
+    room = _room(space, point, slopes, information + np.diag(precision), at_95)
+    reaches = np.hypot(widths * room, 1.96 * np.linalg.norm(measurement, axis=1))
     scatter = student**2 * unaided[np.ix_(leaders, leaders)]
     found = combos.combinations([names[i] for i in leaders], values[leaders], shape, scatter, limits[leaders])
     firm = np.array([determined[names.index(c.moves[0])] for c in space.coordinates], bool)
@@ -91,7 +95,8 @@ def intervals(job: Job, aligned: Aligned, estimate: Estimate) -> Uncertainty:
         names=tuple(names),
         values=values,
         determined=determined,
-        half_widths=np.sqrt(variance),
+        below=reaches[0],
+        above=reaches[1],
         estimation=slopes @ _root(_for_ranges(space, point, curvature, firm, student)),
         measurement=measurement,
         between_logs=slopes @ (disagreement.factors * firm[:, None]),
@@ -117,6 +122,35 @@ def _limits(space: Space, values: Array) -> Array:
         size = max(abs(value) if p.about.limits[0] >= 0 else 0.0, p.about.typical)
         limits.append(min(max(size, width / 20 if p.stated_bounds else 0.0), width / 2))
     return np.array(limits)
+
+
+def _at_95(curvature: Reduced, precision: Array, resampled: Array, is_white: bool) -> Array:
+    """The covariance, times the square of Student's t.
+
+    With few blocks the jackknife is needlessly wide. If the residuals are white, the textbook covariance is sound
+    too, and stands in for the blocks that are missing from the usual number.
+    """
+    count = len(curvature.gradients)
+    lent = max(jackknife.USUAL_GROUPS - count, 0) * is_white
+    textbook = jackknife.solve(curvature.hessians.sum(axis=0) + np.diag(precision), np.eye(len(precision)))
+    return np.asarray(jackknife.student(count + lent) ** 2 * (count * resampled + lent * textbook) / (count + lent))
+
+
+def _room(space: Space, point: Array, slopes: Array, information: Array, scatter: Array) -> Array:
+    """(below or above, parameter): the share of an interval's reach that the bounds leave.
+
+    A value that trades off against another, with the correlation ρ, cannot go its full way if that would take the
+    other past a bound. With that bound at the share z of the other's reach, it goes ρ z + √(1 - ρ²) √(1 - z²).
+    """
+    shape = jackknife.solve(information, np.eye(len(space)))
+    sizes = np.sqrt(np.outer(np.sum(slopes @ shape * slopes, axis=1), np.diag(shape)))
+    together = np.clip(slopes @ shape / np.maximum(sizes, 1e-300), -1, 1)
+    down, up = np.array([point - space.lower, space.upper - point]) / np.sqrt(np.diag(scatter))
+    shares = []
+    for side in (-1, 1):
+        rho, z = np.abs(together), np.minimum(np.where(side * together > 0, up, down), 1)
+        shares.append(np.where(z < rho, rho * z + np.sqrt((1 - rho**2) * (1 - z**2)), 1.0).min(axis=1, initial=1.0))
+    return np.array(shares)
 
 
 def _for_ranges(space: Space, point: Array, curvature: Reduced, firm: Array, student: float) -> Array:

@@ -28,7 +28,7 @@ def _entry(setup: Setup, i: int, uncertainty: Uncertainty, ranges: Ranges) -> En
     space, name = setup.space, uncertainty.names[i]
     p, value, law = space.parameters[name], float(uncertainty.values[i]), ranges.distribution
     stated = space.parameters[space.ties[name][0]].entry if name in space.ties else p.entry
-    measured, half_width = stated.measured is not None, float(uncertainty.half_widths[i])
+    measured = stated.measured is not None
     determined = bool(uncertainty.determined[i]) or measured
     low, high = p.bounds if stated.fitted and name not in space.ties else p.about.limits
     variances, shares = ranges.variances[:, i], None
@@ -46,7 +46,10 @@ def _entry(setup: Setup, i: int, uncertainty: Uncertainty, ranges: Ranges) -> En
         nominal=p.about.nominal,
         value=value,
         determined=determined,
-        interval=(max(value - half_width, min(low, value)), min(value + half_width, max(high, value)))
+        interval=(
+            max(value - uncertainty.below[i], min(low, value)),
+            min(value + uncertainty.above[i], max(high, value)),
+        )
         if determined
         else None,
         range=(float(law.low[i]), float(law.high[i])),

@@ -58,7 +58,8 @@ def solve(problem: Problem, trial: Trial, effort: Effort) -> Solution:
     for _ in range(effort.iterations):
         normal, costs = problem.linearize(trial, noise, at=sloped), problem.window_costs(trial, noise)
         last = _plan(problem, trial, normal, _Damping(np.zeros(len(costs))))
-        if faithful and last.size < max(len(last.point), 1) and last.expected < 0.02 * costs.sum():
+        near = last.size < max(len(last.point), 1) and _reach(last.point - trial.point) < _STALE / 2
+        if faithful and near and last.expected < 0.02 * costs.sum():
             # The last step did what the linear model said, and this one is within a standard error: no need to try it.
             final = Trial(last.point, last.offsets, trial.errors, trial.failed)
             return Solution(final, Stop.SMALL_STEP, noise, normal.eliminate()[0].shifted(last.point - trial.point))
@@ -70,9 +71,14 @@ def solve(problem: Problem, trial: Trial, effort: Effort) -> Solution:
         slow = slow + 1 if gain < max(3 * _NEGLIGIBLE, 3e-4 * costs.sum()) else 0
         if slow == 2 or (gain <= 0 and was_fresh) or (effort.rough and 0 < gain < 0.05 * costs.sum()):
             return Solution(trial, Stop.FLAT, used, curvature)
-        if not faithful or np.quantile(np.abs(np.append(trial.point - sloped.point, 0.0)), 0.8) > _STALE:
+        if not faithful or _reach(trial.point - sloped.point) > _STALE:
             sloped = trial
     return Solution(trial, Stop.BUDGET, used, curvature)
+
+
+def _reach(move: Array) -> float:
+    """How far most coordinates moved. The few that the data does not hold may go far, and change little."""
+    return float(np.quantile(np.abs(move), 0.8)) if len(move) else 0.0
 
 
 def settle(problem: Problem, trial: Trial, noise: Noise, iterations: int = 4) -> Trial:
