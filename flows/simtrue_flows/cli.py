@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -94,6 +94,46 @@ def check(robots: Robots = None) -> None:
 
     project = load_project(Path.cwd())
     raise typer.Exit(terminal.each(project.select(robots or []), lambda name: plan.show(project, name)))
+
+
+@app.command("import")
+def import_(
+    sources: Annotated[
+        list[Path], typer.Argument(metavar="SOURCE...", help="Files, bags, data sets, or folders of them.")
+    ],
+    to: Annotated[Path, typer.Option(help="The folder for the Parquet logs.")],
+    rate: Annotated[float | None, typer.Option(min=1e-3, max=1e7, help="Hz, for sources without a true clock.")] = None,
+    time: Annotated[str | None, typer.Option(help="The time column, if it is not recognised.")] = None,
+    decimal: Annotated[Literal[".", ","] | None, typer.Option(help="The decimal mark, if it is unclear.")] = None,
+    separate: Annotated[bool, typer.Option("--separate", help="Keep files without a clock apart.")] = False,
+    force: Annotated[bool, typer.Option("--force", help="Replace logs of the same name.")] = False,
+) -> None:
+    """Convert CSV, ROS bags, LeRobot, JSON, MATLAB or NPZ recordings to Parquet logs."""
+    from simtrue.logs.importing import Options
+    from simtrue_flows.recording import import_sources
+
+    import_sources(sources, to, Options(rate, time, decimal, separate, force))
+
+
+@app.command()
+def excite(
+    robot: str,
+    signal: Annotated[str, typer.Option(help="multisine, chirp, prbs or sweep.")] = "multisine",
+    seconds: float = 20.0,
+    rate: Annotated[float, typer.Option(help="Commands per second.")] = 200.0,
+    amplitude: Annotated[float | None, typer.Option(help="By default as large as the limits allow.")] = None,
+    playback: Annotated[Path | None, typer.Option(help="Check and play a file of your own commands.")] = None,
+    optimize: Annotated[bool, typer.Option("--optimize", help="Design the multisine for the parameters.")] = False,
+    seed: Annotated[int, typer.Option(min=0)] = 0,
+    to: Annotated[Path | None, typer.Option(help="A .parquet or .csv file; by default under excite/.")] = None,
+) -> None:
+    """Write commands to play on the robot, checked on the model, with a plot."""
+    from simtrue.excite.design import Request
+    from simtrue.settings import load_project
+    from simtrue_flows import recording, terminal
+
+    project, request = load_project(Path.cwd()), Request(signal, seconds, rate, amplitude, playback, optimize, seed)
+    raise typer.Exit(terminal.each(project.select([robot]), lambda name: recording.excite(project, name, request, to)))
 
 
 @app.command()

@@ -6,6 +6,7 @@ from simtrue.identify.setup import Setup
 from simtrue.job import load_job
 from simtrue.logs.align import align
 from simtrue.logs.data import seconds
+from simtrue.logs.mistakes import mistakes
 from simtrue.model.parameters import Resolved
 from simtrue.settings import Project
 from simtrue.verdict.checks import check_limits
@@ -19,7 +20,7 @@ def show(project: Project, robot: str) -> int:
     check_limits(job.settings.verdict, aligned)
     terminal.out.print(
         f"{robot}: {len(setup.space)} values would be fitted to {seconds(aligned.fit):.3g} s of data, "
-        f"with {seconds(aligned.holdout):.3g} s held out. Logs: {len(job.logs)}."
+        f"with {seconds(aligned.holdout):.3g} s held out. Logs: {len(aligned.logs)}."
     )
     roles = {
         name: f"{'fitted' if weight else 'starts windows'}, {_rate(aligned.sampling[name].period)}"
@@ -31,7 +32,7 @@ def show(project: Project, robot: str) -> int:
         [f"  {name}", f"{p.about.nominal:.4g}", p.about.unit, _plan(p)] for name, p in setup.space.parameters.items()
     ]
     terminal.table(["  parameter", "nominal", "unit", "plan"], rows)
-    for finding in aligned.findings:
+    for finding in (*mistakes(setup.source, aligned), *aligned.findings):
         terminal.out.print(f"  {finding.code}: {finding.message}")
     return terminal.DONE
 

@@ -58,7 +58,7 @@ def _publish(client: MlflowClient, job: Job, result: manifest.Manifest) -> str:
         "logs_digest": logs,
         "simtrue.version": result["provenance"]["versions"]["simtrue"],
     } | dict(_flat("metadata", job.settings.metadata))
-    settings = job.settings.model_dump(mode="json", exclude={"parameters", "signals", "metadata"})
+    settings = job.settings.model_dump(mode="json", exclude={"parameters", "signals", "metadata", "excite"})
     settings |= {key: result["provenance"]["settings"].get(key, {}) for key in ("parameters", "signals")}
     client.log_batch(
         run,

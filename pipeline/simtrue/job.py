@@ -39,7 +39,7 @@ class Job:
         return self.root / "results" / self.name
 
 
-def load_job(project: Project, name: str) -> Job:
+def load_job(project: Project, name: str, with_logs: bool = True) -> Job:
     settings, root = project.robot(name), project.root
     files = [settings.model, *(condition.model for condition in settings.conditions.values() if condition.model)]
     named = settings.plugins
@@ -50,7 +50,7 @@ def load_job(project: Project, name: str) -> Job:
         settings=settings,
         models={file: load_bundle(root, file) for file in dict.fromkeys(files)},
         plugins={reference: read_plugin(root, reference) for reference in references if reference},
-        logs={log: _digest(path) for log, path in find_logs(root, settings.logs).items()},
+        logs={log: _digest(path) for log, path in find_logs(root, settings.logs).items()} if with_logs else {},
     )
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import re
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 
 from simtrue.errors import InputError
 
@@ -20,6 +20,12 @@ def matches(pattern: str, name: str) -> bool:
 
 def select(pattern: str, names: Iterable[str]) -> list[str]:
     return list(filter(_compiled(pattern).fullmatch, names))
+
+
+def log_names(log: str, files: Container[str]) -> list[str]:
+    """An episode also goes by the name of its file."""
+    parents = (log[:k] for k, letter in enumerate(log) if letter == "/")
+    return [log] if log in files else [log, *(parent for parent in parents if parent in files)]
 
 
 def carry(pattern: str, name: str, template: str) -> str:

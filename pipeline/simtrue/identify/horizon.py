@@ -45,9 +45,7 @@ def is_held(setup: Setup) -> bool:
     """Whether a servo holds every joint, so that errors cannot pile up however long a window is."""
     source = setup.source
     model = source.model
-    entries = setup.catalogue.entries.values()
-    held = {source.driven_joint(e.id) for e in entries if e.kind.name == "actuator" and e.prop == "kp"}
-    held |= {source.driven_joint(i) for i in source.pd}
+    held = {source.servo_joint(i) for i in range(model.nactuator)}
     return held >= set(range(model.njnt)) and not setup.controller
 
 

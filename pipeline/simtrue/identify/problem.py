@@ -75,6 +75,11 @@ class Problem:
             failed[one.ids] = bad[0]
         return Trial(point, offsets, errors, failed)
 
+    def flawless(self, point: Array) -> Trial:
+        """A trial without errors, for data that has not been recorded yet."""
+        offsets, errors = np.zeros((len(self.windows), self.states.size)), [0.0 * one.measured for one in self.packs]
+        return Trial(point, offsets, errors, np.zeros(len(self.windows), bool))
+
     def mix(self, trial: Trial, other: Trial, take: Array) -> Trial:
         """`trial`, with the windows `take` from another trial of the same point."""
         errors = [

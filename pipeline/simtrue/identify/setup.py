@@ -43,7 +43,7 @@ class Setup:
         self.source = self.catalogue.source
         self.channels = [self.source.channels[name] for name in aligned.channels]
         self.space = Space(self._logged(resolve(settings, self.catalogue))) if space is None else space
-        self.conditions = conditions_by_log(settings, self.catalogue, job.logs)
+        self.conditions = conditions_by_log(settings, self.catalogue, aligned.logs, job.logs)
         self.varying = list(dict.fromkeys(name for _, values in self.conditions.values() for name in values))
         names = list(dict.fromkeys([*self.space.parameters, *self.varying]))
         self.exports: dict[str, Export] = {}

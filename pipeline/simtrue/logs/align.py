@@ -33,12 +33,11 @@ def align(job: Job) -> Aligned:
     findings = signals.unused(channels, columns, {feed.column for feed in every.values()})
 
     tables: dict[str, tuple[Array, dict[str, Array]]] = {}
+    origin: dict[str, LogFile] = {}
     for name, file in files.items():
         progress.say(f"align: reading {name}")
-        time, raw = file.read(settings.time, [feed.column for feed in feeds[name].values()])
-        values = {channel: feed.to_si(raw[feed.column]) for channel, feed in feeds[name].items()}
-        tables[name] = time, {c: v for c, v in values.items() if (np.isfinite(v) & np.isfinite(time)).any()}
-        _require_commands(job, source, file, tables[name][1])
+        for log_name, table in _tables(job, source, name, file, feeds[name]).items():
+            tables[log_name], origin[log_name] = table, file
     sampled = {channel for _, values in tables.values() for channel in values}
     measured = [name for name, channel in channels.items() if name in sampled and not channel.is_command]
     for channel in every:
@@ -49,7 +48,8 @@ def align(job: Job) -> Aligned:
             )
 
     logs: dict[str, list[Segment]] = {}
-    for name, file in files.items():
+    shifts = {channel: feed.signal.time_offset for channel, feed in every.items()}
+    for name, file in origin.items():
         time, values = tables.pop(name)
         if not any(every[channel].signal.weight > 0 for channel in measured if channel in values):
             raise InputError(
@@ -57,16 +57,21 @@ def align(job: Job) -> Aligned:
                 f"{next((n for n, c in channels.items() if not c.is_command), 'qpos.<joint>')}, "
                 f"or map it under signals in params.yaml. Its columns are: {listed(file.columns, 12)}."
             )
-        log = Log(name, file.label, source, settings.align)
+        log = Log(name, file.label, source, settings.align, shifts)
         logs[name] = log.segments(time, values, measured)
-        if not logs[name]:
+        if not logs[name] and settings.time.split_by and len(time) < 4 * MIN_SAMPLES:
+            del logs[name]  # an episode that was given up at once
+        elif not logs[name]:
             raise InputError(
                 f"{file.label} has no stretch of {MIN_SAMPLES} samples and two physics steps without a gap. "
                 "Check time.unit and align.gap in params.yaml, or remove the log."
+                + "".join(f" {f.message}" for f in log.warnings)
             )
+        findings += log.warnings
         findings += [Finding("repaired", (name, *touched), f"In {name}, {text}.") for text, touched in log.notes]
-    fit, held = holdout.split(logs, settings.holdout)
+    fit, held = holdout.split(logs, settings.holdout, job.logs)
     return Aligned(
+        logs=tuple(logs),
         channels=tuple(measured),
         weights=np.array([every[name].signal.weight for name in measured]),
         columns={channel: feed.column for channel, feed in every.items() if channel in sampled},
@@ -75,6 +80,22 @@ def align(job: Job) -> Aligned:
         sampling={name: sampling_of(fit, column) for column, name in enumerate(measured)},
         findings=tuple(findings),
     )
+
+
+def _tables(
+    job: Job, source: Source, name: str, file: LogFile, feeds: dict[str, signals.Feed]
+) -> dict[str, tuple[Array, dict[str, Array]]]:
+    """The stamps and the channels that have values, of the file or of each of its episodes."""
+    time, raw = file.read(job.settings.time, [feed.key for feed in feeds.values()])
+    values = {channel: feed.to_si(raw[feed.key], source, channel) for channel, feed in feeds.items()}
+    tables = {name: (time, values)}
+    if column := job.settings.time.split_by:
+        episodes = file.episodes(column).items()
+        tables = {f"{name}/{label}": (time[rows], {c: v[rows] for c, v in values.items()}) for label, rows in episodes}
+    for log, (stamps, own) in tables.items():
+        tables[log] = stamps, {c: v for c, v in own.items() if (np.isfinite(v) & np.isfinite(stamps)).any()}
+        _require_commands(job, source, file, tables[log][1])
+    return tables
 
 
 def _require_commands(job: Job, source: Source, file: LogFile, values: dict[str, Array]) -> None:

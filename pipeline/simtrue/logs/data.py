@@ -47,6 +47,7 @@ class Sampling:
 
 @dataclass(frozen=True)
 class Aligned:
+    logs: tuple[str, ...]
     channels: tuple[str, ...]
     """The columns of every segment's `measured`."""
     weights: Array

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Container
 from dataclasses import replace
 
 import numpy as np
@@ -17,17 +18,19 @@ _RUN = 24
 
 
 def split(
-    logs: dict[str, list[Segment]], holdout: float | tuple[str, ...]
+    logs: dict[str, list[Segment]], holdout: float | tuple[str, ...], files: Container[str]
 ) -> tuple[tuple[Segment, ...], tuple[Segment, ...]]:
     """The segments to fit, and those held out."""
     fit: list[Segment] = []
     held: list[Segment] = []
     for pattern in holdout if isinstance(holdout, tuple) else ():
-        if not any(patterns.matches(pattern, name) for name in logs):
+        if not any(patterns.matches(pattern, name) for log in logs for name in patterns.log_names(log, files)):
             raise InputError(f"params.yaml, holdout: no log is named '{pattern}'. {suggest(pattern, logs)}")
     for name, segments in logs.items():
         if isinstance(holdout, tuple):
-            (held if any(patterns.matches(pattern, name) for pattern in holdout) else fit).extend(segments)
+            (
+                held if any(patterns.matches(p, n) for p in holdout for n in patterns.log_names(name, files)) else fit
+            ).extend(segments)
             continue
         left = (1 - holdout) * sum(segment.duration for segment in segments)
         for segment in segments:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from simtrue.arrays import Array
@@ -16,6 +17,7 @@ from simtrue.settings.units import TIME_UNITS
 SUFFIXES = (".parquet", ".pq")
 MAX_VALUES = 500_000_000
 """Rows times used columns, per file: 4 GB as floats."""
+MAX_COLUMNS, MAX_EPISODES = 5000, 10_000
 _EPOCHS = (0.9e9, 4.2e9)
 """The years 1998 to 2103, in seconds."""
 
@@ -31,8 +33,14 @@ def find_logs(root: Path, logs: str) -> dict[str, Path]:
     visible = [file for file in files if not any(part.startswith(".") for part in file.parts)]
     found = {file.with_suffix("").as_posix(): place / file for file in visible if not (place / file).is_dir()}
     if not found:
-        raise InputError(f"The folder {logs} holds no .parquet file. Save each recording there as one Parquet file.")
+        raise InputError(f"The folder {logs} holds no .parquet file. Convert your recordings with `simtrue import`.")
     return found
+
+
+def element(lists: pa.ChunkedArray, index: int) -> pa.ChunkedArray:
+    """One entry of each list; null where a list is missing or too short."""
+    plain = lists.cast(pa.list_(lists.type.value_type))
+    return pc.list_element(pc.if_else(pc.greater(pc.list_value_length(plain), index), plain, None), index)
 
 
 class LogFile:
@@ -43,32 +51,59 @@ class LogFile:
             self.columns: list[str] = metadata.schema.to_arrow_schema().names
         except (pa.ArrowException, OSError) as error:
             raise self._unreadable(error) from None
+        if len(self.columns) > MAX_COLUMNS:
+            raise InputError(f"{label} has more than {MAX_COLUMNS:,} columns. Save only the signals that you need.")
         self.rows: int = metadata.num_rows
 
-    def read(self, time: Time, columns: list[str]) -> tuple[Array, dict[str, Array]]:
-        """Seconds since the earliest stamp, and the columns. A null is NaN."""
-        if time.column not in self.columns:
-            raise InputError(
-                f"{self.label} has no time column '{time.column}'. Name it in params.yaml, as time: {{column: …}}. "
-                + suggest(time.column, self.columns)
-            )
-        wanted = list(dict.fromkeys([time.column, *columns]))
-        if self.rows * len(wanted) > MAX_VALUES:
+    def read(self, time: Time, keys: list[tuple[str, int | None]]) -> tuple[Array, dict[tuple[str, int | None], Array]]:
+        """Seconds since the earliest stamp, and each (column, index into its lists). A null is NaN."""
+        if self.rows * (len(set(keys)) + 1) > MAX_VALUES:
             raise InputError(f"{self.label} holds more than {MAX_VALUES:,} values. Split it, or thin it out.")
-        if repeated := [name for name in wanted if self.columns.count(name) > 1]:
-            raise InputError(f"{self.label} has two columns named '{repeated[0]}'. Rename one of them.")
+        seconds = self._seconds(self._column(time.column, "time: {column: …}"), time)
+        return seconds, {(name, index): self._floats(self._column(name), name, index) for name, index in keys}
+
+    def episodes(self, column: str) -> dict[str, Array]:
+        """The rows of each value of a column, in the order of their first appearance."""
+        coded = self._column(column, "time: {split_by: …}").combine_chunks()
+        if pa.types.is_nested(coded.type) or coded.null_count:
+            raise InputError(f"{self.label}: '{column}' cannot tell episodes apart. Give every row one value in it.")
+        coded = coded.dictionary_encode()
+        if len(coded.dictionary) > MAX_EPISODES:
+            raise InputError(
+                f"{self.label}: '{column}' makes more than {MAX_EPISODES:,} episodes. Check time.split_by."
+            )
+        codes = np.array(coded.indices)
+        groups = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
+        labels = [f"{v:g}" if isinstance(v, float) else str(v) for v in coded.dictionary.to_pylist()]
+        return {label: rows for label, rows in zip(labels, groups, strict=False) if len(rows)}
+
+    def _column(self, name: str, setting: str = "signals") -> pa.ChunkedArray:
+        """One at a time, so that the file is never held twice."""
+        if name not in self.columns:
+            raise InputError(
+                f"{self.label} has no column '{name}'. Name the right one in params.yaml, under {setting}. "
+                + suggest(name, self.columns)
+            )
+        if self.columns.count(name) > 1:
+            raise InputError(f"{self.label} has two columns named '{name}'. Rename one of them.")
         try:
             with pq.ParquetFile(self._path) as file:
-                table = file.read(columns=wanted)
+                return file.read(columns=[name])[name]
         except (pa.ArrowException, OSError) as error:
             raise self._unreadable(error) from None
-        return self._seconds(table[time.column], time), {name: self._floats(table[name], name) for name in columns}
 
     def _unreadable(self, error: Exception) -> InputError:
         cause = " ".join(str(error).replace(str(self._path), self.label).split())[:160]
         return InputError(f"{self.label} is not a whole Parquet file ({cause}). Copy it again, or remove it.")
 
-    def _floats(self, column: pa.ChunkedArray, name: str) -> Array:
+    def _floats(self, column: pa.ChunkedArray, name: str, index: int | None = None) -> Array:
+        if hasattr(column.type, "value_field") != (index is not None):
+            cure = "holds lists. Pick an entry with 'index'" if index is None else "holds no lists. Remove 'index'"
+            raise InputError(f"{self.label}: the column '{name}' {cure} under signals in params.yaml.")
+        if index is not None:
+            if (longest := pc.max(pc.list_value_length(column)).as_py() or 0) <= index:
+                raise InputError(f"{self.label}: the lists in '{name}' have {longest} entries. 'index' counts from 0.")
+            column = element(column, index)
         try:
             floats = column.cast(pa.float64(), safe=False).fill_null(np.nan)
         except pa.ArrowException:

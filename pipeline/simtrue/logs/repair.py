@@ -26,6 +26,8 @@ def in_order(time: Array, values: Array) -> tuple[list[Series], int, int]:
     mix two recordings.
     """
     steps = np.diff(time)
+    if (steps > 0).all():
+        return [Series(time, values)], 0, 0
     typical = np.median(steps[steps > 0]) if (steps > 0).any() else np.inf
     cuts = [0]
     for row in np.flatnonzero(steps < -20 * typical) + 1:
@@ -63,6 +65,26 @@ def spikes(values: Array, is_position: bool) -> Array:
     steps = np.diff(np.unique(values))
     least = 3 * steps.min() if len(steps) > 1 else 0.0
     return np.asarray(np.abs(values - local) > max(5 * usual, 10 * noise, least, spread * (0.02 if is_position else 1)))
+
+
+def repeats(values: Array) -> Array:
+    """Samples that only repeat the sensor's last reading, because the logger ran faster than the sensor.
+
+    A coarse sensor also repeats itself, but only while it creeps: its next change is then a single step. Here,
+    large changes follow repeats. Through a standstill, one sample per reading is kept.
+    """
+    steps, stale = np.abs(np.diff(values)), np.zeros(len(values), bool)
+    changes = np.flatnonzero(steps > 0)
+    if len(changes) < 30 or len(changes) > 0.95 * len(steps):
+        return stale
+    large = steps[changes[1:]] > 2.5 * np.quantile(steps[changes], 0.02)
+    waits = np.diff(changes)[large]
+    if len(waits) < 20 or np.mean(waits > 1) < 0.15:
+        return stale
+    age = np.arange(len(values)) - np.maximum.accumulate(
+        np.where(np.append(True, steps > 0), np.arange(len(values)), 0)
+    )
+    return np.asarray(age % (int(np.quantile(waits, 0.95)) + 1) != 0)
 
 
 def unwrapped(angles: Array) -> tuple[Array, int]:

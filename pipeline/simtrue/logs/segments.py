@@ -8,8 +8,9 @@ import mujoco
 import numpy as np
 
 from simtrue.arrays import Array
-from simtrue.errors import InputError
-from simtrue.logs import repair
+from simtrue.errors import InputError, listed
+from simtrue.findings import Finding
+from simtrue.logs import clocks, repair
 from simtrue.logs.data import Segment, Series
 from simtrue.logs.repair import count
 from simtrue.model.source import Source
@@ -25,23 +26,53 @@ SLOWEST_PERIOD = 2.0
 class Log:
     """Repairs one log. `notes` says what was done, and to which channels."""
 
-    def __init__(self, name: str, label: str, source: Source, settings: Align) -> None:
+    def __init__(
+        self, name: str, label: str, source: Source, settings: Align, shifts: Mapping[str, float | str]
+    ) -> None:
         self.name, self.label, self.source, self.settings = name, label, source, settings
+        self.shifts = shifts
+        self.warnings: list[Finding] = []
         self.notes: list[tuple[str, tuple[str, ...]]] = []
 
     def segments(self, time: Array, values: Mapping[str, Array], measured: list[str]) -> list[Segment]:
         found: list[Segment] = []
         elapsed = 0.0
         for run in self._ordered(time, values):
-            run = {name: Series(series.time + elapsed, series.values) for name, series in run.items()}
+            run = {name: self._cleaned(name, series) if name in measured else series for name, series in run.items()}
+            run = self._on_one_clock(run, elapsed)
             elapsed = max(series.time[-1] for series in run.values()) + 1.0
             commands = {name: series for name, series in run.items() if name not in measured}
-            readings = self._quaternions({name: self._cleaned(name, run[name]) for name in measured if name in run})
+            readings = self._quaternions({name: run.pop(name) for name in measured if name in run})
             found += self._cut(commands, readings, measured)
         return found
 
     def _note(self, text: str, *channels: str) -> None:
         self.notes.append((text, channels))
+
+    def _on_one_clock(self, run: dict[str, Series], elapsed: float) -> dict[str, Series]:
+        """Channels with `time_offset: auto` share one estimate. An offset elsewhere is reported, and left."""
+        run = {n: _shifted(s, elapsed + (x if isinstance(x := self.shifts[n], float) else 0.0)) for n, s in run.items()}
+        auto = [name for name in run if self.shifts[name] == "auto"]
+        offsets = clocks.offsets(self.source, run, set(auto))
+        if auto:
+            if not (own := [offsets[name].seconds for name in auto if name in offsets]):
+                raise InputError(
+                    f"{self.label}: the clock of {listed(auto)} cannot be estimated. 'time_offset: auto' needs a "
+                    "velocity or a servo's command that matches its joint's position. Give it in seconds."
+                )
+            run |= {name: _shifted(run[name], float(np.median(own))) for name in auto}
+            self._note(f"moved the stamps of {listed(auto)} by {np.median(own):+.4f} s, as the signals suggest", *auto)
+        for is_command in (False, True):
+            kin = [o for n, o in offsets.items() if n not in auto and self.source.channels[n].is_command == is_command]
+            if len(off := [o for o in kin if o.matters]) > len(kin) / 2:
+                names, seconds = tuple(o.channel for o in off), np.median([o.seconds for o in off])
+                message = (
+                    f"In {self.name}, {listed(names)} and {off[0].reference} seem to be on different "
+                    "clocks. If so, give "
+                    f"the former time_offset: {seconds:.4f}, or time_offset: auto, under signals."
+                )
+                self.warnings.append(Finding("clock_offset", (self.name, *names), message))
+        return run
 
     def _ordered(self, time: Array, values: Mapping[str, Array]) -> list[dict[str, Series]]:
         if untimed := int((~np.isfinite(time)).sum()):
@@ -51,7 +82,9 @@ class Log:
             if infinite := int(np.isinf(column).sum()):
                 self._note(f"dropped {count(infinite, 'infinite value')} of {name}", name)
             sampled = np.isfinite(column) & np.isfinite(time)
-            runs[name], late, twice = repair.in_order(time[sampled], column[sampled])
+            runs[name], late, twice = repair.in_order(
+                *((time, column) if sampled.all() else (time[sampled], column[sampled]))
+            )
             swapped, repeated = max(swapped, late), max(repeated, twice)
         if swapped:
             self._note(f"sorted {count(swapped, 'row')} that came out of order")
@@ -68,8 +101,13 @@ class Log:
     def _cleaned(self, name: str, series: Series) -> Series:
         channel, model = self.source.channels[name], self.source.model
         time, values = series.time, series.values
+        if self.settings.remove_repeats and not channel.quaternion and (stale := repair.repeats(values)).any():
+            self._note(
+                f"dropped {count(int(stale.sum()), 'repeat')} of {name}, which is logged faster than it is read", name
+            )
+            time, values = time[~stale], values[~stale]
         if channel.state is None or channel.quaternion:
-            return series
+            return Series(time, values)
         is_position = channel.state[0] == "qpos"
         joint = int(np.searchsorted(model.jnt_qposadr, channel.state[1], side="right")) - 1
         turns = is_position and model.jnt_type[joint] == mujoco.mjtJoint.mjJNT_HINGE
@@ -150,6 +188,10 @@ class Log:
         if sum(segment.duration for segment in found) / step > MAX_STEPS:
             raise InputError(f"{self.label} would take more than {MAX_STEPS:,} steps. Check time.unit, or shorten it.")
         return found
+
+
+def _shifted(series: Series, seconds: float) -> Series:
+    return Series(series.time + seconds, series.values) if seconds else series
 
 
 def _thinned(series: Series, step: float) -> Series:

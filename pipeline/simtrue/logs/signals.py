@@ -5,15 +5,18 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+import numpy as np
+
 from simtrue import patterns
 from simtrue.arrays import Array
 from simtrue.errors import InputError, suggest
 from simtrue.findings import Finding
 from simtrue.model.channels import EXTRA_INPUT, Channel
+from simtrue.model.source import Source
 from simtrue.settings import Signal
 from simtrue.settings.units import SIGNAL_UNITS
 
-_PREFIXES = ("ctrl.", "qpos.", "qvel.", "force.", "sensor.")
+PREFIXES = ("ctrl.", "qpos.", "qvel.", "force.", "sensor.")
 
 
 @dataclass(frozen=True)
@@ -21,9 +24,30 @@ class Feed:
     column: str
     signal: Signal
 
-    def to_si(self, raw: Array) -> Array:
-        unit = SIGNAL_UNITS[self.signal.unit] if self.signal.unit else 1.0
-        return raw * (unit * self.signal.scale) + self.signal.offset
+    @property
+    def key(self) -> tuple[str, int | None]:
+        return self.column, self.signal.index
+
+    def to_si(self, raw: Array, source: Source, channel: str) -> Array:
+        signal = self.signal
+        unit = SIGNAL_UNITS[signal.unit] if signal.unit else 1.0
+        if signal.span and signal.to:
+            low, high = _range_of(source, channel) / unit if signal.to == "range" else signal.to
+            raw = low + (raw - signal.span[0]) * (high - low) / (signal.span[1] - signal.span[0])
+        return raw * (unit * signal.scale) + signal.offset if (unit, signal.scale, signal.offset) != (1, 1, 0) else raw
+
+
+def _range_of(source: Source, name: str) -> Array:
+    model, channel, joint = source.model, source.channels.get(name), None
+    if channel and channel.field == "ctrl":
+        if model.actuator_ctrllimited[channel.index] and channel.owner not in source.pd:
+            return np.asarray(model.actuator_ctrlrange[channel.index])
+        joint = source.servo_joint(channel.owner)
+    elif channel and channel.state and channel.state[0] == "qpos":
+        joint = int(np.searchsorted(model.jnt_qposadr, channel.state[1], side="right")) - 1
+    if joint is None or not model.jnt_limited[joint]:
+        raise InputError(f"params.yaml, signals: the model gives {name} no range. Write it out, as to: [low, high].")
+    return np.asarray(model.jnt_range[joint])
 
 
 def feeds(signals: Mapping[str, Signal], channels: Mapping[str, Channel], columns: list[str]) -> dict[str, Feed]:
@@ -68,7 +92,7 @@ def check_mapping(
 
 def unused(channels: Mapping[str, Channel], columns: list[str], used: set[str]) -> list[Finding]:
     """Columns that look like channels, but belong to nothing in the model."""
-    strays = [c for c in columns if c.startswith(_PREFIXES) and c not in used and c not in channels]
+    strays = [c for c in columns if c.startswith(PREFIXES) and c not in used and c not in channels]
     return [
         Finding("dropped_channel", (c,), f"The column {c} is ignored: the model, as rigged, has no such channel. "
                 + suggest(c, channels))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -85,10 +85,11 @@ def resolve(settings: Robot, catalogue: Catalogue) -> dict[str, Resolved]:
 
 
 def conditions_by_log(
-    settings: Robot, catalogue: Catalogue, logs: Iterable[str]
+    settings: Robot, catalogue: Catalogue, logs: Iterable[str], files: Container[str]
 ) -> dict[str, tuple[Condition, dict[str, float]]]:
     """Each log's condition, with its parameter values by full name."""
-    names, resolved = list(logs), {}
+    aliases, resolved = {log: patterns.log_names(log, files) for log in logs}, {}
+    names = [name for own in aliases.values() for name in own]
     for pattern, condition in settings.conditions.items():
         if not any(patterns.matches(pattern, name) for name in names):
             raise InputError(f"params.yaml, conditions: no log is named '{pattern}'. {suggest(pattern, names)}")
@@ -102,7 +103,12 @@ def conditions_by_log(
                 raise InputError(f"params.yaml, conditions.{pattern}: {name} cannot be {value:g}. Correct it.")
             own[name] = max(value, low)  # a payload that is absent has a mass of 0
         resolved[pattern] = (condition, own)
-    winners = {name: patterns.winner(settings.conditions, name, "params.yaml, conditions") for name in names}
+    winners = {
+        log: patterns.most_specific(
+            (p for p in resolved if any(patterns.matches(p, n) for n in own)), log, "params.yaml, conditions"
+        )
+        for log, own in aliases.items()
+    }
     return {name: resolved[pattern] if pattern else (Condition(), {}) for name, pattern in winners.items()}
 
 

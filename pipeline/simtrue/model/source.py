@@ -10,7 +10,7 @@ import numpy as np
 
 from simtrue.arrays import Array
 from simtrue.model.bundle import Bundle
-from simtrue.model.channels import Channel, channels_of
+from simtrue.model.channels import SCALAR_JOINTS, Channel, channels_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +47,25 @@ class Source:
         direct = (mujoco.mjtTrn.mjTRN_JOINT, mujoco.mjtTrn.mjTRN_JOINTINPARENT)
         model = self.model
         return int(model.actuator_trnid[actuator, 0]) if int(model.actuator_trntype[actuator]) in direct else None
+
+    def is_scalar(self, joint: int) -> bool:
+        return int(self.model.jnt_type[joint]) in SCALAR_JOINTS
+
+    def servo_joint(self, actuator: int) -> int | None:
+        """The joint whose position the actuator is commanded to hold, if any."""
+        model, dynamics = self.model, self.model.actuator_dyntype[actuator]
+        by_voltage = model.actuator_gaintype[actuator] == mujoco.mjtGain.mjGAIN_DCMOTOR
+        holds = model.actuator_gainprm[actuator, 4] > 0 if by_voltage else model.actuator_biasprm[actuator, 1] < 0
+        is_servo = actuator in self.pd or (holds and dynamics != mujoco.mjtDyn.mjDYN_INTEGRATOR)
+        return self.driven_joint(actuator) if is_servo else None
+
+    def servo_response(self, actuator: int, joint: int, hertz: Array) -> Array:
+        """Position over command, taking the servo's joint as a lone mass."""
+        model, dof, s = self.model, self.model.jnt_dofadr[joint], 2j * np.pi * hertz
+        kp, kd = self.pd.get(actuator, -model.actuator_biasprm[actuator, 1:3] * self.gear(actuator) ** 2)
+        return np.asarray(
+            kp / (model.dof_M0[dof] * s**2 + (kd + model.dof_damping[dof]) * s + kp) if kp > 0 else 1 + 0 * s
+        )
 
     def gear(self, actuator: int) -> float:
         return float(self.model.actuator_gear[self.model.actuator_outadr[actuator], 0]) or 1.0

@@ -23,6 +23,7 @@ TITLES = {
     "logs_disagree": "The logs disagree",
     "drift": "Drift",
     "low_coverage": "The ranges miss the robot",
+    "clock_offset": "Two clocks",
     "not_exported": "Not in model.xml",
 }
 
@@ -48,7 +49,10 @@ def render(document: Document, estimate: Estimate, uncertainty: Uncertainty, hel
         doc=document,
         entries=entries,
         quality=quality,
-        findings={TITLES.get(code, code): [f for f in document.findings if f.code == code] for code in codes},
+        findings={
+            TITLES.get(code, code.replace("_", " ").capitalize()): [f for f in document.findings if f.code == code]
+            for code in codes
+        },
         repairs=[finding for finding in document.findings if finding.code in LOG_FINDINGS],
         data=plots.data(document, estimate, uncertainty, held),
         style=_own("report.css"),

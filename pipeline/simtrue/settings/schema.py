@@ -70,6 +70,8 @@ class Time(Section):
     column: str = "time"
     unit: Annotated[str, _one_of(TIME_UNITS)] | None = None
     """Needed for integers that are not epoch times."""
+    split_by: str | None = None
+    """A column whose values cut a file into episodes."""
 
     @classmethod
     def _expand(cls, data: Any) -> Any:
@@ -85,6 +87,19 @@ class Signal(Section):
     """The value is the column in SI, times `scale`, plus `offset`."""
     weight: NonNegative = 1.0
     """Multiplies the channel's squared errors. At 0 it only helps to start windows."""
+    index: Annotated[int, Field(ge=0)] | None = None
+    """The entry to take from a column of lists."""
+    span: Annotated[tuple[Number, Number] | None, Field(alias="from")] = None
+    to: tuple[Number, Number] | Literal["range"] | None = None
+    """Normalized values run over `from`, and stand for these; `range` is the joint's or the command's own."""
+    time_offset: Number | Literal["auto"] = 0.0
+    """Seconds to add to the stamps of a channel that has another clock."""
+
+    @model_validator(mode="after")
+    def _whole_mapping(self) -> Self:
+        if (self.span is None) != (self.to is None) or (self.span and self.span[0] == self.span[1]):
+            raise ValueError("'from' and 'to' go together, as in from: [-100, 100], to: range. Give both")
+        return self
 
     @classmethod
     def _expand(cls, data: Any) -> Any:
@@ -192,6 +207,7 @@ class Align(Section):
     gap: Positive | None = None
     """Seconds without a sample that end a segment. By default 5 sample periods, and at least 0.05 s."""
     remove_spikes: bool = True
+    remove_repeats: bool = True
 
 
 class Identify(Section):
@@ -234,6 +250,22 @@ class Verdict(Section):
     """These six map channel patterns to limits on the held-out diagnosis, in the channel's unit or seconds."""
 
 
+class Excite(Section):
+    """For `simtrue excite`. `max_force` is keyed by actuator patterns, and the other mappings by joint patterns."""
+
+    centre: dict[str, Number] = {}
+    """The pose to move about. By default the first keyframe, or the model's zero, moved off any stop."""
+    reach: dict[str, Positive] = {}
+    """How far a joint may go from the centre."""
+    max_velocity: dict[str, Positive] = {}
+    max_force: dict[str, Positive] = {}
+    """Beside the model's own limits."""
+    band: Annotated[tuple[Positive, Positive], AfterValidator(_ascending)] = (0.2, 5.0)
+    """Hz."""
+    noise: Positive = 5e-4
+    """Of the position sensors, for the intervals to expect. A manifest's own figure replaces it."""
+
+
 def _holdout(value: Any) -> Any:
     if isinstance(value, list) and value and all(isinstance(item, str | int) for item in value):
         return tuple(sorted(map(str, value)))
@@ -258,3 +290,4 @@ class Robot(Section):
     intervals: Intervals = Intervals()
     ranges: Ranges = Ranges()
     verdict: Verdict = Verdict()
+    excite: Excite = Excite()

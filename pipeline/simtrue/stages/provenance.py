@@ -28,7 +28,7 @@ def versions() -> dict[str, str]:
 
 
 def settings_of(job: Job) -> dict[str, Any]:
-    return job.settings.model_dump(mode="json", exclude_defaults=True)
+    return job.settings.model_dump(mode="json", exclude_defaults=True, by_alias=True, exclude={"excite"})
 
 
 def sources(job: Job) -> dict[str, Any]:

@@ -20,6 +20,7 @@ from simtrue.identify.setup import Setup
 from simtrue.intervals.uncertainty import Uncertainty
 from simtrue.job import Job
 from simtrue.logs.data import Aligned, seconds
+from simtrue.logs.mistakes import mistakes
 from simtrue.manifest import schema
 from simtrue.model.parameters import CUSTOM
 from simtrue.ranges.calibrate import Ranges
@@ -50,6 +51,7 @@ def results(job: Job, aligned: Aligned, estimate: Estimate, uncertainty: Uncerta
     suspects = missing.suspects(setup, estimate)
     verdict = checks.verdict(job.settings.verdict, aligned, estimate, uncertainty, held, suspects)
     findings = [
+        *([] if verdict.accepted else mistakes(setup.source, aligned)),
         *missing.findings(setup, suspects),
         *uncertainty.findings,
         *_narrow_ranges(held),

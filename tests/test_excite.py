@@ -1,0 +1,148 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from pytest import approx
+
+import rigs
+from rigs import BASIC, SERVO, pendulum
+from simtrue import InputError
+from simtrue.excite import record, shapes
+from simtrue.excite.design import Request, design
+
+MODEL = pendulum(actuator=SERVO.replace("/>", ' forcerange="-6 6"/>'), joint='range="-20 90"')
+
+
+def designed(folder, model=MODEL, excite=None, **request):
+    return design(
+        rigs.job(folder, rigs.pendulum_log(seconds=0.1), model, excite=excite),
+        Request(**{"seconds": 8, "rate": 250} | request),
+    )
+
+
+def replay(made, model=MODEL):
+    return rigs.simulate(
+        model, np.repeat(made.commands, 2, axis=0), qpos=made.rehearsal.start[0], qvel=made.rehearsal.start[1]
+    )
+
+
+@pytest.mark.parametrize("signal", shapes.SHAPES)
+def test_every_signal_starts_softly_and_nearly_fills_its_limits(tmp_path, signal):
+    made = designed(tmp_path, excite={"centre": {"hinge": 0.4}, "max_velocity": {"*": 2}}, signal=signal)
+    run = replay(made)
+    assert made.commands[[0, 1, -2, -1], 0] == approx(0.4, abs=1e-3)
+    use = [np.abs(run["qpos"] - 0.4).max() / 0.5, np.abs(run["qvel"]).max() / 2, np.abs(run["force"]).max() / 6]
+    assert 0.8 < max(use) < 1
+
+
+WALL = MODEL.replace("</body>", '<geom size="0.03" pos="0 0 -0.3"/></body><geom size="0.03" pos="-0.12 0 -0.28"/>')
+
+
+@pytest.mark.parametrize(
+    ("model", "excite", "message"),
+    [
+        (MODEL, {"max_velocity": {"*": 99}, "reach": {"*": 0.1}}, "position limit of hinge"),
+        (MODEL, {"reach": {"*": 9}, "centre": {"*": 0.5}}, "velocity limit of hinge"),
+        (MODEL, {"max_force": {"drive": 2}}, "force limit of drive"),
+        (WALL, {"centre": {"*": 0}}, "collide"),
+        (MODEL, {"centre": {"*": 2}}, "past a stop"),
+        (MODEL, {"reach": {"hnige": 1}}, "Did you mean 'hinge'"),
+    ],
+)
+def test_an_unsafe_signal_is_refused(tmp_path, model, excite, message):
+    with pytest.raises(InputError, match=message):
+        designed(tmp_path, model, excite, signal="chirp", amplitude=0.3)
+
+
+def test_playback_keeps_the_commands_and_blends_in(tmp_path):
+    pd.DataFrame({"time": [5, 6, 7], "ctrl.drive": [0.4, 0.1, 0.3]}).to_csv(tmp_path / "mine.csv", index=False)
+    made = designed(tmp_path, excite={"centre": {"*": 0.2}}, playback=tmp_path / "mine.csv")
+    assert made.commands[[0, 500, 750, 1000, -1], 0] == approx([0.2, 0.4, 0.1, 0.3, 0.2])
+
+
+def test_optimizing_narrows_the_worst_interval_and_its_forecast_is_right(tmp_path):
+    plain, best = (designed(tmp_path, **request) for request in ({"signal": "chirp"}, {"optimize": True}))
+    assert max(entry[2] for entry in best.expected.values()) < max(entry[2] for entry in plain.expected.values())
+    log = rigs.table(
+        {"ctrl.drive": best.commands[:, 0], "qpos.hinge": rigs.noisy(replay(best)["qpos"][::2, 0], 5e-4)}, dt=0.004
+    )
+    manifest = rigs.fit(tmp_path, log, MODEL, holdout=0)
+    for name in BASIC:
+        assert np.ptp(manifest.parameters[name]["interval"]) / 2 == approx(best.expected[name][1], rel=0.5)
+
+
+def test_the_command_needs_no_logs_and_draws_a_plot(tmp_path, command, page):
+    (rigs.project(tmp_path, model=MODEL) / "logs/run.parquet").unlink()
+    assert "joint.hinge.damping" in command(tmp_path, "simtrue excite rig --signal prbs --seconds 4 --to out/s.csv")
+    assert list(pd.read_csv(tmp_path / "out/s.csv")) == ["time", "ctrl.drive"]
+    page.goto((tmp_path / "out/s.html").as_uri())
+    assert page.locator(".scatterlayer path").count() >= 3
+    assert page.outside == []
+
+
+@pytest.fixture
+def robot(tmp_path):
+    """`ask(commands)` sends them, and `ask(None)` only reads. `ask.sent` keeps what was sent."""
+    (tmp_path / "robot.xml").write_text(pendulum(0.03, 0.6, actuator=SERVO).replace("0.002", "0.0005"))
+    script = [sys.executable, Path(__file__).with_name("simulated_robot.py"), tmp_path / "robot.xml"]
+    rigs.table(
+        {"ctrl.drive": rigs.tones(5, size=0.5, dt=0.01)[:, 0] * np.minimum(np.arange(500) / 50, 1)}, 0.01
+    ).to_parquet(tmp_path / "s.parquet")
+    with subprocess.Popen(script, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, bufsize=1) as process:
+
+        def ask(commands=None):
+            ask.sent += [commands] * bool(commands)
+            print(json.dumps(commands), file=process.stdin)
+            return json.loads(process.stdout.readline())
+
+        ask.sent = []
+        ask()
+        yield ask
+
+
+def test_a_recording_from_another_process_gives_its_values(tmp_path, robot, monkeypatch):
+    monkeypatch.setattr("simtrue.excite.recorder.MAX_STALL", 60)  # a busy test machine is no fault
+    log = pd.read_parquet(
+        record(tmp_path / "s.parquet", tmp_path / "log.parquet", read=robot, send=robot, clamp={"*": (-0.3, 0.4)})
+    )
+    assert (log["ctrl.drive"].count(), log["ctrl.drive"].min(), log["ctrl.drive"].max()) == (500, -0.3, 0.4)
+    assert rigs.value(rigs.fit(tmp_path / "p", log, pendulum(actuator=SERVO)), "joint.hinge.damping") == approx(
+        0.6, rel=0.2
+    )
+
+
+@pytest.mark.parametrize("fault", [KeyboardInterrupt, OSError])
+def test_a_fault_stops_the_robot_gently_and_keeps_the_log(tmp_path, robot, monkeypatch, fault):
+    monkeypatch.setattr("simtrue.excite.recorder.MAX_STALL", 60)
+
+    def read():
+        if len(robot.sent) == 70:
+            raise fault
+        return robot()
+
+    with pytest.raises(fault):
+        record(
+            tmp_path / "s.parquet",
+            tmp_path / "log.parquet",
+            read=read,
+            send=robot,
+            gains={"drive": (20, 1)},
+            gain_scale=0.5,
+        )
+    assert robot.sent[-1] == {"ctrl.drive": 0, "ctrl.drive.kp": 10, "ctrl.drive.kd": 0.5}
+    assert np.abs(np.diff([row["ctrl.drive"] for row in robot.sent[69:]])).max() < 0.03
+    assert pd.read_parquet(tmp_path / "log.parquet").count()[["qpos.hinge", "ctrl.drive.kp"]].tolist() == [70, 70]
+
+
+def test_a_stalled_loop_calls_stop_and_a_misspelt_clamp_sends_nothing(tmp_path, robot, monkeypatch):
+    with pytest.raises(InputError, match="Did you mean 'drive'"):
+        record(tmp_path / "s.parquet", tmp_path / "log.parquet", read=robot, send=robot, clamp={"driev": (0, 1)})
+    monkeypatch.setattr("simtrue.excite.recorder.MAX_STALL", 0)
+    stops = []
+    with pytest.raises(Exception, match="behind"):
+        record(tmp_path / "s.parquet", tmp_path / "log.parquet", read=robot, send=robot, stop=lambda: stops.append(1))
+    assert (robot.sent, stops) == ([], [1])

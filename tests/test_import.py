@@ -1,0 +1,278 @@
+import json
+
+import h5py
+import numpy as np
+import pandas as pd
+import pytest
+from rosbags import rosbag1, rosbag2
+from rosbags.typesys import Stores, get_typestore
+from scipy.io import savemat
+
+import rigs
+import simtrue
+from simtrue import InputError
+from simtrue.logs.formats import chunks, delimited, records
+from simtrue.logs.importing import Options, import_logs
+
+CLEAN = "time,q,u\n0.0,1.5,-2\n0.5,1234.25,\n1.0,-0.125,4\n"
+EXPECTED = pd.DataFrame({"time": [0, 0.5, 1], "q": [1.5, 1234.25, -0.125], "u": [-2, np.nan, 4]})
+
+
+def imported(folder, *paths, **options):
+    logs = import_logs(paths, folder / "out", Options(**options))
+    frames = {log.name: pd.read_parquet(folder / "out" / f"{log.name}.parquet") for log in logs}
+    return frames, " ".join(note for log in logs for source in log.sources for note in source.notes)
+
+
+def from_text(folder, text, name="run.csv", **options):
+    (folder / name).write_bytes(text if isinstance(text, bytes) else text.encode())
+    frames, notes = imported(folder, folder / name, **options)
+    return frames["run"], notes
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CLEAN,
+        CLEAN.replace(",", "\t").replace("\n", "\r\n").encode("utf-16"),
+        CLEAN.replace(",", ";").replace(".", ",").encode("utf-8-sig"),
+        CLEAN.replace(",", ";").replace(".", ",").replace("1234", "1.234"),
+        CLEAN.replace("1234.25", '"1,234.25"').replace("-2", "−2"),
+        CLEAN.replace(",\n", ",NA\n").replace(",", "   "),
+        CLEAN.replace("\n", ",\n"),
+        CLEAN.replace("\n", "\n\n,,\n"),
+        ("Prüfstand 3, run 12\n\n" + CLEAN).encode("cp1252"),
+        "sep=,\n# comment\n" + CLEAN.replace("1.0,", "time,q,u\n1.0,"),
+        CLEAN + "1.5,0.2",
+        CLEAN + "End of export\n",
+        CLEAN.rstrip(),
+        "time,field,value\n0,q,1.5\n0,u,-2\n0.5,q,1234.25\n1,u,4\n1,q,-0.125\n",
+    ],
+)
+def test_a_table_as_people_save_it(tmp_path, text):
+    pd.testing.assert_frame_equal(from_text(tmp_path, text)[0], EXPECTED)
+
+
+def test_units_in_the_header_or_under_it(tmp_path):
+    frame, _ = from_text(tmp_path, "Time,qpos.a,Angle\nms,deg,deg\n0,180,1\n250,90,2\n")
+    assert frame[["time", "qpos.a", "Angle (deg)"]].to_numpy() == pytest.approx(
+        np.array([[0, np.pi, 1], [0.25, np.pi / 2, 2]])
+    )
+
+
+def test_iso_and_epoch_times_keep_their_nanoseconds(tmp_path):
+    frame, _ = from_text(tmp_path, "stamp;q\n2026-03-01T12:00:00.000000001+01:00;1\n2026-03-01 11:00:00,5Z;2\n")
+    assert frame.time.diff()[1].value == 499_999_999
+    frame, _ = from_text(tmp_path, "time,q\n1790000000000000001,1\n1790000000000000002,2\n", force=True)
+    assert frame.time.tolist() == [1790000000000000001, 1790000000000000002]
+
+
+def test_files_without_a_header_or_a_clock(tmp_path):
+    assert from_text(tmp_path, CLEAN.partition("\n")[2])[0].time.tolist() == [0, 0.5, 1]
+    for name, text in {"arm_pos.csv": "a,b\n1,2\n3,4\n", "arm_tau.csv": "a,b\n5,6\n7,8\n"}.items():
+        (tmp_path / name).write_text(text)
+    frames, _ = imported(tmp_path, tmp_path / "arm_pos.csv", tmp_path / "arm_tau.csv", rate=4)
+    assert frames["arm"].to_dict("list") == {
+        "time": [0, 0.25],
+        "pos.a": [1, 3],
+        "pos.b": [2, 4],
+        "tau.a": [5, 7],
+        "tau.b": [6, 8],
+    }
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("run.csv", CLEAN.replace("1234.25", "oops"), "line 3: 'oops' under 'q'"),
+        ("run.csv", "time;q\n0;1,234\n1;2,500\n", "--decimal"),
+        ("run.csv", "a,b\n1,2\n1,2\n", "--rate"),
+        ("run.csv", "time,q\n01/02/2026 10:00:00,1\n", "ISO 8601"),
+        ("run.csv", "", "no row of numbers"),
+        ("run.csv", "time" + ",c" * 6000 + "\n" + "0" + ",1" * 6000 + "\n", "5,000 columns"),
+        ("run.jsonl", '{"t": 0}\nnonsense\n{"t": 1}\n', "line 2"),
+        *(
+            (f"run.{suffix}", "nonsense" * 40, rf"run\.{suffix}")
+            for suffix in ("npz", "mat", "bag", "mcap", "json", "h5", "parquet", "xls")
+        ),
+    ],
+    ids=lambda value: value[:12],
+)
+def test_a_bad_source_is_named_and_nothing_is_written(tmp_path, name, text, message):
+    with pytest.raises(InputError, match=message):
+        from_text(tmp_path, text, name)
+    assert not list(tmp_path.glob("out/*"))
+
+
+def test_an_existing_log_is_not_replaced_unasked(tmp_path):
+    from_text(tmp_path, CLEAN)
+    from_text(tmp_path, CLEAN)
+    with pytest.raises(InputError, match="--force"):
+        from_text(tmp_path, CLEAN.replace("1.5", "7"))
+
+
+RECORDS = [{"time": 0.0, "q": 1.5, "u": -2}, {"time": 0.5, "q": 1234.25}, {"u": 4, "time": 1, "q": -0.125}]
+JSONS = {
+    "list": json.dumps(RECORDS),
+    "wrapped": json.dumps({"mass": 1, "entries": RECORDS}, indent=1),
+    "lines": "\n".join(map(json.dumps, RECORDS)) + '\n{"time": 1.5, "q',
+}
+
+
+@pytest.mark.parametrize("streamed", [False, True])
+@pytest.mark.parametrize("form", JSONS)
+def test_json_records(tmp_path, monkeypatch, form, streamed):
+    monkeypatch.setattr(records, "_STREAM_ABOVE", 0 if streamed else 10**6)
+    monkeypatch.setattr(chunks, "CHUNK_VALUES", 1 if streamed else 10**6)
+    pd.testing.assert_frame_equal(from_text(tmp_path, JSONS[form], "run.json")[0], EXPECTED)
+
+
+def test_chunks_do_not_show(tmp_path, monkeypatch):
+    monkeypatch.setattr(delimited, "CHUNK_VALUES", 1)
+    pd.testing.assert_frame_equal(from_text(tmp_path, CLEAN.replace("0.0", "0"))[0], EXPECTED)
+
+
+def test_matlab_structs_and_hdf5(tmp_path):
+    time, angles = np.arange(5) / 10, np.arange(10.0).reshape(5, 2)
+    savemat(tmp_path / "a.mat", {"log": {"t": time, "q": angles.T}, "note": "text"})
+    with h5py.File(tmp_path / "b.h5", "w") as file:
+        file["log/t"], file["log/q"] = time, angles
+    for frame in imported(tmp_path, tmp_path / "a.mat", tmp_path / "b.h5")[0].values():
+        np.testing.assert_array_equal(frame[["time", "log.q.0", "log.q.1"]], np.column_stack([time, angles]))
+
+
+def test_edens_episodes_and_environments_and_no_pickle(tmp_path):
+    random = np.random.default_rng(0)
+    arrays = {"times": np.arange(6) / 50, "dof_names": np.array(["hip", "knee"]), "base_quat": random.random((6, 2, 4))}
+    arrays |= {key: random.random((6, 2, 2)) for key in ("action", "dofs_pos", "dofs_vel")}
+    trap = {"trap": np.array([{"a": 1}], object)}
+    np.savez_compressed(
+        tmp_path / "e.npz", **{f"demo_{k}/sysid/{key}": a for k in (0, 1) for key, a in arrays.items()}, **trap
+    )
+    frames, notes = imported(tmp_path, tmp_path / "e.npz")
+    assert set(frames) == {f"e/demo_{k}_env_{world}" for k in (0, 1) for world in (0, 1)}
+    expected = [arrays["times"], arrays["action"][:, 1, 0], arrays["dofs_pos"][:, 1, 1], arrays["base_quat"][:, 1, 0]]
+    np.testing.assert_array_equal(
+        frames["e/demo_1_env_1"][["time", "ctrl.hip", "qpos.knee", "base_quat.w"]].T, expected
+    )
+    assert "pickled" in notes
+
+
+@pytest.mark.parametrize("version", [2, 3])
+def test_lerobot(tmp_path, version):
+    root, names = tmp_path / "set", {"motors": ["pan", "lift"]} if version == 2 else ["pan", "lift"]
+    (root / "meta").mkdir(parents=True)
+    (root / "data/chunk-000").mkdir(parents=True)
+    (root / "meta/info.json").write_text(
+        json.dumps({"fps": 30, "features": {"action": {"dtype": "float32", "names": names}}})
+    )
+    frame = pd.DataFrame(
+        {"episode_index": [0, 0, 1, 1, 1], "frame_index": [0, 1, 0, 1, 2], "action": [[k, -k] for k in range(5)]}
+    )
+    frame["timestamp"] = (frame.frame_index / 30).astype("float32")
+    for k, part in frame.groupby(frame.episode_index * (version == 2)):
+        part.to_parquet(root / f"data/chunk-000/file-{k}.parquet", index=False)
+    assert "frame ÷ fps" in imported(tmp_path, root)[1]
+    frames, notes = imported(tmp_path, root, rate=25, force=True)
+    assert frames["set/episode_000001"][["time", "action.lift"]].to_dict("list") == {
+        "time": [0, 0.04, 0.08],
+        "action.lift": [-2, -3, -4],
+    }
+    assert not notes
+
+
+def write_bag(path, make):
+    """`make(types, header)` yields (topic, nanoseconds at which it was received, message)."""
+    old = path.suffix == ".bag"
+    store = get_typestore(Stores.ROS1_NOETIC if old else Stores.LATEST)
+    types = {name.rpartition("/")[2]: kind for name, kind in store.types.items() if name != "std_msgs/msg/Time"}
+
+    def header(ns):
+        return types["Header"](**{"seq": 0} if old else {}, stamp=types["Time"](ns // 10**9, ns % 10**9), frame_id="")
+
+    plugin = rosbag2.StoragePlugin.MCAP if "mcap" in path.name else rosbag2.StoragePlugin.SQLITE3
+    with rosbag1.Writer(path) if old else rosbag2.Writer(path, version=9, storage_plugin=plugin) as bag:
+        connections = {}
+        for topic, ns, message in make(types, header):
+            if topic not in connections:
+                connections[topic] = bag.add_connection(topic, message.__msgtype__, typestore=store)
+            bag.write(
+                connections[topic],
+                ns,
+                (store.serialize_ros1 if old else store.serialize_cdr)(message, message.__msgtype__),
+            )
+    return next(path.glob("*.mcap")) if "mcap" in path.name else path
+
+
+START, NONE = 1_790_000_000 * 10**9, np.zeros(0)
+
+
+@pytest.mark.parametrize("name", ["one.bag", "two", "two_mcap"])
+def test_bags(tmp_path, name):
+    def make(t, header):
+        yield (
+            "/joint_states",
+            START + 50,
+            t["JointState"](header(START + 1), ["a", "b"], np.array([1.0, 2]), NONE, NONE),
+        )
+        yield (
+            "/joint_states",
+            START + 60,
+            t["JointState"](header(START + 2), ["b", "a"], np.array([4.0, 3]), np.array([np.nan, 5]), NONE),
+        )
+        pose = t["Pose"](t["Point"](1, 2, 3), t["Quaternion"](x=0.6, y=0, z=0, w=0.8))
+        yield "/mocap/pose", START + 70, t["PoseStamped"](header(0), pose)
+        yield "/arm/commands", START + 80, t["Float64MultiArray"](t["MultiArrayLayout"]([], 0), np.array([7.0, 8]))
+
+    [frame] = imported(tmp_path, write_bag(tmp_path / name, make))[0].values()
+    assert (frame.time.astype("int64") - START).tolist() == [1, 2, 70, 80]
+    assert (frame["qpos.a"][:2].tolist(), frame["qpos.b"][:2].tolist(), frame["qvel.a"][1]) == ([1, 3], [2, 4], 5)
+    assert (frame["mocap.pose.pose.orientation.w"][2], frame["arm.commands.data.1"][3]) == (0.8, 8)
+
+
+def test_a_bag_with_shuffled_joints_goes_through_import_init_and_run(tmp_path, command):
+    def arm(first, second):
+        link = '<body pos="0 0 -0.3"><joint name="{}" axis="0 1 0" armature="{}" damping="{}" frictionloss="{}"/><geom size="0.04" pos="0 0 -0.3"/>'
+        servos = "".join(
+            f'<position name="{name}_servo" joint="{name}" kp="15" kv="0.3"/>' for name in ("shoulder", "elbow")
+        )
+        bodies = link.format("shoulder", *first) + link.format("elbow", *second) + "</body></body>"
+        return f'<mujoco><option integrator="implicitfast"/><worldbody>{bodies}</worldbody><actuator>{servos}</actuator></mujoco>'
+
+    truth, commands, random = [(0.03, 0.4, 0.1), (0.02, 0.15, 0.05)], rigs.tones(6, 2, 0.5), np.random.default_rng(0)
+    qpos = rigs.noisy(rigs.simulate(arm(*truth), commands)["qpos"], 1e-4)
+
+    def make(t, header):
+        for k in range(len(qpos)):
+            for topic, values in (("/joint_commands", commands), ("/joint_states", qpos)):
+                order, ns = random.permutation(2), START + 2_000_000 * k
+                names = [("shoulder", "elbow")[j] for j in order]
+                yield (
+                    topic,
+                    ns + int(random.integers(10**6)),
+                    t["JointState"](header(ns), names, values[k, order], NONE, NONE),
+                )
+
+    write_bag(tmp_path / "bag", make)
+    (tmp_path / "arm.xml").write_text(arm((0.01, 0.1, 0.02), (0.01, 0.1, 0.02)))
+    assert "ctrl.elbow: joint_commands.position.elbow" in command(tmp_path, "simtrue import bag --to logs")
+    command(tmp_path, "simtrue init")
+    command(tmp_path, "simtrue run")
+    manifest = simtrue.manifest.load(tmp_path / "results/arm")
+    found = [
+        [rigs.value(manifest, f"joint.{j}.{p}") for p in ("armature", "damping", "frictionloss")]
+        for j in ("shoulder", "elbow")
+    ]
+    np.testing.assert_allclose(found, truth, rtol=0.02)
+
+
+def test_real_recordings_import_whole(tmp_path, shared):
+    folder = shared / "formats"
+    frames, _ = imported(tmp_path, folder, rate=5000)
+    pendulum = pd.read_csv(folder / "double_pendulum.csv", float_precision="round_trip")
+    pd.testing.assert_frame_equal(frames["double_pendulum"], pendulum)
+    np.testing.assert_array_equal(
+        frames["tx40"].filter(like="torques."), pd.read_csv(folder / "tx40_torques.csv", float_precision="round_trip")
+    )
+    entries = pd.DataFrame(json.loads((folder / "xl330_lift_and_drop.json").read_text())["entries"]).astype(float)
+    pd.testing.assert_frame_equal(frames["xl330_lift_and_drop"].drop(columns="time"), entries)
