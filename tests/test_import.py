@@ -46,6 +46,7 @@ def from_text(folder, text, name="run.csv", **options):
         CLEAN + "1.5,0.2",
         CLEAN + "End of export\n",
         CLEAN.rstrip(),
+        "time,q,u\n0.0,1.5,-2\n0.5,1234.25,#DIV/0!\n1.0,-0.125,4\n",
         "time,field,value\n0,q,1.5\n0,u,-2\n0.5,q,1234.25\n1,u,4\n1,q,-0.125\n",
     ],
 )
@@ -58,6 +59,10 @@ def test_units_in_the_header_or_under_it(tmp_path):
     assert frame[["time", "qpos.a", "Angle (deg)"]].to_numpy() == pytest.approx(
         np.array([[0, np.pi, 1], [0.25, np.pi / 2, 2]])
     )
+
+
+def test_a_row_that_starts_with_a_spreadsheets_error_is_no_comment(tmp_path):
+    assert from_text(tmp_path, "q,time\n#N/A,0\n1,1\n#DIV/0!,2\n3,3\n")[0].time.tolist() == [0, 1, 2, 3]
 
 
 def test_iso_and_epoch_times_keep_their_nanoseconds(tmp_path):
@@ -114,6 +119,7 @@ def test_an_existing_log_is_not_replaced_unasked(tmp_path):
 RECORDS = [{"time": 0.0, "q": 1.5, "u": -2}, {"time": 0.5, "q": 1234.25}, {"u": 4, "time": 1, "q": -0.125}]
 JSONS = {
     "list": json.dumps(RECORDS),
+    "text": json.dumps([{key: str(x) for key, x in ({"time": 0, "q": 0, "u": "n/a"} | r).items()} for r in RECORDS]),
     "wrapped": json.dumps({"mass": 1, "entries": RECORDS}, indent=1),
     "lines": "\n".join(map(json.dumps, RECORDS)) + '\n{"time": 1.5, "q',
 }
@@ -269,10 +275,8 @@ def test_a_bag_with_shuffled_joints_goes_through_import_init_and_run(tmp_path, c
 def test_real_recordings_import_whole(tmp_path, shared):
     folder = shared / "formats"
     frames, _ = imported(tmp_path, folder, rate=5000)
-    pendulum = pd.read_csv(folder / "double_pendulum.csv", float_precision="round_trip")
+    pendulum = pd.read_csv(folder / "double_pendulum.csv")
     pd.testing.assert_frame_equal(frames["double_pendulum"], pendulum)
-    np.testing.assert_array_equal(
-        frames["tx40"].filter(like="torques."), pd.read_csv(folder / "tx40_torques.csv", float_precision="round_trip")
-    )
+    np.testing.assert_array_equal(frames["tx40"].filter(like="torques."), pd.read_csv(folder / "tx40_torques.csv"))
     entries = pd.DataFrame(json.loads((folder / "xl330_lift_and_drop.json").read_text())["entries"]).astype(float)
     pd.testing.assert_frame_equal(frames["xl330_lift_and_drop"].drop(columns="time"), entries)

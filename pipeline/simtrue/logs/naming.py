@@ -41,4 +41,5 @@ def time_column(columns: list[str]) -> str | None:
     exact = [column for name in _TIMES for column, stem in stems.items() if stem == name]
     ends = {column: stem.rpartition(".")[2] for column, stem in stems.items()}
     loose = [column for column, end in ends.items() if end == "t" or words(end) & {"time", "timestamp", "stamp"}]
+    loose += [column for column in columns if re.match(r"(?i)time\s*[(\[]", column)]
     return next(iter(exact + loose), None)

@@ -24,6 +24,7 @@ MAX_VALUES = 200_000
 """After aliases are expanded."""
 
 _CURES = {
+    "no-break": "Type a plain space in its place.",
     "duplicate key": "Keep one of the two.",
     "\\t": "Indent with spaces, not tabs.",
     "alias": 'Put quotes around a pattern that starts with *, as in "*".',
@@ -92,6 +93,7 @@ def load_project(folder: str | PathLike[str]) -> Project:
         mark = error.context_mark if "simple key" in problem else mark
         line = _line(path, mark.line if mark else 0)
         problem += " in an alias" * bool(re.search(r"(^|[\s\[{,])\*", line) and "alias" not in problem)
+        problem += ", and the line has a no-break space" * ("\xa0" in line + _line(path, mark.line - 1 if mark else 0))
         cure = next((cure for sign, cure in _CURES.items() if sign in problem), "Check the indents and brackets.")
         raise InputError(f"{FILE}, line {mark.line + 1 if mark else 1}: {problem[:200]}. {cure}") from None
     except (YAMLError, ValueError, OSError, RecursionError) as error:

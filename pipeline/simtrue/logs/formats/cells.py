@@ -8,7 +8,8 @@ from datetime import UTC, datetime
 
 import pyarrow as pa
 
-MISSING = {"", "na", "n/a", "#n/a", "nan", "-nan", "null", "none", "-", "--"}
+MISSING = {"", "na", "n/a", "nan", "-nan", "null", "none", "-", "--"}
+MISSING |= {"#n/a", "#div/0!", "#value!", "#num!", "#ref!", "#name?"}  # a spreadsheet's errors
 _FLAGS = {"true": 1.0, "false": 0.0}
 _GROUPED = {
     ".": re.compile(r"[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?"),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import importlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -12,6 +13,7 @@ from typing import Any
 import pyarrow as pa
 
 from simtrue.errors import InputError
+from simtrue.logs.formats import cells
 from simtrue.logs.read import MAX_COLUMNS
 
 CHUNK_VALUES = 500_000
@@ -69,14 +71,14 @@ def _table(source: Source, rows: list[Mapping[str, Any]], names: Mapping[str, An
     source.check_width(len(names))
     columns = {}
     for name in names:
-        cells = [row.get(name) for row in rows]
+        own = [row.get(name) for row in rows]
         try:
-            columns[name] = pa.array(cells)
+            columns[name] = pa.array(own)
         except (pa.ArrowException, OverflowError):
-            try:
-                columns[name] = pa.array([None if cell in (None, "") else float(cell) for cell in cells], pa.float64())
-            except (TypeError, ValueError) as error:
-                raise source.refuse(
-                    f"'{name}' mixes numbers with other values ({error}). Correct that record."
-                ) from None
+            columns[name] = pa.array([None if cell is None else str(cell) for cell in own])
+        if pa.types.is_string(columns[name].type):  # numbers may be written as text
+            texts = [text or "" for text in columns[name].to_pylist()]
+            if {cells.kind_of(text) for text in texts[:30]} <= {"number", "missing"}:
+                with contextlib.suppress(ValueError):
+                    columns[name] = cells.column(texts, "number", ".")
     return pa.table(columns)

@@ -14,6 +14,7 @@ import pyarrow as pa
 
 from simtrue.logs.formats import cells
 from simtrue.logs.formats.chunks import CHUNK_VALUES, Chunks, Source
+from simtrue.logs.naming import time_column
 from simtrue.settings.units import SIGNAL_UNITS, TIME_UNITS
 
 _SAMPLE = 120
@@ -75,9 +76,13 @@ def _split(lines: Iterable[str], separator: str) -> Iterator[Row]:
     return ((reader.line_num, row) for row in reader if any(cell.strip(" \t\0\x1a") for cell in row))
 
 
+def _is_comment(row: list[str]) -> bool:
+    return row[0].lstrip().startswith(("#", "%")) and cells.kind_of(row[0]) != "missing"
+
+
 def _is_data(row: list[str]) -> bool:
     kinds = collections.Counter(map(cells.kind_of, row[:50]))
-    return not row[0].lstrip().startswith(("#", "%")) and kinds["number"] + kinds["time"] > kinds["text"] / 2
+    return not _is_comment(row) and kinds["number"] + kinds["time"] > kinds["text"] / 2
 
 
 def _layout(source: Source, head: list[str]) -> _Layout:
@@ -124,12 +129,16 @@ def _names(source: Source, above: list[list[str]], width: int) -> tuple[list[str
         return [], [f"column_{k}" for k in range(width)]
     header = above[-1]
     units = [cell.strip(" []()") for cell in header]
+    known = sum(unit in SIGNAL_UNITS or unit in TIME_UNITS for unit in units) >= sum(map(bool, units)) / 2
     if (
         len(above) > 1
-        and sum(unit in SIGNAL_UNITS or unit in TIME_UNITS for unit in units) >= sum(map(bool, units)) / 2
+        and len(above[-2]) == len(header)
+        and (known or (time_column(above[-2]) and not time_column(header)))
     ):
         header = above[-2]
-        labels = [f"{name.strip()} ({unit})" if unit else name for name, unit in zip(header, units, strict=False)]
+        labels = [
+            f"{name.strip()} ({unit})" if unit.strip("-") else name for name, unit in zip(header, units, strict=False)
+        ]
     else:
         labels = list(header)
     labels[0] = labels[0].lstrip("#% ")
@@ -147,9 +156,7 @@ def _names(source: Source, above: list[list[str]], width: int) -> tuple[list[str
 def _data_rows(source: Source, layout: _Layout, rows: Iterator[Row], last: list[str]) -> Iterator[Row]:
     """Rows of the full width. Each is held back by one, since the last may be torn or a footer."""
     width = len(layout.names)
-    kept = (
-        r for r in rows if r[0] >= layout.first_line and r[1] != layout.header and not r[1][0].startswith(("#", "%"))
-    )
+    kept = (r for r in rows if r[0] >= layout.first_line and r[1] != layout.header and not _is_comment(r[1]))
     for (line, row), following in itertools.pairwise(itertools.chain(kept, [(0, [])])):
         if not following[0]:
             torn = not last[0].endswith(("\n", "\r")) and (len(row) < width or re.search(r"\d[eE][+-]?$|\0", row[-1]))
