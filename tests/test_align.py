@@ -90,6 +90,30 @@ def test_a_restarted_clock_makes_two_segments(tmp_path):
     assert "restart" in messages(found)
 
 
+def test_a_restart_also_cuts_a_slow_signal(tmp_path):
+    log = pd.concat([LOG, rigs.pendulum_log(seconds=4, seed=1)])
+    found = rigs.aligned(
+        tmp_path, log.assign(**{"ctrl.drive": log["ctrl.drive"].where(log.index % 200 == 0)}), holdout=0
+    )
+    assert [len(segment.commands["ctrl.drive"].time) for segment in found.fit] == [10, 10]
+
+
+def test_an_unwrapped_angle_takes_its_servos_turn(tmp_path):
+    angle = 3.1 + 0.2 * np.cos(3 * LOG.time)
+    log = LOG.assign(**{"ctrl.drive": angle, "qpos.hinge": (angle + np.pi) % (2 * np.pi) - np.pi})
+    np.testing.assert_allclose(
+        rigs.aligned(tmp_path, log, rigs.pendulum(actuator=rigs.SERVO), holdout=0).fit[0].measured[:, 0], angle
+    )
+
+
+def test_episodes_with_long_numbers_stay_apart_and_an_aborted_one_is_dropped(tmp_path):
+    log = LOG.assign(episode=1.7e9 + LOG.index // 999)
+    log.loc[1998:, "ctrl.drive"] = np.nan
+    found = rigs.aligned(tmp_path, log, time={"split_by": "episode"})
+    assert found.logs == ("run/1700000000", "run/1700000001")
+    assert "run/1700000002" in messages(found)
+
+
 def test_wraps_and_spikes_are_removed(tmp_path):
     angle = 5 * LOG.time.to_numpy()
     logged = (angle + np.pi) % (2 * np.pi) - np.pi
@@ -125,6 +149,7 @@ def test_sampling_is_measured(tmp_path):
         (LOG.assign(time=TICKS), {}, "unknown unit"),
         (LOG.assign(time=TICKS * 1000.0), {}, "not in seconds"),
         (LOG.assign(**{"qpos.hinge": "high"}), {}, "not numbers"),
+        (LOG.assign(time=TICKS / 2), {}, "not in seconds"),
         (LOG[:0], {}, "no row with a time"),
         (LOG[:3], {}, "no stretch"),
         (LOG, {"signals": {"qpos.hinge": "qpos.hing"}}, "Did you mean 'qpos.hinge'"),

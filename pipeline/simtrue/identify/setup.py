@@ -10,7 +10,7 @@ from typing import TypeVar
 import mujoco
 import numpy as np
 
-from simtrue import threads
+from simtrue import inertia, threads
 from simtrue.arrays import Array, Values
 from simtrue.errors import InputError
 from simtrue.identify.plant import Meter, Plant
@@ -44,6 +44,13 @@ class Setup:
         self.channels = [self.source.channels[name] for name in aligned.channels]
         self.space = Space(self._logged(resolve(settings, self.catalogue))) if space is None else space
         self.conditions = conditions_by_log(settings, self.catalogue, aligned.logs, job.logs)
+        for _, stated in self.conditions.values():  # a follower goes with its leader
+            ties = self.space.ties.items()
+            stated |= {
+                name: factor * stated[leader]
+                for name, (leader, factor) in ties
+                if leader in stated and name not in stated
+            }
         self.varying = list(dict.fromkeys(name for _, values in self.conditions.values() for name in values))
         names = list(dict.fromkeys([*self.space.parameters, *self.varying]))
         self.exports: dict[str, Export] = {}
@@ -104,6 +111,9 @@ class Setup:
             stated = np.array([self.conditions[log][1].get(name, np.nan) for log in logs])
             usual = columns[name] if name in columns else self.catalogue.entries[name].about.nominal
             columns[name] = np.broadcast_to(np.where(np.isnan(stated), usual, stated), shape)
+            for moment in (name.removesuffix("mass") + prop for prop in inertia.MOMENTS):
+                if moment in columns:  # inertia scales with the mass, also where it is being fitted
+                    columns[moment] = columns[moment] * (columns[name] / usual)
         return {name: column.ravel() for name, column in columns.items()}
 
     def nrmse(self, squares: Array, count: Array, spread: Array) -> float:

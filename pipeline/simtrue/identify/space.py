@@ -105,6 +105,8 @@ class Space:
         while tie := current.entry.tie:
             seen.add(current.name)
             name = patterns.carry(current.pattern, current.name, tie.to)
+            if current.name.rpartition("_")[0].endswith((".com", ".pos")) and tie.to.endswith((".com", ".pos")):
+                name = patterns.carry(current.pattern, current.name[:-2], tie.to) + current.name[-2:]  # axis by axis
             where = f"params.yaml, parameters, '{current.pattern}'"
             if name not in self.parameters or self.parameters[name].is_moment:
                 raise InputError(

@@ -36,7 +36,7 @@ def align(job: Job) -> Aligned:
     origin: dict[str, LogFile] = {}
     for name, file in files.items():
         progress.say(f"align: reading {name}")
-        for log_name, table in _tables(job, source, name, file, feeds[name]).items():
+        for log_name, table in _tables(job, source, name, file, feeds[name], findings).items():
             tables[log_name], origin[log_name] = table, file
     sampled = {channel for _, values in tables.values() for channel in values}
     measured = [name for name, channel in channels.items() if name in sampled and not channel.is_command]
@@ -59,9 +59,7 @@ def align(job: Job) -> Aligned:
             )
         log = Log(name, file.label, source, settings.align, shifts)
         logs[name] = log.segments(time, values, measured)
-        if not logs[name] and settings.time.split_by and len(time) < 4 * MIN_SAMPLES:
-            del logs[name]  # an episode that was given up at once
-        elif not logs[name]:
+        if not logs[name]:
             raise InputError(
                 f"{file.label} has no stretch of {MIN_SAMPLES} samples and two physics steps without a gap. "
                 "Check time.unit and align.gap in params.yaml, or remove the log."
@@ -83,7 +81,7 @@ def align(job: Job) -> Aligned:
 
 
 def _tables(
-    job: Job, source: Source, name: str, file: LogFile, feeds: dict[str, signals.Feed]
+    job: Job, source: Source, name: str, file: LogFile, feeds: dict[str, signals.Feed], findings: list[Finding]
 ) -> dict[str, tuple[Array, dict[str, Array]]]:
     """The stamps and the channels that have values, of the file or of each of its episodes."""
     time, raw = file.read(job.settings.time, [feed.key for feed in feeds.values()])
@@ -92,6 +90,10 @@ def _tables(
     if column := job.settings.time.split_by:
         episodes = file.episodes(column).items()
         tables = {f"{name}/{label}": (time[rows], {c: v[rows] for c, v in values.items()}) for label, rows in episodes}
+        aborted = [log for log, (stamps, _) in tables.items() if len(stamps) < MIN_SAMPLES]
+        if 0 < len(aborted) < len(tables):
+            tables = {log: table for log, table in tables.items() if log not in aborted}
+            findings.append(Finding("repaired", tuple(aborted), f"Dropped {listed(aborted)}: too few rows to use."))
     for log, (stamps, own) in tables.items():
         tables[log] = stamps, {c: v for c, v in own.items() if (np.isfinite(v) & np.isfinite(stamps)).any()}
         _require_commands(job, source, file, tables[log][1])
@@ -108,5 +110,5 @@ def _require_commands(job: Job, source: Source, file: LogFile, values: dict[str,
         if not channel.optional and not job.settings.plugins.controller:
             raise InputError(
                 f"{file.label} has no values for the command {name}. Map its column under signals in params.yaml, "
-                f"as {name}: COLUMN. {suggest(name, file.columns)}"
+                f"as {name}: COLUMN. {suggest(name, set(file.columns) - {name})}"
             )

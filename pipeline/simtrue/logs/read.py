@@ -74,7 +74,7 @@ class LogFile:
             )
         codes = np.array(coded.indices)
         groups = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
-        labels = [f"{v:g}" if isinstance(v, float) else str(v) for v in coded.dictionary.to_pylist()]
+        labels = [str(int(v) if isinstance(v, float) and v.is_integer() else v) for v in coded.dictionary.to_pylist()]
         return {label: rows for label, rows in zip(labels, groups, strict=False) if len(rows)}
 
     def _column(self, name: str, setting: str = "signals") -> pa.ChunkedArray:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
-
 import numpy as np
 
 from simtrue.arrays import Array
@@ -18,40 +16,35 @@ def period(time: Array) -> float:
     return float(np.median(np.diff(time))) if len(time) > 1 else np.inf
 
 
-def in_order(time: Array, values: Array) -> tuple[list[Series], int, int]:
-    """One channel's samples, sorted and without repeats, as one series per run of the clock.
+def restarts(time: Array, values: Array) -> list[int]:
+    """The rows at which the clock starts again, judged by one channel, which is NaN where it was not sampled.
 
-    Also returns how many samples were out of order and how many were repeats. A clock has restarted where it
-    jumps back by many periods and then runs on over times that it has already given; sorting across that would
-    mix two recordings.
+    A clock has restarted where it jumps back by many periods and then runs on over times that it has already
+    given, with other values. Sorting across that would mix two recordings.
     """
-    steps = np.diff(time)
-    if (steps > 0).all():
-        return [Series(time, values)], 0, 0
+    rows = np.flatnonzero(np.isfinite(time) & np.isfinite(values))
+    own, steps, cuts = time[rows], np.diff(time[rows]), [0]
     typical = np.median(steps[steps > 0]) if (steps > 0).any() else np.inf
-    cuts = [0]
-    for row in np.flatnonzero(steps < -20 * typical) + 1:
-        before, after = time[cuts[-1] : row], time[row : row + 20]
-        if (
-            len(before) >= 20
-            and len(after) == 20
-            and (np.diff(after) >= 0).all()
-            and after[-1] - after[0] < 200 * typical
-        ):
-            inside = (before >= after[0]) & (before <= after[-1])
-            resent = (
-                np.isin(values[row : row + 20], values[cuts[-1] : row][inside]).all() and np.isin(after, before).all()
-            )
-            if inside.sum() >= 10 and not resent:
-                cuts.append(int(row))
-    runs, swapped, repeated = [], 0, 0
-    for first, end in itertools.pairwise([*cuts, len(time)]):
-        order = first + np.argsort(time[first:end], kind="stable")
-        last = np.append(np.diff(time[order]) > 0, True)
-        swapped += int((np.diff(time[first:end]) < 0).sum())
-        repeated += int((~last).sum())
-        runs.append(Series(time[order][last], values[order][last]))
-    return runs, swapped, repeated
+    for k in np.flatnonzero(steps < -20 * typical) + 1:
+        before, after = own[cuts[-1] : k], own[k : k + 20]
+        if len(before) < 20 or len(after) < 20 or (np.diff(after) < 0).any() or np.ptp(after) > 200 * typical:
+            continue
+        inside = (before >= after[0]) & (before <= after[-1])
+        same_values = np.isin(values[rows[k : k + 20]], values[rows[cuts[-1] : k]][inside]).all()
+        if inside.sum() >= 10 and not (same_values and np.isin(after, before).all()):
+            cuts.append(int(k))
+    return [int(rows[k - 1] + 1 + np.nanargmin(np.diff(time[rows[k - 1] : rows[k] + 1]))) for k in cuts[1:]]
+
+
+def in_order(time: Array, values: Array) -> tuple[Series, int, int]:
+    """One channel's samples, sorted and without repeats; how many were out of order; and how many were repeats."""
+    if not (sampled := np.isfinite(values) & np.isfinite(time)).all():
+        time, values = time[sampled], values[sampled]
+    if (np.diff(time) > 0).all():
+        return Series(time, values), 0, 0
+    order = np.argsort(time, kind="stable")
+    last = np.append(np.diff(time[order]) > 0, True)
+    return Series(time[order][last], values[order][last]), int((np.diff(time) < 0).sum()), int((~last).sum())
 
 
 def spikes(values: Array, is_position: bool) -> Array:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Mapping
 
 import mujoco
@@ -19,7 +20,7 @@ from simtrue.settings.schema import Align
 MIN_SAMPLES = 5
 MAX_STEPS = 50_000_000
 """Physics steps in one log: over a day at 500 Hz."""
-SLOWEST_PERIOD = 2.0
+SLOWEST_PERIOD = 0.9
 """Seconds between samples beyond which the time's unit must be wrong."""
 
 
@@ -38,7 +39,7 @@ class Log:
         found: list[Segment] = []
         elapsed = 0.0
         for run in self._ordered(time, values):
-            run = {name: self._cleaned(name, series) if name in measured else series for name, series in run.items()}
+            run = {name: self._cleaned(name, run) if name in measured else series for name, series in run.items()}
             run = self._on_one_clock(run, elapsed)
             elapsed = max(series.time[-1] for series in run.values()) + 1.0
             commands = {name: series for name, series in run.items() if name not in measured}
@@ -77,30 +78,55 @@ class Log:
     def _ordered(self, time: Array, values: Mapping[str, Array]) -> list[dict[str, Series]]:
         if untimed := int((~np.isfinite(time)).sum()):
             self._note(f"dropped {count(untimed, 'row')} without a time")
-        runs, swapped, repeated = {}, 0, 0
         for name, column in values.items():
             if infinite := int(np.isinf(column).sum()):
                 self._note(f"dropped {count(infinite, 'infinite value')} of {name}", name)
-            sampled = np.isfinite(column) & np.isfinite(time)
-            runs[name], late, twice = repair.in_order(
-                *((time, column) if sampled.all() else (time[sampled], column[sampled]))
+        densest = max(
+            values,
+            key=lambda name: (
+                np.isfinite(values[name]).sum(),
+                name in self.source.channels and not self.source.channels[name].is_command,
+            ),
+        )
+        cuts, runs, swapped, repeated = repair.restarts(time, values[densest]), [], 0, 0
+        for first, end in itertools.pairwise([0, *cuts, len(time)]):
+            found = {name: repair.in_order(time[first:end], column[first:end]) for name, column in values.items()}
+            if empty := [name for name, (series, _, _) in found.items() if not len(series.time)]:
+                raise InputError(
+                    f"{self.label}: the clock restarts, and {empty[0]} is absent from one part. "
+                    "Save one file per recording."
+                )
+            swapped, repeated = (
+                swapped + max(f[1] for f in found.values()),
+                repeated + max(f[2] for f in found.values()),
             )
-            swapped, repeated = max(swapped, late), max(repeated, twice)
+            runs.append({name: series for name, (series, _, _) in found.items()})
         if swapped:
             self._note(f"sorted {count(swapped, 'row')} that came out of order")
         if repeated:
             self._note(f"dropped {count(repeated, 'row')} with a repeated time, keeping the last of each")
-        if len(numbers := {len(parts) for parts in runs.values()}) > 1:
-            raise InputError(
-                f"{self.label}: the clock restarts, but not for every column. Save one file per recording."
-            )
-        if (restarts := numbers.pop() - 1) > 0:
-            self._note(f"split the log at {count(restarts, 'restart')} of the clock")
-        return [{name: parts[k] for name, parts in runs.items()} for k in range(restarts + 1)]
+        if cuts:
+            self._note(f"split the log at {count(len(cuts), 'restart')} of the clock")
+        return runs
 
-    def _cleaned(self, name: str, series: Series) -> Series:
+    def _usual_angle(self, joint: int, run: Mapping[str, Series]) -> float | None:
+        """Where a joint should be, give or take half a turn: at its servo's target, or else inside its range."""
+        source = self.source
+        for name, channel in source.channels.items():
+            if (
+                name in run
+                and channel.field == "ctrl"
+                and not channel.optional
+                and source.servo_joint(channel.owner) == joint
+            ):
+                return float(run[name].values.mean()) / (
+                    1.0 if channel.owner in source.pd else source.gear(channel.owner)
+                )
+        return float(source.model.jnt_range[joint].mean()) if source.model.jnt_limited[joint] else None
+
+    def _cleaned(self, name: str, run: Mapping[str, Series]) -> Series:
         channel, model = self.source.channels[name], self.source.model
-        time, values = series.time, series.values
+        time, values = run[name].time, run[name].values
         if self.settings.remove_repeats and not channel.quaternion and (stale := repair.repeats(values)).any():
             self._note(
                 f"dropped {count(int(stale.sum()), 'repeat')} of {name}, which is logged faster than it is read", name
@@ -113,6 +139,8 @@ class Log:
         turns = is_position and model.jnt_type[joint] == mujoco.mjtJoint.mjJNT_HINGE
         if turns:
             values, wraps = repair.unwrapped(values)
+            if wraps and (usual := self._usual_angle(joint, run)) is not None:
+                values = values + 2 * np.pi * round((usual - values.mean()) / (2 * np.pi))
             if wraps:
                 self._note(f"unwrapped {name} at {count(wraps, 'jump')} of a full turn", name)
         if self.settings.remove_spikes and (wild := repair.spikes(values, is_position)).any():

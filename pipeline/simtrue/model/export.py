@@ -37,6 +37,9 @@ def export(bundle: Bundle, rig: Rig, values: Mapping[str, float], editors: Mappi
             left_out[props[prop]] = reason
             if kind.name == "signal" or i in rigged.source.pd:
                 outside.add(props[prop])
+    for name in values:
+        if name not in catalogue.entries and name not in left_out and not name.startswith("custom."):
+            left_out[name] = "it exists only on the rig"
     saved = {name: value for name, value in values.items() if name in catalogue.entries and name not in outside}
     catalogue.prepare(spec, saved)
     model = spec.compile()

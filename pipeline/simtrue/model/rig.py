@@ -9,14 +9,20 @@ from simtrue import patterns
 from simtrue.errors import InputError, suggest
 from simtrue.model.bundle import Bundle
 from simtrue.model.channels import SCALAR_JOINTS, actuator_name
-from simtrue.model.source import Source, editable
+from simtrue.model.source import UNNAMED, Source, editable
 from simtrue.settings import Rig
 
 
 def rigged(bundle: Bundle, rig: Rig) -> tuple[mujoco.MjSpec, Source]:
     spec = editable(bundle)
-    _hold_bodies(spec, rig)
-    model = spec.compile()
+    try:
+        _hold_bodies(spec, rig)
+        model = spec.compile()
+    except ValueError as error:
+        raise InputError(
+            f"params.yaml, rig.fix: holding a body removes its joints, but {bundle.origin} still refers to one "
+            f"({' '.join(str(error).split())}). Leave that body out of rig.fix, and log its constant command instead."
+        ) from None
     if not model.nv:
         raise InputError(f"{bundle.origin} has no joint that can move. Add one, or fix less under rig.fix.")
     return spec, Source(model, pd_gains(model, rig))
@@ -91,7 +97,7 @@ def _keep_contact_filter(spec: mujoco.MjSpec, model: mujoco.MjModel, held: int) 
     for parent in np.flatnonzero((weld == held) & (model.body_geomnum > 0)):
         for child in children:
             one, other = spec.bodies[parent], spec.bodies[child]
-            one.name, other.name = one.name or f"body {parent}", other.name or f"body {child}"
+            one.name, other.name = one.name or f"{UNNAMED}{parent}", other.name or f"{UNNAMED}{child}"
             if frozenset((one.name, other.name)) not in excluded:
                 spec.add_exclude(bodyname1=one.name, bodyname2=other.name)
 

@@ -12,6 +12,9 @@ from simtrue.arrays import Array
 from simtrue.model.bundle import Bundle
 from simtrue.model.channels import SCALAR_JOINTS, Channel, channels_of
 
+UNNAMED = "simtrue:unnamed:"
+"""Begins the name that a rig lends to an unnamed body. Patterns skip it."""
+
 
 @dataclass(frozen=True, eq=False)
 class Source:

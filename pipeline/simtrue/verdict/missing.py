@@ -41,6 +41,7 @@ def suspects(setup: Setup, estimate: Estimate) -> list[Suspect]:
         name: entry.about
         for name, entry in entries.items()
         if entry.about.suspect
+        and all(_same_nominal(plant.catalogue, name, entry.about.nominal) for plant in setup.plants.values())
         and (entry.kind.name, entry.element) not in edited
         and not (name in listed and listed[name].entry.fitted)
         and (entry.kind.name != "signal" or entry.element in setup.aligned.channels)
@@ -63,6 +64,11 @@ def suspects(setup: Setup, estimate: Estimate) -> list[Suspect]:
         names = [around.space.coordinates[j].moves[0] for j in sets[suspect.parameter]]
         suspect.share = nearby.refit_share(setup, estimate, {name: tried[name] for name in names}, _SECONDS)
     return sorted((s for s in strongest if s.share >= WORTH_TELLING), key=lambda suspect: -suspect.share)
+
+
+def _same_nominal(catalogue: Catalogue, name: str, nominal: float) -> bool:
+    """Trying a value that a condition's model changes would undo that change."""
+    return name in catalogue.entries and catalogue.entries[name].about.nominal == nominal
 
 
 def _edited_by_plugins(setup: Setup, estimate: Estimate) -> set[tuple[str, str]]:

@@ -94,6 +94,11 @@ class Actuator(Kind):
         if "offset" in props and actuator.biastype == mujoco.mjtBias.mjBIAS_NONE:
             actuator.biastype, actuator.biasprm[:] = mujoco.mjtBias.mjBIAS_AFFINE, 0
         if "lag" in props and actuator.dyntype == mujoco.mjtDyn.mjDYN_NONE:
+            states = [source.model.actuator_actnum[k] or spec.actuators[k].dyntype in FILTERS for k in range(i)]
+            for key in spec.keys:  # the new state takes its place among a keyframe's activations
+                if len(key.act):
+                    command = key.ctrl[source.model.actuator_ctrladr[i]] if len(key.ctrl) else 0.0
+                    key.act = np.insert(np.array(key.act), int(sum(states)), command)
             actuator.dyntype, actuator.dynprm[0] = mujoco.mjtDyn.mjDYN_FILTEREXACT, _NO_LAG
             actuator.actearly, actuator.actdim = True, -1  # without actearly, a filter adds a step of delay
 

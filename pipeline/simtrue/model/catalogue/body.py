@@ -11,7 +11,7 @@ import numpy as np
 from simtrue import inertia, rotations
 from simtrue.arrays import Array, Values
 from simtrue.model.catalogue.base import Fields, Kind, Property, positive, signed
-from simtrue.model.source import Source, write_inertial
+from simtrue.model.source import UNNAMED, Source, write_inertial
 
 COM, POS = ("com_x", "com_y", "com_z"), ("pos_x", "pos_y", "pos_z")
 _SAME_FRAME = 1e-5
@@ -51,7 +51,7 @@ class Body(Kind):
     groups: ClassVar = {"com": COM, "pos": POS, "inertia": inertia.TEN}
 
     def elements(self, source: Source) -> dict[str, int]:
-        return {name: i for name, i in super().elements(source).items() if i}
+        return {name: i for name, i in super().elements(source).items() if i and not name.startswith(UNNAMED)}
 
     def properties(self, source: Source, i: int) -> dict[str, Property]:
         model, found = source.model, {}

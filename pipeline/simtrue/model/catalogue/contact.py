@@ -42,7 +42,13 @@ def _in_effect(source: Source, i: int) -> tuple[Array, Array, Array, int]:
         p = pairs[0]
         return m.pair_friction[p, [0, 2, 3]], m.pair_solref[p], m.pair_solimp[p], int(m.pair_dim[p])
     other = min(
-        partners, key=lambda g: (m.body_weldid[m.geom_bodyid[g]] != 0, -m.geom_priority[g], -m.geom_friction[g, 0])
+        partners,
+        key=lambda g: (
+            m.body_weldid[m.geom_bodyid[g]] != 0,
+            -m.geom_priority[g],
+            -m.geom_condim[g],
+            -m.geom_friction[g, 0],
+        ),
     )
     if m.geom_priority[i] != m.geom_priority[other]:
         g = i if m.geom_priority[i] > m.geom_priority[other] else other
@@ -50,6 +56,16 @@ def _in_effect(source: Source, i: int) -> tuple[Array, Array, Array, int]:
     both = [i, other]
     solref = m.geom_solref[both].mean(axis=0) if m.geom_solref[both, 0].min() > 0 else m.geom_solref[both].min(axis=0)
     return m.geom_friction[both].max(axis=0), solref, m.geom_solimp[both].mean(axis=0), int(m.geom_condim[both].max())
+
+
+def _followers(source: Source, i: int) -> list[int]:
+    """The only ground that there is hands its values to all that can touch it.
+
+    Raising its priority instead would also impose its condim and softness on every foot.
+    """
+    model = source.model
+    static = (model.body_weldid[model.geom_bodyid] == 0) & ((model.geom_contype | model.geom_conaffinity) != 0)
+    return source.can_touch(i).tolist() if static[i] and static.sum() == 1 else []
 
 
 class Geom(Kind):
@@ -72,17 +88,21 @@ class Geom(Kind):
         A moving geom outranks a static one, should both be parameters.
         """
         model, geom = source.model, spec.geoms[i]
+        if _followers(source, i):
+            return
         if len(partners := source.can_touch(i)) and model.geom_priority[partners].max() >= model.geom_priority[i]:
             geom.friction, geom.solref, geom.solimp, geom.condim = _in_effect(source, i)
             geom.priority = model.geom_priority.max() + (2 if model.body_weldid[model.geom_bodyid[i]] else 1)
 
     def write(self, fields: Fields, source: Source, i: int, given: Values) -> None:
-        _write(fields, "geom", i, given)
+        for geom in (i, *_followers(source, i)):
+            _write(fields, "geom", geom, given)
         for pair in _pairs(source, i):
             _write(fields, "pair", pair, given)
 
     def save(self, spec: mujoco.MjSpec, model: mujoco.MjModel, source: Source, i: int, given: dict[str, float]) -> None:
-        spec.geoms[i].friction, spec.geoms[i].solref = model.geom_friction[i], model.geom_solref[i]
+        for g in (i, *_followers(source, i)):
+            spec.geoms[g].friction, spec.geoms[g].solref = model.geom_friction[g], model.geom_solref[g]
         for pair in _pairs(source, i):
             Pair().save(spec, model, source, pair, given)
 
