@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import dataclasses
 from dataclasses import dataclass
 
@@ -97,11 +98,16 @@ class Rehearsal:
         floats = len(self.limits.joints) < model.njnt
         return hold, settled, int(fields["ncon"].max() if floats else data.ncon)
 
+    def shortened(self, seconds: float) -> Rehearsal:
+        other = copy.copy(self)
+        other.time = self.time[self.time <= seconds]
+        return other
+
     def _segment(self, commands: Array) -> Segment:
         held = {
             channel.name: Series(self.time, column) for channel, column in zip(self.commands, commands.T, strict=True)
         }
-        return dataclasses.replace(self.setup.aligned.fit[0], commands=held)
+        return Segment(_LOG, self.time, self.setup.aligned.fit[0].measured[: len(self.time)], held)
 
     def _roll(self, commands: Array, start: Array, steps: int) -> tuple[dict[str, Array], bool]:
         setup = self.setup

@@ -1,0 +1,86 @@
+"""Designing a multisine by Fisher information.
+
+A joint's parameters are mostly told by its own motion. So all actuators try new tones in the same simulation, and
+each keeps those that served its own parameters best; the signal as a whole is judged by all parameters.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from simtrue import progress
+from simtrue.arrays import Array
+from simtrue.errors import InputError
+from simtrue.excite import shapes
+from simtrue.excite.rehearsal import Motion, Rehearsal
+from simtrue.excite.sizing import sized
+from simtrue.model.catalogue.actuator import Actuator
+
+_ROUNDS, _TRIES = 8, 8
+_SEARCH_SECONDS = 8.0
+"""A multisine is the same throughout, so its start is enough to compare designs by."""
+
+
+def expected(rehearsal: Rehearsal, commands: Array, motion: Motion) -> dict[str, tuple[float, float, float]]:
+    space = rehearsal.setup.space
+    if not len(space):
+        return {}
+    slopes, values = space.slopes(space.start), space.at(space.start)
+    widths = 1.96 * np.sqrt(np.sum(slopes @ rehearsal.covariance(commands, motion) * slopes, axis=1))
+    return {
+        name: (
+            values[name],
+            float(width),
+            float(width / (values[name] if p.about.limits[0] >= 0 < values[name] else p.about.typical)),
+        )
+        for (name, p), width in zip(space.parameters.items(), widths, strict=True)
+        if p.entry.fitted and width
+    }
+
+
+def optimized(rehearsal: Rehearsal, band: shapes.Band, random: np.random.Generator) -> Array:
+    if not len(rehearsal.setup.space):
+        raise InputError("params.yaml fits no parameter, so there is nothing to optimize for. Add one.")
+    count, limits, brief = len(rehearsal.hold), np.log(band), rehearsal.shortened(_SEARCH_SECONDS)
+    phases = random.random((count, 3))
+    best: tuple[float, Array, Array | None] = (np.inf, np.zeros((count, 2, 3)), None)
+
+    def shape(time: Array, genes: Array) -> Array:
+        """`genes` is (actuator, frequency or weight, tone), as logarithms."""
+        waves = np.sin(2 * np.pi * (np.exp(genes[:, 0]) * time[:, None, None] + phases))
+        return np.asarray(shapes.mixed(waves, np.exp(genes[:, 1])) * shapes.soft(time))
+
+    def costs(genes: Array) -> Array:
+        """Per actuator."""
+        nonlocal best
+        genes[:, 0] = np.clip(genes[:, 0], *limits)
+        sizes, motion = sized(brief, shape(brief.time, genes), None, 3)
+        found = expected(brief, brief.hold + shape(brief.time, genes) * sizes, motion)
+        powers = np.array([min(entry[2], 1.0) for entry in found.values()]) ** 6  # a maximum that sees the runners-up
+        best = min(best, (float(powers.sum()), genes, sizes), key=lambda candidate: candidate[0])
+        return np.asarray(_answerable(brief, list(found)) @ powers)
+
+    genes, own = best[1], np.arange(count)
+    for round_ in range(_ROUNDS):
+        progress.say(f"optimizing: round {round_ + 1} of {_ROUNDS}")
+        if round_:
+            steps = random.normal(size=(_TRIES - 1, count, 2, 3)) * np.array([[0.25], [0.7]]) * 0.85**round_
+            tried = np.concatenate([genes[None], genes + steps])
+        else:  # a main tone anywhere in the band, one that beats against it to vary the speed, and a slow one
+            main = np.linspace(*limits, 2 * _TRIES)[:, None, None] + random.normal(0, 0.05, (2 * _TRIES, count, 1))
+            tones = np.concatenate([main, main - 0.2, np.full_like(main, limits[0])], axis=2)
+            tried = np.stack([tones, np.broadcast_to([0, -0.7, -2.0], tones.shape)], axis=2)
+        genes = tried[np.argmin([costs(candidate) for candidate in tried], axis=0), own]
+    costs(genes)
+    final = shape(rehearsal.time, best[1])
+    return np.asarray(rehearsal.hold + final * sized(rehearsal, final, best[2], 6)[0])
+
+
+def _answerable(rehearsal: Rehearsal, names: list[str]) -> Array:
+    """(actuator, parameter): the parameters of the bodies that an actuator moves; or everyone's, if none does."""
+    source, entries = rehearsal.setup.source, rehearsal.setup.catalogue.entries
+    moved = [set(Actuator().bodies(source, i) or ()) for i in range(source.model.nactuator)]
+    acted_on = [set(e.kind.bodies(source, e.id) or ()) if (e := entries.get(name)) else set() for name in names]
+    table = np.array([[bool(bodies & own) for own in acted_on] for bodies in moved])
+    table |= ~table.any(axis=0)
+    return np.asarray(table | ~table.any(axis=1, keepdims=True))
