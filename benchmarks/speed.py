@@ -29,7 +29,7 @@ from workloads import NOISE, workload
 
 THREADS = 2
 SIMULATED = ("arm", "quadruped", "arm with inertias", "humanoid")
-PEER_STEPS = {"humanoid": 2}
+PEER_STEPS = {"arm with inertias": 10, "humanoid": 2}
 """Where the peer would take many minutes it is stopped early, so its time is a lower bound."""
 
 
@@ -99,7 +99,7 @@ def compare(name: str, folder: Path, backends: list[str]) -> list[str]:
 
     print(f"{name}: peer's back end {backends[0]}; {len(determined)} of {len(made.truth)} determined", file=sys.stderr)
     return [
-        name + " (peer stopped early)" * (name in PEER_STEPS),
+        name + (f" (peer: at most {PEER_STEPS[name]} iterations)" if name in PEER_STEPS else ""),
         *(" / ".join(pair) for pair in zip(cells(result, memory), cells(theirs, their_memory), strict=True)),
         f"{theirs.seconds / result.seconds:.0f}×",
         f"{alone(whole_fit, made.write(folder, holdout=0.3))[0][0]:.0f} s",

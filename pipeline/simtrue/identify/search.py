@@ -18,13 +18,15 @@ from simtrue.identify.normal import Reduced
 from simtrue.identify.problem import Problem, Trial
 from simtrue.identify.setup import Setup
 from simtrue.identify.solvers import SOLVERS, Effort, Solution, Stop, least_squares
-from simtrue.identify.windows import Window, about, cut, whole
+from simtrue.identify.windows import Window, about, cut, spread_over, whole
 from simtrue.job import Job
 from simtrue.logs.data import Aligned
 
 GROWTH = 2.0
 """Windows stop growing once tripling their length multiplies the error by more than this."""
 MAX_BLOCKS = 128
+LONG_DATA = 600.0
+"""Seconds."""
 
 
 def identify(job: Job, aligned: Aligned, checkpoints: Path | None = None, key: str = "") -> Estimate:
@@ -95,7 +97,12 @@ class _Search:
         self._grow()
         if self.misfit:  # errors that no parameter can remove would lean on the slopes' faults, and shift the estimate
             self.stride = min(self.stride, 2)
-        problem = self._problem(fit_windows(self.setup, self.length), "all data")
+        windows = fit_windows(self.setup, self.length)
+        if len(windows) * self.length > LONG_DATA:  # each pass over all of it is dear, so start from very near
+            self._solve(
+                "least_squares", self._problem(spread_over(windows, len(windows) // 10), "a tenth"), rough=False
+            )
+        problem = self._problem(windows, "all data")
         return problem, self._solve("least_squares", problem, rough=False)
 
     def _start(self) -> None:

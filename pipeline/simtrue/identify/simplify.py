@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Iterator
 
 from simtrue.identify.problem import Problem, Trial
 from simtrue.identify.rollout import roll
 from simtrue.identify.setup import Setup
-from simtrue.identify.windows import Pack, about, cut, pack, whole
+from simtrue.identify.windows import Pack, about, cut, whole
 
 
 def candidates(full: Setup) -> Iterator[Setup]:
@@ -25,8 +26,10 @@ def holds(full: Setup, problem: Problem, trial: Trial) -> bool:
     values = problem.space.values(trial.point[None])
 
     def touches(one: Pack) -> bool:
+        one = copy.copy(one)
+        one.plant = full.plant_of(one.logs[0])
         starts, dt = problem.starts(trial.offsets[one.ids], one.ids)[None], one.plant.dt
         moved = roll(full, one, full.per_window(values, one.logs, 1), starts, ("ncon",), dt, one.steps(dt))
         return bool(moved.fields["ncon"].any())
 
-    return not any(full.over(touches, pack(full, problem.windows)))
+    return not any(full.over(touches, problem.packs))

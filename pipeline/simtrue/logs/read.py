@@ -60,7 +60,9 @@ class LogFile:
         if self.rows * (len(set(keys)) + 1) > MAX_VALUES:
             raise InputError(f"{self.label} holds more than {MAX_VALUES:,} values. Split it, or thin it out.")
         seconds = self._seconds(self._column(time.column, "time: {column: …}"), time)
-        return seconds, {(name, index): self._floats(self._column(name), name, index) for name, index in keys}
+        columns = {(name, index): self._floats(self._column(name), name, index) for name, index in keys}
+        pa.default_memory_pool().release_unused()
+        return seconds, columns
 
     def episodes(self, column: str) -> dict[str, Array]:
         """The rows of each value of a column, in the order of their first appearance."""
