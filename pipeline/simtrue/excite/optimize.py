@@ -67,7 +67,9 @@ def optimized(rehearsal: Rehearsal, band: shapes.Band, random: np.random.Generat
             steps = random.normal(size=(_TRIES - 1, count, 2, 3)) * np.array([[0.25], [0.7]]) * 0.85**round_
             tried = np.concatenate([genes[None], genes + steps])
         else:  # a main tone anywhere in the band, one that beats against it to vary the speed, and a slow one
-            main = np.linspace(*limits, 2 * _TRIES)[:, None, None] + random.normal(0, 0.05, (2 * _TRIES, count, 1))
+            main = np.linspace(limits[0], limits[1], 2 * _TRIES)[:, None, None] + random.normal(
+                0, 0.05, (2 * _TRIES, count, 1)
+            )
             tones = np.concatenate([main, main - 0.2, np.full_like(main, limits[0])], axis=2)
             tried = np.stack([tones, np.broadcast_to([0, -0.7, -2.0], tones.shape)], axis=2)
         genes = tried[np.argmin([costs(candidate) for candidate in tried], axis=0), own]
