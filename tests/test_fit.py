@@ -137,8 +137,9 @@ def test_shared_tied_known_and_custom_parameters(tmp_path):
 
 
 def test_nothing_to_fit_still_judges_the_model(tmp_path):
+    logs = {"a": pendulum_log(), "b": pendulum_log(seed=1)}
     assert fit(
-        tmp_path, parameters={"joint.hinge.armature": {"fixed": 0.03}, "joint.hinge.damping": {"fixed": 0.17}}
+        tmp_path, logs, parameters={"joint.hinge.armature": {"fixed": 0.03}, "joint.hinge.damping": {"fixed": 0.17}}
     ).accepted
 
 

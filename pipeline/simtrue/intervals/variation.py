@@ -30,7 +30,7 @@ def between_logs(blocks: Blocks, curvature: Reduced, precision: Array) -> Disagr
     """DerSimonian and Laird's random effects, coordinate by coordinate."""
     logs, size = list(dict.fromkeys(blocks.logs)), len(precision)
     offsets, variances = np.zeros((len(logs), size)), np.ones((len(logs), size))
-    if len(logs) < 2:
+    if len(logs) < 2 or not size:
         return Disagreement(logs, offsets, offsets.T[:, :0], np.zeros(size, bool))
     for k, log in enumerate(logs):
         own = np.array(blocks.logs) == log
