@@ -1,8 +1,9 @@
 """simtrue beside `mujoco.sysid`, on the same simulated data, start and threads.
 
-    python benchmarks/speed.py [arm | quadruped | "arm with inertias" | humanoid | go2 | long]...
+    python benchmarks/speed.py [arm | quadruped | "arm with inertias" | humanoid | go2 | errors | long]...
 
-Every measurement runs in a process of its own. `go2` needs SIMTRUE_SHARED. `long` only runs if it is named.
+Every measurement runs in a process of its own. `go2` needs SIMTRUE_SHARED. `errors` and `long` run
+only if they are named.
 """
 
 from __future__ import annotations
@@ -75,6 +76,12 @@ def median_of_three(folder: Path, threads: int, robot: str = "robot"):
     return sorted((alone(run_ours, folder, threads, robot) for _ in range(3)), key=lambda run: run[0][0].seconds)[1]
 
 
+def both_thread_counts(folder: Path, repeats: int):
+    """The median run on two threads and on one. They alternate, so that a slow spell of the machine hits both."""
+    pairs = [[alone(run_ours, folder, threads) for threads in (THREADS, 1)] for _ in range(repeats)]
+    return [sorted(runs, key=lambda run: run[0][0].seconds)[repeats // 2] for runs in zip(*pairs, strict=True)]
+
+
 def whole_fit(folder: Path) -> tuple[float, float]:
     """The seconds that `simtrue fit` takes, and its peak memory in MB."""
     began = time.perf_counter()
@@ -86,8 +93,7 @@ def whole_fit(folder: Path) -> tuple[float, float]:
 def compare(name: str, folder: Path, backends: list[str]) -> list[str]:
     """Leaves only the peer's fastest back end in `backends`."""
     made = workload(name)
-    (result, _), memory = median_of_three(made.write(folder), THREADS)
-    (single, share), _ = median_of_three(folder, 1) if name in SIMULATED[:2] else alone(run_ours, folder, 1)
+    ((result, _), memory), ((single, share), _) = both_thread_counts(made.write(folder), 3)
     tried = {backend: alone(run_peer, made, backend, PEER_STEPS.get(name, 30)) for backend in backends}
     backends[:] = [min(tried, key=lambda backend: tried[backend][0].seconds)]
     theirs, their_memory = tried[backends[0]]
@@ -120,6 +126,20 @@ def go2(folder: Path) -> None:
     print(f"go2: {seconds:.1f} s; the whole `simtrue fit` {whole:.1f} s; held-out error {error:.2%}")
 
 
+def errors(folder: Path) -> None:
+    """Which of two sound estimators is nearer on one log is chance, so this compares them on several."""
+    made = [workload("arm", seed=seed) for seed in range(8)]
+    fits = {
+        "ours": [alone(run_ours, one.write(folder), THREADS)[0][0] for one in made],
+        "peer": [alone(run_peer, one, "mujoco", 30)[0] for one in made],
+    }
+    for who, results in fits.items():
+        pairs = zip(made, results, strict=True)
+        found = np.array([[result.values[n] / x - 1 for n, x in one.truth.items()] for one, result in pairs])
+        worst = np.abs(found).max(axis=1).mean()
+        print(f"arm, {len(made)} seeds, {who}: RMS error {np.sqrt(np.mean(found**2)):.4%}, mean worst {worst:.3%}")
+
+
 def long(folder: Path) -> None:
     for seconds in (360, 3600):
         (whole, memory), _ = alone(whole_fit, workload("quadruped", seconds).write(folder, holdout=0.3))
@@ -141,7 +161,7 @@ def main(names: list[str]) -> None:
             if name in SIMULATED:
                 print("| " + " | ".join(compare(name, Path(folder), backends)) + " |", flush=True)
             else:
-                {"go2": go2, "long": long}[name](Path(folder))
+                {"go2": go2, "errors": errors, "long": long}[name](Path(folder))
 
 
 if __name__ == "__main__":

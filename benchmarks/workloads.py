@@ -65,10 +65,10 @@ def humanoid() -> tuple[mujoco.MjSpec, np.ndarray, float]:
     return spec, np.zeros(29), 0.35
 
 
-def workload(name: str, seconds: float = 60.0) -> Experiment:
+def workload(name: str, seconds: float = 60.0, seed: int = 0) -> Experiment:
     spec, centre, swing = {"arm": arm, "arm with inertias": arm, "quadruped": quadruped, "humanoid": humanoid}[name]()
     spec.compiler.savecompiled = False
-    nominal, random = spec.compile(), np.random.default_rng(0)
+    nominal, random = spec.compile(), np.random.default_rng(seed)
     truth = {
         f"joint.{nominal.joint(j).name}.{prop}": getattr(nominal, f"dof_{prop}")[j] * 2 ** random.uniform(-1, 1)
         for j in range(nominal.njnt)

@@ -163,3 +163,11 @@ def test_ctrl_c_exits_130_and_keeps_the_best_values(tmp_path):
     assert run.returncode == 130
     assert set(json.loads(best.read_text())) == set(LONG["parameters"])
     assert not (tmp_path / "results").exists()
+
+
+@pytest.mark.parametrize("spare", [0, 2**62], ids=["on disk", "computed again"])
+def test_slopes_that_do_not_fit_in_memory_give_the_same_manifest(tmp_path, monkeypatch, spare):
+    usual = rigs.fit(tmp_path / "usual")
+    monkeypatch.setattr("simtrue.identify.slopes.IN_MEMORY", 0)
+    monkeypatch.setattr("simtrue.identify.slopes._SPARE", spare)
+    assert rigs.fit(tmp_path / "large") == usual

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import collections
+import contextlib
 import functools
 import math
 import os
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -16,6 +18,7 @@ from simtrue.errors import InputError
 T = TypeVar("T")
 R = TypeVar("R")
 VARIABLE = "SIMTRUE_THREADS"
+_STEPPING = threading.Lock()
 
 
 def count() -> int:
@@ -49,6 +52,11 @@ def overlapped(work: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
             yield running.popleft().result()
         while running:
             yield running.popleft().result()
+
+
+def turn(simulations: int) -> contextlib.AbstractContextManager[object]:
+    """Batches that fill every thread take turns. Side by side they would end together, and both wait for Python."""
+    return _STEPPING if simulations >= 2 * count() else contextlib.nullcontext()
 
 
 @functools.cache

@@ -111,6 +111,8 @@ class Schedule:
 
     def _per_candidate(self, column: Array) -> Array:
         """A flat column as (candidate, window), with one row only if all candidates agree."""
+        if len(column) == 1:
+            return np.full((1, len(self.pack.windows)), column[0])
         table = np.broadcast_to(column, self.size * len(self.pack.windows)).reshape(self.size, -1)
         return table[:1] if (table == table[0]).all() else table
 

@@ -77,9 +77,8 @@ class Forecast:
 
     def mean_squares(self) -> Array:
         """Per channel; NaN for one that was never scored."""
-        squares = sum(np.sum(e**2 * s, axis=(0, 1)) for e, s in zip(self.trial.errors, self.scored, strict=True))
-        count = sum(counts.sum(axis=(0, 1)) for counts in self.scored)
-        return np.where(np.asarray(count) > 0, squares / np.maximum(count, 1), np.nan)
+        squares, count = self.trial.squares(self.scored)
+        return np.where(count > 0, squares / np.maximum(count, 1), np.nan)
 
     def ensemble(self, samples: Values) -> Iterator[Array]:
         """Per pack, the errors of every sample. Values are (sample,) or (sample, window)."""

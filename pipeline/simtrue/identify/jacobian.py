@@ -8,64 +8,23 @@ state's rollout once it is forgotten, and using the same slopes for several step
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from simtrue import threads
 from simtrue.arrays import Array
 from simtrue.identify import observe
 from simtrue.identify.groups import probes
+from simtrue.identify.slopes import Shelf, Slopes
 from simtrue.identify.windows import Pack
 
 if TYPE_CHECKING:
     from simtrue.identify.problem import Problem, Trial
 
-MAX_KEPT = 60_000_000
-"""Numbers of the Jacobian that may be kept for reuse. A larger one is only ever held a pack at a time."""
 STRIDES = (5, 4, 3, 2)
 _STATE_STEP = 1e-6
 _TOLERANCE = 0.2
 """How far slopes at a longer timestep may be from the true ones, relative to their size."""
-
-
-@dataclass(frozen=True)
-class Slopes:
-    """Of one group of channels in one pack."""
-
-    channels: Array | slice
-    places: Array
-    """The unknowns that they belong to: coordinates, then states."""
-    by_parameter: Array
-    """(window, unknown, row, channel)."""
-    by_state: Array
-    """Likewise, for the first rows only."""
-
-    def add_to(self, hessians: Array, gradients: Array, windows: Array, factors: Array, errors: Array) -> None:
-        n, rows = self.by_parameter.shape[1], self.by_state.shape[2]
-        products = np.empty((len(windows), len(self.places) + 1, len(self.places) + 1))
-        room = max(1, 100_000 // (self.by_parameter[0].size + self.by_state[0].size + 1))
-
-        def multiply(first: int) -> None:
-            own = slice(first, first + room)
-            scale = np.ascontiguousarray(factors[own, :, self.channels])
-            a = np.empty((len(scale), n + 1, *scale.shape[1:]))  # the error rides along as one more row
-            np.multiply(self.by_parameter[own], scale[:, None], out=a[:, :n])
-            np.multiply(errors[own, :, self.channels], scale, out=a[:, n])
-            a = a.reshape(len(scale), n + 1, scale[0].size)
-            b = (self.by_state[own] * scale[:, None, :rows]).reshape(
-                len(scale), self.by_state.shape[1], scale[0, :rows].size
-            )
-            products[own, : n + 1, : n + 1] = a @ np.swapaxes(a, 1, 2)
-            products[own, n + 1 :, : n + 1] = b @ np.swapaxes(a[..., : b.shape[2]], 1, 2)
-            products[own, : n + 1, n + 1 :] = np.swapaxes(products[own, n + 1 :, : n + 1], 1, 2)
-            products[own, n + 1 :, n + 1 :] = b @ np.swapaxes(b, 1, 2)
-
-        threads.each(multiply, range(0, len(windows), room), room * self.by_parameter[0].size)
-        unknowns = np.delete(np.arange(len(self.places) + 1), n)
-        hessians[np.ix_(windows, self.places, self.places)] += products[:, unknowns][:, :, unknowns]
-        gradients[np.ix_(windows, self.places)] += products[:, unknowns, n]
 
 
 class Jacobian:
@@ -73,18 +32,21 @@ class Jacobian:
         """An initial state shows for `memory` seconds, if it is forgotten at all. `stride` multiplies the timestep."""
         self.problem, self.memory, self.stride = problem, memory, stride
         self.probes = probes(problem.setup, problem.states)
-        width = sum(len(g.channels) * (len(g.coordinates) + len(g.states)) for g in self.probes.groups)
-        self.fits_in_memory = width * sum(one.elapsed.size for one in problem.packs) <= MAX_KEPT
-        self._kept: tuple[Trial, list[list[Slopes]]] | None = None
+        self._kept: tuple[Trial, Shelf] | None = None
 
     def by_pack(self, trial: Trial, steps: Array, keep: bool) -> Iterator[list[Slopes]]:
-        fresh = self.problem.setup.over(lambda p: self._slopes(p, trial, steps), range(len(self.problem.packs)))
-        if not (keep and self.fits_in_memory):
-            return fresh
-        if self._kept is None or self._kept[0] is not trial:
-            self._kept = None  # frees the old ones first
-            self._kept = trial, list(fresh)
-        return iter(self._kept[1])
+        """With `keep`, the slopes serve again for as long as the same trial is asked for."""
+        if keep and (self._kept is None or self._kept[0] is not trial):
+            self._kept = trial, Shelf()
+        shelf, packs = self._kept[1] if keep and self._kept else Shelf(), range(len(self.problem.packs))
+        fresh = self.problem.setup.over(lambda p: self._slopes(p, trial, steps), [p for p in packs if p not in shelf])
+        for p in packs:
+            if p in shelf:
+                yield shelf.get(p)
+                continue
+            yield (parts := next(fresh))
+            if keep:
+                shelf.put(p, parts)
 
     def longest_stride(self, trial: Trial) -> int:
         """The longest timestep at which two random sums of slopes stay near the true ones."""

@@ -37,7 +37,10 @@ def sample_of_fit(setup: Setup, estimate: Estimate, seconds: float, point: Array
     windows = fit_windows(setup, estimate.window)
     ids = spread_over(range(len(windows)), max(8, int(seconds / estimate.window)))
     centre = estimate.point if point is None else point
-    return Problem(setup, [windows[w] for w in ids], centre, estimate.starts[ids], estimate.memory, estimate.stride)
+    longest = max(seconds / len(ids), 1.0) if estimate.stable else np.inf  # a free mechanism tells most at the end
+    return Problem(
+        setup, [windows[w].head(longest) for w in ids], centre, estimate.starts[ids], estimate.memory, estimate.stride
+    )
 
 
 def look(setup: Setup, estimate: Estimate, extra: Mapping[str, Property], seconds: float) -> Nearby:

@@ -14,7 +14,6 @@ from mujoco.batch import MODEL_FIELDS, Batch, SimulationError
 from simtrue import threads
 from simtrue.arrays import Array, Values
 from simtrue.errors import InputError
-from simtrue.model.bundle import Bundle
 from simtrue.model.catalogue import Catalogue
 from simtrue.model.catalogue.actuator import FILTERS
 from simtrue.model.channels import actuator_name
@@ -44,15 +43,15 @@ class Plant:
 
     def __init__(
         self,
-        bundle: Bundle,
+        spec: mujoco.MjSpec,
+        catalogue: Catalogue,
         rig: Rig,
         names: Collection[str],
         editors: Mapping[str, Plugin],
         exported: Export | None = None,
         varying: Collection[str] = (),
     ) -> None:
-        self.spec, self.source = rigged(bundle, rig)
-        self.catalogue = Catalogue(self.source)
+        self.spec, self.catalogue, self.source = spec, catalogue, catalogue.source
         self.baked: set[str] = set()
         if exported:
             self.spec, _ = rigged(exported.bundle, Rig(fix=rig.fix))
@@ -68,6 +67,7 @@ class Plant:
         self._editors = {name: plugin.load() for name, plugin in editors.items() if name not in self.baked}
         self.model = self.spec.compile()
         self.model.opt.enableflags &= ~int(mujoco.mjtEnableBit.mjENBL_SLEEP)
+        self._shapes = mujoco.MjData(self.model)
         self.actuators = [actuator_name(self.source.model, i) for i in range(self.model.nactuator)]
         self.filters = [i for i, dynamics in enumerate(self.model.actuator_dyntype) if int(dynamics) in FILTERS]
         self._edits: dict[tuple[float, ...], dict[str, Array]] = {}
@@ -83,6 +83,7 @@ class Plant:
     def batch(self, values: Values, size: int) -> tuple[Batch, Array]:
         """A batch with one simulation per entry of the values, and which of them MuJoCo refused."""
         batch = Batch(self.model, size, min(threads.count(), size))
+        batch._data = self._shapes  # it only tells the fields' shapes, and making one costs more than the batch
         written: set[str] = set()
 
         def fields(name: str) -> Array:

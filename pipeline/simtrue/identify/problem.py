@@ -29,6 +29,11 @@ class Trial:
     failed: Array
     """The windows that diverged."""
 
+    def squares(self, scored: Sequence[Array]) -> tuple[Array, Array]:
+        """Per channel, the sum of the squared errors that count, and their number."""
+        sums = sum(np.einsum("wrc,wrc->c", e * counts, e) for e, counts in zip(self.errors, scored, strict=True))
+        return np.asarray(sums), np.asarray(sum(counts.sum(axis=(0, 1)) for counts in scored))
+
 
 class Problem:
     def __init__(
@@ -36,22 +41,24 @@ class Problem:
         setup: Setup,
         windows: Sequence[Window],
         point: Array,
-        starts: Array | None = None,
+        starts: Sequence[Array | None] | Array | None = None,
         memory: float | None = None,
         stride: int = 1,
     ) -> None:
-        """`memory` and `stride` make slopes cheaper: see `Jacobian`."""
+        """A start that is not given is guessed. `memory` and `stride` make slopes cheaper: see `Jacobian`."""
         self.setup, self.space, self.windows = setup, setup.space, list(windows)
         self.packs = pack(setup, windows)
         self.states = states.StateSpace(setup)
         self.journal = Journal()
         self.on_progress: Callable[[Trial], None] = lambda _trial: None
-        if starts is None:
-            model = setup.plant.model
-            starts = np.empty((len(windows), model.nq + model.nv + model.na))
-            for one in self.packs:
-                starts[one.ids] = states.guess(setup, one, self.space.values(point[None]))
-        self.guesses, self.widths = starts, self.states.widths(starts)
+        model, given = setup.plant.model, [None] * len(windows) if starts is None else list(starts)
+        self.guesses = np.empty((len(windows), model.nq + model.nv + model.na))
+        for one in self.packs:
+            if any(given[w] is None for w in one.ids):
+                self.guesses[one.ids] = states.guess(setup, one, self.space.values(point[None]))
+        for w, start in enumerate(given):
+            self.guesses[w] = self.guesses[w] if start is None else start
+        self.widths = self.states.widths(self.guesses)
         self.scored = [observe.scored(setup, one) for one in self.packs]
         self.jacobian = Jacobian(self, memory, stride)
 
@@ -64,7 +71,7 @@ class Problem:
         return np.asarray(self.scored[p] if (weight == 1).all() else self.scored[p] * weight)
 
     def trial(self, point: Array, offsets: Array | None = None) -> Trial:
-        offsets = np.zeros((len(self.windows), self.states.size)) if offsets is None else offsets
+        offsets = self._no_offsets() if offsets is None else offsets
         values, errors, failed = self.space.values(point[None]), [], np.zeros(len(self.windows), bool)
 
         def simulate(one: Pack) -> tuple[Array, Array]:
@@ -77,8 +84,11 @@ class Problem:
 
     def flawless(self, point: Array) -> Trial:
         """A trial without errors, for data that has not been recorded yet."""
-        offsets, errors = np.zeros((len(self.windows), self.states.size)), [0.0 * one.measured for one in self.packs]
-        return Trial(point, offsets, errors, np.zeros(len(self.windows), bool))
+        errors = [0.0 * one.measured for one in self.packs]
+        return Trial(point, self._no_offsets(), errors, np.zeros(len(self.windows), bool))
+
+    def _no_offsets(self) -> Array:
+        return np.zeros((len(self.windows), self.states.size))
 
     def mix(self, trial: Trial, other: Trial, take: Array) -> Trial:
         """`trial`, with the windows `take` from another trial of the same point."""
@@ -118,18 +128,14 @@ class Problem:
 
     def nrmse(self, trial: Trial) -> float:
         """A cost that compares across weights and window lengths."""
-        squares = sum(
-            np.sum(error**2 * counts, axis=(0, 1)) for error, counts in zip(trial.errors, self.scored, strict=True)
-        )
-        count = sum(counts.sum(axis=(0, 1)) for counts in self.scored)
-        return self.setup.nrmse(np.asarray(squares), np.asarray(count), self.setup.spread)
+        return self.setup.nrmse(*trial.squares(self.scored), self.setup.spread)
 
     def linearize(self, trial: Trial, noise: Noise, steps: Array | None = None, at: Trial | None = None) -> Normal:
         """The normal equations at `trial`, with the slopes of an earlier trial `at` if one is given.
 
         `steps` replaces the usual finite differences. A coordinate whose step is 0 is not probed.
         """
-        at = at if at and self.jacobian.fits_in_memory else trial
+        at = at or trial
         moves = self.space.steps(at.point) if steps is None else steps
 
         def compute() -> tuple[Array, ...]:

@@ -10,6 +10,7 @@ import mujoco
 import numpy as np
 from mujoco.batch import Batch, SimulationError
 
+from simtrue import threads
 from simtrue.arrays import Array, Values
 from simtrue.identify.commands import Schedule
 from simtrue.identify.setup import Setup
@@ -62,8 +63,10 @@ def roll(
             others = {name: column for name, column in values.items() if name.startswith(stems)}
             plant.catalogue.write(batch.expand, others | {name: gain[:, a] for name, gain in gains.items()})
         out = {name: _buffer(model, name, len(state), b - a) for name in record}
+        controls = steer(a, control[:, a]) if steer else control[:, a:b]
         try:
-            batch.rollout(b - a, steer(a, control[:, a]) if steer else control[:, a:b], record=record, out=out)
+            with threads.turn(len(state)):
+                batch.rollout(b - a, controls, record=record, out=out)
         except SimulationError as error:
             failed[error.ids] = True
         for name in record:

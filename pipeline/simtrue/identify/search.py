@@ -139,9 +139,8 @@ class _Search:
             self.length, previous = length, size
 
     def _problem(self, windows: Sequence[Window], phase: str) -> Problem:
-        problem = Problem(self.setup, windows, self.point, memory=self.memory, stride=self.stride)
-        for w, window in enumerate(windows):
-            problem.guesses[w] = self.starts.get((id(window.segment), window.first), problem.guesses[w])
+        starts = [self.starts.get((id(window.segment), window.first)) for window in windows]
+        problem = Problem(self.setup, windows, self.point, starts, self.memory, self.stride)
         label = f"{phase}, {len(windows)} × {np.median([window.duration for window in windows]):.2g} s"
 
         def record(trial: Trial) -> None:

@@ -39,7 +39,9 @@ class Setup:
         self.job, self.aligned, self.meter = job, aligned, Meter()
         whole = exported is not None or bool(job.editors)  # the verdict is reached on the model as the user gets it
         bundles = {file: bundle if whole else bundle.lean for file, bundle in job.models.items()}
-        self.catalogue = Catalogue(rigged(bundles[settings.model], settings.rig)[1])
+        models = {file: rigged(bundle, settings.rig) for file, bundle in bundles.items()}
+        catalogues = {file: Catalogue(source) for file, (_, source) in models.items()}
+        self.catalogue = catalogues[settings.model]
         self.source = self.catalogue.source
         self.channels = [self.source.channels[name] for name in aligned.channels]
         self.space = Space(self._logged(resolve(settings, self.catalogue))) if space is None else space
@@ -58,7 +60,8 @@ class Setup:
         for file, bundle in bundles.items():
             if exported is not None:
                 self.exports[file] = export(bundle, settings.rig, exported, job.editors)
-            plant = Plant(bundle, settings.rig, names, job.editors, self.exports.get(file), self.varying)
+            spec, written = models[file][0], self.exports.get(file)
+            plant = Plant(spec, catalogues[file], settings.rig, names, job.editors, written, self.varying)
             if all(channel.field != "sensordata" for channel in self.channels):
                 plant.model.opt.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_SENSOR)
             self.plants[file] = plant
@@ -72,8 +75,7 @@ class Setup:
     def holding(self, values: Mapping[str, float]) -> Setup:
         """The same plants, with nothing to fit and the parameters at these values."""
         other = copy.copy(self)
-        other.space = Space({})
-        other.space.parameters, other.space.known = self.space.parameters, dict(values)
+        other.space = self.space.holding(values)
         return other
 
     def without_contacts(self) -> Setup:
@@ -106,7 +108,7 @@ class Setup:
     def per_window(self, values: Values, logs: list[str], size: int) -> dict[str, Array]:
         """Values of shape (candidate,) or (candidate, window) as flat columns, under each log's conditions."""
         shape = (size, len(logs))
-        columns = {name: np.broadcast_to(x.reshape(size, -1), shape) for name, x in values.items()}
+        columns = {name: x.reshape(size, -1).repeat(len(logs) * size // x.size, axis=1) for name, x in values.items()}
         for name in self.varying:
             stated = np.array([self.conditions[log][1].get(name, np.nan) for log in logs])
             usual = columns[name] if name in columns else self.catalogue.entries[name].about.nominal

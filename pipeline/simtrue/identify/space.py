@@ -54,6 +54,12 @@ class Space:
     def __len__(self) -> int:
         return len(self.coordinates)
 
+    def holding(self, values: Mapping[str, float]) -> Space:
+        """The same parameters, all known."""
+        held = Space({})
+        held.parameters, held.known = self.parameters, dict(values)
+        return held
+
     def values(self, points: Array) -> dict[str, Array]:
         """Every parameter's value at each row of `points`."""
         x = self.centre + self.scale * points

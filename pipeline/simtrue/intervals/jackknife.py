@@ -46,6 +46,11 @@ def without_noise(curvature: Reduced) -> Reduced:
     return Reduced(project @ curvature.hessians @ project.T, curvature.gradients @ project.T)
 
 
+def textbook(curvature: Reduced, precision: Array) -> Array:
+    """(H + Λ)⁻¹: the covariance if all residuals were independent."""
+    return solve(curvature.hessians.sum(axis=0) + np.diag(precision), np.eye(len(precision)))
+
+
 def scatter(curvature: Reduced, precision: Array) -> Scatter:
     """The covariance of the estimate that a prior of this precision holds.
 
@@ -53,8 +58,7 @@ def scatter(curvature: Reduced, precision: Array) -> Scatter:
     leaves open, so a prior never passes for data.
     """
     count = len(curvature.gradients)
-    total = curvature.hessians.sum(axis=0) + np.diag(precision)
-    inverse = solve(total, np.eye(len(total)))
+    total, inverse = curvature.hessians.sum(axis=0) + np.diag(precision), textbook(curvature, precision)
     gradients = curvature.shifted(-inverse @ curvature.gradients.sum(axis=0)).gradients
     shifts = solve(total - curvature.hessians, gradients[..., None])[..., 0] if count > 1 else 0 * gradients
     centred = shifts - shifts.mean(axis=0)

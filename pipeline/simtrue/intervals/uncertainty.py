@@ -80,7 +80,7 @@ def intervals(job: Job, aligned: Aligned, estimate: Estimate) -> Uncertainty:
     leaders = [i for i in loose if any(c.moves[0] == names[i] for c in space.coordinates)]
     information = curvature.hessians.sum(axis=0)
     shape = slopes[leaders] @ jackknife.solve(information + _NO_PRIOR * np.eye(len(space)), slopes[leaders].T)
-    room = _room(space, point, slopes, information + np.diag(precision), at_95)
+    room = _room(space, point, slopes, jackknife.textbook(curvature, precision), at_95)
     reaches = np.hypot(widths * room, 1.96 * np.linalg.norm(measurement, axis=1))
     scatter = student**2 * unaided[np.ix_(leaders, leaders)]
     found = combos.combinations([names[i] for i in leaders], values[leaders], shape, scatter, limits[leaders])
@@ -132,17 +132,16 @@ def _at_95(curvature: Reduced, precision: Array, resampled: Array, is_white: boo
     """
     count = len(curvature.gradients)
     lent = max(jackknife.USUAL_GROUPS - count, 0) * is_white
-    textbook = jackknife.solve(curvature.hessians.sum(axis=0) + np.diag(precision), np.eye(len(precision)))
+    textbook = jackknife.textbook(curvature, precision)
     return np.asarray(jackknife.student(count + lent) ** 2 * (count * resampled + lent * textbook) / (count + lent))
 
 
-def _room(space: Space, point: Array, slopes: Array, information: Array, scatter: Array) -> Array:
+def _room(space: Space, point: Array, slopes: Array, shape: Array, scatter: Array) -> Array:
     """(below or above, parameter): the share of an interval's reach that the bounds leave.
 
     A value that trades off against another, with the correlation ρ, cannot go its full way if that would take the
     other past a bound. With that bound at the share z of the other's reach, it goes ρ z + √(1 - ρ²) √(1 - z²).
     """
-    shape = jackknife.solve(information, np.eye(len(space)))
     sizes = np.sqrt(np.outer(np.sum(slopes @ shape * slopes, axis=1), np.diag(shape)))
     together = np.clip(slopes @ shape / np.maximum(sizes, 1e-300), -1, 1)
     down, up = np.array([point - space.lower, space.upper - point]) / np.sqrt(np.diag(scatter))
@@ -160,7 +159,7 @@ def _for_ranges(space: Space, point: Array, curvature: Reduced, firm: Array, stu
     for j, coordinate in enumerate(space.coordinates):
         if not firm[j] and not coordinate.prior:
             precision[j] = (1.5 / reach[j]) ** 2 if coordinate.stated else 25.0
-    inverse = jackknife.solve(curvature.hessians.sum(axis=0) + np.diag(precision), np.eye(len(space)))
+    inverse = jackknife.textbook(curvature, precision)
     open_part = (inverse * precision) @ inverse
     return np.asarray(
         (jackknife.scatter(curvature, precision).covariance - open_part) * (student / 1.96) ** 2 + open_part

@@ -35,7 +35,7 @@ def between_logs(blocks: Blocks, curvature: Reduced, precision: Array) -> Disagr
     for k, log in enumerate(logs):
         own = np.array(blocks.logs) == log
         part = Reduced(curvature.hessians[own], curvature.gradients[own])
-        inverse = jackknife.solve(part.hessians.sum(axis=0) + np.diag(precision), np.eye(size))
+        inverse = jackknife.textbook(part, precision)
         offsets[k], variances[k] = -inverse @ part.gradients.sum(axis=0), np.diag(inverse)
         if (count := int(own.sum())) >= 4:
             resampled = jackknife.scatter(jackknife.grouped(part, jackknife.grouping(count)), precision).covariance

@@ -36,8 +36,8 @@ class Source:
         return float(max(reach.max(), gyration.max(), 1e-3))
 
     def dofs(self, joint: int) -> slice:
-        own = np.flatnonzero(self.model.dof_jntid == joint)
-        return slice(int(own[0]), int(own[-1]) + 1)
+        firsts = self.model.jnt_dofadr
+        return slice(int(firsts[joint]), int(firsts[joint + 1]) if joint + 1 < len(firsts) else self.model.nv)
 
     def tendon_joints(self, tendon: int) -> list[tuple[int, float]]:
         """The joints of a fixed tendon, with their coefficients. A spatial tendon has none."""

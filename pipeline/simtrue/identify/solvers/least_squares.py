@@ -71,7 +71,7 @@ def solve(problem: Problem, trial: Trial, effort: Effort) -> Solution:
         slow = slow + 1 if gain < max(3 * _NEGLIGIBLE, 3e-4 * costs.sum()) else 0
         if slow == 2 or (gain <= 0 and was_fresh) or (effort.rough and 0 < gain < 0.05 * costs.sum()):
             return Solution(trial, Stop.FLAT, used, curvature)
-        if not (faithful and problem.jacobian.fits_in_memory) or _reach(trial.point - sloped.point) > _STALE:
+        if not faithful or _reach(trial.point - sloped.point) > _STALE:
             sloped = trial
     return Solution(trial, Stop.BUDGET, used, curvature)
 

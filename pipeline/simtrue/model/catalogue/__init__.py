@@ -38,7 +38,11 @@ class Entry:
 class Catalogue:
     def __init__(self, source: Source) -> None:
         self.source = source
-        self.entries = {
+
+    @cached_property
+    def entries(self) -> dict[str, Entry]:
+        source = self.source
+        return {
             f"{kind.name}.{element}.{prop}": Entry(kind, element, i, prop, about)
             for kind in KINDS
             for element, i in kind.elements(source).items()
