@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from rosbags import rosbag1, rosbag2
-from rosbags.typesys import Stores, get_typestore
+from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 from scipy.io import savemat
 
 import rigs
@@ -147,6 +147,16 @@ def test_matlab_structs_and_hdf5(tmp_path):
         np.testing.assert_array_equal(frame[["time", "log.q.0", "log.q.1"]], np.column_stack([time, angles]))
 
 
+def test_matlab_version_7_3(tmp_path):
+    """It is HDF5 behind a header of 512 bytes, with every array transposed."""
+    with h5py.File(tmp_path / "run.mat", "w", userblock_size=512) as file:
+        file["time"], file["log/q"] = [[0, 0.5, 1]], [[1.0, 2, 3], [4, 5, 6], [7, 8, 9]]
+    with (tmp_path / "run.mat").open("r+b") as file:
+        file.write(b"MATLAB 7.3 MAT-file".ljust(124) + b"\x00\x02IM")
+    frame = imported(tmp_path, tmp_path / "run.mat")[0]["run"]
+    assert (frame.time.tolist(), frame["log.q.1"].tolist()) == ([0, 0.5, 1], [4, 5, 6])
+
+
 def test_edens_episodes_and_environments_and_no_pickle(tmp_path):
     random = np.random.default_rng(0)
     arrays = {"times": np.arange(6) / 50, "dof_names": np.array(["hip", "knee"]), "base_quat": random.random((6, 2, 4))}
@@ -187,11 +197,24 @@ def test_lerobot(tmp_path, version):
     assert not notes
 
 
+CONTROLLER_STATE = """
+std_msgs/Header header
+string[] joint_names
+trajectory_msgs/JointTrajectoryPoint reference
+trajectory_msgs/JointTrajectoryPoint feedback
+"""
+
+
 def write_bag(path, make):
     """`make(types, header)` yields (topic, nanoseconds at which it was received, message)."""
     old = path.suffix == ".bag"
     store = get_typestore(Stores.ROS1_NOETIC if old else Stores.LATEST)
-    types = {name.rpartition("/")[2]: kind for name, kind in store.types.items() if name != "std_msgs/msg/Time"}
+    store.register(get_types_from_msg(CONTROLLER_STATE, "control_msgs/msg/JointTrajectoryControllerState"))
+    types = {
+        name.rpartition("/")[2]: kind
+        for name, kind in store.types.items()
+        if name not in ("std_msgs/msg/Time", "std_msgs/msg/Duration")
+    }
 
     def header(ns):
         return types["Header"](**{"seq": 0} if old else {}, stamp=types["Time"](ns // 10**9, ns % 10**9), frame_id="")
@@ -234,6 +257,34 @@ def test_bags(tmp_path, name):
     assert (frame.time.astype("int64") - START).tolist() == [1, 2, 70, 80]
     assert (frame["qpos.a"][:2].tolist(), frame["qpos.b"][:2].tolist(), frame["qvel.a"][1]) == ([1, 3], [2, 4], 5)
     assert (frame["mocap.pose.pose.orientation.w"][2], frame["arm.commands.data.1"][3]) == (0.8, 8)
+
+
+@pytest.mark.parametrize("name", ["one.bag", "two_mcap"])
+def test_imu_odometry_and_controller_states(tmp_path, name):
+    def make(t, header):
+        def point(*positions):
+            return t["JointTrajectoryPoint"](np.array(positions, float), NONE, NONE, NONE, t["Duration"](0, 0))
+
+        turn, spin, nine = t["Quaternion"](x=0, y=0.6, z=0, w=0.8), t["Vector3"](1, 2, 3), np.zeros(9)
+        yield "/imu", START, t["Imu"](header(START), turn, nine, spin, nine, t["Vector3"](0, 0, 9.8), nine)
+        pose = t["PoseWithCovariance"](t["Pose"](t["Point"](4, 5, 6), turn), np.zeros(36))
+        twist = t["TwistWithCovariance"](t["Twist"](t["Vector3"](7, 8, 9), spin), np.zeros(36))
+        yield "/odom", START + 1, t["Odometry"](header(START + 1), "base", pose, twist)
+        state = t["JointTrajectoryControllerState"]
+        yield "/arm/state", START + 2, state(header(START + 2), ["a", "b"], point(1, 2), point(3, 4))
+        yield "/arm/state", START + 3, state(header(START + 3), ["b", "a"], point(6, 5), point(8, 7))
+
+    [frame] = imported(tmp_path, write_bag(tmp_path / name, make))[0].values()
+    expected = {
+        "imu.orientation.y": [0.6],
+        "imu.orientation.w": [0.8],
+        "imu.linear_acceleration.z": [9.8],
+        "odom.pose.pose.position.y": [5],
+        "odom.twist.twist.linear.z": [9],
+        "arm.state.reference.positions.a": [1, 5],
+        "arm.state.feedback.positions.b": [4, 8],
+    }
+    assert {column: frame[column].dropna().tolist() for column in expected} == expected
 
 
 def test_a_bag_with_shuffled_joints_goes_through_import_init_and_run(tmp_path, command):

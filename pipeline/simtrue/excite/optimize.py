@@ -2,6 +2,9 @@
 
 A joint's parameters are mostly told by its own motion. So all actuators try new tones in the same simulation, and
 each keeps those that served its own parameters best; the signal as a whole is judged by all parameters.
+
+Dry and viscous friction look alike at any one speed. So the two fast tones swell into bursts, which tell damping and
+inertia, and between them the slow tone keeps the joint creeping, which tells dry friction.
 """
 
 from __future__ import annotations
@@ -16,7 +19,9 @@ from simtrue.excite.rehearsal import Motion, Rehearsal
 from simtrue.excite.sizing import sized
 from simtrue.model.catalogue.actuator import Actuator
 
-_ROUNDS, _TRIES = 8, 8
+_ROUNDS, _TRIES = 10, 8
+_BURST_PERIOD = 2.5
+"""Seconds."""
 _SEARCH_SECONDS = 8.0
 """A multisine is the same throughout, so its start is enough to compare designs by."""
 
@@ -43,17 +48,18 @@ def optimized(rehearsal: Rehearsal, band: shapes.Band, random: np.random.Generat
         raise InputError("params.yaml fits no parameter, so there is nothing to optimize for. Add one.")
     count, limits, brief = len(rehearsal.hold), np.log(band), rehearsal.shortened(_SEARCH_SECONDS)
     phases = random.random((count, 3))
-    best: tuple[float, Array, Array | None] = (np.inf, np.zeros((count, 2, 3)), None)
+    best: tuple[float, Array, Array | None] = (np.inf, np.zeros((count, 7)), None)
 
     def shape(time: Array, genes: Array) -> Array:
-        """`genes` is (actuator, frequency or weight, tone), as logarithms."""
-        waves = np.sin(2 * np.pi * (np.exp(genes[:, 0]) * time[:, None, None] + phases))
-        return np.asarray(shapes.mixed(waves, np.exp(genes[:, 1])) * shapes.soft(time))
+        """Per actuator, `genes` has the logarithms of three frequencies, their weights, and the bursts' sharpness."""
+        waves = np.sin(2 * np.pi * (np.exp(genes[:, :3]) * time[:, None, None] + phases))
+        waves[..., :2] *= (np.sin(np.pi * time[:, None] / _BURST_PERIOD) ** 2)[..., None] ** np.exp(genes[:, 6:])
+        return np.asarray(shapes.mixed(waves, np.exp(genes[:, 3:6])) * shapes.soft(time))
 
     def costs(genes: Array) -> Array:
         """Per actuator."""
         nonlocal best
-        genes[:, 0] = np.clip(genes[:, 0], *limits)
+        genes[:, :3] = np.clip(genes[:, :3], *limits)
         sizes, motion = sized(brief, shape(brief.time, genes), None, 3)
         found = expected(brief, brief.hold + shape(brief.time, genes) * sizes, motion)
         powers = np.array([min(entry[2], 1.0) for entry in found.values()]) ** 6  # a maximum that sees the runners-up
@@ -64,14 +70,16 @@ def optimized(rehearsal: Rehearsal, band: shapes.Band, random: np.random.Generat
     for round_ in range(_ROUNDS):
         progress.say(f"optimizing: round {round_ + 1} of {_ROUNDS}")
         if round_:
-            steps = random.normal(size=(_TRIES - 1, count, 2, 3)) * np.array([[0.25], [0.7]]) * 0.85**round_
+            steps = random.normal(size=(_TRIES - 1, count, 7)) * np.repeat([0.25, 0.7], [3, 4]) * 0.88**round_
             tried = np.concatenate([genes[None], genes + steps])
         else:  # a main tone anywhere in the band, one that beats against it to vary the speed, and a slow one
             main = np.linspace(limits[0], limits[1], 2 * _TRIES)[:, None, None] + random.normal(
                 0, 0.05, (2 * _TRIES, count, 1)
             )
             tones = np.concatenate([main, main - 0.2, np.full_like(main, limits[0])], axis=2)
-            tried = np.stack([tones, np.broadcast_to([0, -0.7, -2.0], tones.shape)], axis=2)
+            steady, bursts = [0, -0.7, -2.0, -3.0], [0, -2.0, -0.7, 1.8]
+            rest = np.broadcast_to(np.array([steady, bursts] * _TRIES)[:, None], (2 * _TRIES, count, 4))
+            tried = np.concatenate([tones, rest], axis=2)
         genes = tried[np.argmin([costs(candidate) for candidate in tried], axis=0), own]
     costs(genes)
     final = shape(rehearsal.time, best[1])
