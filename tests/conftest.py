@@ -12,9 +12,15 @@ from simtrue_flows import environment
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("quick")
 
-for name in [name for name in os.environ if name.startswith(("MLFLOW_TRACKING", "MLFLOW_EXPERIMENT", "PREFECT_"))]:
+for name in [
+    name
+    for name in os.environ
+    if name.startswith(("MLFLOW_TRACKING", "MLFLOW_EXPERIMENT", "PREFECT_", "AWS_", "SIMTRUE_DASK"))
+]:
     del os.environ[name]  # the tests must never reach a developer's own servers
 environment.quiet()
+os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+pytest_plugins = ["services"]
 
 
 @pytest.fixture(scope="session")

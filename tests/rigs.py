@@ -78,6 +78,7 @@ def project(folder, logs=None, model=None, parameters=None, **settings):
     (folder / "logs").mkdir(parents=True, exist_ok=True)
     (folder / "model.xml").write_text(model or pendulum(), encoding="utf-8")
     for name, frame in (logs if isinstance(logs, dict) else {"run": logs}).items():
+        (folder / "logs" / name).parent.mkdir(parents=True, exist_ok=True)
         frame.to_parquet(folder / "logs" / f"{name}.parquet")
     robot = {"model": "model.xml", "logs": "logs", "parameters": parameters or BASIC, **settings}
     (folder / "params.yaml").write_text(json.dumps({"robots": {"rig": robot}}, indent=1))
@@ -106,3 +107,21 @@ def found(manifest, code):
 
 def failed(manifest):
     return [check["name"] for check in manifest.verdict["checks"] if not check["passed"]]
+
+
+def fleet(folder, dampings, seconds=5.0, seed=0, **settings):
+    """A project with a unit for each true damping, by name."""
+    logs = {
+        f"{k}/run": pendulum_log(pendulum(0.03, damping), seconds, seed=seed + k)
+        for k, damping in enumerate(dampings.values())
+    }
+    return project(folder, logs, fleet={unit: f"{k}/*" for k, unit in enumerate(dampings)}, **settings)
+
+
+def published(folder, uri=None, experiment="simtrue"):
+    """A client, and the runs that were not deleted, the newest first."""
+    from mlflow import MlflowClient
+
+    client = MlflowClient(uri or f"sqlite:///{folder}/.simtrue/mlflow.db")
+    found = client.get_experiment_by_name(experiment)
+    return client, client.search_runs([found.experiment_id]) if found else []

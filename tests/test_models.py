@@ -8,7 +8,7 @@ import pytest
 
 import rigs
 from simtrue import InputError
-from simtrue.files import write_folder
+from simtrue.files import write_together
 from simtrue.model.bundle import load_bundle
 from simtrue.model.rig import rigged
 from simtrue.settings import Rig
@@ -20,7 +20,7 @@ def tetrahedron(size):
 
 
 def write(folder, files):
-    write_folder(folder, {name: text.encode() for name, text in files.items()})
+    write_together(folder, {name: text.encode() for name, text in files.items()}, seal="none")
     return folder
 
 
@@ -41,7 +41,7 @@ SPREAD_OUT = {
 def test_a_bundle_loads_anywhere_and_equals_its_source(tmp_path):
     source = write(tmp_path / "source", SPREAD_OUT)
     expected = mujoco.MjModel.from_xml_path(str(source / "robot/main.xml"))
-    write_folder(tmp_path / "moved", load_bundle(source, "robot/main.xml").files())
+    write_together(tmp_path / "moved", load_bundle(source, "robot/main.xml").files(), seal="model.xml")
     shutil.rmtree(source)
     moved = mujoco.MjModel.from_xml_path(str(tmp_path / "moved/model.xml"))
     for field in ("body_mass", "mesh_vert", "jnt_range"):

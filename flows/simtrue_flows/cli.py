@@ -5,11 +5,14 @@ from __future__ import annotations
 import os
 import sys
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 from simtrue_flows import environment
+
+if TYPE_CHECKING:
+    from simtrue.settings import Project
 
 app = typer.Typer(
     help="Identify a MuJoCo model from robot logs, and say which ranges to train a policy over.",
@@ -22,11 +25,26 @@ app = typer.Typer(
 
 Robots = Annotated[list[str] | None, typer.Argument(metavar="[ROBOT]...", help="By default all in params.yaml.")]
 Threads = Annotated[int | None, typer.Option(min=1, help="Threads to simulate on; by default every usable CPU.")]
+Commit = Annotated[bool, typer.Option("--commit", help="Commit dvc.lock and the metrics, and push that commit.")]
+Dask = Annotated[
+    str | None, typer.Option(envvar="SIMTRUE_DASK", help="A Dask scheduler's address, to fit on its workers.")
+]
 
 
 def _use(threads: int | None) -> None:
     if threads:
         os.environ["SIMTRUE_THREADS"] = str(threads)
+
+
+def _for_flows(robots: list[str] | None, threads: int | None) -> Project:
+    """Call before importing Prefect."""
+    from simtrue.settings import load_project
+
+    _use(threads)
+    project = load_project(Path.cwd())
+    project.select(robots or [])
+    environment.for_prefect(project.root)
+    return project
 
 
 @app.command()
@@ -44,17 +62,66 @@ def fit(robots: Robots = None, threads: Threads = None) -> None:
 
 
 @app.command()
-def run(robots: Robots = None, threads: Threads = None) -> None:
+def run(
+    robots: Robots = None,
+    threads: Threads = None,
+    sync: Annotated[
+        bool, typer.Option("--sync", help="Also pull from git first, and push the results to DVC.")
+    ] = False,
+    commit: Commit = False,
+    dask: Dask = None,
+) -> None:
     """Pull the logs, run the stale stages as a Prefect flow, and publish to MLflow."""
+    project = _for_flows(robots, threads)
+    from simtrue_flows.flow import Options, run_flow
+
+    raise typer.Exit(run_flow(project, robots or [], Options(sync or commit, commit, dask)))
+
+
+@app.command()
+def serve(
+    cron: Annotated[str, typer.Option(help='When to run, as in "0 3 * * *" for 03:00 each night.')],
+    robots: Robots = None,
+    timezone: Annotated[str | None, typer.Option(help="By default this machine's.")] = None,
+    retries: Annotated[int, typer.Option(min=0, max=50, help="For a service that is down.")] = 3,
+    port: Annotated[int, typer.Option(min=1, max=65535, help="For a Prefect server, if none is configured.")] = 4200,
+    threads: Threads = None,
+    commit: Commit = False,
+    dask: Dask = None,
+) -> None:
+    """Do `simtrue run --sync` on a schedule, until stopped."""
+    project = _for_flows(robots, threads)
+    from simtrue_flows.flow import Options
+    from simtrue_flows.schedule import serve_flow
+
+    serve_flow(project, robots or [], cron, timezone, port, Options(True, commit, dask, retries))
+
+
+@app.command()
+def compare(
+    names: Annotated[list[str] | None, typer.Argument(metavar="[ROBOT|RUN]...", help="By default all robots.")] = None,
+    last: Annotated[int, typer.Option(min=1, max=1000, help="Runs of each robot to look back over.")] = 20,
+    parameter: Annotated[str, typer.Option(help="A pattern for the parameters to show.")] = "*",
+    to: Annotated[Path, typer.Option(help="The page with the plots.")] = Path("compare.html"),
+) -> None:
+    """Show robots, a fleet's units, or runs side by side."""
     from simtrue.settings import load_project
+    from simtrue_flows import comparing
 
-    _use(threads)
-    project = load_project(Path.cwd())
-    names = project.select(robots or [])
-    environment.for_prefect(project.root)
-    from simtrue_flows.flow import run_flow
+    comparing.compare(load_project(Path.cwd()), names or [], last, parameter, to)
 
-    raise typer.Exit(run_flow(project, names))
+
+@app.command()
+def restore(
+    run: Annotated[str, typer.Argument(help="An MLflow run's name or id.")],
+    to: Annotated[Path, typer.Option(help="A new folder.")],
+) -> None:
+    """Bring back the logs, model and settings that made a run, as a project."""
+    from simtrue.settings import load_project
+    from simtrue_flows import archive, terminal
+
+    robot = archive.restore(load_project(Path.cwd()).root, run, to.resolve())
+    terminal.out.print(f"{to} holds the inputs of {robot}. `simtrue fit` there makes the result again.")
 
 
 @app.command()

@@ -16,6 +16,7 @@ _DEFAULTS = {
     "MLFLOW_MODEL_CATALOG_URI": "",
     "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "2",
     "MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR": "1",
+    "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
     "MLFLOW_LOGGING_LEVEL": "WARNING",
     "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
     "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
@@ -34,7 +35,7 @@ def quiet() -> None:
 def state_folder(root: Path) -> Path:
     folder = root / STATE
     folder.mkdir(exist_ok=True)
-    if not (folder / ".gitignore").exists():
+    if not (folder / ".gitignore").exists() or not (folder / ".gitignore").stat().st_size:
         (folder / ".gitignore").write_text("*\n")
     return folder
 
@@ -44,7 +45,5 @@ def for_prefect(root: Path) -> None:
     configured = os.environ.keys() & {"PREFECT_API_URL", "PREFECT_PROFILE", "PREFECT_PROFILES_PATH"}
     if not configured and not (Path.home() / ".prefect" / "profiles.toml").exists():
         os.environ.setdefault("PREFECT_HOME", str(state_folder(root) / "prefect"))
-    os.environ.setdefault("PREFECT_SERVER_ALLOW_EPHEMERAL_MODE", "true")
-    os.environ.setdefault("PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS", "180")
     os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
     os.environ.setdefault("PREFECT_LOGGING_INTERNAL_LEVEL", "CRITICAL")

@@ -3,11 +3,19 @@
 from __future__ import annotations
 
 import contextlib
+import contextvars
+import json
+import os
 import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 from uuid import UUID
 
-from filelock import FileLock
+import httpx
+from filelock import FileLock, Timeout
 from prefect import flow, task
 from prefect.cache_policies import NO_CACHE
 from prefect.client.orchestration import get_client
@@ -17,73 +25,224 @@ from prefect.logging.handlers import APILogWorker
 from prefect.states import Completed, Failed, State
 
 from simtrue import manifest, progress
-from simtrue.errors import InputError, SimtrueError
-from simtrue.settings import Project
-from simtrue_flows import dvcfile, steps, terminal, workspace
+from simtrue.errors import InputError, InputsChanged, SimtrueError
+from simtrue.job import Job, load_job
+from simtrue.settings import Project, load_project
+from simtrue.stages.pieces import Spread, here
+from simtrue.stages.run import exclusive
+from simtrue.stages.table import STAGES
+from simtrue_flows import dvcfile, gitsync, servers, steps, storage, terminal, tracking, workspace
 from simtrue_flows.environment import state_folder
+from simtrue_flows.outages import Unreachable, brief
+from simtrue_flows.outcome import Outcome, announce
+
+SERVED = "SIMTRUE_SERVED"
+"""How `simtrue serve` tells its runs the project and the options. As parameters, anyone could edit them in the UI."""
+_ROBOTS_AT_ONCE, _STARTS = 16, 3
+
+
+@dataclass(frozen=True)
+class Options:
+    sync: bool = False
+    commit: bool = False
+    dask: str | None = None
+    retries: int = 0
+    """Of a task whose service is down, after 5 s, 25 s, 125 s, and then every 10 minutes."""
 
 
 class Work:
-    """One run's robots, and how it is going. A plain object, so that Prefect passes it on and does not copy it."""
+    """One run, and how it is going."""
 
-    def __init__(self, project: Project, robots: list[str]) -> None:
-        self.project, self.robots = project, robots
+    def __init__(self, root: Path, options: Options) -> None:
+        self.root, self.options = root, options
         self.status, self.tasks = terminal.FAILED, 0
-        self.ran: list[str] = []
+        self.spread: Spread = here
+        self.outcomes: list[Outcome] = []
 
-    def robot(self, name: str) -> int:
-        logs, self.ran = self.project.robot(name).logs, []
-        self.tasks += 1
-        pull.with_options(name="pull")(self.project.root, logs, name)
-        for step in dvcfile.NAMES:
-            self.tasks += 1
-            stage.with_options(name=step)(self, step, name)
-        status = terminal.summarize(manifest.load(self.project.root / "results" / name))
-        terminal.out.print(f"  Ran: {', '.join(self.ran) or 'nothing, as all was up to date'}. The run is in MLflow.")
-        return status
+    def carry_out(self, robots: list[str]) -> None:
+        statuses, root, options = [], self.root, self.options
+        workspace.recover(root)
+        if options.sync:
+            statuses.append(self._guarded("update", self._update))
+        project = load_project(root)
+        names = project.select(robots)
+        with self._started(project, names) as finished:
+            statuses.append(terminal.each(names, lambda name: finished(name).show()))
+        if (
+            options.commit
+            and terminal.INTERRUPTED not in statuses
+            and all(o.pushed for o in self.outcomes if o.manifest)
+        ):
+            statuses.append(self._guarded("commit", lambda: gitsync.commit(root, workspace.pointers(root))))
+        announce(root, self.outcomes)
+        self.status = terminal.worst(statuses)
 
+    def _update(self) -> None:
+        workspace.note_pointers(self.root)
+        gitsync.update(self.root, self.options.commit)
 
-@task(task_run_name="pull-{robot}", cache_policy=NO_CACHE)
-def pull(root: Path, logs: str, robot: str) -> None:
-    workspace.fetch_logs(root, logs)
-
-
-@task(task_run_name="{name}-{robot}", cache_policy=NO_CACHE)
-def stage(work: Work, name: str, robot: str) -> State[None]:
-    """`publish` always runs: it adds nothing if the store has the run, and the store may have lost it."""
-    root, target = work.project.root, f"{name}@{robot}"
-    if name not in ("inputs", "publish") and not workspace.is_stale(root, target):
-        return Completed(name="Cached", message="Nothing that it reads has changed.")
-    progress.say(name)
-    steps.run_step(work.project, name, robot)
-    workspace.record(root, target)
-    if name not in ("inputs", "publish"):
-        work.ran.append(name)
-    return Completed()
-
-
-def run_flow(project: Project, robots: list[str]) -> int:
-    if not (project.root / dvcfile.FILE).exists():
-        raise InputError(f"There is no {dvcfile.FILE} here. Run `simtrue init`; it keeps your params.yaml.")
-    work = Work(project, robots)
-
-    @flow(name="simtrue", flow_run_name=project.root.name)
-    def pipeline(robots: list[str]) -> State[None]:
-        work.status = terminal.each(robots, work.robot)
-        sound = work.status in (terminal.DONE, terminal.REJECTED)
-        return Completed() if sound else Failed(message=f"simtrue ended with status {work.status}.")
-
-    terminal.err.print("Starting the Prefect flow.")
-    with FileLock(state_folder(project.root) / "run.lock"), contextlib.chdir(project.root):
+    def _guarded(self, name: str, action: Callable[[], None]) -> int:
+        """The robots are worth fitting even if git fails."""
         try:
-            state = pipeline(robots, return_state=True)
-        except RuntimeError as error:
-            raise SimtrueError(f"Prefect did not start: {error} Check PREFECT_API_URL, or unset it.") from None
-        _drain(state.state_details.flow_run_id, work.tasks)
-    terminal.out.print(
-        f"The reports are in {project.root / 'results'}/<robot>/report.html. `simtrue ui` compares the runs."
-    )
+            self._task(name, self.root.name, action)
+        except SimtrueError as error:
+            return terminal.report_failure(error, name)
+        return terminal.DONE
+
+    @contextlib.contextmanager
+    def _started(self, project: Project, names: list[str]) -> Iterator[Callable[[str], Outcome]]:
+        """Yield a function that finishes a robot. With Dask, all are under way at once."""
+        if not self.options.dask:
+            yield lambda name: self._robot(project, name)
+            return
+        from simtrue_flows import cluster
+
+        pool = ThreadPoolExecutor(_ROBOTS_AT_ONCE)
+        try:
+            with cluster.workers(self.options.dask) as self.spread:
+                running = {n: pool.submit(contextvars.copy_context().run, self._robot, project, n) for n in names}
+                yield lambda name: running[name].result()
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+    def _robot(self, project: Project, name: str) -> Outcome:
+        self.outcomes.append(outcome := Outcome(name))
+        for starts in range(1, _STARTS + 1):
+            try:
+                self._through_stages(project, outcome)
+            except Exception as error:
+                if isinstance(error, InputsChanged) and starts < _STARTS:
+                    outcome.manifest = None
+                    continue
+                outcome.errors.append(error)
+            break
+        return outcome
+
+    def _through_stages(self, project: Project, outcome: Outcome) -> None:
+        """One job serves every stage, so files that are edited meanwhile cannot mix into the result."""
+        root, name = self.root, outcome.robot
+        logs = project.robot(name).logs
+        self._task("pull", name, lambda: storage.fetch_logs(root, logs))
+        job = load_job(project, name)
+
+        def stage(step: str) -> Any:
+            return self._task(step, name, lambda: self._stage(project, job, step, outcome))
+
+        with exclusive(job):
+            for step in dvcfile.NAMES[:-1]:
+                stage(step)
+            outcome.manifest = manifest.load(job.results)
+            try:
+                if self.options.sync:
+                    self._task("push", name, lambda: storage.push(root, logs, name))
+                    outcome.pushed = True
+            except SimtrueError as error:
+                outcome.errors.append(error)
+            stage("publish")
+            outcome.receipt = json.loads((job.results / dvcfile.RECEIPT).read_bytes())
+
+    def _stage(self, project: Project, job: Job, step: str, outcome: Outcome) -> State[None] | None:
+        """`publish` always runs: it adds nothing if the store has the run, and the store may have lost it."""
+        target = f"{step}@{job.name}"
+        if step in STAGES and not workspace.is_stale(self.root, target):
+            return Completed(name="Cached", message="Nothing that it reads has changed.")
+        progress.say(step)
+        steps.run_loaded(project, job, step, self.spread)
+        workspace.record(self.root, target)
+        outcome.ran += [step] * (step in STAGES and step not in outcome.ran)
+        return None
+
+    def _task(self, name: str, subject: str, action: Callable[[], Any]) -> None:
+        self.tasks += 1
+        delays = [min(5.0 ** (k + 1), 600) for k in range(self.options.retries)]
+        token = _action.set(action)
+        try:
+            _step.with_options(name=name, retries=len(delays), retry_delay_seconds=delays or 0)(f"{name}-{subject}")
+        finally:
+            _action.reset(token)
+
+
+# Prefect copies the parameters of flows and tasks to every worker, so these two travel beside them.
+_work: contextvars.ContextVar[Work] = contextvars.ContextVar("work")
+_action: contextvars.ContextVar[Callable[[], Any]] = contextvars.ContextVar("action")
+
+
+def _may_pass(_task: Any, _run: Any, state: State[Any]) -> bool:
+    return isinstance(state.data, Unreachable)
+
+
+@task(task_run_name="{label}", cache_policy=NO_CACHE, retry_condition_fn=_may_pass, persist_result=False)
+def _step(label: str) -> Any:
+    return _action.get()()
+
+
+@flow(name="simtrue", persist_result=False)
+def pipeline(robots: list[str] | None = None) -> State[None]:
+    """Refit the robots whose logs, model or settings have changed, and publish them. By default all robots."""
+    with contextlib.ExitStack() as stack:
+        if (work := _work.get(None)) is None:
+            served = json.loads(os.environ[SERVED])
+            work = Work(Path(served["root"]), Options(**served["options"]))
+            stack.enter_context(_alone_in(work.root))
+        try:
+            work.carry_out(robots or [])
+        except Exception as error:
+            work.status = terminal.report_failure(error)
+            return Failed(message=brief(error))
+    summary = "; ".join(f"{outcome.robot}: {outcome.verdict}" for outcome in work.outcomes)
+    return (Completed if work.status in (terminal.DONE, terminal.REJECTED) else Failed)(message=summary)
+
+
+@contextlib.contextmanager
+def _alone_in(root: Path) -> Iterator[None]:
+    lock = FileLock(state_folder(root) / "run.lock")
+    try:
+        lock.acquire(timeout=0)
+    except Timeout:
+        terminal.err.print("Waiting for another run in this project to end.")
+        lock.acquire()
+    try:
+        with contextlib.chdir(root):
+            yield
+    finally:
+        lock.release()
+
+
+def check_project(root: Path, options: Options) -> None:
+    if not (root / dvcfile.FILE).exists():
+        raise InputError(f"There is no {dvcfile.FILE} here. Run `simtrue init`; it keeps your params.yaml.")
+    if options.commit:
+        gitsync.check_repository(root)
+
+
+def run_flow(project: Project, robots: list[str], options: Options | None = None) -> int:
+    work = Work(project.root, options or Options())
+    check_project(project.root, work.options)
+    _warn_of_outages(project.root, work.options)
+    terminal.err.print("Starting the Prefect flow.")
+    with _alone_in(project.root), servers.prefect_api(project.root):
+        _work.set(work)
+        try:
+            state = pipeline.with_options(flow_run_name=project.root.name.replace("{", "(").replace("}", ")"))(
+                robots, return_state=True
+            )
+            _drain(state.state_details.flow_run_id, work.tasks)
+        except (RuntimeError, httpx.TransportError) as error:
+            raise SimtrueError(f"Prefect cannot be used: {brief(error)}. Check PREFECT_API_URL, or unset it.") from None
+    if any(outcome.manifest for outcome in work.outcomes):
+        terminal.out.print(
+            f"The reports are in {project.root / 'results'}/<robot>/report.html. `simtrue ui` compares the runs."
+        )
     return work.status
+
+
+def _warn_of_outages(root: Path, options: Options) -> None:
+    """Now, and not after an hour of fitting. The run goes on, since its results are kept."""
+    for check in (tracking.check_reachable, *[storage.check_reachable] * options.sync):
+        try:
+            check(root)
+        except Unreachable as error:
+            terminal.err.print(f"Warning: {error}", style="yellow")
 
 
 def _drain(flow_run: UUID | None, tasks: int) -> None:

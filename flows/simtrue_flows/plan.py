@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from simtrue.fleet import units
 from simtrue.identify.setup import Setup
 from simtrue.job import load_job
 from simtrue.logs.align import align
@@ -18,10 +19,14 @@ def show(project: Project, robot: str) -> int:
     aligned = align(job)
     setup = Setup(job, aligned)
     check_limits(job.settings.verdict, aligned)
+    fitted = units.split(job, aligned)
     terminal.out.print(
         f"{robot}: {len(setup.space)} values would be fitted to {seconds(aligned.fit):.3g} s of data, "
         f"with {seconds(aligned.holdout):.3g} s held out. Logs: {len(aligned.logs)}."
     )
+    for unit in job.settings.fleet:
+        use = f"{seconds(fitted[unit].fit):.3g} s fitted" if unit in fitted else "held out whole"
+        terminal.out.print(f"  Unit {unit}: {use}.")
     roles = {
         name: f"{'fitted' if weight else 'starts windows'}, {_rate(aligned.sampling[name].period)}"
         for name, weight in zip(aligned.channels, aligned.weights, strict=True)

@@ -6,55 +6,68 @@ import csv
 import hashlib
 import json
 import re
+import tempfile
 import time
 import unicodedata
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
-from filelock import FileLock
 from mlflow import MlflowClient
-from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, Param, RunTag
+from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, Param, RunInfo, RunTag
 from mlflow.exceptions import MlflowException
 
 from simtrue import manifest
-from simtrue.errors import InputError, SimtrueError
+from simtrue.errors import InputError
 from simtrue.job import Job
+from simtrue.settings import Project
 from simtrue.stages.provenance import digest, fingerprint
-from simtrue_flows import dvcfile, tracking
-from simtrue_flows.environment import state_folder
-
-FINGERPRINT = "simtrue.fingerprint"
+from simtrue_flows import archive, dvcfile, registry, tracking
+from simtrue_flows.runs import FINGERPRINT
 
 
-def publish(job: Job) -> str:
-    """Return the run's id. A finished run of the same inputs is reused."""
+def publish(project: Project, job: Job) -> dict[str, Any]:
+    """Return the receipt. A finished run of the same inputs is reused."""
     result = manifest.load(job.results)
     if result["provenance"]["fingerprint"] != fingerprint(job):
         raise InputError(f"results/{job.name}/manifest.json was made from other inputs. Run `simtrue run {job.name}`.")
-    try:
-        with FileLock(
-            state_folder(job.root) / "mlflow.lock"
-        ):  # MLflow's first use of a store is not safe twice at once
-            return _publish(MlflowClient(tracking.uri(job.root)), job, result)
-    except MlflowException as error:
-        raise SimtrueError(
-            f"MLflow did not take the run: {' '.join(str(error).split())[:300]}. The results are kept. "
-            "Check MLFLOW_TRACKING_URI and the server; the next run publishes them."
-        ) from None
+    with tracking.connected(job.root) as client:
+        try:
+            run = _the_one_run(client, project, job, result)
+        except MlflowException:  # another machine may have made the experiment first, or finished the same run
+            run = _the_one_run(client, project, job, result)
+        notes = registry.register(client, job, result, run.run_id)
+    url = tracking.link(job.root, run.experiment_id, run.run_id)
+    return {"run_id": run.run_id, "name": run.run_name, "url": url, "notes": notes}
 
 
-def _publish(client: MlflowClient, job: Job, result: manifest.Manifest) -> str:
-    experiment, mark = _experiment(client, job), result["provenance"]["fingerprint"]
-    for earlier in client.search_runs([experiment], f"tags.`{FINGERPRINT}` = '{mark}'"):
-        if earlier.info.status == "FINISHED":
-            return str(earlier.info.run_id)
-        client.delete_run(earlier.info.run_id)  # left half-written by a run that was killed
-    run = client.create_run(experiment, tags={FINGERPRINT: mark}, run_name=f"{job.name}-{mark[:7]}").info.run_id
+def _the_one_run(client: MlflowClient, project: Project, job: Job, result: manifest.Manifest) -> RunInfo:
+    """The first to finish. Any other was left half-written by a kill, or has lost a race."""
+    experiment, mark = experiment_id(client, job.root), result["provenance"]["fingerprint"]
+
+    def alike() -> list[RunInfo]:
+        found = [run.info for run in client.search_runs([experiment], f"tags.`{FINGERPRINT}` = '{mark}'")]
+        return sorted(found, key=lambda run: (run.status != "FINISHED", run.end_time or 0, run.run_id))
+
+    if not (found := alike()) or found[0].status != "FINISHED":
+        with tempfile.TemporaryDirectory() as scratch:
+            archive.snapshot(project, job, inputs := Path(scratch, archive.FOLDER))
+            run = client.create_run(experiment, tags={FINGERPRINT: mark}, run_name=f"{job.name}-{mark[:7]}").info.run_id
+            client.log_artifacts(run, str(inputs), archive.FOLDER)
+        _fill(client, job, result, run)
+        found = alike()
+    for other in found[1:]:
+        client.delete_run(other.run_id)
+    return found[0]
+
+
+def _fill(client: MlflowClient, job: Job, result: manifest.Manifest, run: str) -> None:
     logs = dvcfile.logs_digest(job.root, job.name) or digest(job.logs)[:32]
     tags = {
         "robot": job.name,
         "verdict": "accepted" if result.accepted else "rejected",
         "findings": ", ".join(sorted({finding["code"] for finding in result.findings})),
+        "kind": "fit",
         "logs_digest": logs,
         "simtrue.version": result["provenance"]["versions"]["simtrue"],
     } | dict(_flat("metadata", job.settings.metadata))
@@ -72,14 +85,13 @@ def _publish(client: MlflowClient, job: Job, result: manifest.Manifest) -> str:
         client.log_artifact(run, str(job.results / name))
     client.log_artifacts(run, str(job.results / "model"), "model")
     client.set_terminated(run)
-    return str(run)
 
 
-def _experiment(client: MlflowClient, job: Job) -> str:
+def experiment_id(client: MlflowClient, root: Path) -> str:
     _, name = tracking.destination()
     if (experiment := client.get_experiment_by_name(name)) is None:
         kind = {"mlflow.experimentKind": "custom_model_development"}  # opens the UI on runs, not on traces
-        return str(client.create_experiment(name, tracking.artifacts(job.root), kind))
+        return str(client.create_experiment(name, tracking.artifacts(root), kind))
     if experiment.lifecycle_stage == "deleted":  # its name cannot be used again
         client.restore_experiment(experiment.experiment_id)
     return str(experiment.experiment_id)
@@ -93,6 +105,8 @@ def _metrics(job: Job, result: manifest.Manifest) -> Iterator[Metric]:
             numbers[name] = entry["value"]
         for part in ("interval", "range") if entry["treatment"] != "fixed" else ():
             numbers |= dict(zip((f"{name}.{part}_low", f"{name}.{part}_high"), entry[part] or (), strict=False))
+    for unit, own in result.get("fleet", {}).items():
+        numbers |= {f"{name}/{unit}": entry["value"] for name, entry in own["parameters"].items()}
     yield from (Metric(key(name), value, now, 0) for name, value in numbers.items() if value is not None)
     with (job.results / "plots" / "cost.csv").open(encoding="utf-8") as file:
         yield from (Metric("cost", float(row["nrmse"]), now, int(row["iteration"])) for row in csv.DictReader(file))

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from simtrue.errors import InputError, suggest
 from simtrue.files import json_bytes, write_file
-from simtrue.job import load_job
+from simtrue.job import Job, load_job
 from simtrue.settings import Project
 from simtrue.stages import run_stage, write_inputs
+from simtrue.stages.pieces import Spread, here
 from simtrue.stages.provenance import digest
+from simtrue.stages.run import exclusive
 from simtrue_flows import dvcfile, tracking
 
 
@@ -15,12 +17,17 @@ def run_step(project: Project, name: str, robot: str) -> None:
     if name not in dvcfile.NAMES:
         raise InputError(f"There is no stage '{name}'. {suggest(name, dvcfile.NAMES)}")
     job = load_job(project, robot)
+    with exclusive(job):
+        run_loaded(project, job, name)
+
+
+def run_loaded(project: Project, job: Job, name: str, spread: Spread = here) -> None:
     if name == "inputs":
         write_inputs(job)
         write_file(job.results / dvcfile.PUBLISH_INPUTS, json_bytes({"store": digest(tracking.destination())}))
     elif name == "publish":
         from simtrue_flows.publish import publish  # importing MLflow takes seconds
 
-        write_file(job.results / dvcfile.RECEIPT, json_bytes({"run_id": publish(job)}))
+        write_file(job.results / dvcfile.RECEIPT, json_bytes(publish(project, job)))
     else:
-        run_stage(job, name)
+        run_stage(job, name, spread)

@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
+import json
 import logging
+import os
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,24 +17,32 @@ from dvc.repo import Repo, lock_repo
 from dvc.scm import SCMError
 
 from simtrue.errors import InputError, SimtrueError
+from simtrue.files import json_bytes, write_file
 from simtrue_flows import dvcfile
+from simtrue_flows.environment import state_folder
+
+_IN_USE = threading.RLock()
+"""DVC's own locks keep only other processes out."""
 
 
 @contextmanager
 def opened(root: Path) -> Iterator[Repo]:
     logging.getLogger("dvc").setLevel(logging.ERROR)
     try:
-        try:
-            repo = Repo(str(root), _wait_for_lock=True)
-        except SCMError:  # a copy of a project, without its .git
-            repo = Repo(str(root), config={"core": {"no_scm": True}}, _wait_for_lock=True)
-        with repo:
+        with _IN_USE, _repo(root) as repo:
             yield repo
     except NotDvcRepoError:
         raise InputError(f"{root} is not set up for DVC. Run `simtrue init`; it keeps your params.yaml.") from None
     except DvcException as error:
         causes = " ".join(f"{error} {error.__cause__ or ''}".split())
         raise SimtrueError(f"DVC stopped: {causes[:600]}") from None
+
+
+def _repo(root: Path) -> Repo:
+    try:
+        return Repo(str(root), _wait_for_lock=True)
+    except SCMError:  # a copy of a project, without its .git
+        return Repo(str(root), config={"core": {"no_scm": True}}, _wait_for_lock=True)
 
 
 def set_up(root: Path) -> None:
@@ -49,27 +61,12 @@ def track(root: Path, logs: str) -> bool:
     """Put the logs under DVC, unless they are, or a stage makes them. False if DVC cannot: they stay a dependency."""
     path = (root / logs).resolve()
     with opened(root) as repo:
-        if _makers(repo, path):
+        if makers(repo, path):
             return True
         if not path.exists() or root not in path.parents or repo.scm.is_tracked(str(path)):
             return False
         repo.add(str(path))
     return True
-
-
-def fetch_logs(root: Path, logs: str) -> None:
-    """Pull logs that are missing, and bring up to date whatever makes or tracks them. Local changes are kept."""
-    track(root, logs)
-    with opened(root) as repo:
-        for stage in _makers(repo, (root / logs).resolve()):
-            if (
-                stage.is_data_source
-                and repo.config["core"].get("remote")
-                and any(_is_behind(out) for out in stage.outs)
-            ):
-                repo.pull([stage.addressing])
-            if any(out.exists for out in stage.outs) or not stage.is_data_source:
-                repo.reproduce([stage.addressing])
 
 
 def is_stale(root: Path, target: str) -> bool:
@@ -79,11 +76,11 @@ def is_stale(root: Path, target: str) -> bool:
 
 def record(root: Path, target: str) -> None:
     """Enter a stage that has just run in `dvc.lock`, and its outputs in the cache."""
-    with opened(root) as repo, repo.scm_context(quiet=True):
-        repo.commit(target, force=True)
+    with opened(root) as repo, repo.scm_context(quiet=True), journaled(root, root / "dvc.lock"):
+        repo.commit(target, force=True, relink=False)
 
 
-def _makers(repo: Repo, path: Path) -> list[Any]:
+def makers(repo: Repo, path: Path) -> list[Any]:
     """The stages and `.dvc` files whose outputs hold the path, or lie inside it."""
     try:
         outs = repo.find_outs_by_path(str(path), recursive=True, strict=False)
@@ -93,5 +90,50 @@ def _makers(repo: Repo, path: Path) -> list[Any]:
     return list(dict.fromkeys(out.stage for out in outs))
 
 
-def _is_behind(out: Any) -> bool:
-    return not out.exists or bool(out.changed_cache())
+def pointers(root: Path) -> list[str]:
+    """The `.dvc` files, and the `.gitignore` beside each."""
+    with opened(root) as repo:
+        files = [Path(stage.path) for stage in repo.index.stages if stage.is_data_source]
+    return [os.path.relpath(path, root) for file in files for path in (file, file.with_name(".gitignore"))]
+
+
+def noted_pointers(root: Path) -> dict[str, str]:
+    """The hash that each `.dvc` file had when its logs last matched it. This tells a new commit from a local edit."""
+    file = state_folder(root) / "pointers.json"
+    return json.loads(file.read_bytes()) if file.exists() else {}
+
+
+def note_pointers(root: Path, logs: str | None = None) -> None:
+    """Those of these logs; or else all that were never noted."""
+    with opened(root) as repo:
+        noted = noted_pointers(root)
+        stages = makers(repo, (root / logs).resolve()) if logs else repo.index.stages
+        now = {stage.addressing: stage.outs[0].hash_info.value for stage in stages if stage.is_data_source}
+        write_file(state_folder(root) / "pointers.json", json_bytes(noted | now if logs else now | noted))
+
+
+@contextmanager
+def journaled(root: Path, file: Path) -> Iterator[None]:
+    """DVC rewrites its files in place. If a kill or a full disk cuts that short, `recover` puts the old one back."""
+    journal = state_folder(root) / "journal.json"
+    old = file.read_text(encoding="utf-8") if file.exists() else None
+    write_file(journal, json_bytes([os.path.relpath(file, root), old]))
+    try:
+        yield
+    except BaseException:
+        with contextlib.suppress(OSError):  # then the next run does it
+            recover(root)
+        raise
+    journal.unlink()
+
+
+def recover(root: Path) -> None:
+    if (journal := state_folder(root) / "journal.json").exists():
+        name, old = json.loads(journal.read_bytes())
+        (root / name).unlink(missing_ok=True) if old is None else write_file(root / name, old.encode())
+        journal.unlink()
+    with contextlib.suppress(FileNotFoundError), (root / ".dvc/tmp/rwlock").open() as file:
+        try:
+            json.load(file)
+        except ValueError:
+            Path(file.name).unlink()

@@ -14,6 +14,10 @@ class InputError(SimtrueError):
     """Bad settings, model or logs. The message names the file, the cause and the cure."""
 
 
+class InputsChanged(SimtrueError):
+    """A file changed while it was in use, so the work was dropped. Starting again cures it."""
+
+
 def suggest(name: str, valid: Iterable[str]) -> str:
     """A sentence that offers the valid name nearest to `name`, or else lists some."""
     names = sorted(set(valid))

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
 import os
+import re
 import shutil
 from collections.abc import Mapping
 from pathlib import Path
@@ -24,19 +26,35 @@ def write_file(path: Path, content: bytes) -> None:
         draft.unlink(missing_ok=True)
 
 
-def write_folder(path: Path, contents: Mapping[str, bytes]) -> None:
-    """Replace the folder with one that holds exactly `contents`."""
-    draft, old = _beside(path, "tmp"), _beside(path, "old")
+def write_together(folder: Path, contents: Mapping[str, bytes], seal: str) -> None:
+    """Replace the files and subfolders that `contents` names. Nothing old goes until all that is new is on the disk.
+
+    The file `seal` goes first and comes back last, so that one which exists matches the files beside it.
+    """
+    draft = _beside(folder / "new", "tmp")
     try:
         for name, content in contents.items():
             (draft / name).parent.mkdir(parents=True, exist_ok=True)
             (draft / name).write_bytes(content)
-        if path.exists():
-            path.replace(old)
-        draft.replace(path)
+        (folder / seal).unlink(missing_ok=True)
+        for entry in sorted(draft.iterdir(), key=lambda entry: entry.name == seal):
+            if entry.is_dir():
+                shutil.rmtree(folder / entry.name, ignore_errors=True)
+            entry.replace(folder / entry.name)
     finally:
         shutil.rmtree(draft, ignore_errors=True)
-        shutil.rmtree(old, ignore_errors=True)
+
+
+def sweep(folder: Path) -> None:
+    """Remove the drafts that a killed writer left. Call it only while nobody else writes there."""
+    for draft in list(folder.rglob(".*.[0-9]*.tmp")):
+        shutil.rmtree(draft) if draft.is_dir() else draft.unlink()
+
+
+def file_name(text: str) -> str:
+    """Any text as a name that every file system takes. Different texts get names that differ in more than case."""
+    plain = re.sub(r"[^a-z0-9_-]+", "_", text.lower())[:60]
+    return plain if plain == text else f"{plain}-{hashlib.sha256(text.encode()).hexdigest()[:8]}"
 
 
 def json_bytes(value: Any) -> bytes:

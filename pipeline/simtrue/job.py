@@ -6,7 +6,7 @@ import hashlib
 from dataclasses import dataclass
 from pathlib import Path
 
-from simtrue.errors import InputError
+from simtrue.errors import InputError, InputsChanged, listed
 from simtrue.logs.read import find_logs
 from simtrue.model.bundle import Bundle, load_bundle
 from simtrue.model.plugins import Plugin, read_plugin
@@ -24,6 +24,8 @@ class Job:
     """By reference."""
     logs: dict[str, str]
     """The SHA-256 of each log's file, by the log's name."""
+    unit: str = ""
+    """The one unit of a fleet that is being worked on, if any."""
 
     @property
     def bundle(self) -> Bundle:
@@ -38,6 +40,15 @@ class Job:
     def results(self) -> Path:
         return self.root / "results" / self.name
 
+    def check_logs(self) -> None:
+        """Make sure that the files are still those that were hashed."""
+        if (now := _digests(self.root, self.settings.logs)) != self.logs:
+            changed = sorted({name for name, _ in now.items() ^ self.logs.items()})
+            raise InputsChanged(
+                f"The log {listed(changed)} changed during the run, so nothing was recorded. "
+                "Run again once it is written."
+            )
+
 
 def load_job(project: Project, name: str, with_logs: bool = True) -> Job:
     settings, root = project.robot(name), project.root
@@ -50,8 +61,12 @@ def load_job(project: Project, name: str, with_logs: bool = True) -> Job:
         settings=settings,
         models={file: load_bundle(root, file) for file in dict.fromkeys(files)},
         plugins={reference: read_plugin(root, reference) for reference in references if reference},
-        logs={log: _digest(path) for log, path in find_logs(root, settings.logs).items()} if with_logs else {},
+        logs=_digests(root, settings.logs) if with_logs else {},
     )
+
+
+def _digests(root: Path, logs: str) -> dict[str, str]:
+    return {log: _digest(path) for log, path in find_logs(root, logs).items()}
 
 
 def _digest(path: Path) -> str:

@@ -21,3 +21,11 @@ def listen(listener: Callable[[str], None]) -> Iterator[None]:
         yield
     finally:
         _listener.reset(token)
+
+
+@contextmanager
+def about(subject: str) -> Iterator[None]:
+    """Begin each message with the subject, if there is one."""
+    outer = _listener.get()
+    with listen(lambda message: outer(f"{subject}: {message}" if subject else message) if outer else None):
+        yield

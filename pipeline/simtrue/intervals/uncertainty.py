@@ -39,6 +39,7 @@ class Uncertainty:
     measurement: Array
     """The error of each `measured` parameter, and what it does to the fitted ones."""
     between_logs: Array
+    between_units: Array
     left_out: Array
     """(parameter, block): how the estimate moves without that block's jackknife group."""
     groups: Array
@@ -49,6 +50,8 @@ class Uncertainty:
     combinations: tuple[combos.Combination, ...]
     per_log: dict[str, dict[str, float]]
     """Each log's own estimate of the parameters on which the logs disagree."""
+    per_unit: dict[str, dict[str, float]]
+    """In a fleet, each unit's estimate of every fitted parameter."""
     drifting: tuple[str, ...]
     findings: tuple[Finding, ...]
     steps: int
@@ -97,9 +100,10 @@ def intervals(job: Job, aligned: Aligned, estimate: Estimate) -> Uncertainty:
         determined=determined,
         below=reaches[0],
         above=reaches[1],
-        estimation=slopes @ _root(_for_ranges(space, point, curvature, firm, student)),
+        estimation=slopes @ root(_for_ranges(space, point, curvature, firm, student)),
         measurement=measurement,
         between_logs=slopes @ (disagreement.factors * firm[:, None]),
+        between_units=np.zeros((len(names), 0)),
         left_out=slopes @ held.shifts.T,
         groups=groups,
         blocks=count,
@@ -107,6 +111,7 @@ def intervals(job: Job, aligned: Aligned, estimate: Estimate) -> Uncertainty:
         singular_values=np.sqrt(np.maximum(np.linalg.eigvalsh(information), 0))[::-1],
         combinations=tuple(found) if enough else (),
         per_log=per_log,
+        per_unit={},
         drifting=tuple(name for finding in drift for name in finding.subjects),
         findings=tuple(findings),
         steps=setup.meter.steps,
@@ -166,7 +171,8 @@ def _for_ranges(space: Space, point: Array, curvature: Reduced, firm: Array, stu
     )
 
 
-def _root(covariance: Array) -> Array:
+def root(covariance: Array) -> Array:
+    """The F for which F Fᵀ is the covariance."""
     size = np.sqrt(np.maximum(np.diag(covariance), 1e-300))
     spectrum, axes = np.linalg.eigh(covariance / np.outer(size, size))
     return np.asarray(size[:, None] * axes * np.sqrt(np.maximum(spectrum, 0)))

@@ -40,6 +40,7 @@ class Shares(Part):
 
     estimation: float
     between_logs: float
+    between_units: float = 0.0
     model_error: float
 
 
@@ -149,6 +150,20 @@ class Evidence(Part):
     fit: dict[str, JsonValue]
 
 
+class UnitValue(Part):
+    value: float
+    interval: tuple[float, float] | None
+
+
+class Unit(Part):
+    accepted: bool
+    model: str
+    """Its own XML, relative to the manifest."""
+    nrmse: float | None
+    """Of that model, on the unit's held-out data."""
+    parameters: dict[str, UnitValue]
+
+
 class Document(Part):
     """Identified parameters of one robot, how sure they are, and the ranges to train a policy over."""
 
@@ -161,6 +176,8 @@ class Document(Part):
     parameters: dict[str, Entry]
     distribution: Law
     evidence: Evidence
+    fleet: dict[str, Unit] = Field(default_factory=dict)
+    """Each unit that was fitted. `parameters` then describes the typical unit, and its ranges hold the next one."""
     provenance: dict[str, JsonValue]
     metadata: dict[str, JsonValue] = Field(default_factory=dict)
 

@@ -24,6 +24,8 @@ class Bundle:
     """The file as `params.yaml` names it."""
     xml: str
     assets: dict[str, bytes]
+    read_from: tuple[Path, ...] = ()
+    """The files that it was made of."""
 
     def spec(self) -> mujoco.MjSpec:
         return _as_written(mujoco.MjSpec.from_string(self.xml, assets=dict(self.assets)))
@@ -61,7 +63,7 @@ def load_bundle(root: Path, name: str) -> Bundle:
     try:
         is_urdf = re.search(rb"<(robot|mujoco)[\s>]", re.sub(rb"(?s)<!--.*?-->", b"", path.read_bytes()))
         if is_urdf and is_urdf[1] == b"robot":
-            spec, known = _from_urdf(path), []
+            spec, known = _from_urdf(path), [path]
         else:
             spec = _as_written(mujoco.MjSpec.from_file(str(path)))
             known = [Path(file) for file in mujoco.mju_getXMLDependencies(str(path))]
@@ -122,7 +124,8 @@ def _gather(origin: str, spec: mujoco.MjSpec, folder: Path, known: list[Path]) -
     for compiler in tree.findall("compiler"):
         for key in ("meshdir", "texturedir", "assetdir", "strippath"):
             compiler.attrib.pop(key, None)
-    return Bundle(origin, ET.tostring(tree, encoding="unicode"), {n: path.read_bytes() for path, n in names.items()})
+    assets = {name: path.read_bytes() for path, name in names.items()}
+    return Bundle(origin, ET.tostring(tree, encoding="unicode"), assets, (*filter(Path.is_file, known), *names))
 
 
 def _file_references(spec: mujoco.MjSpec, tree: ET.Element) -> Iterator[tuple[ET.Element, str, str]]:

@@ -30,7 +30,8 @@ BAND_STEPS = 30_000
 class Ranges:
     distribution: Distribution
     variances: Array
-    """(source, parameter): estimation, between logs, model error."""
+    """(source, parameter): estimation, between logs, between units, model error."""
+    floored: Array
     widening: float
     coverage: float | None
     """On the fit data, cross-validated."""
@@ -62,8 +63,12 @@ def ranges(job: Job, aligned: Aligned, estimate: Estimate, uncertainty: Uncertai
 
     usable = estimate.converged and not ahead.diverged and any(counts.any() for counts in ahead.scored)
     widening, reached = _least_widening(coverage, settings.coverage) if usable else (0.0, None)
+    return assemble(law, widening, reached, noise, noise_time)
+
+
+def assemble(law: Law, widening: float, coverage: float | None, noise: Array, noise_time: Array) -> Ranges:
     variances = np.array([np.sum(part**2, axis=1) for part in law.parts(widening)])
-    return Ranges(law.distribution(widening), variances, widening, reached, noise, noise_time)
+    return Ranges(law.distribution(widening), variances, law.floored(widening), widening, coverage, noise, noise_time)
 
 
 def for_bands(setup: Setup, windows: list[Window]) -> list[Window]:

@@ -1,4 +1,4 @@
-"""Adding up the three sources of a range: estimation error, variation between logs, and model error."""
+"""Adding up the sources of a range: estimation error, variation between logs and between units, and model error."""
 
 from __future__ import annotations
 
@@ -38,11 +38,15 @@ class Law:
         self._unit = np.minimum(equal_effect, np.maximum(level * is_amount, typical) / 4)
         """At a widening of 1, the parameters share alike in a spread as large as the residuals."""
 
-    def parts(self, widening: float) -> tuple[Array, Array, Array]:
-        """The three sources, each as factors."""
+    def parts(self, widening: float) -> tuple[Array, ...]:
+        """The four sources, each as factors."""
         u = self.uncertainty
         model_error = self.slopes * np.maximum(widening * self._unit, self._floor)
-        return np.hstack([u.estimation, u.measurement]), u.between_logs, model_error
+        return np.hstack([u.estimation, u.measurement]), u.between_logs, u.between_units, model_error
+
+    def floored(self, widening: float) -> Array:
+        """The parameters whose model error is only the floor that the settings ask for."""
+        return np.asarray(~self.slopes[:, widening * self._unit > self._floor].any(axis=1))
 
     def distribution(self, widening: float, with_assumed: bool = True) -> Distribution:
         """`with_assumed` adds the ranges that the user gave, under `randomize` and `adapt`."""
@@ -50,7 +54,7 @@ class Law:
         factors = np.hstack(self.parts(widening))
         sigma = np.linalg.norm(factors, axis=1)
         low, high = np.maximum(values - REACH * sigma, self.lower), np.minimum(values + REACH * sigma, self.upper)
-        for name, estimates in self.uncertainty.per_log.items():
+        for name, estimates in (self.uncertainty.per_log | self.uncertainty.per_unit).items():
             i = names.index(name)
             low[i], high[i] = min(low[i], *estimates.values()), max(high[i], *estimates.values())
         factors = self._off_the_bounds(factors, sigma, np.minimum(values - low, high - values) < 0.1 * sigma)

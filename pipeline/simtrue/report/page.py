@@ -1,23 +1,20 @@
-"""Filling in the report's template."""
+"""The report of one fit."""
 
 from __future__ import annotations
-
-import importlib.util
-from importlib import resources
-from pathlib import Path
-
-import jinja2
 
 from simtrue.identify.estimate import Estimate
 from simtrue.intervals.uncertainty import Uncertainty
 from simtrue.manifest.schema import Document
 from simtrue.model.catalogue.signal import MEASURED
 from simtrue.report import plots
+from simtrue.report.template import fill
+from simtrue.report.video import Video
 from simtrue.verdict.evidence import HeldOut
 
 LOG_FINDINGS = ("repaired", "dropped_channel")
 TITLES = {
     "missing_parameter": "Missing parameters",
+    "odd_unit": "Units that differ",
     "undetermined": "What the data cannot tell",
     "at_bound": "At a bound",
     "logs_disagree": "The logs disagree",
@@ -28,15 +25,7 @@ TITLES = {
 }
 
 
-def render(document: Document, estimate: Estimate, uncertainty: Uncertainty, held: HeldOut | None) -> str:
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader(__package__, "."),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-    )
-    environment.filters |= {"number": _number, "span": _span, "percent": _percent}
-    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
+def render(document: Document, estimate: Estimate, uncertainty: Uncertainty, held: HeldOut | None, video: Video) -> str:
     entries = {name: document.parameters[name] for name in uncertainty.names}
     quality: dict[str, list[float]] = {}
     for name, entry in document.parameters.items():
@@ -45,8 +34,10 @@ def render(document: Document, estimate: Estimate, uncertainty: Uncertainty, hel
                 MEASURED.index(name.rpartition(".")[2])
             ] = entry.value
     codes = dict.fromkeys(finding.code for finding in document.findings if finding.code not in LOG_FINDINGS)
-    return environment.get_template("report.html").render(
+    return fill(
+        "report",
         doc=document,
+        video=video,
         entries=entries,
         quality=quality,
         findings={
@@ -55,30 +46,4 @@ def render(document: Document, estimate: Estimate, uncertainty: Uncertainty, hel
         },
         repairs=[finding for finding in document.findings if finding.code in LOG_FINDINGS],
         data=plots.data(document, estimate, uncertainty, held),
-        style=_own("report.css"),
-        script=_own("report.js"),
-        plotly=_plotly(),
     )
-
-
-def _own(name: str) -> str:
-    return resources.files(__package__).joinpath(name).read_text(encoding="utf-8")
-
-
-def _plotly() -> str:
-    """The library's script, found without importing it, which is slow."""
-    found = importlib.util.find_spec("plotly")
-    assert found and found.origin
-    return (Path(found.origin).parent / "package_data" / "plotly.min.js").read_text(encoding="utf-8")
-
-
-def _number(value: float | None, digits: int = 4) -> str:
-    return "–" if value is None else f"{value:.{digits}g}"
-
-
-def _span(edges: tuple[float, float] | None) -> str:
-    return "–" if edges is None else f"{edges[0]:.4g} to {edges[1]:.4g}"
-
-
-def _percent(share: float | None) -> str:
-    return "–" if share is None else f"{share:.1%}"

@@ -24,7 +24,10 @@ def data(document: Document, estimate: Estimate, uncertainty: Uncertainty, held:
     unit = uncertainty.estimation[rows] / sigma[rows, None]
     keys = {"nominal", "value", "interval", "range", "unit"}
     return {
-        "parameters": [{"name": n} | document.parameters[n].model_dump(include=keys) for n in uncertainty.names],
+        "parameters": [
+            {"name": n, "units": uncertainty.per_unit.get(n, {})} | document.parameters[n].model_dump(include=keys)
+            for n in uncertainty.names
+        ],
         "correlation": {"names": [uncertainty.names[i] for i in rows], "matrix": np.round(unit @ unit.T, 2).tolist()},
         "history": [[step.phase, step.nrmse] for step in estimate.history],
         "singular": document.evidence.identifiability.singular_values,

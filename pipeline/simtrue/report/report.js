@@ -1,20 +1,6 @@
-"use strict";
-const data = JSON.parse(document.getElementById("data").textContent);
-const BLUE = "#1c62c4", PALE = "rgba(28,98,196,0.2)", ORANGE = "#e07b00", INK = "#1c2430";
-
-// Plotly reads a subset of HTML in its labels, and names are the user's text.
-const text = (name) => name.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
-const axis = (title, more = {}) => ({ title: { text: text(title) }, automargin: true, zeroline: false, ...more });
-
-function draw(id, traces, height, layout) {
-  const legend = { orientation: "h", x: 0, y: 1, yanchor: "bottom" };
-  const base = { height, margin: { l: 60, r: 10, t: 34, b: 44 }, font: { size: 12 }, legend };
-  Plotly.react(id, traces, { ...base, ...layout }, { responsive: true, displaylogo: false, showSendToCloud: false });
-}
-
 function drawParameters() {
   const rows = data.parameters.map((p, y) => {
-    const sizes = [p.nominal, p.value, ...(p.interval ?? []), ...(p.range ?? [])].map(Math.abs);
+    const sizes = [p.nominal, p.value, ...(p.interval ?? []), ...(p.range ?? []), ...Object.values(p.units)].map(Math.abs);
     return { ...p, y, size: Math.max(...sizes) || 1 };
   });
   const bars = (key, name, color, width) => {
@@ -31,6 +17,11 @@ function drawParameters() {
     dots("nominal", "nominal", { color: ORANGE, symbol: "x-thin-open", size: 8, line: { width: 2 } }),
     dots("value", "estimate", { color: BLUE, size: 7 }),
   ];
+  const units = rows.flatMap((p) => Object.entries(p.units).map(([unit, value]) => ({ p, unit, value })));
+  if (units.length) traces.push({
+    x: units.map((u) => u.value / u.p.size), y: units.map((u) => u.p.y), name: "units", mode: "markers", hoverinfo: "text",
+    marker: { color: INK, symbol: "line-ns-open", size: 9 }, text: units.map((u) => text(`${u.unit}: ${u.value.toPrecision(4)}`)),
+  });
   const labels = { tickvals: rows.map((p) => p.y), ticktext: rows.map((p) => text(p.name)), range: [rows.length - 0.4, -0.6] };
   draw("parameters", traces, 70 + Math.max(17 * rows.length, 90), {
     xaxis: axis("", { rangemode: "tozero", zeroline: true, showticklabels: false }), yaxis: axis("", labels),

@@ -274,6 +274,18 @@ def _holdout(value: Any) -> Any:
     raise ValueError("must be a share from 0 to below 1, such as 0.3, or a list of log patterns, such as [test_*]")
 
 
+def _as_patterns(value: Any) -> Any:
+    wanted = value if isinstance(value, list) else [value]
+    if not wanted or not all(isinstance(item, str | int) for item in wanted):
+        raise ValueError("must be a log pattern, such as dog1/*, or a list of them")
+    return tuple(sorted(map(str, wanted)))
+
+
+class Report(Section):
+    video: bool = False
+    """Embed a rendering of the held-out motion, with the nominal and the identified model laid over it."""
+
+
 class Robot(Section):
     model: str
     logs: str
@@ -284,10 +296,12 @@ class Robot(Section):
     conditions: dict[str, Condition] = {}
     rig: Rig = Rig()
     plugins: Plugins = Plugins()
+    fleet: dict[Annotated[str, Field(min_length=1)], Annotated[tuple[str, ...], BeforeValidator(_as_patterns)]] = {}
     metadata: dict[str, JsonValue] = {}
     align: Align = Align()
     identify: Identify = Identify()
     intervals: Intervals = Intervals()
     ranges: Ranges = Ranges()
     verdict: Verdict = Verdict()
+    report: Report = Report()
     excite: Excite = Excite()

@@ -4,29 +4,38 @@ from __future__ import annotations
 
 import json
 import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
-from threadpoolctl import threadpool_limits
+from filelock import FileLock
 
 from simtrue import manifest, store
 from simtrue.errors import InputError
-from simtrue.files import json_bytes, write_file
+from simtrue.files import json_bytes, sweep, write_file
 from simtrue.job import Job, load_job
 from simtrue.settings import Project
 from simtrue.stages import provenance
+from simtrue.stages.pieces import Spread, compute, here
 from simtrue.stages.results import Results
-from simtrue.stages.table import STAGES, Stage, before
-from simtrue.verdict.checks import check_limits
+from simtrue.stages.table import STAGES, before
 
 
 def fit_robot(project: Project, robot: str) -> manifest.Manifest:
     job, values = load_job(project, robot), list[Any]()
-    for stage in STAGES.values():
-        values.append(store.as_if_reloaded(_call(stage, job, values)))
-        if stage.name == "align":  # rather now than after the fit
-            check_limits(job.settings.verdict, values[0])
-    values[-1].write(job.results)
-    return manifest.load(job.results)
+    with exclusive(job):
+        for stage in STAGES.values():
+            values.append(compute(stage, job, values))
+        values[-1].write(job.results)
+        return manifest.load(job.results)
+
+
+@contextmanager
+def exclusive(job: Job) -> Iterator[None]:
+    """Wait until no other process works on the robot's results."""
+    with FileLock(job.root / ".simtrue" / "locks" / job.name):
+        sweep(job.results)
+        yield
 
 
 def write_inputs(job: Job) -> None:
@@ -35,23 +44,19 @@ def write_inputs(job: Job) -> None:
         write_file(job.results / stage.inputs_file, json_bytes(stage.inputs(job)))
 
 
-def run_stage(job: Job, name: str) -> None:
+def run_stage(job: Job, name: str, spread: Spread = here) -> None:
     stage = STAGES[name]
-    value = _call(stage, job, [_load(job, earlier) for earlier in before(name)])
+    value = compute(stage, job, [stored(job, earlier.name) for earlier in before(name)], spread)
+    write_file(job.results / stage.inputs_file, json_bytes(stage.inputs(job)))  # they may be newer than `inputs` saw
     if isinstance(value, Results):
         value.write(job.results)
     else:
         store.save(job.results / stage.outputs[0], value, label=provenance.digest(stage.inputs(job)))
 
 
-def _call(stage: Stage, job: Job, earlier: list[Any]) -> Any:
-    import scipy.linalg  # noqa: F401  # loads SciPy's own BLAS, so that the limit reaches it too
-
-    with threadpool_limits(1):  # BLAS rounds differently on each number of threads
-        return stage.function(job, *earlier)
-
-
-def _load(job: Job, stage: Stage) -> Any:
+def stored(job: Job, name: str) -> Any:
+    """The value that a stage left for exactly these inputs."""
+    stage = STAGES[name]
     path = job.results / stage.outputs[0]
     try:
         if store.label_of(path) == provenance.digest(stage.inputs(job)):

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from simtrue.files import file_name
 from simtrue.identify.estimate import Estimate
 from simtrue.identify.search import identify
 from simtrue.intervals.uncertainty import Uncertainty, intervals
@@ -18,14 +19,15 @@ from simtrue.stages import provenance
 from simtrue.stages.results import Results, results
 
 _ALIGN = ("logs", "time", "signals", "holdout", "rig", "align", "plugins")
-_IDENTIFY = (*_ALIGN, "model", "parameters", "conditions", "identify")
+_IDENTIFY = (*_ALIGN, "model", "parameters", "conditions", "fleet", "identify")
 
 
 @dataclass(frozen=True)
 class Stage:
     name: str
     function: Callable[..., Any]
-    value: type
+    value: Any
+    """The type that is stored. Between `align` and `manifest`, there is a value for each unit."""
     sections: tuple[str, ...] | None
     """The settings that it reads; None for all."""
     outputs: tuple[str, ...]
@@ -48,7 +50,14 @@ class Stage:
 
 def checkpoints(job: Job) -> Path:
     """Outside the stages' outputs, which DVC deletes before it runs one."""
-    return job.root / ".simtrue" / "checkpoints" / job.name
+    return job.root / ".simtrue" / "checkpoints" / job.name / (file_name(job.unit) if job.unit else "")
+
+
+def _align(job: Job) -> Aligned:
+    try:
+        return align(job)
+    finally:  # also after an error: a file that is being written is no bad file
+        job.check_logs()
 
 
 def _identify(job: Job, aligned: Aligned) -> Estimate:
@@ -58,10 +67,10 @@ def _identify(job: Job, aligned: Aligned) -> Estimate:
 STAGES = {
     stage.name: stage
     for stage in (
-        Stage("align", align, Aligned, _ALIGN, ("work/align.npz",)),
-        Stage("identify", _identify, Estimate, _IDENTIFY, ("work/identify.npz",)),
-        Stage("intervals", intervals, Uncertainty, (*_IDENTIFY, "intervals"), ("work/intervals.npz",)),
-        Stage("ranges", ranges, Ranges, (*_IDENTIFY, "intervals", "ranges"), ("work/ranges.npz",)),
+        Stage("align", _align, Aligned, _ALIGN, ("work/align.npz",)),
+        Stage("identify", _identify, dict[str, Estimate], _IDENTIFY, ("work/identify.npz",)),
+        Stage("intervals", intervals, dict[str, Uncertainty], (*_IDENTIFY, "intervals"), ("work/intervals.npz",)),
+        Stage("ranges", ranges, dict[str, Ranges], (*_IDENTIFY, "intervals", "ranges"), ("work/ranges.npz",)),
         Stage(
             "manifest",
             results,

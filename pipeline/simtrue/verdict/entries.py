@@ -12,7 +12,7 @@ from simtrue.model.parameters import Resolved
 from simtrue.ranges.calibrate import Ranges
 from simtrue.ranges.law import REACH
 
-_SOURCES = ("estimation error", "variation between logs", "what the model lacks")
+_SOURCES = ("estimation error", "variation between logs", "variation between units")
 
 
 def entries(setup: Setup, uncertainty: Uncertainty, ranges: Ranges, accepted: bool) -> dict[str, Entry]:
@@ -33,8 +33,8 @@ def _entry(setup: Setup, i: int, uncertainty: Uncertainty, ranges: Ranges) -> En
     low, high = p.bounds if stated.fitted and name not in space.ties else p.about.limits
     variances, shares = ranges.variances[:, i], None
     if stated.fitted and variances.any():
-        estimation, between, model = variances / variances.sum()
-        shares = Shares(estimation=estimation, between_logs=between, model_error=model)
+        estimation, logs, units, model = variances / variances.sum()
+        shares = Shares(estimation=estimation, between_logs=logs, between_units=units, model_error=model)
     entry = Entry(
         unit=p.about.unit,
         source="estimated" if stated.fitted else "measured" if measured else "assumed",
@@ -60,13 +60,13 @@ def _entry(setup: Setup, i: int, uncertainty: Uncertainty, ranges: Ranges) -> En
         else None,
         per_log=uncertainty.per_log.get(name),
     )
-    reason = " ".join(filter(None, [p.entry.reason, _reason(p, entry)]))
+    reason = " ".join(filter(None, [p.entry.reason, _reason(p, entry, bool(ranges.floored[i]))]))
     if p.entry.reason and entry.source == "assumed":
         reason = p.entry.reason
     return entry.model_copy(update={"reason": reason, "recommendation": _advice(entry, name in uncertainty.drifting)})
 
 
-def _reason(p: Resolved, entry: Entry) -> str:
+def _reason(p: Resolved, entry: Entry, floored: bool) -> str:
     if p.entry.tie:
         return f"Tied to {p.entry.tie.to}."
     if entry.source == "assumed":
@@ -82,7 +82,8 @@ def _reason(p: Resolved, entry: Entry) -> str:
             f"Undetermined: the range comes from {basis}, as far as the data allows, "
             f"and moves with its partners.{widened}"
         )
-    parts = sorted(zip(entry.shares.model_dump().values(), _SOURCES, strict=True), reverse=True)
+    sources = (*_SOURCES, "the least width that ranges.floor allows" if floored else "what the model lacks")
+    parts = sorted(zip(entry.shares.model_dump().values(), sources, strict=True), reverse=True)
     return "From " + ", ".join(f"{source} ({share:.0%})" for share, source in parts if share >= 0.005) + f".{widened}"
 
 
