@@ -135,6 +135,12 @@ def s3(tmp_path_factory):
         yield url
 
 
+def hurry():
+    from simtrue_flows import outages
+
+    outages.PATIENCE = 0.5
+
+
 def _as_simtrue(folder, line, variables, output, fault):
     from simtrue_flows import cli
 

@@ -105,17 +105,11 @@ def test_a_full_disk_keeps_the_earlier_result(lab, simtrue):
 def test_a_silent_mlflow_is_named_and_the_next_run_publishes(lab, simtrue):
     with socket.create_server(("127.0.0.1", 0)) as silent:
         uri = f"http://user:secret@127.0.0.1:{silent.getsockname()[1]}"
-        output = simtrue(lab, "run", 1, hurry, MLFLOW_TRACKING_URI=uri)
+        output = simtrue(lab, "run", 1, services.hurry, MLFLOW_TRACKING_URI=uri)
     assert output.startswith("Warning: MLflow at http://127.0.0.1") and "secret" not in output
     assert "rig: accepted" in output and "the next run publishes" in output
     assert "Ran: nothing" in simtrue(lab, "run")
     assert_one_whole_run(lab)
-
-
-def hurry():
-    from simtrue_flows import outages
-
-    outages.PATIENCE = 0.5
 
 
 def rewrite_log_during(message):
@@ -152,7 +146,7 @@ def test_two_runs_at_once_on_a_new_store_and_then_the_folder_moves(lab, simtrue,
 def test_ctrl_c_leaves_no_server_behind(lab):
     import psutil
 
-    rigs.pendulum_log(seconds=200).to_parquet(lab / "logs/long.parquet")
+    rigs.pendulum_log(seconds=200, seed=1).to_parquet(lab / "logs/long.parquet")
     with services.running("simtrue run", lab, (lab / "results/rig/work/align.npz").exists) as run:
         children = psutil.Process(run.pid).children(recursive=True)
         assert any("simtrue_flows.servers" in child.cmdline() for child in children)

@@ -132,7 +132,7 @@ def test_a_log_from_another_clone_leads_to_exactly_one_new_run(tmp_path, simtrue
         assert not services.listens(port) and not psutil.wait_procs(children, timeout=30)[1]
 
     git(laptop, "pull")
-    assert git(laptop, "log -1 --format=%s") in ("Refit the robots\n", "more\n")
+    assert git(laptop, "log -1 --format=%s") == "Refit the robots\n"
     git(tmp_path, "clone origin third")
     simtrue(tmp_path / "third", f"restore {new.info.run_name} --to old", **shared)
     assert (tmp_path / "third/old/logs/two/new.parquet").read_bytes() == (laptop / "logs/two/new.parquet").read_bytes()
@@ -144,7 +144,7 @@ def test_a_remote_that_is_down_is_named_and_the_next_run_pushes(tmp_path, simtru
     folder, door = rigs.project(tmp_path, rigs.pendulum_log(seconds=5)), free_port()
     simtrue(folder, "init")
     use_s3(folder, f"http://127.0.0.1:{door}", "outage")
-    output = simtrue(folder, "run --sync", 1, **S3_KEYS)
+    output = simtrue(folder, "run --sync", 1, services.hurry, **S3_KEYS)
     assert output.startswith("Warning: The DVC remote 'store'") and "The run is in MLflow" in output
     with relay(door, s3):
         assert "Ran: nothing" in simtrue(folder, "run --sync", **S3_KEYS)

@@ -162,7 +162,8 @@ class Work:
             _action.reset(token)
 
 
-# Prefect copies the parameters of flows and tasks to every worker, so these two travel beside them.
+# Prefect copies a flow's and a task's parameters and code to every worker. So these two travel beside the parameters,
+# and only plain functions, which are copied by name, refer to them.
 _work: contextvars.ContextVar[Work] = contextvars.ContextVar("work")
 _action: contextvars.ContextVar[Callable[[], Any]] = contextvars.ContextVar("action")
 
@@ -173,19 +174,27 @@ def _may_pass(_task: Any, _run: Any, state: State[Any]) -> bool:
 
 @task(task_run_name="{label}", cache_policy=NO_CACHE, retry_condition_fn=_may_pass, persist_result=False)
 def _step(label: str) -> Any:
+    return _act()
+
+
+def _act() -> Any:
     return _action.get()()
 
 
 @flow(name="simtrue", persist_result=False)
 def pipeline(robots: list[str] | None = None) -> State[None]:
     """Refit the robots whose logs, model or settings have changed, and publish them. By default all robots."""
+    return _conduct(robots or [])
+
+
+def _conduct(robots: list[str]) -> State[None]:
     with contextlib.ExitStack() as stack:
         if (work := _work.get(None)) is None:
             served = json.loads(os.environ[SERVED])
             work = Work(Path(served["root"]), Options(**served["options"]))
             stack.enter_context(_alone_in(work.root))
         try:
-            work.carry_out(robots or [])
+            work.carry_out(robots)
         except Exception as error:
             work.status = terminal.report_failure(error)
             return Failed(message=brief(error))

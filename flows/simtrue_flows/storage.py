@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import shutil
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -108,7 +108,12 @@ def _online(repo: Repo) -> Iterator[None]:
 
     store = repo.cloud.get_remote_odb()
     store.fs.fs  # noqa: B018  # imports the remote's library, which is no part of its answering time
-    if fault := fault_of(lambda: store.exists("0" * 32)):
+
+    def probe() -> None:
+        with suppress(FileNotFoundError):  # `exists` would take any fault for a no
+            store.fs.info(store.oid_to_path("0" * 32))
+
+    if fault := fault_of(probe):
         raise down(fault)
     try:
         yield

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sqlite3
 import time
 import traceback
 from collections.abc import Callable, Iterable, Iterator
@@ -52,8 +53,10 @@ def report_interrupt(robot: str) -> int:
 def report_failure(error: BaseException, robot: str = "error") -> int:
     if isinstance(error, SimtrueError):
         err.print(f"{robot}: {error}", style="red")
-    elif isinstance(error, OSError):
-        err.print(f"{robot}: {error}. Check the disk's free space and the folder's permissions.", style="red")
+    elif isinstance(
+        cause := getattr(error, "orig", error), OSError | sqlite3.OperationalError
+    ):  # DVC and MLflow use it
+        err.print(f"{robot}: {cause}. Check the disk's free space and the folder's permissions.", style="red")
     else:
         err.print(f"{robot}: this is a fault in simtrue.\n" + "".join(traceback.format_exception(error)))
     return BAD_INPUT if isinstance(error, InputError) else FAILED
