@@ -67,6 +67,8 @@ def test_playback_keeps_the_commands_and_blends_in(tmp_path):
 def test_optimizing_narrows_the_worst_interval_and_its_forecast_is_right(tmp_path):
     plain, best = (designed(tmp_path, **request) for request in ({"signal": "chirp"}, {"optimize": True}))
     assert max(entry[2] for entry in best.expected.values()) < max(entry[2] for entry in plain.expected.values())
+    power = np.abs(np.fft.rfft(best.commands[:, 0])) ** 2
+    assert power[np.fft.rfftfreq(len(best.commands), 0.004) > 15].sum() < 1e-6 * power.sum()  # no jolt in the commands
     log = rigs.table(
         {"ctrl.drive": best.commands[:, 0], "qpos.hinge": rigs.noisy(replay(best)["qpos"][::2, 0], 5e-4)}, dt=0.004
     )

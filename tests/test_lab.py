@@ -140,7 +140,7 @@ def test_a_log_from_another_clone_leads_to_exactly_one_new_run(tmp_path, simtrue
     assert manifest.load(tmp_path / "third/results/two") == manifest.load(server / "results/two")
 
 
-def test_a_remote_that_is_down_is_named_and_the_next_run_pushes(tmp_path, simtrue, s3):
+def test_a_remote_that_is_down_is_named_and_the_next_run_pushes(tmp_path, simtrue, command, s3):
     folder, door = rigs.project(tmp_path, rigs.pendulum_log(seconds=5)), free_port()
     simtrue(folder, "init")
     use_s3(folder, f"http://127.0.0.1:{door}", "outage")
@@ -148,9 +148,11 @@ def test_a_remote_that_is_down_is_named_and_the_next_run_pushes(tmp_path, simtru
     assert output.startswith("Warning: The DVC remote 'store'") and "The run is in MLflow" in output
     with relay(door, s3):
         assert "Ran: nothing" in simtrue(folder, "run --sync", **S3_KEYS)
-        for lost in (".dvc/cache", "logs"):
+        for lost in (".dvc/cache", "logs", "results/rig/manifest.json"):
             (folder / lost).rename(folder / f"{lost}.lost")
-        assert "Ran: nothing" in simtrue(folder, "run", **S3_KEYS)
+        command(folder, "dvc pull logs manifest@rig", **S3_KEYS)
+    assert (folder / "logs/run.parquet").read_bytes() == (folder / "logs.lost/run.parquet").read_bytes()
+    assert manifest.load(folder / "results/rig").accepted
 
 
 def test_twenty_units_on_two_workers_of_which_one_is_killed(tmp_path, simtrue, prefect_server):

@@ -19,10 +19,10 @@ from simtrue.excite.rehearsal import Motion, Rehearsal
 from simtrue.excite.sizing import sized
 from simtrue.model.catalogue.actuator import Actuator
 
-_ROUNDS, _TRIES = 10, 8
+_ROUNDS, _TRIES = 14, 8
 _BURST_PERIOD = 2.5
 """Seconds."""
-_SEARCH_SECONDS = 8.0
+_SEARCH_SECONDS = 7.5
 """A multisine is the same throughout, so its start is enough to compare designs by."""
 
 
@@ -47,13 +47,14 @@ def optimized(rehearsal: Rehearsal, band: shapes.Band, random: np.random.Generat
     if not len(rehearsal.setup.space):
         raise InputError("params.yaml fits no parameter, so there is nothing to optimize for. Add one.")
     count, limits, brief = len(rehearsal.hold), np.log(band), rehearsal.shortened(_SEARCH_SECONDS)
-    phases = random.random((count, 3))
-    best: tuple[float, Array, Array | None] = (np.inf, np.zeros((count, 7)), None)
+    best: tuple[float, Array, Array | None] = (np.inf, np.zeros((count, 10)), None)
 
     def shape(time: Array, genes: Array) -> Array:
-        """Per actuator, `genes` has the logarithms of three frequencies, their weights, and the bursts' sharpness."""
-        waves = np.sin(2 * np.pi * (np.exp(genes[:, :3]) * time[:, None, None] + phases))
-        waves[..., :2] *= (np.sin(np.pi * time[:, None] / _BURST_PERIOD) ** 2)[..., None] ** np.exp(genes[:, 6:])
+        """Per actuator: the logarithms of three frequencies, their weights and the bursts' sharpness; then phases."""
+        harmonics = np.round(np.exp(genes[:, :3]) * 2 * _BURST_PERIOD)  # so every burst comes equally near the limits
+        hertz = np.clip(harmonics / (2 * _BURST_PERIOD), *band)
+        waves = np.sin(2 * np.pi * (hertz * time[:, None, None] + genes[:, 7:]))
+        waves[..., :2] *= np.exp(-np.exp(genes[:, 6:7]) * np.cos(np.pi * time / _BURST_PERIOD)[:, None, None] ** 2)
         return np.asarray(shapes.mixed(waves, np.exp(genes[:, 3:6])) * shapes.soft(time))
 
     def costs(genes: Array) -> Array:
@@ -70,7 +71,7 @@ def optimized(rehearsal: Rehearsal, band: shapes.Band, random: np.random.Generat
     for round_ in range(_ROUNDS):
         progress.say(f"optimizing: round {round_ + 1} of {_ROUNDS}")
         if round_:
-            steps = random.normal(size=(_TRIES - 1, count, 7)) * np.repeat([0.25, 0.7], [3, 4]) * 0.88**round_
+            steps = random.normal(size=(_TRIES - 1, count, 10)) * np.repeat([0.25, 0.7, 0.1], [3, 4, 3]) * 0.92**round_
             tried = np.concatenate([genes[None], genes + steps])
         else:  # a main tone anywhere in the band, one that beats against it to vary the speed, and a slow one
             main = np.linspace(limits[0], limits[1], 2 * _TRIES)[:, None, None] + random.normal(
@@ -79,7 +80,7 @@ def optimized(rehearsal: Rehearsal, band: shapes.Band, random: np.random.Generat
             tones = np.concatenate([main, main - 0.2, np.full_like(main, limits[0])], axis=2)
             steady, bursts = [0, -0.7, -2.0, -3.0], [0, -2.0, -0.7, 1.8]
             rest = np.broadcast_to(np.array([steady, bursts] * _TRIES)[:, None], (2 * _TRIES, count, 4))
-            tried = np.concatenate([tones, rest], axis=2)
+            tried = np.concatenate([tones, rest, random.random(tones.shape)], axis=2)
         genes = tried[np.argmin([costs(candidate) for candidate in tried], axis=0), own]
     costs(genes)
     final = shape(rehearsal.time, best[1])

@@ -60,7 +60,7 @@ def _aimed(model: mujoco.MjModel, data: mujoco.MjData, poses: Array) -> mujoco.M
         mujoco.mj_kinematics(model, data)
         corners += [data.geom_xpos[moving] + sign * model.geom_rbound[moving, None] for sign in (-1, 1)]
     low, high, camera = np.min(corners, axis=(0, 1)), np.max(corners, axis=(0, 1)), mujoco.MjvCamera()
-    camera.lookat, camera.distance = (low + high) / 2, 1.15 * float(np.linalg.norm(high - low))
+    camera.lookat, camera.distance = (low + high) / 2, 0.9 * float(np.linalg.norm(high - low))
     camera.azimuth, camera.elevation = 120, -15
     model.stat.extent, model.vis.global_.fovy = camera.distance / 2, 45
     return camera
