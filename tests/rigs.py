@@ -125,3 +125,34 @@ def published(folder, uri=None, experiment="simtrue"):
     client = MlflowClient(uri or f"sqlite:///{folder}/.simtrue/mlflow.db")
     found = client.get_experiment_by_name(experiment)
     return client, client.search_runs([found.experiment_id]) if found else []
+
+
+def results(folder, model, ranges, factors=(), rig=None):
+    """A project with results that are written by hand. Each range is (value, low, high).
+
+    Parameters that no factor names are drawn evenly.
+    """
+    from simtrue.model.export import export
+
+    own = job(folder, pendulum_log(seconds=0.1), model, rig=rig or {})
+    saved = export(own.bundle, own.settings.rig, {name: x for name, (x, _, _) in ranges.items()}, {}).bundle
+    correlated = {name for factor in factors for name in factor}
+    entry = {"nominal": 0.0, "source": "assumed", "treatment": "randomize", "determined": False, "unit": ""}
+    document = {
+        "format": 1,
+        "robot": "rig",
+        "verdict": {"accepted": True, "checks": []},
+        "findings": [],
+        "parameters": {name: entry | {"value": x, "range": span} for name, (x, *span) in ranges.items()},
+        "distribution": {"factors": factors, "uniform": [{name: 1} for name in ranges if name not in correlated]},
+        "provenance": {
+            "fingerprint": "f" * 64,
+            "models": {"model.xml": own.bundle.digest()},
+            "settings": {"rig": rig or {}},
+        },
+    }
+    (own.results / "model").mkdir(parents=True)
+    (own.results / "manifest.json").write_text(json.dumps(document))
+    for name, xml in (("model.xml", saved.xml), ("source.xml", own.bundle.xml)):
+        (own.results / "model" / name).write_text(xml, encoding="utf-8")
+    return own.results

@@ -204,6 +204,48 @@ def excite(
 
 
 @app.command()
+def export(
+    robot: str,
+    target: Annotated[str, typer.Option("--for", help="standalone, playground, mjlab or isaaclab.")],
+    to: Annotated[Path, typer.Option(help="The folder for the model and the module.")],
+) -> None:
+    """Write the model and its ranges for a trainer, as a module that does not need simtrue."""
+    from simtrue.settings import load_project
+    from simtrue_flows import exporting, terminal
+
+    project = load_project(Path.cwd())
+    raise typer.Exit(terminal.each(project.select([robot]), lambda name: exporting.export(project, name, target, to)))
+
+
+@app.command()
+def evaluate(
+    robot: str,
+    policy: Annotated[str, typer.Option(help="module:function, from a batch of states to a batch of actions.")],
+    reward: Annotated[str | None, typer.Option(help="module:function; by default `reward` beside the policy.")] = None,
+    episodes: Annotated[int, typer.Option(help="For each kind of dynamics.")] = 256,
+    seconds: float = 5.0,
+    rate: Annotated[float, typer.Option(help="Actions per second.")] = 50.0,
+    seed: Annotated[int, typer.Option(min=0)] = 0,
+    on_rig: Annotated[bool, typer.Option("--on-rig", help="Keep the bodies of rig.fix held still.")] = False,
+    min_return: Annotated[float | None, typer.Option(help="Exit 3 if the mean return may be lower.")] = None,
+    min_worst_return: Annotated[float | None, typer.Option(help="Likewise, for the worst 10%.")] = None,
+    max_failure_rate: Annotated[float | None, typer.Option(min=0, max=1, help="Likewise, as a share.")] = None,
+    threads: Threads = None,
+) -> None:
+    """Run a policy inside, on the edge of and beyond the ranges, and say where it fails."""
+    from simtrue.settings import load_project
+    from simtrue.trainers.evaluate.suite import Plan
+    from simtrue_flows import evaluating, terminal
+
+    _use(threads)
+    project = load_project(Path.cwd())
+    plan = Plan(episodes, seconds, rate, seed, on_rig, min_return, min_worst_return, max_failure_rate)
+    raise typer.Exit(
+        terminal.each(project.select([robot]), lambda name: evaluating.run(project, name, policy, reward, plan))
+    )
+
+
+@app.command()
 def ui(port: Annotated[int, typer.Option(min=1, max=65535)] = 5000) -> None:
     """Serve the MLflow UI on this project's runs, on loopback."""
     from simtrue.settings import load_project

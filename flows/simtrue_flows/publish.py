@@ -23,7 +23,7 @@ from simtrue.job import Job
 from simtrue.settings import Project
 from simtrue.stages.provenance import digest, fingerprint
 from simtrue_flows import archive, dvcfile, registry, tracking
-from simtrue_flows.runs import FINGERPRINT
+from simtrue_flows.runs import EVALUATED, FINGERPRINT, PARENT
 
 
 def publish(project: Project, job: Job) -> dict[str, Any]:
@@ -58,6 +58,9 @@ def _the_one_run(client: MlflowClient, project: Project, job: Job, result: manif
         found = alike()
     for other in found[1:]:
         client.delete_run(other.run_id)
+    for evaluation in client.search_runs([experiment], f"tags.`{EVALUATED}` = '{mark}'"):
+        if evaluation.data.tags.get(PARENT) != found[0].run_id:  # it came before this fit was published
+            client.set_tag(evaluation.info.run_id, PARENT, found[0].run_id)
     return found[0]
 
 

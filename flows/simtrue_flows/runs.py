@@ -13,7 +13,8 @@ from simtrue import manifest
 from simtrue.errors import InputError
 from simtrue_flows import tracking
 
-FINGERPRINT = "simtrue.fingerprint"
+FINGERPRINT, EVALUATED, PARENT = "simtrue.fingerprint", "simtrue.evaluated", "mlflow.parentRunId"
+"""Tags: a fit's inputs, those of the fit that a policy was evaluated on, and MLflow's link between runs."""
 
 
 def fits(client: MlflowClient, condition: str = "", most: int = 1000) -> list[Run]:

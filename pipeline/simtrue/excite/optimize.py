@@ -26,12 +26,13 @@ _SEARCH_SECONDS = 7.5
 """A multisine is the same throughout, so its start is enough to compare designs by."""
 
 
-def expected(rehearsal: Rehearsal, commands: Array, motion: Motion) -> dict[str, tuple[float, float, float]]:
+def expected(
+    rehearsal: Rehearsal, commands: Array, motion: Motion, caution: float = 0.0
+) -> dict[str, tuple[float, float, float]]:
     space = rehearsal.setup.space
     if not len(space):
         return {}
-    slopes, values = space.slopes(space.start), space.at(space.start)
-    widths = 1.96 * np.sqrt(np.sum(slopes @ rehearsal.covariance(commands, motion) * slopes, axis=1))
+    values, widths = space.at(space.start), rehearsal.half_widths(commands, motion, caution)
     return {
         name: (
             values[name],
@@ -62,7 +63,7 @@ def optimized(rehearsal: Rehearsal, band: shapes.Band, random: np.random.Generat
         nonlocal best
         genes[:, :3] = np.clip(genes[:, :3], *limits)
         sizes, motion = sized(brief, shape(brief.time, genes), None, 3)
-        found = expected(brief, brief.hold + shape(brief.time, genes) * sizes, motion)
+        found = expected(brief, brief.hold + shape(brief.time, genes) * sizes, motion, caution=2.0)
         powers = np.array([min(entry[2], 1.0) for entry in found.values()]) ** 6  # a maximum that sees the runners-up
         best = min(best, (float(powers.sum()), genes, sizes), key=lambda candidate: candidate[0])
         return np.asarray(_answerable(brief, list(found)) @ powers)

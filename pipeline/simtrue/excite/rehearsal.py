@@ -19,6 +19,7 @@ from simtrue.identify.setup import Setup
 from simtrue.identify.space import Space
 from simtrue.identify.weights import Noise
 from simtrue.identify.windows import Window, cut, pack, whole
+from simtrue.intervals import jackknife
 from simtrue.job import Job
 from simtrue.logs.data import Aligned, Sampling, Segment, Series
 from simtrue.manifest import Manifest
@@ -143,16 +144,31 @@ class Rehearsal:
         state = np.hstack([fields[name] for name in ("qpos", "qvel", "act")])
         return Motion(np.arange(len(state)) * dt, state, use, float(hits[0] * dt) if len(hits) else None, diverged)
 
-    def covariance(self, commands: Array, motion: Motion) -> Array:
-        """Of the coordinates, after a fit under white sensor noise: the inverse of the Fisher information."""
+    def half_widths(self, commands: Array, motion: Motion, caution: float) -> Array:
+        """Each parameter's 95% interval, as a fit under white sensor noise would report it.
+
+        This is the jackknife's mean, from each block's Fisher information, plus `caution` times its standard deviation.
+        Information that lies in only a few blocks thus counts for less.
+        """
         setup, space = self.setup, self.setup.space
         windows = cut(whole([self._segment(commands)]), horizon.lengths(setup)[-1])
         starts = motion.state[[round(window.start / setup.plant.dt) for window in windows]]
         problem = Problem(setup, windows, space.start, starts, stride=self._stride or 1)
         if self._stride is None:
             self._stride = problem.jacobian.stride = problem.jacobian.longest_stride(problem.trial(space.start))
-        information = problem.linearize(problem.flawless(space.start), self.noise).eliminate()[0].hessians.sum(axis=0)
-        return np.linalg.inv(information + np.diag(space.prior(space.start)[1] + self._known()))
+        blocks = problem.linearize(problem.flawless(space.start), self.noise).eliminate()[0]
+        hessians = jackknife.grouped(blocks, jackknife.grouping(len(windows))).hessians
+        repeats = setup.aligned.fit[0].duration / self.time[-1]  # a shortened signal stands for the whole
+        count, slopes = repeats * len(hessians), space.slopes(space.start)
+        precision = space.prior(space.start)[1] + self._known()
+        total = repeats * hessians.sum(axis=0) + np.diag(precision)
+        without = jackknife.solve(total - hessians, slopes.T)
+        shares = (
+            np.sum(without * (hessians @ without), axis=1) * (count - 1) / count * jackknife.student(round(count)) ** 2
+        )
+        left_open = 1.96**2 * precision @ jackknife.solve(total, slopes.T) ** 2
+        chance = np.sqrt(2 * repeats * np.sum(shares**2, axis=0))
+        return np.asarray(np.sqrt(repeats * shares.sum(axis=0) + left_open + caution * chance))
 
     def _known(self) -> Array:
         """The precision that the manifest already has, so that a design aims at the rest."""

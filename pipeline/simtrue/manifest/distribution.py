@@ -32,6 +32,9 @@ class Distribution:
             for name, sign in members.items():
                 i = self.names.index(name)
                 drawn[name] = self.low[i] + (self.high[i] - self.low[i]) * (share if sign > 0 else 1 - share)
+        return self.physical(drawn)
+
+    def physical(self, drawn: dict[str, Array]) -> dict[str, Array]:
         for stem in (
             name.removesuffix("ixx") for name in self.names if name.startswith("body.") and name.endswith(".ixx")
         ):

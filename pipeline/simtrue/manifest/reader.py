@@ -42,10 +42,14 @@ class Manifest(Mapping[str, Any]):
 
         Draws keep the correlations, stay inside the ranges, and give only physical bodies.
         """
+        return self.law.sample(n, np.random.default_rng(seed))
+
+    @property
+    def law(self) -> Distribution:
         if not self.accepted:
             failed = "; ".join(check["detail"] for check in self.verdict["checks"] if not check["passed"])
             raise InputError(f"The fit of {self.robot} was rejected, so it has no ranges to train over. {failed}")
-        return Distribution.from_json(self["distribution"], self.parameters).sample(n, np.random.default_rng(seed))
+        return Distribution.from_json(self["distribution"], self.parameters)
 
 
 def load(path: str | PathLike[str]) -> Manifest:

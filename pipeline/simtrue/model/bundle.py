@@ -15,7 +15,7 @@ import mujoco
 
 from simtrue.errors import InputError
 
-MODEL_FILE = "model.xml"
+MODEL_FILE, SOURCE_FILE = "model.xml", "source.xml"
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,7 @@ from simtrue.intervals.uncertainty import Uncertainty
 from simtrue.job import Job
 from simtrue.logs.data import Aligned
 from simtrue.manifest import schema
+from simtrue.model.bundle import SOURCE_FILE
 from simtrue.ranges.calibrate import Ranges
 from simtrue.report.page import render
 from simtrue.report.video import Video, film
@@ -65,6 +66,7 @@ def _files(judged: Judgement, job: Job, estimate: Estimate, uncertainty: Uncerta
         "manifest.json": json_bytes(document.model_dump(mode="json")),
         "metrics.json": json_bytes(_metrics(document, estimate, uncertainty)),
         "report.html": render(document, estimate, uncertainty, judged.held, video).encode(),
+        f"model/{SOURCE_FILE}": job.bundle.xml.encode(),  # values refer to it, so samples are applied through it
         "plots/cost.csv": _csv(
             ("iteration", "nrmse", "phase"), ((k, i.nrmse, i.phase) for k, i in enumerate(estimate.history))
         ),

@@ -46,6 +46,16 @@ def _moments(model: mujoco.MjModel, i: int) -> Array:
     return inertia.moments_of(axes.T @ np.diag(model.body_inertia[i]) @ axes)
 
 
+def principal_axes(moments: Array) -> tuple[Array, Array]:
+    """`body_inertia` and `body_iquat`, for each row of six moments."""
+    distinct, which = np.unique(moments, axis=0, return_inverse=True)
+    principal, axes = np.linalg.eigh(inertia.tensor(distinct))
+    quats = np.empty((len(axes), 4))
+    for quat, frame in zip(quats, axes * np.sign(np.linalg.det(axes))[:, None, None], strict=True):
+        mujoco.mju_mat2Quat(quat, frame.ravel())
+    return principal[which], quats[which]
+
+
 class Body(Kind):
     name, object_type, count = "body", mujoco.mjtObj.mjOBJ_BODY, "nbody"
     groups: ClassVar = {"com": COM, "pos": POS, "inertia": inertia.TEN}
@@ -96,12 +106,8 @@ class Body(Kind):
             fields("body_inertia")[:, i] = ratio[:, None] * model.body_inertia[i]
         if any(name in given for name in inertia.MOMENTS):
             columns = [given.get(n, ratio * x) for n, x in zip(inertia.MOMENTS, _moments(model, i), strict=True)]
-            distinct, which = np.unique(np.stack(np.broadcast_arrays(*columns), axis=-1), axis=0, return_inverse=True)
-            principal, axes = np.linalg.eigh(inertia.tensor(distinct))
-            quats = np.empty((len(axes), 4))
-            for quat, frame in zip(quats, axes * np.sign(np.linalg.det(axes))[:, None, None], strict=True):
-                mujoco.mju_mat2Quat(quat, frame.ravel())
-            fields("body_inertia")[:, i], fields("body_iquat")[:, i] = principal[which], quats[which]
+            moments = np.stack(np.broadcast_arrays(*columns), axis=-1)
+            fields("body_inertia")[:, i], fields("body_iquat")[:, i] = principal_axes(moments)
 
     def save(self, spec: mujoco.MjSpec, model: mujoco.MjModel, source: Source, i: int, given: dict[str, float]) -> None:
         if set(given) - set(POS):

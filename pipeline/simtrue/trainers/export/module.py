@@ -1,0 +1,109 @@
+"""What every export is made of. Users' text reaches the code only as literals."""
+
+from __future__ import annotations
+
+import xml.etree.ElementTree as ET
+from collections.abc import Callable, Container
+from dataclasses import dataclass
+from typing import Any
+
+import jinja2
+import mujoco
+
+from simtrue.errors import InputError, listed
+from simtrue.model.channels import actuator_name
+from simtrue.trainers import Dynamics
+from simtrue.trainers.writes import Element
+
+HEADER = "# Written by `simtrue export`."
+
+
+@dataclass(frozen=True)
+class Module:
+    xml: str
+    code: str
+    limits: list[str]
+    """What the trainer cannot express, a sentence each."""
+
+
+def render(template: str, dynamics: Dynamics, xml: str, limits: list[str], **values: Any) -> Module:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__, "."),
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    environment.filters |= {"py": repr, "name": name_of}
+    shared = {"header": HEADER, "manifest": dynamics.manifest, "writes": dynamics.writes, "limits": limits}
+    return Module(xml, environment.get_template(f"{template}.py.jinja").render(shared | values), limits)
+
+
+def name_of(element: Element) -> str:
+    return element.name or f"simtrue_{element.kind}_{element.id}"
+
+
+def named_spec(dynamics: Dynamics) -> mujoco.MjSpec:
+    """The identified model, in which every element that a parameter sets has a name to be found by."""
+    spec = dynamics.spec()
+    spec.compile()
+    lists = {"body": "bodies"}
+    for element in {write.element for write in dynamics.writes.values} | set(dynamics.delays.values()):
+        own = getattr(spec, lists.get(element.kind, f"{element.kind}s"))
+        next(one for one in own if one.id == element.id).name = name_of(element)
+    return spec
+
+
+def plain_xml(spec: mujoco.MjSpec, trainer: str) -> str:
+    """For trainers that delay commands themselves or not at all, and may have an older MuJoCo."""
+    model = spec.compile()
+    modern = (int(mujoco.mjtGain.mjGAIN_PID), int(mujoco.mjtGain.mjGAIN_DCMOTOR))
+    if drives := [actuator_name(model, i) for i in range(model.nactuator) if int(model.actuator_gaintype[i]) in modern]:
+        raise InputError(
+            f"{trainer} has no pid or dcmotor, which {listed(drives)} is. Fit it as a position servo, "
+            "or export for standalone."
+        )
+    tree = ET.fromstring(spec.to_xml(), ET.XMLParser(target=ET.TreeBuilder(insert_comments=True)))
+    for parent in (*tree.iter("actuator"), *tree.iter("default")):
+        for element in parent:
+            for key in ("delay", "nsample", "interp", "input"):
+                element.attrib.pop(key, None)
+    return ET.tostring(tree, encoding="unicode")
+
+
+def delays(dynamics: Dynamics) -> dict[str, tuple[float, float]]:
+    """The range of each actuator's delay that is not 0, in seconds; also of those in the source model."""
+    model, found = dynamics.catalogue.source.model, {}
+    for i in range(model.nactuator):
+        entry = dynamics.manifest.parameters.get(f"actuator.{actuator_name(model, i)}.delay")
+        low, high = entry["range"] if entry else [float(model.actuator_delay[i])] * 2
+        if high > 0:
+            found[actuator_name(model, i)] = (low, high)
+    return found
+
+
+def left_out(
+    dynamics: Dynamics, applied: Container[str], reason: Callable[[str], str | None] = lambda _: None
+) -> list[str]:
+    """A sentence per reason, for the parameters that an export does not apply. `reason` overrules the usual ones."""
+    groups: dict[str, list[str]] = {}
+    for name, entry in dynamics.manifest.parameters.items():
+        idle = (
+            entry["range"] == [entry["nominal"]] * 2 and not name.startswith("custom.") and not name.endswith(".delay")
+        )
+        if name not in applied and not idle and any(entry["range"]) | bool(entry["nominal"]):
+            groups.setdefault(reason(name) or _usual_reason(dynamics, name), []).append(name)
+    return [f"{why}: {listed(names)}." for why, names in groups.items()]
+
+
+def _usual_reason(dynamics: Dynamics, name: str) -> str:
+    kind, _, rest = name.partition(".")
+    if kind == "signal":
+        return "The model holds no sensor effects, so put these on the observations"
+    if kind == "custom":
+        return "Custom parameters are only drawn, so apply these yourself"
+    if kind == "actuator" and rest.rpartition(".")[0] in dynamics.pd:
+        return "The model has plain motors, so put these in your PD loop"
+    return (
+        "Commands are not delayed, so put these on the actions" if name.endswith(".delay") else "These are only drawn"
+    )

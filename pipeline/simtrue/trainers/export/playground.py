@@ -1,0 +1,18 @@
+"""MuJoCo Playground's `domain_randomize`, for MJX."""
+
+from __future__ import annotations
+
+from simtrue.trainers import Dynamics
+from simtrue.trainers.export.module import Module, delays, left_out, named_spec, plain_xml, render
+
+
+def module(dynamics: Dynamics) -> Module:
+    limits = left_out(dynamics, dynamics.writes.names)
+    if fixed := [name for name in delays(dynamics) if f"actuator.{name}.delay" not in dynamics.manifest.parameters]:
+        limits.append(f"The source model's own delays were removed, since MJX has none: {', '.join(fixed)}.")
+    if any(write.field in ("body_mass", "body_ipos", "dof_armature") for write in dynamics.writes.values):
+        limits.append(
+            "MJX keeps the solver's scale factors (invweight0) at the identified masses, "
+            "which slightly alters the softness of contacts and dry friction."
+        )
+    return render("playground", dynamics, plain_xml(named_spec(dynamics), "MJX"), limits)

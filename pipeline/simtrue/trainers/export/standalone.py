@@ -1,0 +1,19 @@
+"""A sampler that needs only NumPy."""
+
+from __future__ import annotations
+
+from simtrue.trainers import Dynamics
+from simtrue.trainers.export.module import Module, left_out, named_spec, render
+
+
+def module(dynamics: Dynamics) -> Module:
+    def reason(name: str) -> str | None:
+        return (
+            "model.xml holds these at their identified values, and `model_values` leaves them"
+            if name in dynamics.delays
+            else None
+        )
+
+    return render(
+        "standalone", dynamics, named_spec(dynamics).to_xml(), left_out(dynamics, dynamics.writes.names, reason)
+    )

@@ -1,0 +1,126 @@
+"""Samples in a model, against models written by hand."""
+
+import mujoco
+import numpy as np
+import pytest
+from mujoco.batch import Batch
+from pytest import approx
+
+import rigs
+import simtrue
+from simtrue import InputError, inertia
+from simtrue.trainers import Dynamics
+from test_catalogue import BASE, CASES, TEMPLATE
+
+TEN = [0.8, 0.02, -0.03, -0.05, 0.006, 0.007, 0.005, 0.001, -0.0015, 0.0005]
+EVERY = CASES | {
+    "inertia": (
+        {"b": "ball", "com": "0 0 0.01"},
+        {f"body.lower.{prop}": x for prop, x in zip(inertia.TEN, TEN, strict=True)},
+        {"mass": "0.8", "com": "0.02 -0.03 -0.05", "moments": f'fullinertia="{" ".join(map(str, TEN[4:]))}"'},
+    ),
+    "floor": ({}, {"geom.floor.friction": 0.2}, {"puck": 'friction="0.2"', "floor": 'friction="0.2"'}),
+}
+
+
+def case(folder, name):
+    """The results, whose identified values are 20% off those that the model written by hand has."""
+    source, values, by_hand = EVERY[name]
+    ranges = {n: (1.2 * x, *sorted((0.9 * x, 1.3 * x))) for n, x in values.items()}
+    return (
+        rigs.results(folder, TEMPLATE.format(**BASE | source), ranges),
+        values,
+        TEMPLATE.format(**BASE | source | by_hand),
+    )
+
+
+def motion(model):
+    model = mujoco.MjModel.from_xml_string(model) if isinstance(model, str) else model
+    run = rigs.simulate(model, commands(model))
+    return np.hstack([run["qpos"], run["sensor"]])
+
+
+def commands(model):
+    return rigs.tones(1, model.nu) * np.clip(np.arange(500) - 20, 0, 1)[:, None]
+
+
+@pytest.mark.parametrize("name", EVERY)
+def test_a_sample_sets_the_same_values_in_any_model_whatever_it_held(tmp_path, name):
+    folder, values, by_hand = case(tmp_path, name)
+    dynamics, expected = Dynamics(folder), motion(by_hand)
+    for model in (dynamics.model(), mujoco.MjModel.from_xml_path(str(tmp_path / "model.xml"))):
+        dynamics.apply(model, dynamics.sample(1, seed=0))
+        if left := dynamics.apply(model, values):  # the source model has no filter and no delay buffer
+            assert left == list(values) and name in ("lag", "delay") and not (model.na or model.nhistory)
+        else:
+            np.testing.assert_allclose(motion(model), expected, atol=1e-6)
+    batch = Batch(dynamics.model(), 3)
+    dynamics.apply(batch, dynamics.sample(3, seed=0))
+    assert dynamics.apply(batch, values, ids=[1]) == []
+    batch.reset()
+    qpos = batch.rollout(500, np.tile(commands(batch.model), (3, 1, 1)))["qpos"][:, :-1]
+    np.testing.assert_allclose(qpos[1], expected[1:, : batch.model.nq], atol=1e-6)
+
+
+def test_a_scene_with_the_robot_attached_under_a_prefix(tmp_path):
+    dynamics = Dynamics(
+        rigs.results(tmp_path, rigs.pendulum(), {"joint.hinge.damping": (0.2, 0.1, 0.3), "body.arm.mass": (1, 1, 2)})
+    )
+    scene = mujoco.MjSpec.from_string(
+        '<mujoco><option integrator="implicitfast"/><worldbody><body><freejoint/><geom size="1"/></body></worldbody></mujoco>'
+    )
+    scene.attach(dynamics.spec(), prefix="r/", frame=scene.worldbody.add_frame())
+    model = scene.compile()
+    dynamics.apply(model, {"joint.hinge.damping": 0.27, "body.arm.mass": 2}, prefix="r/")
+    assert model.dof_damping.tolist() == [0] * 6 + [0.27] and model.body("r/arm").inertia.tolist() == [0.02] * 3
+    assert model.dof_M0[6] == approx(0.05 + 0.02 + 2 * 0.3**2)
+    with pytest.raises(InputError, match=r"has no (joint|body)"):
+        dynamics.apply(model, {})
+    with pytest.raises(InputError, match="2 samples for 1"):
+        dynamics.apply(model, dynamics.sample(2), prefix="r/")
+
+
+def test_what_belongs_to_a_pd_loop_stays_out_of_the_plain_motor(tmp_path):
+    ranges = {
+        f"actuator.drive.{prop}": (x, x / 2, 2 * x) for prop, x in {"kp": 20, "lag": 0.01, "strength": 0.8}.items()
+    }
+    dynamics = Dynamics(rigs.results(tmp_path, rigs.pendulum(), ranges, rig={"pd": {"*": {"kp": 20}}}))
+    assert dynamics.apply(model := dynamics.model(), {"actuator.drive.strength": 0.5}) == list(ranges)[:2]
+    assert (model.actuator_gainprm[0, 0], model.actuator_biasprm.any(), model.na) == (0.5, False, 0)
+
+
+@pytest.fixture(scope="module")
+def fitted(tmp_path_factory):
+    """Only the sum of kd and damping can be known."""
+    parameters = {
+        "joint.hinge.armature": {},
+        "joint.hinge.damping": {"bounds": [0, 1]},
+        "actuator.drive.kd": {"bounds": [0, 1]},
+    }
+    parameters["custom.slope"] = {"randomize": [0, 0.2]}
+    folder, truth = tmp_path_factory.mktemp("fitted"), rigs.pendulum(0.03, 0.2, actuator=rigs.SERVO)
+    rigs.fit(folder, rigs.pendulum_log(truth), rigs.pendulum(actuator=rigs.SERVO), parameters)
+    return Dynamics(folder / "results/rig/manifest.json")
+
+
+def test_regions_lie_where_they_say_and_keep_what_the_data_determined(fitted):
+    drawn = {
+        region: fitted.sample(400, 0, region)
+        for region in ("training", "boundary", "outside", "held_out", "without_held_out")
+    }
+    reach = {region: np.abs(fitted.normalize(samples)).max(axis=1) for region, samples in drawn.items()}
+    assert len(fitted.names) == 4 and reach["training"].max() <= 1 < reach["outside"].min()
+    assert reach["boundary"] == approx(1) and np.mean(np.abs(fitted.normalize(drawn["boundary"])) > 0.95) > 0.5
+    np.testing.assert_array_equal(drawn["training"]["custom.slope"], fitted.manifest.sample(400, 0)["custom.slope"])
+    for region, samples in drawn.items():
+        assert min(column.min() for column in samples.values()) >= 0
+        total = samples["joint.hinge.damping"] + samples["actuator.drive.kd"]
+        assert region == "outside" or (total == approx(0.7, rel=0.1) and np.ptp(samples["actuator.drive.kd"]) > 0.05)
+    corner = {r: np.all([s[n] > edge for n, edge in fitted.held_out.items()], axis=0).mean() for r, s in drawn.items()}
+    assert (corner["held_out"], corner["without_held_out"], corner["training"]) == (1, 0, approx(1 / 9, abs=0.05))
+
+
+def test_a_rejected_fit_gives_no_dynamics(tmp_path):
+    rigs.fit(tmp_path, holdout=0)
+    with pytest.raises(simtrue.InputError, match="was rejected"):
+        Dynamics(tmp_path / "results/rig")

@@ -1,0 +1,118 @@
+"""The exported modules, run without simtrue."""
+
+import ast
+import runpy
+import subprocess
+import sys
+
+import jax
+import mujoco
+import numpy as np
+import pytest
+from mujoco import mjx
+
+import rigs
+from simtrue import InputError
+from simtrue.trainers import Dynamics
+from simtrue.trainers.export import TARGETS, export
+from test_dynamics import EVERY, case, motion
+
+HOSTILE = 'a\'"""\\n{{ x }} + -[é]*'
+
+
+def exported(results, target):
+    limits = export(Dynamics(results), target, folder := results.parents[1] / target)
+    return runpy.run_path(str(folder / "randomization.py")), limits
+
+
+@pytest.mark.parametrize("name", [name for name in EVERY if name != "delay"])
+def test_the_standalone_module_sets_what_a_model_written_by_hand_has(tmp_path, name):
+    results, values, by_hand = case(tmp_path, name)
+    module, limits = exported(results, "standalone")
+    model = mujoco.MjModel.from_xml_path(str(module["MODEL"]))
+    for field, kind, element, index, [value] in module["model_values"]({n: np.array([x]) for n, x in values.items()}):
+        i = getattr(model, kind)(element).id
+        first = (
+            model.jnt_dofadr[i] if field.startswith("dof_") else model.jnt_qposadr[i] if field.startswith("qpos") else i
+        )
+        getattr(model, field)[(first + index[0], *index[1:])] = value
+    mujoco.mj_setConst(model, mujoco.MjData(model))
+    np.testing.assert_allclose(motion(model), motion(by_hand), atol=1e-6)
+    assert limits == []
+
+
+def test_the_standalone_sampler_needs_only_numpy_and_draws_the_same(tmp_path):
+    rigs.fit(
+        tmp_path, parameters={"joint.hinge.damping": {}, "body.arm.inertia": {}, "custom.slope": {"randomize": [0, 1]}}
+    )
+    module, limits = exported(tmp_path / "results/rig", "standalone")
+    ours, theirs = Dynamics(tmp_path / "results/rig").sample(50, 3), module["sample"](50, 3)
+    np.testing.assert_allclose(list(theirs.values()), list(ours.values()), rtol=1e-12)
+    np.testing.assert_allclose(
+        module["normalize"](theirs), Dynamics(tmp_path / "results/rig").normalize(ours), atol=1e-9
+    )
+    assert "custom.slope" in limits[0] and "signal.qpos.hinge.noise" in limits[1] and module["NOT_EXPRESSED"] == limits
+    check = "import sys, randomization; randomization.sample(2); assert not {'simtrue', 'mujoco', 'scipy'} & set(sys.modules)"
+    subprocess.run([sys.executable, "-c", check], cwd=tmp_path / "standalone", check=True)
+
+
+def test_playgrounds_batched_model_steps_like_mujoco(tmp_path):
+    means = {
+        "joint.hinge.damping": 0.3,
+        "actuator.drive.kd": 0.4,
+        "actuator.drive.kp": 20,
+        "actuator.drive.strength": 0.8,
+    }
+    means |= {
+        "actuator.drive.lag": 0.02,
+        "actuator.drive.delay": 0.01,
+        "joint.hinge.encoder_bias": 0.1,
+        "body.arm.mass": 1.5,
+    }
+    trade = {"joint.hinge.damping": 0.05, "actuator.drive.kd": -0.05}
+    results = rigs.results(
+        tmp_path, rigs.pendulum(actuator=rigs.SERVO), {n: (x, x / 2, 1.5 * x) for n, x in means.items()}, [trade]
+    )
+    module, limits = exported(results, "playground")
+    assert any("actuator.drive.delay" in limit for limit in limits)
+    keys, commands = jax.random.split(jax.random.PRNGKey(0), 6), rigs.tones(0.5)
+    base = mjx.put_model(mujoco.MjModel.from_xml_path(str(module["MODEL"])))
+    batched, axes = module["domain_randomize"](base, keys)
+
+    def roll(model):
+        def step(data, command):
+            return mjx.step(model, data.replace(ctrl=command)), data.qpos
+
+        return jax.lax.scan(step, mjx.make_data(base).replace(qpos=model.qpos0), commands)[1]
+
+    found, drawn = jax.jit(jax.vmap(roll, in_axes=(axes,)))(batched), jax.jit(module["parameters"])(keys)
+    for k in range(len(keys)):
+        damping, kd, kp, strength, lag, _, bias, mass = (float(drawn[name][k]) for name in means)
+        assert damping + kd == pytest.approx(0.7)
+        servo = f'<general joint="hinge" gainprm="{strength * kp}" biastype="affine" biasprm="0 {-strength * kp} {-strength * kd}" dyntype="filterexact" dynprm="{lag}" actearly="true"/>'
+        by_hand = rigs.pendulum(damping=damping, mass=mass, actuator=servo, joint=f'ref="{np.degrees(bias)}"')
+        np.testing.assert_allclose(found[k], rigs.simulate(by_hand, commands)["qpos"], atol=1e-4)
+    assert np.ptp(found, axis=0).max() > 0.02
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_names_stay_text_and_nothing_imports_simtrue(tmp_path, target):
+    model = rigs.pendulum(actuator=rigs.SERVO).replace("hinge", HOSTILE.replace('"', "&quot;"))
+    export(
+        Dynamics(rigs.results(tmp_path, model, {f"joint.{HOSTILE}.damping": (0.2, 0.1, 0.3)})), target, tmp_path / "out"
+    )
+    nodes = list(ast.walk(ast.parse((tmp_path / "out/randomization.py").read_text("utf-8"))))
+    assert f"joint.{HOSTILE}.damping" in {node.value for node in nodes if isinstance(node, ast.Constant)}
+    assert not any("simtrue" in ast.unparse(node) for node in nodes if isinstance(node, ast.Import | ast.ImportFrom))
+
+
+def test_what_cannot_be_exported_is_refused(tmp_path, command):
+    pid = rigs.pendulum(actuator='<pid name="drive" joint="hinge" kp="4"/>')
+    dynamics = Dynamics(rigs.results(tmp_path / "pid", pid, {"joint.hinge.damping": (0.2, 0.1, 0.3)}))
+    with pytest.raises(InputError, match="MJX has no pid"):
+        export(dynamics, "playground", tmp_path / "out")
+    with pytest.raises(InputError, match="that is no export"):
+        export(dynamics, "standalone", dynamics.folder)
+    rigs.fit(tmp_path, holdout=0)
+    assert "was rejected" in command(tmp_path, "simtrue export rig --for standalone --to out", 2)
+    assert not (tmp_path / "out").exists()
