@@ -189,3 +189,9 @@ def simtrue(prefect_server, tmp_path_factory):
             patch.setenv(name, value)
         forks(home, "--help")
     return forks
+
+
+def git(folder, line):
+    done = subprocess.run(["git", *line.split()], cwd=folder, env=os.environ | IDENTITY, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout

@@ -74,7 +74,7 @@ def test_playgrounds_batched_model_steps_like_mujoco(tmp_path):
         tmp_path, rigs.pendulum(actuator=rigs.SERVO), {n: (x, x / 2, 1.5 * x) for n, x in means.items()}, [trade]
     )
     module, limits = exported(results, "playground")
-    assert any("actuator.drive.delay" in limit for limit in limits)
+    assert any("actuator.drive.delay" in limit for limit in limits) and "actearly" in limits[-1]
     keys, commands = jax.random.split(jax.random.PRNGKey(0), 6), rigs.tones(0.5)
     base = mjx.put_model(mujoco.MjModel.from_xml_path(str(module["MODEL"])))
     batched, axes = module["domain_randomize"](base, keys)
@@ -89,7 +89,7 @@ def test_playgrounds_batched_model_steps_like_mujoco(tmp_path):
     for k in range(len(keys)):
         damping, kd, kp, strength, lag, _, bias, mass = (float(drawn[name][k]) for name in means)
         assert damping + kd == pytest.approx(0.7)
-        servo = f'<general joint="hinge" gainprm="{strength * kp}" biastype="affine" biasprm="0 {-strength * kp} {-strength * kd}" dyntype="filterexact" dynprm="{lag}" actearly="true"/>'
+        servo = f'<general joint="hinge" gainprm="{strength * kp}" biastype="affine" biasprm="0 {-strength * kp} {-strength * kd}" dyntype="filterexact" dynprm="{lag}"/>'
         by_hand = rigs.pendulum(damping=damping, mass=mass, actuator=servo, joint=f'ref="{np.degrees(bias)}"')
         np.testing.assert_allclose(found[k], rigs.simulate(by_hand, commands)["qpos"], atol=1e-4)
     assert np.ptp(found, axis=0).max() > 0.02

@@ -69,6 +69,11 @@ def test_a_unit_that_is_held_out_whole_tests_the_ranges(tmp_path):
     assert json.loads((tmp_path / "results/rig/metrics.json").read_text())["range_coverage"] > 0.85
 
 
+def test_a_unit_without_weight_is_left_out(tmp_path):
+    folder = rigs.fleet(tmp_path, {"a": 0.18, "b": 0.22, "off": 0.9}, conditions={"2/*": {"weight": 0}})
+    assert list(simtrue.fit(folder, "rig")["fleet"]) == ["a", "b"]
+
+
 @pytest.mark.parametrize(
     ("fleet", "message"),
     [

@@ -5,7 +5,6 @@ import json
 import os
 import signal
 import socket
-import subprocess
 import threading
 
 import httpx
@@ -15,18 +14,10 @@ import pytest
 
 import rigs
 import services
-from services import S3_KEYS, free_port, running, until
+from services import S3_KEYS, free_port, git, running, until
 from simtrue import fit, manifest
 
 pytestmark = pytest.mark.xdist_group("lab")
-
-
-def git(folder, line):
-    done = subprocess.run(
-        ["git", *line.split()], cwd=folder, env=os.environ | services.IDENTITY, capture_output=True, text=True
-    )
-    assert done.returncode == 0, done.stderr
-    return done.stdout
 
 
 def two_robots(folder):
@@ -155,6 +146,13 @@ def test_a_remote_that_is_down_is_named_and_the_next_run_pushes(tmp_path, simtru
     assert manifest.load(folder / "results/rig").accepted
 
 
+def impatient_with_new_log():
+    from simtrue_flows import cluster
+
+    cluster._PATIENCE = 1
+    rigs.pendulum_log(seconds=2, seed=99).to_parquet("logs/0/new.parquet")
+
+
 def test_twenty_units_on_two_workers_of_which_one_is_killed(tmp_path, simtrue, prefect_server):
     dampings = {f"unit {k}": 0.2 * np.exp(x) for k, x in enumerate(np.random.default_rng(0).normal(0, 0.1, 20))}
     folder, port = rigs.fleet(tmp_path / "lab", dampings, seconds=4), free_port()
@@ -184,6 +182,9 @@ def test_twenty_units_on_two_workers_of_which_one_is_killed(tmp_path, simtrue, p
             until(both_are_busy)
         second.kill()
         simtrue.finish(run)
+        first.kill()
+        assert "No Dask worker answers" in simtrue(folder, f"run single --dask {address}", 1, impatient_with_new_log)
+        (folder / "logs/0/new.parquet").unlink()
     spread = {name: manifest.load(folder / "results" / name) for name in robots}
     assert len(spread["rig"]["fleet"]) == 20 and len(rigs.published(folder)[1]) == 2
     assert {name: fit(folder, name) for name in robots} == spread

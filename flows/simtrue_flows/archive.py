@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import io
 import json
 import os
@@ -14,7 +13,7 @@ from typing import Any
 from ruamel.yaml import YAML
 
 from simtrue.errors import InputError, listed
-from simtrue.files import json_bytes, write_file
+from simtrue.files import digest_of, json_bytes, write_file
 from simtrue.job import Job, load_job
 from simtrue.logs.read import find_logs
 from simtrue.settings import FILE, Project, load_project
@@ -32,7 +31,7 @@ def snapshot(project: Project, job: Job, folder: Path) -> None:
         place = _write_self_contained(job, folder)
     job.check_logs()
     index, paths = {}, find_logs(job.root, job.settings.logs)
-    md5s = {name: _digest(path, "md5") for name, path in paths.items()}
+    md5s = {name: digest_of(path, "md5") for name, path in paths.items()}
     in_dvc = storage.cached(job.root, list(md5s.values())) if (job.root / ".dvc").is_dir() else set()
     for name, path in paths.items():
         target = Path(place, path.relative_to(job.root / job.settings.logs)).as_posix()
@@ -108,17 +107,12 @@ def restore(root: Path, name: str, target: Path) -> str:
         if strays := [log for log in index if not (folder / log).resolve().is_relative_to(folder)]:
             raise InputError(f"The run {name} lists a log outside its folder, {listed(strays)}. Do not use that run.")
         storage.copy_out(root, {folder / log: e["md5"] for log, e in index.items() if not (folder / log).exists()})
-        if lost := [log for log, entry in index.items() if _digest(folder / log, "sha256") != entry["sha256"]]:
+        if lost := [
+            log for log, e in index.items() if not (folder / log).exists() or digest_of(folder / log) != e["sha256"]
+        ]:
             raise InputError(
                 f"Neither DVC's cache nor its remote has {listed(lost)} as the run {name} saw it. "
                 "Run `dvc push --all-commits` on the machine that made the run."
             )
         folder.replace(target)
     return str(run.data.tags["robot"])
-
-
-def _digest(path: Path, algorithm: str) -> str:
-    if not path.is_file():
-        return ""
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, algorithm).hexdigest()

@@ -5,8 +5,10 @@ from __future__ import annotations
 import contextlib
 import pickle
 import tempfile
+import threading
 import urllib.request
 from collections.abc import Iterator, Sequence
+from concurrent.futures import CancelledError
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -41,22 +43,41 @@ def work(label: str, packed: bytes, versions: dict[str, str]) -> bytes:
 @contextlib.contextmanager
 def workers(address: str) -> Iterator[Spread]:
     try:
-        from distributed import KilledWorker
         from prefect_dask import DaskTaskRunner
     except ImportError:
         raise InputError("--dask needs simtrue's `dask` extra. Install it here and on every worker.") from None
+    from distributed import KilledWorker
 
+    submitting, checked = threading.Lock(), list[bool]()
     with DaskTaskRunner(address=address, client_kwargs={"timeout": _PATIENCE}) as runner:
-        _check(runner, address)
 
         def spread(pieces: Sequence[Piece]) -> list[Any]:
-            futures = [runner.submit(work.with_options(name=piece.stage), _parameters(piece)) for piece in pieces]
             try:
-                return [pickle.loads(future.result()) for future in futures]
+                with submitting:
+                    if not checked:
+                        _check(runner.client)
+                        checked.append(True)
+                    futures = [runner.submit(work.with_options(name=p.stage), _parameters(p)) for p in pieces]
+                return [pickle.loads(_awaited(runner.client, future)) for future in futures]
             except KilledWorker:
                 raise SimtrueError("Several Dask workers died on the same task. Give them more memory.") from None
+            except (OSError, ValueError, CancelledError, RuntimeError) as error:
+                if checked and runner.client.status == "running" and runner.client.nthreads():
+                    raise
+                checked.clear()
+                raise Unreachable(
+                    f"No Dask worker answers at {address}: {brief(error)}. Start them, or leave out --dask."
+                ) from None
 
         yield spread
+
+
+def _awaited(client: Any, future: Any) -> bytes:
+    """Dask itself would wait for a new worker for ever."""
+    while True:
+        with contextlib.suppress(TimeoutError):
+            return bytes(future.result(timeout=_PATIENCE / 5))
+        client.wait_for_workers(1, timeout=3 * _PATIENCE)
 
 
 def _parameters(piece: Piece) -> dict[str, Any]:
@@ -64,15 +85,9 @@ def _parameters(piece: Piece) -> dict[str, Any]:
     return {"label": label, "packed": pickle.dumps(piece, protocol=4), "versions": provenance.versions()}
 
 
-def _check(runner: Any, address: str) -> None:
-    try:
-        runner.client.wait_for_workers(1, timeout=_PATIENCE)
-        faults = runner.client.run(_greet, PREFECT_API_URL.value(), on_error="return")
-    except (OSError, ValueError) as error:
-        raise Unreachable(
-            f"No Dask worker answers at {address}: {brief(error)}. Start them, or leave out --dask."
-        ) from None
-    for worker, fault in faults.items():
+def _check(client: Any) -> None:
+    client.wait_for_workers(1, timeout=_PATIENCE)
+    for worker, fault in client.run(_greet, PREFECT_API_URL.value(), on_error="return").items():
         if fault:
             raise SimtrueError(
                 f"The Dask worker {worker} is not ready: {brief(fault)}. Each needs simtrue, and must reach the "

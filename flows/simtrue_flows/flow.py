@@ -68,17 +68,16 @@ class Work:
         names = project.select(robots)
         with self._started(project, names) as finished:
             statuses.append(terminal.each(names, lambda name: finished(name).show()))
-        if (
-            options.commit
-            and terminal.INTERRUPTED not in statuses
-            and all(o.pushed for o in self.outcomes if o.manifest)
-        ):
-            statuses.append(self._guarded("commit", lambda: gitsync.commit(root, workspace.pointers(root))))
+        pushed = [outcome.robot for outcome in self.outcomes if outcome.pushed]
+        all_pushed = all(outcome.pushed for outcome in self.outcomes if outcome.manifest)
+        if options.commit and pushed and all_pushed and terminal.INTERRUPTED not in statuses:
+            logs = storage.pointers_of(root, [project.robot(name).logs for name in pushed])
+            statuses.append(self._guarded("commit", lambda: gitsync.commit(root, pushed, logs)))
         announce(root, self.outcomes)
         self.status = terminal.worst(statuses)
 
     def _update(self) -> None:
-        workspace.note_pointers(self.root)
+        workspace.note_new_pointers(self.root)
         gitsync.update(self.root, self.options.commit)
 
     def _guarded(self, name: str, action: Callable[[], None]) -> int:

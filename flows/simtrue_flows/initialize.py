@@ -37,6 +37,7 @@ def initialize(root: Path, model: Path | None, logs: Path | None) -> None:
                 f"DVC does not store {path}, which is missing, outside the project, or in git. "
                 "Changes to it still cause a refit."
             )
+    workspace.note_new_pointers(root)
     say("Next: `simtrue check`, then `simtrue fit` to iterate, or `simtrue run` to record and publish.")
 
 

@@ -25,7 +25,7 @@ def show(project: Project, robot: str) -> int:
         f"with {seconds(aligned.holdout):.3g} s held out. Logs: {len(aligned.logs)}."
     )
     for unit in job.settings.fleet:
-        use = f"{seconds(fitted[unit].fit):.3g} s fitted" if unit in fitted else "held out whole"
+        use = f"{seconds(fitted[unit].fit):.3g} s fitted" if unit in fitted else "not fitted"
         terminal.out.print(f"  Unit {unit}: {use}.")
     roles = {
         name: f"{'fitted' if weight else 'starts windows'}, {_rate(aligned.sampling[name].period)}"

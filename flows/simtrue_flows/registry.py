@@ -23,8 +23,8 @@ from simtrue_flows import archive, runs, tracking
 
 CHAMPION, TRAINED = "champion", "trained"
 """The user may put `trained` on the version that their policies come from. Otherwise the champion stands for it."""
-NOTES = "simtrue.notes"
-"""The tag that is written last, so a run that has it is done."""
+NOTES, VERSION = "simtrue.notes", "model_version"
+"""The version's tag is written last, so a run that has it is done."""
 
 
 def model_name(robot: str) -> str:
@@ -35,7 +35,7 @@ def model_name(robot: str) -> str:
 def register(client: MlflowClient, job: Job, result: Manifest, run: str) -> list[str]:
     """Return what the user should hear. Every step may be repeated, so a publish that was killed is simply redone."""
     tags = client.get_run(run).data.tags
-    if NOTES in tags or not result.accepted:
+    if VERSION in tags or not result.accepted:
         return list(tags.get(NOTES, "").splitlines())
     name = model_name(job.name)
     version = _version(client, name, run)
@@ -44,17 +44,20 @@ def register(client: MlflowClient, job: Job, result: Manifest, run: str) -> list
     }
     champion = aliases.get(CHAMPION)
     if champion is None or champion.run_id == run:
-        wins, notes = True, [f"Version {version} is the champion."]
+        wins, notes = True, tags.get(NOTES, f"Version {version} is the champion.").splitlines()
     elif not _is_readable(client, champion):
-        wins, notes = False, [f"The champion's files are gone, so version {version} was not compared. Move the alias."]
+        wins, notes = (
+            False,
+            [f"The champion's files are gone, so version {version} was not compared. Move the alias yourself."],
+        )
     else:
         wins, verdict = _contest(client, job, result, run, champion)
         trained = aliases[TRAINED] if TRAINED in aliases and _is_readable(client, aliases[TRAINED]) else champion
         notes = [f"Version {version} {verdict}", *_changes(client, result, run, champion, trained)]
+    client.set_tag(run, NOTES, "\n".join(notes)[:7000])
     if wins:
         client.set_registered_model_alias(name, CHAMPION, version)
-    client.set_tag(run, "model_version", version)
-    client.set_tag(run, NOTES, "\n".join(notes)[:7000])
+    client.set_tag(run, VERSION, version)
     return notes
 
 
@@ -75,7 +78,14 @@ def _version(client: MlflowClient, name: str, run: str) -> str:
 
 
 def _is_readable(client: MlflowClient, version: ModelVersion) -> bool:
-    return bool(version.run_id) and all(runs.has(client, version.run_id, n) for n in ("manifest.json", archive.FOLDER))
+    try:
+        return bool(version.run_id) and all(
+            runs.has(client, version.run_id, n) for n in ("manifest.json", archive.FOLDER)
+        )
+    except MlflowException as error:
+        if error.error_code != "RESOURCE_DOES_NOT_EXIST":
+            raise
+        return False
 
 
 def _contest(client: MlflowClient, job: Job, result: Manifest, run: str, champion: ModelVersion) -> tuple[bool, str]:
@@ -85,6 +95,11 @@ def _contest(client: MlflowClient, job: Job, result: Manifest, run: str, champio
         return float(Piece("publish", rival.holdout_error, job, (aligned, estimates, source, fit))())
 
     old = runs.manifest_of(client, champion.run_id)
+    if gone := old["provenance"]["plugins"].keys() - job.plugins.keys():  # code from the store is never run
+        return (
+            False,
+            f"was not compared: the champion needs the plug-in {listed(sorted(gone))}. Move the alias yourself.",
+        )
     with tempfile.TemporaryDirectory() as folder:
         inputs = runs.download(client, champion.run_id, archive.FOLDER, Path(folder))
         try:

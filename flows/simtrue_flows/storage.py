@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -11,8 +10,9 @@ from typing import Any
 from dvc.exceptions import DvcException
 from dvc.repo import Repo
 
+from simtrue.files import copy_file
 from simtrue.stages.table import STAGES
-from simtrue_flows import workspace
+from simtrue_flows import pointers, workspace
 from simtrue_flows.outages import Unreachable, brief, fault_of
 
 
@@ -22,49 +22,57 @@ def fetch_logs(root: Path, logs: str) -> None:
     Logs that were added or changed here are kept.
     """
     workspace.track(root, logs)
-    seen = workspace.noted_pointers(root)
     with workspace.opened(root) as repo:
-        for stage in workspace.makers(repo, (root / logs).resolve()):
-            if stage.is_data_source:
-                _follow(repo, stage, seen.get(stage.addressing))
+        own, sources = workspace.makers(repo, (root / logs).resolve()), _sources(repo, root, logs)
+        for stage in sources:
+            _follow(repo, stage, pointers.noted(root).get(pointers.name_of(root, stage)))
+        for stage in (*sources, *(stage for stage in own if not stage.is_data_source)):
             if any(out.exists for out in stage.outs) or not stage.is_data_source:
                 with workspace.journaled(root, Path(stage.path) if stage.is_data_source else root / "dvc.lock"):
                     repo.reproduce([stage.addressing])
-    workspace.note_pointers(root, logs)
+    with workspace.opened(root) as repo:
+        pointers.note(root, pointers.current(root, _sources(repo, root, logs)))
 
 
-def _follow(repo: Repo, stage: Any, seen: str | None) -> None:
+def _sources(repo: Repo, root: Path, logs: str) -> list[Any]:
+    """The pointers of the logs, and of whatever a stage makes them from."""
+    found = workspace.makers(repo, (root / logs).resolve())
+    for stage in found:
+        found += [earlier for earlier in repo.index.graph.successors(stage) if earlier not in found]
+    return [stage for stage in found if stage.is_data_source]
+
+
+def _follow(repo: Repo, stage: Any, base: str | None) -> None:
     out = stage.outs[0]
-    if lacking := bool(out.changed_cache()):
+    is_new = bool(out.changed_cache()) if base is None else base != out.hash_info.value
+    if out.exists and not is_new:
+        return
+    if out.changed_cache():
         if not _remote(repo):
             return
         with _online(repo):
             repo.fetch([stage.addressing])
-    if out.exists and not lacking and seen in (None, out.hash_info.value):
-        return
-    if not out.exists or out.get_hash().value == seen:
-        repo.checkout([stage.addressing], force=True)
-    elif out.isdir():  # both sides changed: add what is new there, and overwrite nothing
-        for parts, _, entry in out.get_obj():
-            if not (file := Path(out.fs_path, *parts)).exists():
-                _copy(Path(repo.cache.local.oid_to_path(entry.value)), file)
-    else:
-        repo.checkout([stage.addressing])  # refuses to overwrite what is not in the cache
-
-
-def _copy(source: Path, target: Path) -> None:
-    target.parent.mkdir(parents=True, exist_ok=True)
-    shutil.copyfile(source, draft := target.with_name(f".{target.name}.tmp"))
-    draft.replace(target)
+        if out.changed_cache():
+            raise Unreachable(
+                f"The DVC remote lacks some of {out.def_path}, so nothing here was changed. "
+                "Run `dvc push` on the machine that added it."
+            )
+    pointers.merge(out, base)
 
 
 def push(root: Path, logs: str, robot: str) -> None:
     """Without a default remote, there is nothing to do."""
     with workspace.opened(root) as repo:
         if _remote(repo):
-            sources = [stage.addressing for stage in workspace.makers(repo, (root / logs).resolve())]
+            stages = {*workspace.makers(repo, (root / logs).resolve()), *_sources(repo, root, logs)}
+            sources = sorted(stage.addressing for stage in stages)
             with _online(repo):
                 repo.push([*sources, *(f"{name}@{robot}" for name in ("inputs", *STAGES))])
+
+
+def pointers_of(root: Path, logs: list[str]) -> list[str]:
+    with workspace.opened(root) as repo:
+        return sorted({pointers.name_of(root, stage) for own in logs for stage in _sources(repo, root, own)})
 
 
 def cached(root: Path, md5s: list[str]) -> set[str]:
@@ -77,7 +85,7 @@ def copy_out(root: Path, wanted: Mapping[Path, str]) -> None:
     with workspace.opened(root) as repo:
         absent = {path: md5 for path, md5 in wanted.items() if not repo.cache.local.exists(md5)}
         for path in wanted.keys() - absent.keys():
-            _copy(Path(repo.cache.local.oid_to_path(wanted[path])), path)
+            copy_file(Path(repo.cache.local.oid_to_path(wanted[path])), path)
         if absent and _remote(repo):
             with _online(repo):
                 store = repo.cloud.get_remote_odb()

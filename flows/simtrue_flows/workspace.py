@@ -18,7 +18,7 @@ from dvc.scm import SCMError
 
 from simtrue.errors import InputError, SimtrueError
 from simtrue.files import json_bytes, write_file
-from simtrue_flows import dvcfile
+from simtrue_flows import dvcfile, gitsync, pointers
 from simtrue_flows.environment import state_folder
 
 _IN_USE = threading.RLock()
@@ -90,26 +90,11 @@ def makers(repo: Repo, path: Path) -> list[Any]:
     return list(dict.fromkeys(out.stage for out in outs))
 
 
-def pointers(root: Path) -> list[str]:
-    """The `.dvc` files, and the `.gitignore` beside each."""
+def note_new_pointers(root: Path) -> None:
+    """Those that were never noted, if their data is here."""
     with opened(root) as repo:
-        files = [Path(stage.path) for stage in repo.index.stages if stage.is_data_source]
-    return [os.path.relpath(path, root) for file in files for path in (file, file.with_name(".gitignore"))]
-
-
-def noted_pointers(root: Path) -> dict[str, str]:
-    """The hash that each `.dvc` file had when its logs last matched it. This tells a new commit from a local edit."""
-    file = state_folder(root) / "pointers.json"
-    return json.loads(file.read_bytes()) if file.exists() else {}
-
-
-def note_pointers(root: Path, logs: str | None = None) -> None:
-    """Those of these logs; or else all that were never noted."""
-    with opened(root) as repo:
-        noted = noted_pointers(root)
-        stages = makers(repo, (root / logs).resolve()) if logs else repo.index.stages
-        now = {stage.addressing: stage.outs[0].hash_info.value for stage in stages if stage.is_data_source}
-        write_file(state_folder(root) / "pointers.json", json_bytes(noted | now if logs else now | noted))
+        here = [stage for stage in repo.index.stages if stage.is_data_source and not stage.outs[0].changed_cache()]
+        pointers.note(root, pointers.current(root, here) | pointers.noted(root))
 
 
 @contextmanager
@@ -117,7 +102,7 @@ def journaled(root: Path, file: Path) -> Iterator[None]:
     """DVC rewrites its files in place. If a kill or a full disk cuts that short, `recover` puts the old one back."""
     journal = state_folder(root) / "journal.json"
     old = file.read_text(encoding="utf-8") if file.exists() else None
-    write_file(journal, json_bytes([os.path.relpath(file, root), old]))
+    write_file(journal, json_bytes([os.path.relpath(file, root), old, gitsync.head(root)]))
     try:
         yield
     except BaseException:
@@ -129,8 +114,9 @@ def journaled(root: Path, file: Path) -> Iterator[None]:
 
 def recover(root: Path) -> None:
     if (journal := state_folder(root) / "journal.json").exists():
-        name, old = json.loads(journal.read_bytes())
-        (root / name).unlink(missing_ok=True) if old is None else write_file(root / name, old.encode())
+        name, old, head = json.loads(journal.read_bytes())
+        if head == gitsync.head(root) or gitsync.is_modified(root, name):  # otherwise a commit has replaced it since
+            (root / name).unlink(missing_ok=True) if old is None else write_file(root / name, old.encode())
         journal.unlink()
     with contextlib.suppress(FileNotFoundError), (root / ".dvc/tmp/rwlock").open() as file:
         try:

@@ -26,6 +26,20 @@ def write_file(path: Path, content: bytes) -> None:
         draft.unlink(missing_ok=True)
 
 
+def copy_file(source: Path, target: Path) -> None:
+    draft = _beside(target, "tmp")
+    try:
+        shutil.copyfile(source, draft)
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def digest_of(path: Path, algorithm: str = "sha256") -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, algorithm).hexdigest()
+
+
 def write_together(folder: Path, contents: Mapping[str, bytes], seal: str) -> None:
     """Replace the files and subfolders that `contents` names. Nothing old goes until all that is new is on the disk.
 

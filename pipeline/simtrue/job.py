@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import hashlib
 from dataclasses import dataclass
 from pathlib import Path
 
 from simtrue.errors import InputError, InputsChanged, listed
+from simtrue.files import digest_of
 from simtrue.logs.read import find_logs
 from simtrue.model.bundle import Bundle, load_bundle
 from simtrue.model.plugins import Plugin, read_plugin
@@ -71,7 +71,6 @@ def _digests(root: Path, logs: str) -> dict[str, str]:
 
 def _digest(path: Path) -> str:
     try:
-        with path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
+        return digest_of(path)
     except OSError as error:
         raise InputError(f"The log {path.name} cannot be opened: {error.strerror}. Restore it, or remove it.") from None

@@ -21,7 +21,7 @@ def split(job: Job, aligned: Aligned) -> dict[str, Aligned]:
     owners, units = _owners(job, aligned), {}
     for unit in job.settings.fleet:
         fit, held = (tuple(s for s in part if owners[s.log] == unit) for part in (aligned.fit, aligned.holdout))
-        if fit:
+        if any(_weight(job, segment.log) for segment in fit):
             sampling = {name: sampling_of(fit, column) for column, name in enumerate(aligned.channels)}
             units[unit] = replace(aligned, fit=fit, holdout=held, sampling=sampling, findings=())
     if len(units) < 2:
@@ -29,6 +29,12 @@ def split(job: Job, aligned: Aligned) -> dict[str, Aligned]:
             "params.yaml, fleet: at least two units need data that is not held out. Add one, or drop fleet."
         )
     return units
+
+
+def _weight(job: Job, log: str) -> float:
+    names, conditions = patterns.log_names(log, job.logs), job.settings.conditions
+    best = patterns.most_specific((p for p in conditions if patterns.select(p, names)), log, "params.yaml, conditions")
+    return 1.0 if best is None else conditions[best].weight
 
 
 def _owners(job: Job, aligned: Aligned) -> dict[str, str]:

@@ -22,12 +22,13 @@ from simtrue.model.catalogue import Catalogue
 from simtrue.model.parameters import CUSTOM, Resolved
 from simtrue.model.rig import rigged
 from simtrue.settings import Parameter
+from simtrue.settings.schema import Plugins
 
 
 def holdout_error(
     job: Job, aligned: Aligned, estimates: Mapping[str, Estimate], source: Bundle, fit: Manifest
 ) -> float:
-    """The fit's values on its own source model, under today's rig, conditions and plug-ins.
+    """The fit's values on its own source model, under today's rig and conditions, with the plug-ins that it had.
 
     Every fit is scored on the same forecasts. One that diverges, or lacks today's channels, has an infinite error.
     """
@@ -43,7 +44,7 @@ def holdout_error(
 
 
 def _setup_for(today: Setup, source: Bundle, fit: Manifest) -> Setup:
-    job = today.job
+    job, used = today.job, Plugins(**fit["provenance"]["settings"].get("plugins", {}))
     entries = Catalogue(rigged(source.lean, job.settings.rig)[1]).entries
     abouts = {name: entries[name].about for name in fit.parameters if name in entries}
     abouts |= {name: p.about for name, p in today.space.parameters.items() if name.startswith(CUSTOM)}
@@ -54,6 +55,12 @@ def _setup_for(today: Setup, source: Bundle, fit: Manifest) -> Setup:
     for name, p in today.space.parameters.items():  # a late signal's first samples are skipped alike for every fit
         if name.startswith("signal.") and p.prop in ("delay", "lag"):
             known.setdefault(name, Resolved(name, "", Parameter(fixed=0.0), p.about))
-    setup = Setup(replace(job, models=job.models | {job.settings.model: source}), today.aligned, Space(known))
+    conditions = {  # spelt out per log, with the followers of ties
+        log: condition.model_copy(update={"values": values}) for log, (condition, values) in today.conditions.items()
+    }
+    settings = job.settings.model_copy(update={"plugins": used, "conditions": conditions})
+    setup = Setup(
+        replace(job, settings=settings, models=job.models | {job.settings.model: source}), today.aligned, Space(known)
+    )
     setup.space.parameters |= {name: p for name, p in today.space.parameters.items() if name.startswith("signal.")}
     return setup

@@ -15,4 +15,6 @@ def module(dynamics: Dynamics) -> Module:
             "MJX keeps the solver's scale factors (invweight0) at the identified masses, "
             "which slightly alters the softness of contacts and dry friction."
         )
+    if dynamics.model().actuator_actearly.any():
+        limits.append("MJX ignores actearly, so a command's lag comes with one more physics step of delay.")
     return render("playground", dynamics, plain_xml(named_spec(dynamics), "MJX"), limits)
