@@ -12,13 +12,15 @@ from simtrue.errors import InputError, suggest
 from simtrue.files import write_together
 from simtrue.model.bundle import MODEL_FILE, load_bundle
 from simtrue.trainers import Dynamics
-from simtrue.trainers.export import playground, standalone
+from simtrue.trainers.export import isaaclab, mjlab, playground, standalone
 from simtrue.trainers.export.module import HEADER, Module
 
 MODULE = "randomization.py"
 TARGETS: dict[str, Callable[[Dynamics], Module]] = {
     "standalone": standalone.module,
     "playground": playground.module,
+    "mjlab": mjlab.module,
+    "isaaclab": isaaclab.module,
 }
 
 
