@@ -148,3 +148,8 @@ def test_a_stalled_loop_calls_stop_and_a_misspelt_clamp_sends_nothing(tmp_path, 
     with pytest.raises(Exception, match="behind"):
         record(tmp_path / "s.parquet", tmp_path / "log.parquet", read=robot, send=robot, stop=lambda: stops.append(1))
     assert (robot.sent, stops) == ([], [1])
+
+
+def test_a_pattern_of_signal_parameters_counts_its_channels_as_logged(tmp_path):
+    job = rigs.job(tmp_path, model=MODEL, parameters={"signal.qvel.*.lag": {"bounds": [0, 0.05], "start": 0.01}})
+    assert list(design(job, Request(seconds=4)).expected) == ["signal.qvel.hinge.lag"]

@@ -171,3 +171,24 @@ def test_slopes_that_do_not_fit_in_memory_give_the_same_manifest(tmp_path, monke
     monkeypatch.setattr("simtrue.identify.slopes.IN_MEMORY", 0)
     monkeypatch.setattr("simtrue.identify.slopes._SPARE", spare)
     assert rigs.fit(tmp_path / "large") == usual
+
+
+def test_a_start_from_inverse_dynamics_does_not_lead_to_the_pendulums_other_length(tmp_path):
+    """At 0.07 m the pole has the same period as at 0.29 m, and a delay makes inverse dynamics favour that."""
+
+    def cart_pole(mass, length):
+        pole = f'<body name="pole"><joint name="hinge" axis="0 1 0"/><inertial pos="0 0 {-length}" mass="0.2" diaginertia="0.004 0.004 0.0001"/></body>'
+        cart = f'<body name="cart"><joint name="x" type="slide" axis="1 0 0" damping="1"/><inertial pos="0 0 0" mass="{mass}" diaginertia="1 1 1"/>{pole}</body>'
+        return f'<mujoco><worldbody>{cart}</worldbody><actuator><motor name="push" joint="x"/></actuator></mujoco>'
+
+    logs = {}
+    for day, mass in enumerate((1.5, 1.8, 2.0)):
+        commands = rigs.tones(3, size=4, seed=day)
+        qpos = rigs.noisy(
+            rigs.simulate(cart_pole(mass, 0.29), np.pad(commands, ((20, 0), (0, 0)))[:-20])["qpos"], 2e-4, day
+        )
+        logs[f"day{day}"] = rigs.table({"ctrl.push": commands[:, 0], "qpos.x": qpos[:, 0], "qpos.hinge": qpos[:, 1]})[
+            ::5
+        ]
+    parameters = {"body.cart.mass": {}, "body.pole.com_z": {}, "actuator.push.delay": {"bounds": [0, 0.08]}}
+    assert value(rigs.fit(tmp_path, logs, cart_pole(1, 0.25), parameters), "body.pole.com_z") == approx(-0.29, rel=0.05)

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import mujoco
 import numpy as np
 
+from simtrue import patterns
 from simtrue.arrays import Array
 from simtrue.errors import InputError
 from simtrue.excite.limits import limits_of
@@ -55,7 +56,10 @@ class Rehearsal:
         if any(np.isnan(gains[0]) for gains in source.pd.values()):
             raise InputError("params.yaml, rig.pd: the gains that the signal will be played with are needed. Give kp.")
         known = manifest.parameters if manifest else {}
-        named = {name.removeprefix("signal.").rpartition(".")[0] for name in job.settings.parameters}
+        wanted = [
+            p.removeprefix("signal.").rpartition(".")[0] for p in job.settings.parameters if p.startswith("signal.")
+        ]
+        named = {name for pattern in wanted if pattern != "*" for name in patterns.select(pattern, source.channels)}
         defaults = {f"qpos.{name}" for name in self.limits.names} | named
         measured = [
             n

@@ -24,6 +24,9 @@ from simtrue.logs.data import Aligned
 
 GROWTH = 2.0
 """Windows stop growing once tripling their length multiplies the error by more than this."""
+_CLEARLY_BETTER = 1.1
+"""The factor by which another start must beat the model's own. It may lead to a second minimum that fits about as
+well, such as the other length at which a pendulum has the same period."""
 MAX_BLOCKS = 128
 LONG_DATA = 600.0
 """Seconds."""
@@ -108,12 +111,18 @@ class _Search:
     def _start(self) -> None:
         """Fit a few short windows, in which no error has time to grow."""
         problem = self._problem(about(fit_windows(self.setup, self.lengths[0]), 2.5, 4), "short windows")
+        starts = [self.point]
         if len(self.setup.space) and inverse_dynamics.applies(self.setup):
             progress.say("identify: a start from inverse dynamics")
-            trials = [problem.trial(point) for point in (self.point, inverse_dynamics.start(self.setup, self.point))]
-            self.point = min(trials, key=lambda trial: np.inf if trial.failed.any() else problem.nrmse(trial)).point
-        self.stride = problem.jacobian.stride = problem.jacobian.longest_stride(problem.trial(self.point))
-        self._solve("least_squares", problem, rough=True)
+            starts.append(inverse_dynamics.start(self.setup, self.point))
+        ends = []
+        for handicap, start in zip((1.0, _CLEARLY_BETTER), starts, strict=False):
+            self.point = start
+            self.stride = problem.jacobian.stride = problem.jacobian.longest_stride(problem.trial(self.point))
+            trial = self._solve("least_squares", problem, rough=True).trial
+            error = np.inf if trial.failed.any() else handicap * problem.nrmse(trial)
+            ends.append((error, (self.point, self.stride, self.misfit, self.starts)))
+        self.point, self.stride, self.misfit, self.starts = min(ends, key=lambda end: end[0])[1]
 
     def _grow(self) -> None:
         """Choose the longest windows that the system predicts, improving the point on the way."""
