@@ -110,3 +110,11 @@ def test_an_observation_that_it_cannot_read_is_refused(tmp_path):
     )
     with pytest.raises(InputError, match=r"Did you mean 'qpos\.hinge'"):
         RandomizeDynamics(swapped, results, observations=[None, "qpos.hing"])
+
+
+def test_a_late_servo_is_not_jerked_towards_zero_at_a_reset(tmp_path):
+    model = rigs.pendulum(mass=1e-6, actuator=rigs.SERVO.replace("/>", ' ctrlrange="-1 1"/>'))
+    results = rigs.results(tmp_path, model, {f"actuator.drive.{prop}": (0.03, 0.03, 0.03) for prop in ("delay", "lag")})
+    env = RandomizeDynamics(Swing(results / "model/model.xml"), results)
+    start = env.reset(seed=0)[0][:1]
+    assert abs(start) > 0.02 and [env.step(start)[0][0] for _ in range(10)] == approx([start[0]] * 10, abs=1e-6)

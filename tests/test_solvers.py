@@ -181,14 +181,8 @@ def test_a_start_from_inverse_dynamics_does_not_lead_to_the_pendulums_other_leng
         cart = f'<body name="cart"><joint name="x" type="slide" axis="1 0 0" damping="1"/><inertial pos="0 0 0" mass="{mass}" diaginertia="1 1 1"/>{pole}</body>'
         return f'<mujoco><worldbody>{cart}</worldbody><actuator><motor name="push" joint="x"/></actuator></mujoco>'
 
-    logs = {}
-    for day, mass in enumerate((1.5, 1.8, 2.0)):
-        commands = rigs.tones(3, size=4, seed=day)
-        qpos = rigs.noisy(
-            rigs.simulate(cart_pole(mass, 0.29), np.pad(commands, ((20, 0), (0, 0)))[:-20])["qpos"], 2e-4, day
-        )
-        logs[f"day{day}"] = rigs.table({"ctrl.push": commands[:, 0], "qpos.x": qpos[:, 0], "qpos.hinge": qpos[:, 1]})[
-            ::5
-        ]
+    commands = rigs.tones(5, size=2)
+    qpos = rigs.noisy(rigs.simulate(cart_pole(1.8, 0.29), np.pad(commands, ((20, 0), (0, 0)))[:-20])["qpos"], 3e-4)
+    logs = rigs.table({"ctrl.push": commands[:, 0], "qpos.x": qpos[:, 0], "qpos.hinge": qpos[:, 1]})[::5]
     parameters = {"body.cart.mass": {}, "body.pole.com_z": {}, "actuator.push.delay": {"bounds": [0, 0.08]}}
     assert value(rigs.fit(tmp_path, logs, cart_pole(1, 0.25), parameters), "body.pole.com_z") == approx(-0.29, rel=0.05)

@@ -8,10 +8,12 @@ from os import PathLike
 from typing import Any, cast
 
 import gymnasium
+import mujoco
 import numpy as np
 
 from simtrue.arrays import Array
 from simtrue.errors import InputError, listed, suggest
+from simtrue.model.catalogue.actuator import FILTERS
 from simtrue.model.channels import actuator_name, channels_of
 from simtrue.trainers import Dynamics
 from simtrue.trainers.imperfections import Commands, Sensors, gather, usual_jitter
@@ -73,6 +75,7 @@ class RandomizeDynamics(gymnasium.Wrapper, gymnasium.utils.RecordConstructorArgs
         self._sensors.tune(sample)
         self._outside, self._commands = {name: sample[name] for name in left}, None
         self._take_over_delays()
+        self._hold_pose()
         self._warn_of(left)
         drawn = {name: float(column[0]) for name, column in sample.items()}
         return self._read(), info | {"parameters": drawn, "privileged": self.dynamics.normalize(sample)[0]}
@@ -93,6 +96,22 @@ class RandomizeDynamics(gymnasium.Wrapper, gymnasium.utils.RecordConstructorArgs
         for name, element in self.dynamics.delays.items():
             if name in self._outside:
                 self._inner.model.actuator_delay[self.dynamics.locate(self._inner.model, element, self._prefix)] = 0
+
+    def _hold_pose(self) -> None:
+        """MuJoCo starts delay buffers and filters at 0, which would jerk each servo towards that target."""
+        model, data = self._inner.model, self._inner.data
+        for i in np.flatnonzero(
+            (model.actuator_biasprm[:, 1] < 0) & (model.actuator_gaintype == mujoco.mjtGain.mjGAIN_FIXED)
+        ):
+            still = (
+                -model.actuator_biasprm[i, 1]
+                * data.actuator_length[model.actuator_outadr[i]]
+                / model.actuator_gainprm[i, 0]
+            )
+            if count := model.actuator_history[i, 0]:
+                mujoco.mj_initCtrlHistory(model, data, i, None, np.full(count, still))
+            if int(model.actuator_dyntype[i]) in FILTERS:
+                data.act[model.actuator_actadr[i] + model.actuator_actnum[i] - 1] = still
 
     def _warn_of(self, left: list[str]) -> None:
         handled = {f"actuator.{name}.{prop}" for name in self._actions for prop in ("delay", "lag")}

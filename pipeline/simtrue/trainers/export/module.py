@@ -93,7 +93,7 @@ def left_out(
         )
         if name not in applied and not idle and any(entry["range"]) | bool(entry["nominal"]):
             groups.setdefault(reason(name) or _usual_reason(dynamics, name), []).append(name)
-    return [f"{why}: {listed(names)}." for why, names in groups.items()]
+    return [f"{why}: {listed(names, len(names))}." for why, names in groups.items()]
 
 
 def _usual_reason(dynamics: Dynamics, name: str) -> str:
