@@ -67,9 +67,9 @@ def policy(weights: np.ndarray, knowledge: Knowledge | None = None) -> Callable[
     return act
 
 
-def train(simulator: Simulator, draw: Draw, seed: int, normalize: Callable | None = None) -> np.ndarray:
-    """CMA-ES on the mean return. With `normalize`, it trains a teacher."""
-    random, plain = np.random.default_rng(seed), 2 * simulator.plant.model.nq + 3
+def train(returns: Callable, joints: int, draw: Draw, seed: int, normalize: Callable | None = None) -> np.ndarray:
+    """CMA-ES on the mean of `returns(task, samples, seed)`. With `normalize`, it trains a teacher."""
+    random, plain = np.random.default_rng(seed), 2 * joints + 3
     told = 2 * normalize(draw(1, random)).shape[1] if normalize else 0
     options = {"popsize": POPULATION, "seed": seed + 1, "verbose": -9, "CMA_stds": [1.0] * plain + [0.5] * told}
     search = cma.CMAEvolutionStrategy(np.zeros(plain + told), 0.3, options)
@@ -79,8 +79,8 @@ def train(simulator: Simulator, draw: Draw, seed: int, normalize: Callable | Non
         knowledge = (lambda _, z=normalize(samples): z) if normalize else None  # noqa: B008
         act = policy(np.repeat(candidates, EPISODES, axis=0), knowledge)
         task = Task(act, reward, lambda state, own: reset(state, own, POPULATION))
-        returns = simulator.run(task, samples, SECONDS, 1000 * seed + generation).returns
-        search.tell(candidates, -returns.reshape(POPULATION, EPISODES).mean(axis=1))
+        found = returns(task, samples, 1000 * seed + generation)
+        search.tell(candidates, -found.reshape(POPULATION, EPISODES).mean(axis=1))
     return np.array(search.mean)[None]
 
 

@@ -11,6 +11,7 @@ import json
 import os
 import sys
 import tempfile
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
@@ -30,9 +31,9 @@ from simtrue.settings import load_project
 from simtrue.trainers import Dynamics
 from simtrue.trainers.evaluate.episodes import Simulator
 from simtrue.trainers.evaluate.scores import worst_tenth
-from simtrue.trainers.evaluate.task import State
+from simtrue.trainers.evaluate.task import State, Task
 
-WAYS = ("1. nominal", "2. identified", "3. broad ranges", "4. our ranges", "5. ours, adapting")
+WAYS = ("1. nominal", "2. identified", "3. broad ranges", "4. our ranges", "5. ours, adapting", "the robot itself")
 MEASURES = ("mean", "worst 10%", "mean, abrupt change")
 DAYS, TEST_DAYS = 6, 1000
 BROAD_DELAYS = {"delay": 0.04, "lag": 0.04}
@@ -84,21 +85,35 @@ def distributions(dynamics: Dynamics) -> list[policies.Draw]:
     return [nominal, identified, broad, dynamics.sample]
 
 
-def costs_on_robot(robot: Robot, act, abrupt: bool) -> np.ndarray:
-    """Per episode, the mean cost of a step. Every policy meets the same days and goals."""
-    random, shape = np.random.default_rng([robot.seed, 2]), (TEST_DAYS, len(robot.joints))
-    start = State(0.0, np.zeros(shape), np.zeros(shape), np.zeros((TEST_DAYS, 0)))
-    policies.reset(start, random)
-    plant, later, total = Plant(robot.days(TEST_DAYS, random), start.qpos, random), robot.days(TEST_DAYS, random), 0.0
-    steps = round(policies.SECONDS / PERIOD)
+def on_robot(robot: Robot, task: Task, days: dict, random: np.random.Generator, later: Callable | None = None):
+    """Per episode, the mean cost of a step. After a second, the days change to those that `later` gives."""
+    shape, total = (len(days["mass"]), len(robot.joints)), 0.0
+    start = State(0.0, np.zeros(shape), np.zeros(shape), np.zeros((shape[0], 0)))
+    task.reset(start, random)
+    plant, steps = Plant(days, start.qpos, random), round(policies.SECONDS / PERIOD)
     for k in range(steps):
-        plant.days = later if abrupt and k >= steps // 3 else plant.days
-        action = act(State(k * PERIOD, *plant.read(), start.sensordata, start.memory))
+        plant.days = later() if later and k == steps // 3 else plant.days
+        action = task.act(State(k * PERIOD, *plant.read(), start.sensordata, start.memory))
         plant.hold(action[:, 0], PERIOD)
-        total -= policies.reward(
-            State((k + 1) * PERIOD, plant.qpos, plant.qvel, start.sensordata, start.memory), action
-        )
+        total -= task.reward(State((k + 1) * PERIOD, plant.qpos, plant.qvel, start.sensordata, start.memory), action)
     return total / steps
+
+
+def tested(robot: Robot, act: Callable) -> list[float]:
+    """Every policy meets the same new days, goals and noise."""
+    days, later = (robot.days(TEST_DAYS, np.random.default_rng([robot.seed, k])) for k in (2, 3))
+    task = Task(act, policies.reward, policies.reset)
+    steady, abrupt = (on_robot(robot, task, days, np.random.default_rng(robot.seed), x) for x in (None, lambda: later))
+    return [steady.mean(), -worst_tenth(-steady), abrupt.mean()]
+
+
+def ceiling(robot: Robot) -> list[float]:
+    """Training on the hidden robot itself shows how much any ranges could gain."""
+
+    def returns(task: Task, days: dict, seed: int) -> np.ndarray:
+        return -on_robot(robot, task, days, np.random.default_rng(seed))
+
+    return tested(robot, policies.policy(policies.train(returns, len(robot.joints), robot.days, robot.seed)))
 
 
 def study(robot: Robot) -> np.ndarray:
@@ -107,16 +122,18 @@ def study(robot: Robot) -> np.ndarray:
         identify(robot, Path(name))
         dynamics = Dynamics(Path(name, "results/robot"))
         simulator = Simulator(load_job(load_project(name), "robot"), dynamics.manifest, 1 / PERIOD)
-    acts = [policies.policy(policies.train(simulator, draw, robot.seed)) for draw in distributions(dynamics)]
-    teacher = policies.train(simulator, dynamics.sample, robot.seed, dynamics.normalize)
+
+    def returns(task: Task, samples: dict, seed: int) -> np.ndarray:
+        return simulator.run(task, samples, policies.SECONDS, seed).returns
+
+    joints = len(robot.joints)
+    acts = [policies.policy(policies.train(returns, joints, draw, robot.seed)) for draw in distributions(dynamics)]
+    teacher = policies.train(returns, joints, dynamics.sample, robot.seed, dynamics.normalize)
     samples = dynamics.sample(policies.ENCODER_GENERATIONS * policies.POPULATION * policies.EPISODES, robot.seed)
     acts.append(
         policies.policy(teacher, policies.encoder(simulator, samples, teacher, dynamics.normalize(samples), robot.seed))
     )
-    found = []
-    for act in acts:
-        steady, abrupt = (costs_on_robot(robot, act, change) for change in (False, True))
-        found.append([steady.mean(), -worst_tenth(-steady), abrupt.mean()])
+    found = [*(tested(robot, act) for act in acts), ceiling(robot)]
     print(robot, np.round(found, 3).T.tolist(), file=sys.stderr, flush=True)
     return np.array(found)
 
@@ -130,11 +147,11 @@ def report(costs: dict[str, np.ndarray]) -> None:
     """`costs` are (seed, way, measure)."""
     rows = [[kind, way, *map(interval, own[:, w].T)] for kind, own in costs.items() for w, way in enumerate(WAYS)]
     print(markdown(["plant", "trained on", *MEASURES], rows), end="\n\n")
-    claims, rows = ((3, 0, 0), (3, 2, 0), (3, 1, 1), (4, 3, 2)), []
+    claims, rows = ((3, 0, 0), (3, 2, 0), (3, 1, 1), (4, 3, 2), (5, 3, 0), (5, 3, 1)), []
     for winner, loser, measure in claims:
         gains = [own[:, loser, measure] - own[:, winner, measure] for own in costs.values()]
         cells = [f"{interval(gain, '+.3f')}; {np.sum(gain > 0)} of {len(gain)}" for gain in gains]
-        rows.append([f"({winner + 1}) beats ({loser + 1}): {MEASURES[measure]}", *cells])
+        rows.append([f"{WAYS[winner]} beats {WAYS[loser]}: {MEASURES[measure]}", *cells])
     print(markdown(["expected", *costs], rows))
 
 
@@ -150,7 +167,7 @@ def plot(costs: dict[str, np.ndarray], file: str) -> None:
                 xscale="log",
                 yticks=range(len(WAYS)),
                 yticklabels=WAYS,
-                ylim=(4.5, -0.5),
+                ylim=(len(WAYS) - 0.5, -0.5),
             )
             axes.xaxis.set_major_formatter("{x:g}")
             axes.xaxis.set_minor_formatter("{x:g}")

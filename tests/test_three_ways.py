@@ -136,6 +136,8 @@ def test_the_report_draws_inside_the_mlflow_ui(lab, page):
             state="attached", timeout=120_000
         )
         assert "accepted" in page.frame_locator("iframe").locator("h1").inner_text()
+        # The UI's own requests for features that the server lacks fail; the report makes no request.
+        assert [error for error in page.errors if not error.startswith("Failed to load resource")] == []
     finally:
         os.killpg(server.pid, signal.SIGTERM)
         server.wait()

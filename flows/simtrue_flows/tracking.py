@@ -128,7 +128,7 @@ def serve_ui(root: Path, port: int) -> NoReturn:
     servers.check_port(port)
     with connected(root) as client:
         found = client.get_experiment_by_name(destination()[1])
-    view = f"/#/experiments/{found.experiment_id}/runs" if found else ""
+    view = f"/#/experiments/{found.experiment_id}/runs?workflowType=machine_learning" if found else ""
     print(f"Starting the MLflow UI at http://127.0.0.1:{port}{view} (Ctrl-C stops it).", flush=True)
     os.environ.setdefault("MLFLOW_SERVER_ENABLE_JOB_EXECUTION", "false")
     store = ["--backend-store-uri", uri(root), "--default-artifact-root", str(artifacts(root)), "--no-serve-artifacts"]
