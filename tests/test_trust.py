@@ -191,3 +191,13 @@ def test_a_file_that_is_no_manifest_is_refused(tmp_path, text):
     (tmp_path / "manifest.json").write_text(text)
     with pytest.raises(InputError, match=r"manifest\.json"):
         simtrue.manifest.load(tmp_path)
+
+
+def test_values_that_differ_together_in_two_logs_are_not_taken_to_always_do_so(tmp_path):
+    logs = {
+        "a": rigs.pendulum_log(rigs.pendulum(0.03, 0.15), 5),
+        "b": rigs.pendulum_log(rigs.pendulum(0.036, 0.2), 5, seed=1),
+    }
+    samples = rigs.fit(tmp_path, logs).sample(2000, seed=0)
+    assert abs(np.corrcoef([samples[name] for name in rigs.BASIC])[0, 1]) < 0.3
+    assert samples["joint.hinge.damping"].std() > 0.02

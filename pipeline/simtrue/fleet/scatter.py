@@ -8,6 +8,7 @@ import numpy as np
 
 from simtrue.arrays import Array
 from simtrue.intervals import jackknife
+from simtrue.intervals.variation import without_chance
 from simtrue.ranges.law import REACH
 
 FALSE_ALARMS = 0.05
@@ -35,17 +36,7 @@ def odd_ones(values: Array, errors: Array, tests: int) -> Array:
 
 
 def next_unit(deviations: Array, counts: Array, firm: Array) -> Array:
-    """Factors for a new unit's deviation from the typical one. `deviations` is (unit, coordinate), 0 where unknown.
-
-    A few units span only a few directions, and their correlations are mostly chance. So those are shrunk by the share
-    that chance explains. Coordinates that are not `firm` keep theirs: only their combinations were measured.
-    """
+    """Factors for a new unit's deviation from the typical one. `deviations` is (unit, coordinate), 0 where unknown."""
     student = np.array([jackknife.student(int(count), 0.9) for count in counts])
     scale = np.sqrt((1 + 1 / counts) / (counts - 1)) * np.maximum(student / REACH, 1)
-    factors = (deviations * scale).T
-    sigma = np.linalg.norm(factors, axis=1)
-    directions = (factors / np.maximum(sigma, 1e-300)[:, None])[firm & (sigma > 0)]
-    squares = (directions @ directions.T)[np.triu_indices(len(directions), 1)] ** 2
-    chance = min(1 / (len(deviations) - 1) / max(squares.mean(), 1e-12), 1.0) if len(squares) else 1.0
-    alone = np.where(firm, chance, 0.0)
-    return np.hstack([factors * np.sqrt(1 - alone)[:, None], np.diag(sigma * np.sqrt(alone))])
+    return without_chance((deviations * scale).T, firm)

@@ -102,7 +102,7 @@ def intervals(job: Job, aligned: Aligned, estimate: Estimate) -> Uncertainty:
         above=reaches[1],
         estimation=slopes @ root(_for_ranges(space, point, curvature, firm, student)),
         measurement=measurement,
-        between_logs=slopes @ (disagreement.factors * firm[:, None]),
+        between_logs=slopes @ variation.without_chance(disagreement.factors * firm[:, None], firm),
         between_units=np.zeros((len(names), 0)),
         left_out=slopes @ held.shifts.T,
         groups=groups,

@@ -49,10 +49,26 @@ def between_logs(blocks: Blocks, curvature: Reduced, precision: Array) -> Disagr
     statistic, freedom = np.sum(weights * deviations**2, axis=0), len(logs) - 1
     chance = chdtrc(freedom, statistic)
     information = weights.sum(axis=0) - np.sum(weights**2, axis=0) / weights.sum(axis=0)
-    excess = np.where(chance < 0.05, np.maximum(statistic - freedom, 0) / np.maximum(information, 1e-300), 0.0)
+    significant = chance < FALSE_ALARMS / size
+    varies = (chance < 0.05) | significant.any()  # once the logs are known to differ, weaker signs count too
+    excess = np.where(varies, np.maximum(statistic - freedom, 0) / np.maximum(information, 1e-300), 0.0)
     shrunk = deviations * excess / (excess + variances)
     shape = shrunk / np.maximum(np.linalg.norm(shrunk, axis=0), 1e-300)
-    return Disagreement(logs, offsets, (shape * np.sqrt(excess * (1 + 1 / len(logs)))).T, chance < FALSE_ALARMS / size)
+    return Disagreement(logs, offsets, (shape * np.sqrt(excess * (1 + 1 / len(logs)))).T, significant)
+
+
+def without_chance(factors: Array, firm: Array) -> Array:
+    """Shrink the correlations of factors that have a column per log or unit, by the share that chance explains.
+
+    A few of them span only a few directions, so a policy would never meet, say, a light robot with a long delay.
+    Coordinates that are not `firm` keep their correlations: only their combinations were measured.
+    """
+    sigma = np.linalg.norm(factors, axis=1)
+    directions = (factors / np.maximum(sigma, 1e-300)[:, None])[firm & (sigma > 0)]
+    squares = (directions @ directions.T)[np.triu_indices(len(directions), 1)] ** 2
+    chance = min(1 / (factors.shape[1] - 1) / max(squares.mean(), 1e-12), 1.0) if len(squares) else 1.0
+    alone = np.where(firm, chance, 0.0)
+    return np.hstack([factors * np.sqrt(1 - alone)[:, None], np.diag(sigma * np.sqrt(alone))])
 
 
 def drift(blocks: Blocks, curvature: Reduced, precision: Array) -> Array:
