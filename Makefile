@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 export PATH := $(BIN):$(PATH)
 
-.PHONY: install demo lint test schema bench bench-intervals
+.PHONY: install demo lint test schema bench bench-intervals bench-transfer
 
 install: $(VENV)/.installed
 
@@ -30,6 +30,9 @@ bench: $(VENV)/.peer
 bench-intervals: $(VENV)/.peer
 	$(BIN)/python benchmarks/interval_coverage.py
 	$(BIN)/python benchmarks/false_alarms.py
+
+bench-transfer: install
+	$(BIN)/python benchmarks/transfer.py 6 docs/transfer.png
 
 $(VENV)/.peer: $(VENV)/.installed
 	$(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt --editable ".[bench]"
