@@ -32,7 +32,7 @@ bench-intervals: $(VENV)/.peer
 	$(BIN)/python benchmarks/false_alarms.py
 
 bench-transfer: install
-	$(BIN)/python benchmarks/transfer.py 6 docs/transfer.png
+	$(BIN)/python benchmarks/transfer.py 5 docs/transfer.png
 
 $(VENV)/.peer: $(VENV)/.installed
 	$(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt --editable ".[bench]"

@@ -178,7 +178,7 @@ def plot(costs: dict[str, np.ndarray], file: str) -> None:
     figure.savefig(file, dpi=110)
 
 
-def main(seeds: str = "6", file: str = "transfer.png") -> None:
+def main(seeds: str = "5", file: str = "transfer.png") -> None:
     os.environ["SIMTRUE_THREADS"] = "1"
     with ProcessPoolExecutor(2) as pool:
         found = list(pool.map(study, [Robot(kind, seed) for seed in range(int(seeds)) for kind in MODELS]))

@@ -52,6 +52,7 @@ def hear_ctrl_c():
 def running(line, folder, ready=lambda: True, user=None, **variables):
     """Its output goes to `process.log`."""
     folder.mkdir(parents=True, exist_ok=True)
+    hear_ctrl_c()
     with tempfile.NamedTemporaryFile() as log:
         process = subprocess.Popen(
             shlex.split(line),
@@ -61,7 +62,6 @@ def running(line, folder, ready=lambda: True, user=None, **variables):
             stderr=log,
             user=user,
             start_new_session=True,
-            preexec_fn=hear_ctrl_c,
         )
         process.log = Path(log.name)
         try:
@@ -119,7 +119,7 @@ def s3(tmp_path_factory):
     """The address of a store with the bucket `lab`."""
     if not shutil.which("weed"):
         pytest.skip("SeaweedFS's weed is not on PATH")
-    import boto3
+    import s3fs
 
     ports = {
         f"{part}.port{kind}": free_port() for part in ("master", "volume", "filer", "s3") for kind in ("", ".grpc")
@@ -130,8 +130,7 @@ def s3(tmp_path_factory):
     line += "-volume.max=40 -s3.port.iceberg=0 " + " ".join(f"-{key}={port}" for key, port in ports.items())
     url = f"http://127.0.0.1:{ports['s3.port']}"
     with running(line, tmp_path_factory.mktemp("s3"), lambda: listens(ports["s3.port"]), **S3_KEYS):
-        keys = {name.lower(): key for name, key in S3_KEYS.items() if "KEY" in name}
-        boto3.client("s3", "us-east-1", endpoint_url=url, **keys).create_bucket(Bucket="lab")
+        s3fs.S3FileSystem(key="lab", secret="lab", endpoint_url=url).mkdir("lab")
         yield url
 
 

@@ -124,3 +124,16 @@ def test_a_rejected_fit_gives_no_dynamics(tmp_path):
     rigs.fit(tmp_path, holdout=0)
     with pytest.raises(simtrue.InputError, match="was rejected"):
         Dynamics(tmp_path / "results/rig")
+
+
+def test_keyframes_keep_their_physical_place_and_unnamed_geoms_are_found_in_a_scene(tmp_path):
+    model = TEMPLATE.format(**BASE).replace('<geom name="puck"', "<geom")
+    dynamics = Dynamics(
+        rigs.results(tmp_path, model, {"joint.a.encoder_bias": (0.1, 0, 0.3), "geom.floor.friction": (1, 0, 1)})
+    )
+    scene = dynamics.spec()
+    scene.worldbody.add_geom(size=[0.1, 0, 0], contype=0, conaffinity=0)
+    for target in (scene.compile(), mujoco.MjModel.from_xml_string(model)):
+        for bias in (0.3, 0.2):
+            dynamics.apply(target, {"joint.a.encoder_bias": bias, "geom.floor.friction": 0.4})
+        assert (target.key_qpos[0, 0], target.geom_friction[-1, 0]) == approx((0.2, 0.4))

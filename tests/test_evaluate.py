@@ -4,6 +4,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from pytest import approx
+from scipy.spatial.transform import Rotation
 
 import rigs
 from simtrue import InputError
@@ -137,7 +138,8 @@ def test_a_bad_policy_gets_one_message(tmp_path, monkeypatch, name, code, messag
 def test_the_command_gates_and_its_runs_hang_under_the_fits(tmp_path, simtrue):
     rigs.fit(tmp_path)
     (tmp_path / "mine.py").write_text(
-        "def act(s): return 1 - 9 * s.qpos - s.qvel\ndef reward(s, a): return s.qpos[:, 0]"
+        "def act(s): return 1 - 9 * s.qpos - s.qvel\ndef reward(s, a): return s.qpos[:, 0]\n"
+        "def failed(s): return s.qpos[:, 0] > 1"
     )
     line = "evaluate rig --policy mine:act --episodes 20 --seconds 1"
     assert "may be as low as" in simtrue(tmp_path, f"{line} --min-return 100", 3)
@@ -158,3 +160,39 @@ def test_the_command_gates_and_its_runs_hang_under_the_fits(tmp_path, simtrue):
         80,
     ]
     assert "rig-" in simtrue(tmp_path, "compare")
+
+
+FLOATING = """<mujoco><option gravity="0 0 0"/><worldbody><body><freejoint name="base"/><geom size="0.1"/><site name="s"/></body></worldbody>
+<actuator><motor name="push" site="s" gear="1 0 0 0 0 0"/></actuator></mujoco>"""
+
+
+def test_an_orientation_is_read_with_its_noise_as_an_angle_and_stays_one_after_diverging(tmp_path):
+    noise = {f"signal.qpos.base.q{axis}.noise": (0.01, 0.01, 0.01) for axis in "xyz"}
+    (job, dynamics), seen = set_up(tmp_path, noise, FLOATING), []
+
+    def act(state):
+        seen.append(Rotation.from_quat(state.qpos[:, 3:], scalar_first=True).as_rotvec())
+        assert np.linalg.norm(state.qpos[:, 3:], axis=1) == approx(1)
+        return np.where(np.arange(50) == 0, np.nan, 0.0)
+
+    Simulator(job, dynamics.manifest, 50).run(Task(act, lambda s, _: s.qpos[:, 3]), dynamics.sample(50), 1, 0)
+    assert np.std(seen, axis=(0, 1)) == approx([0.01] * 3, rel=0.06)
+
+
+def test_a_jump_in_the_dynamics_does_not_move_the_robot(tmp_path):
+    name, model = "joint.hinge.encoder_bias", rigs.pendulum()
+    job, dynamics = set_up(tmp_path, {name: (0, -0.1, 0.1)}, model)
+    task = Task(lambda s: np.zeros(1), lambda s, _: np.abs(s.qvel[:, 0]))
+    found = Simulator(job, dynamics.manifest, 50).run(task, {name: np.array([-0.1])}, 1, 0, {name: np.array([0.1])})
+    assert found.returns[0] == approx(0, abs=1e-9)
+
+
+def test_the_rules_beside_the_policy_hold_with_a_reward_from_elsewhere(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    (tmp_path / "walker.py").write_text("def act(s): pass\ndef failed(s): return 'fell'")
+    (tmp_path / "scoring.py").write_text("def height(s, a): pass")
+    assert load_task(tmp_path, "walker:act", "scoring:height").failed(None) == "fell"
+    (tmp_path / "broken").mkdir()
+    (tmp_path / "broken/__init__.py").write_text("import nothing_like_it")
+    with pytest.raises(InputError, match="No module named 'nothing_like_it'"):
+        load_task(tmp_path, "broken.walker:act", None)

@@ -116,3 +116,11 @@ def test_what_cannot_be_exported_is_refused(tmp_path, command):
     rigs.fit(tmp_path, holdout=0)
     assert "was rejected" in command(tmp_path, "simtrue export rig --for standalone --to out", 2)
     assert not (tmp_path / "out").exists()
+
+
+def test_mjx_keeps_a_friction_that_starts_at_zero_and_an_export_keeps_the_users_scene(tmp_path):
+    results = rigs.results(tmp_path, rigs.pendulum(), {"joint.hinge.frictionloss": (0, 0, 0.5)})
+    scene = exported(results, "playground")[0]["MODEL"].with_name("scene.xml")
+    scene.write_text('<mujoco><include file="model.xml"/></mujoco>')
+    exported(results, "playground")
+    assert mjx.put_model(mujoco.MjModel.from_xml_path(str(scene)))._impl.dof_hasfrictionloss.all()

@@ -112,9 +112,22 @@ def test_an_observation_that_it_cannot_read_is_refused(tmp_path):
         RandomizeDynamics(swapped, results, observations=[None, "qpos.hing"])
 
 
-def test_a_late_servo_is_not_jerked_towards_zero_at_a_reset(tmp_path):
-    model = rigs.pendulum(mass=1e-6, actuator=rigs.SERVO.replace("/>", ' ctrlrange="-1 1"/>'))
-    results = rigs.results(tmp_path, model, {f"actuator.drive.{prop}": (0.03, 0.03, 0.03) for prop in ("delay", "lag")})
+@pytest.mark.parametrize(
+    ("servo", "props"), [(rigs.SERVO, ["delay", "lag"]), ('<pid name="drive" joint="hinge" kp="20"/>', ["delay"])]
+)
+def test_a_late_servo_is_not_jerked_towards_zero_at_a_reset(tmp_path, servo, props):
+    model = rigs.pendulum(mass=1e-6, actuator=servo)
+    results = rigs.results(tmp_path, model, {f"actuator.drive.{prop}": (0.03, 0.03, 0.03) for prop in props})
     env = RandomizeDynamics(Swing(results / "model/model.xml"), results)
-    start = env.reset(seed=0)[0][:1]
-    assert abs(start) > 0.02 and [env.step(start)[0][0] for _ in range(10)] == approx([start[0]] * 10, abs=1e-6)
+    start = env.reset(seed=0)[0][: env.action_space.shape[0]]
+    assert abs(start[0]) > 0.02 and [env.step(start)[0][0] for _ in range(10)] == approx([start[0]] * 10, abs=1e-6)
+
+
+def test_a_wrong_layout_is_found_even_if_the_state_starts_at_zero(tmp_path, monkeypatch):
+    monkeypatch.setattr(Swing, "reset_model", Swing.state_vector)
+    results = rigs.results(tmp_path, MODEL, {"signal.qpos.hinge.bias": (1, 1, 1)})
+    env = RandomizeDynamics(
+        gymnasium.wrappers.TransformObservation(Swing(tmp_path / "model.xml"), np.flip, None), results
+    )
+    with pytest.raises(InputError, match="Name each entry's channel"):
+        play(env, [1])

@@ -9,10 +9,10 @@ from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 from scipy.io import savemat
 
 import rigs
-import simtrue
 from simtrue import InputError
 from simtrue.logs.formats import chunks, delimited, records
 from simtrue.logs.importing import Options, import_logs
+from simtrue.manifest import load
 
 CLEAN = "time,q,u\n0.0,1.5,-2\n0.5,1234.25,\n1.0,-0.125,4\n"
 EXPECTED = pd.DataFrame({"time": [0, 0.5, 1], "q": [1.5, 1234.25, -0.125], "u": [-2, np.nan, 4]})
@@ -287,7 +287,8 @@ def test_imu_odometry_and_controller_states(tmp_path, name):
     assert {column: frame[column].dropna().tolist() for column in expected} == expected
 
 
-def test_a_bag_with_shuffled_joints_goes_through_import_init_and_run(tmp_path, command):
+@pytest.mark.xdist_group("lab")
+def test_a_bag_with_shuffled_joints_goes_through_import_init_and_run(tmp_path, simtrue):
     def arm(first, second):
         link = '<body pos="0 0 -0.3"><joint name="{}" axis="0 1 0" armature="{}" damping="{}" frictionloss="{}"/><geom size="0.04" pos="0 0 -0.3"/>'
         servos = "".join(
@@ -312,10 +313,10 @@ def test_a_bag_with_shuffled_joints_goes_through_import_init_and_run(tmp_path, c
 
     write_bag(tmp_path / "bag", make)
     (tmp_path / "arm.xml").write_text(arm((0.01, 0.1, 0.02), (0.01, 0.1, 0.02)))
-    assert "ctrl.elbow: joint_commands.position.elbow" in command(tmp_path, "simtrue import bag --to logs")
-    command(tmp_path, "simtrue init")
-    command(tmp_path, "simtrue run")
-    manifest = simtrue.manifest.load(tmp_path / "results/arm")
+    assert "ctrl.elbow: joint_commands.position.elbow" in simtrue(tmp_path, "import bag --to logs")
+    simtrue(tmp_path, "init")
+    simtrue(tmp_path, "run")
+    manifest = load(tmp_path / "results/arm")
     found = [
         [rigs.value(manifest, f"joint.{j}.{p}") for p in ("armature", "damping", "frictionloss")]
         for j in ("shoulder", "elbow")

@@ -155,7 +155,7 @@ def impatient_with_new_log():
 
 def test_twenty_units_on_two_workers_of_which_one_is_killed(tmp_path, simtrue, prefect_server):
     dampings = {f"unit {k}": 0.2 * np.exp(x) for k, x in enumerate(np.random.default_rng(0).normal(0, 0.1, 20))}
-    folder, port = rigs.fleet(tmp_path / "lab", dampings, seconds=4), free_port()
+    folder, port = rigs.fleet(tmp_path / "lab", dampings, seconds=4, ranges={"samples": 20}), free_port()
     robots = json.loads((folder / "params.yaml").read_text())["robots"]
     robots["single"] = {"model": "model.xml", "logs": "logs/0", "parameters": rigs.BASIC}
     (folder / "params.yaml").write_text(json.dumps({"robots": robots}))

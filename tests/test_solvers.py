@@ -11,6 +11,7 @@ import pytest
 from pytest import approx
 
 import rigs
+import services
 import simtrue
 from rigs import BASIC, SERVO, pendulum, pendulum_log, value
 from simtrue import progress
@@ -150,12 +151,8 @@ def test_an_interrupted_fit_resumes_to_the_same_manifest(tmp_path):
 def test_ctrl_c_exits_130_and_keeps_the_best_values(tmp_path):
     best = rigs.project(tmp_path, pendulum_log(seconds=120), **LONG) / ".simtrue/checkpoints/rig/best.json"
 
-    def hear_ctrl_c():  # a test runner may be started with the signal ignored
-        signal.signal(signal.SIGINT, signal.default_int_handler)
-
-    with subprocess.Popen(
-        ["simtrue", "fit"], cwd=tmp_path, stderr=subprocess.PIPE, text=True, preexec_fn=hear_ctrl_c
-    ) as run:
+    services.hear_ctrl_c()
+    with subprocess.Popen(["simtrue", "fit"], cwd=tmp_path, stderr=subprocess.PIPE, text=True) as run:
         while not best.exists() and run.poll() is None:
             time.sleep(0.01)
         run.send_signal(signal.SIGINT)

@@ -2,38 +2,27 @@
 
 import contextlib
 import json
-import os
 import re
-import signal
-import socket
 import sqlite3
-import subprocess
-import time
-import urllib.request
 from pathlib import Path
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from mlflow import MlflowClient
 from mlflow.utils.validation import _validate_metric_name
 from ruamel.yaml import YAML
 
 import rigs
+import services
 from simtrue_flows import dvcfile
 from simtrue_flows.publish import key
 
-pytestmark = pytest.mark.xdist_group("three ways")
+pytestmark = pytest.mark.xdist_group("lab")
 ROBOTS = """\
 robots:
   one: {model: model.xml, logs: logs/one, parameters: {joint.hinge.armature: {}, joint.hinge.damping: {}}}
   two: {model: two.xml, logs: logs/two, parameters: {joint.hinge.armature: {}, joint.hinge.damping: {}}}
 """
-
-
-def runs(folder, uri=None):
-    client = MlflowClient(uri or f"sqlite:///{folder}/.simtrue/mlflow.db")
-    return client, client.search_runs([client.get_experiment_by_name("simtrue").experiment_id])
 
 
 def manifests(folder):
@@ -67,7 +56,7 @@ def test_the_flow_has_a_task_per_stage_and_robot(lab):
 
 
 def test_a_run_holds_the_whole_result(lab):
-    client, every = runs(lab)
+    client, every = rigs.published(lab)
     [run] = [run for run in every if run.data.tags["robot"] == "one"]
     entry = json.loads(manifests(lab)[0])["parameters"]["joint.hinge.damping"]
     metrics = run.data.metrics
@@ -81,19 +70,19 @@ def test_a_run_holds_the_whole_result(lab):
     assert {file.path for file in client.list_artifacts(run.info.run_id)} >= {"manifest.json", "report.html", "model"}
 
 
-def test_all_three_agree_and_repeat_no_work(lab, command):
-    by_flow, count = manifests(lab), len(runs(lab)[1])
+def test_all_three_agree_and_repeat_no_work(lab, command, simtrue):
+    by_flow, count = manifests(lab), len(rigs.published(lab)[1])
     assert not reran(command(lab, "dvc repro -k"))
     command(lab, "dvc repro --force publish@one")
     assert manifests(lab) == by_flow
-    assert command(lab, "simtrue run").count("Ran: nothing") == 2
-    command(lab, "simtrue fit two")
+    assert simtrue(lab, "run").count("Ran: nothing") == 2
+    simtrue(lab, "fit two")
     assert manifests(lab) == by_flow
     command(lab, "dvc repro -k")
-    assert len(runs(lab)[1]) == count
+    assert len(rigs.published(lab)[1]) == count
 
 
-def test_a_change_reruns_only_what_depends_on_it(lab, command):
+def test_a_change_reruns_only_what_depends_on_it(lab, command, simtrue):
     (lab / "params.yaml").write_text(ROBOTS.replace("logs/one,", "logs/one, verdict: {max_nrmse: 0.000001},"))
     (lab / "part.xml").write_text(rigs.pendulum(damping=0.3))
     stages = {f"{stage}@two" for stage in dvcfile.NAMES[1:]} | {"manifest@one", "publish@one"}
@@ -102,33 +91,30 @@ def test_a_change_reruns_only_what_depends_on_it(lab, command):
     assert "results/one/plots/cost.csv" in command(lab, "dvc plots show --json")
     (lab / "params.yaml").write_text(ROBOTS)
     rigs.pendulum_log(seconds=5, seed=7).to_parquet(lab / "logs/two/more.parquet")
-    output = command(lab, "simtrue run")
+    output = simtrue(lab, "run")
     assert re.findall(r"Ran: (.*?)\.", output) == ["manifest", "align, identify, intervals, ranges, manifest"]
     assert YAML().load(lab / "logs/two.dvc")["outs"][0]["nfiles"] == 2
 
 
-def test_a_clone_pulls_its_logs_and_publishes_to_the_store_it_is_given(lab, command, tmp_path):
+def test_a_clone_pulls_its_logs_and_publishes_to_the_store_it_is_given(lab, command, simtrue, tmp_path):
     for line in (f"dvc remote add -d store {tmp_path}/remote", "dvc push", "git add -A", "git commit -m more"):
         command(lab, line)
     command(tmp_path, f"git clone {lab} clone")
     uri = f"sqlite:///{tmp_path}/other.db"
-    command(tmp_path / "clone", "simtrue run one", MLFLOW_TRACKING_URI=uri)
-    assert [run.data.tags["robot"] for run in runs(tmp_path, uri)[1]] == ["one"]
+    simtrue(tmp_path / "clone", "run one", MLFLOW_TRACKING_URI=uri)
+    assert [run.data.tags["robot"] for run in rigs.published(tmp_path, uri)[1]] == ["one"]
     assert (tmp_path / "clone/results/one/manifest.json").read_bytes() == manifests(lab)[0]
 
 
-def test_the_report_draws_inside_the_mlflow_ui(lab, page):
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
-    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    server = subprocess.Popen(["simtrue", "ui", "--port", str(port)], cwd=lab, start_new_session=True, **quiet)
-    try:
-        for _ in range(240):
-            with contextlib.suppress(OSError), urllib.request.urlopen(f"http://127.0.0.1:{port}/health"):
-                break
-            time.sleep(0.5)
-        info = runs(lab)[1][0].info
+def test_the_report_draws_inside_the_mlflow_ui(lab, page, tmp_path):
+    port = services.free_port()
+    with services.running(
+        f"simtrue ui --port {port}",
+        lab,
+        lambda: services.answers(f"http://127.0.0.1:{port}/health"),
+        HOME=str(tmp_path),
+    ):
+        info = rigs.published(lab)[1][0].info
         page.goto(
             f"http://127.0.0.1:{port}/#/experiments/{info.experiment_id}/runs/{info.run_id}/artifacts/report.html"
         )
@@ -138,9 +124,6 @@ def test_the_report_draws_inside_the_mlflow_ui(lab, page):
         assert "accepted" in page.frame_locator("iframe").locator("h1").inner_text()
         # The UI's own requests for features that the server lacks fail; the report makes no request.
         assert [error for error in page.errors if not error.startswith("Failed to load resource")] == []
-    finally:
-        os.killpg(server.pid, signal.SIGTERM)
-        server.wait()
 
 
 def test_the_repositorys_dvc_file_is_up_to_date():

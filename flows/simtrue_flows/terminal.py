@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sqlite3
+import sys
 import time
 import traceback
 from collections.abc import Callable, Iterable, Iterator
@@ -44,6 +45,7 @@ def worst(statuses: Iterable[int]) -> int:
 
 
 def report_interrupt(robot: str) -> int:
+    sys.unraisablehook = lambda _: None  # libraries' objects that were caught half-built complain as they are freed
     best = Path(STATE, "checkpoints", robot, "best.json")
     kept = f" The best values so far are in {best}, and the next run resumes." if best.exists() else ""
     err.print(f"{robot}: interrupted.{kept}")

@@ -57,6 +57,7 @@ class Dynamics:
         self.delays = {
             name: self._element(name) for name in own if name.startswith("actuator.") and name.endswith(".delay")
         }
+        self._elements = {w.element for w in (*self.writes.structure, *self.writes.values)} | set(self.delays.values())
 
     def model(self) -> mujoco.MjModel:
         """The identified model, with room in its delay buffers for twice the longest in the ranges."""
@@ -67,8 +68,13 @@ class Dynamics:
         return spec.compile()
 
     def spec(self) -> mujoco.MjSpec:
-        """`model.xml`, to build a scene around."""
-        return load_bundle(self.folder / "model", MODEL_FILE).spec()
+        """`model.xml`, to build a scene around. Every element that a parameter sets has a name to be found by."""
+        spec = load_bundle(self.folder / "model", MODEL_FILE).spec()
+        spec.compile()
+        for element in self._elements:
+            own = spec.bodies if element.kind == "body" else getattr(spec, f"{element.kind}s")
+            next(one for one in own if one.id == element.id).name = element.label
+        return spec
 
     def sample(self, n: int, seed: int | np.random.Generator | None = None, region: str = "training") -> Samples:
         """`n` parameter sets, as an array per name.
@@ -105,8 +111,7 @@ class Dynamics:
         def field(name: str) -> Array:
             return target.expand(name) if is_batch else getattr(model, name)[None]
 
-        found = {write.element for write in (*self.writes.structure, *self.writes.values)} | set(self.delays.values())
-        places = {element: self.locate(model, element, prefix) for element in found}
+        places = {element: self.locate(model, element, prefix) for element in self._elements}
         bodies = {name: self.locate(model, self._element(six[0]), prefix) for name, six in self.writes.inertias.items()}
         shifted = [places[w.element] for w in self.writes.values if w.field == "body_ipos"]
         if simple := [
@@ -119,6 +124,8 @@ class Dynamics:
                 left |= write.value.names
                 continue
             row = (i if firsts is None else firsts[i]) + write.index[0]
+            if write.field == "qpos0" and model.nkey:  # keyframes keep their physical place
+                field("key_qpos")[rows, :, row] += (write.value(values) - field("qpos0")[rows, row])[:, None]
             field(write.field)[(rows, row, *write.index[1:])] = write.value(values)
         for name, six in self.writes.inertias.items():
             moments = np.column_stack([values[n] for n in six])
@@ -134,16 +141,17 @@ class Dynamics:
     def locate(self, model: mujoco.MjModel, element: writes.Element, prefix: str = "") -> int:
         """The element's id in another model."""
         kind, count = writes.KINDS[element.kind]
+        for name in (prefix + element.label, element.label):
+            if (i := mujoco.mj_name2id(model, kind, name)) >= 0:
+                return int(i)
         if element.name:
-            for name in (prefix + element.name, element.name):
-                if (i := mujoco.mj_name2id(model, kind, name)) >= 0:
-                    return int(i)
             raise InputError(
                 f"The model has no {element.kind} '{element.name}'. Pass its prefix, or use the robot's model.xml."
             )
         if getattr(model, count) != getattr(self.catalogue.source.model, count):
             raise InputError(
-                f"The robot's {element.kind} {element.id} has no name, so a larger scene hides it. Name it, and refit."
+                f"The robot's {element.kind} {element.id} has no name, so a larger scene hides it. "
+                "Build the scene around spec()."
             )
         return element.id
 

@@ -15,6 +15,7 @@ from simtrue.arrays import Array
 from simtrue.errors import InputError, listed, suggest
 from simtrue.model.catalogue.actuator import FILTERS
 from simtrue.model.channels import actuator_name, channels_of
+from simtrue.model.source import Source
 from simtrue.trainers import Dynamics
 from simtrue.trainers.imperfections import Commands, Sensors, gather, usual_jitter
 from simtrue.trainers.regions import Samples
@@ -55,6 +56,7 @@ class RandomizeDynamics(gymnasium.Wrapper, gymnasium.utils.RecordConstructorArgs
         self._actuators = [actuator_name(model, i).removeprefix(prefix) for i in own]
         self._actions = _checked("actions", actions, motors, env.action_space) or self._actuators
         self._channels = _checked("observations", observations, list(source.channels), env.observation_space)
+        self._is_guess = observations is None
         if len(self._actions) != np.prod(env.action_space.shape or ()):
             raise InputError("The action has not one entry per actuator. Name each entry's actuator in `actions`.")
         self._jitter = usual_jitter(self.dynamics.manifest.parameters) if action_jitter is None else action_jitter
@@ -70,8 +72,16 @@ class RandomizeDynamics(gymnasium.Wrapper, gymnasium.utils.RecordConstructorArgs
         self._next += 1
         left = self.dynamics.apply(self._inner.model, sample, prefix=self._prefix)
         observation, info = self.env.reset(seed=seed, options=options)
-        self._channels = self._channels or self._usual_layout(observation)
-        self._sensors = Sensors(self._channels, np.reshape(observation, (1, -1)), self._inner.dt)
+        if np.shape(observation) != self.observation_space.shape:
+            raise InputError(
+                f"The observation has the shape {np.shape(observation)}, and its space {self.observation_space.shape}. "
+                "Use an environment that fits the model."
+            )
+        self._channels = self._channels or self._usual_layout()
+        self._check_layout(observation)
+        known = self.dynamics.catalogue.source.channels
+        channels = [known.get(name or "") for name in self._channels]
+        self._sensors = Sensors(channels, np.reshape(observation, (1, -1)), self._inner.dt)
         self._sensors.tune(sample)
         self._outside, self._commands = {name: sample[name] for name in left}, None
         self._take_over_delays()
@@ -88,6 +98,7 @@ class RandomizeDynamics(gymnasium.Wrapper, gymnasium.utils.RecordConstructorArgs
             self._commands.tune(delay, lag, self._jitter)
         arrived = self._commands.steps(command, 1, self._random).reshape(np.shape(action))
         observation, reward, terminated, truncated, info = self.env.step(arrived.astype(self.action_space.dtype))
+        self._check_layout(observation)
         self._sensors.feed(np.reshape(observation, (1, -1)))
         return self._read(), reward, terminated, truncated, info
 
@@ -100,16 +111,13 @@ class RandomizeDynamics(gymnasium.Wrapper, gymnasium.utils.RecordConstructorArgs
     def _hold_pose(self) -> None:
         """MuJoCo starts delay buffers and filters at 0, which would jerk each servo towards that target."""
         model, data = self._inner.model, self._inner.data
-        for i in np.flatnonzero(
-            (model.actuator_biasprm[:, 1] < 0) & (model.actuator_gaintype == mujoco.mjtGain.mjGAIN_FIXED)
-        ):
-            still = (
-                -model.actuator_biasprm[i, 1]
-                * data.actuator_length[model.actuator_outadr[i]]
-                / model.actuator_gainprm[i, 0]
-            )
+        for i in (i for i in range(model.nactuator) if Source(model).servo_joint(i) is not None):
+            still = data.actuator_length[model.actuator_outadr[i]]
+            if model.actuator_gaintype[i] == mujoco.mjtGain.mjGAIN_FIXED:
+                still *= -model.actuator_biasprm[i, 1] / model.actuator_gainprm[i, 0]
             if count := model.actuator_history[i, 0]:
-                mujoco.mj_initCtrlHistory(model, data, i, None, np.full(count, still))
+                inputs = np.eye(1, model.actuator_ctrlnum[i]) * still  # the position comes first
+                mujoco.mj_initCtrlHistory(model, data, i, None, np.repeat(inputs, count, axis=0))
             if int(model.actuator_dyntype[i]) in FILTERS:
                 data.act[model.actuator_actadr[i] + model.actuator_actnum[i] - 1] = still
 
@@ -125,15 +133,20 @@ class RandomizeDynamics(gymnasium.Wrapper, gymnasium.utils.RecordConstructorArgs
         reading = self._sensors.read(self._inner.dt, self._random).reshape(space.shape)
         return np.asarray(np.clip(reading, space.low, space.high).astype(space.dtype))
 
-    def _usual_layout(self, observation: Array) -> list[str | None]:
-        model, data = self._inner.model, self._inner.data
-        state, size = np.concatenate([data.qpos, data.qvel]), np.size(observation)
-        if not model.nv <= size <= len(state) or not np.allclose(observation, state[-size:], rtol=1e-5, atol=1e-7):
-            raise InputError("The observation is not qpos and qvel. Name each entry's channel in `observations`.")
+    def _usual_layout(self) -> list[str | None]:
+        model, size = self._inner.model, int(np.prod(self.observation_space.shape or ()))
         names = {(c.field, c.index): c.name.replace(f".{self._prefix}", ".", 1) for c in channels_of(model).values()}
-        return [names.get((field, k)) for field, n in (("qpos", model.nq), ("qvel", model.nv)) for k in range(n)][
-            -size:
-        ]
+        every = [names.get((field, k)) for field, n in (("qpos", model.nq), ("qvel", model.nv)) for k in range(n)]
+        return every[-size:]
+
+    def _check_layout(self, observation: Array) -> None:
+        """Any order looks right while the state is all zeros, so this goes on until its entries differ."""
+        if self._is_guess:
+            state = np.concatenate([self._inner.data.qpos, self._inner.data.qvel])[-np.size(observation) :]
+            fits = self._inner.model.nv <= len(state) == np.size(observation)
+            if not fits or not np.allclose(observation, state, rtol=1e-5, atol=1e-7):
+                raise InputError("The observation is not qpos and qvel. Name each entry's channel in `observations`.")
+            self._is_guess = len(np.unique(state[state != 0].round(5))) < len(state) // 2 + 1
 
 
 def _checked(

@@ -10,7 +10,9 @@ from typing import Any
 
 import numpy as np
 
+from simtrue import rotations
 from simtrue.arrays import Array
+from simtrue.model.channels import Channel
 
 
 def gather(
@@ -77,8 +79,13 @@ class Commands:
 class Sensors:
     """reading = gain × low-pass(value at t - delay) + bias + noise, rounded. A dropout repeats the last."""
 
-    def __init__(self, channels: Sequence[str | None], first: Array, dt: float) -> None:
-        self._channels, self._dt, self._line = channels, dt, DelayLine(first, dt)
+    def __init__(self, channels: Sequence[Channel | None], first: Array, dt: float) -> None:
+        self._channels, self._dt, self._line = [c.name if c else None for c in channels], dt, DelayLine(first, dt)
+        turns: dict[str, list[tuple[int, int]]] = {}
+        for column, channel in enumerate(channels):
+            if channel and channel.quaternion:
+                turns.setdefault(channel.quaternion, []).append((channel.index, column))
+        self._turns = [[column for _, column in sorted(parts)] for parts in turns.values() if len(parts) == 4]
         self._true, self._shortfall = np.array(first, float), np.zeros(first.shape)
         self._noise: Array | None = None
         self._last: Array | None = None
@@ -105,11 +112,13 @@ class Sensors:
         fresh, keep = random.standard_normal(shape), np.exp(-elapsed / np.maximum(own["noise_time"], 1e-12))
         self._noise = fresh if self._noise is None else keep * self._noise + np.sqrt(1 - keep**2) * fresh
         late = self._line.read(own["delay"] + own["jitter"] * random.standard_normal((shape[0], 1)))
-        reading = own["gain"] * late + own["bias"] + own["noise"] * self._noise
-        reading = np.where(
-            own["quantum"] > 0, np.round(reading / np.maximum(own["quantum"], 1e-100)) * own["quantum"], reading
-        )
-        self._last = (
-            reading if self._last is None else np.where(random.random(shape) < own["dropout"], self._last, reading)
-        )
+        noise, dropped = own["noise"] * self._noise, random.random(shape) < own["dropout"]
+        reading = own["gain"] * late + own["bias"] + noise
+        for columns in self._turns:  # an orientation's noise is an angle about each axis
+            turned = rotations.multiply(late[:, columns], rotations.exp(noise[:, columns[1:]]))
+            reading[:, columns] = turned / np.maximum(np.linalg.norm(turned, axis=1, keepdims=True), 1e-12)
+            dropped[:, columns] = dropped[:, columns[1:2]]
+        steps = np.round(reading / np.maximum(own["quantum"], 1e-100))
+        reading = np.where(own["quantum"] > 0, steps * own["quantum"], reading)
+        self._last = reading if self._last is None else np.where(dropped, self._last, reading)
         return self._last.copy()

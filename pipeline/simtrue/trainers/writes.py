@@ -37,6 +37,11 @@ class Element:
     name: str
     """Empty if it has none."""
 
+    @property
+    def label(self) -> str:
+        """Its name, or the one that it is lent in the models that simtrue hands out."""
+        return self.name or f"simtrue_{self.kind}_{self.id}"
+
 
 @dataclass(frozen=True)
 class Write:

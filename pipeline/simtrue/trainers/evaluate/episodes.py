@@ -56,7 +56,7 @@ class Simulator:
                 f"Try {1 / plant.dt / max(self.substeps, 1):.10g}."
             )
         self.period = self.substeps * plant.dt
-        names = {(channel.field, channel.index): name for name, channel in source.channels.items()}
+        names = {(channel.field, channel.index): channel for channel in source.channels.values()}
         sizes = (plant.model.nq, plant.model.nv, plant.model.nsensordata)
         self._channels = [
             names.get((field, k)) for field, size in zip(_FIELDS, sizes, strict=True) for k in range(size)
@@ -77,7 +77,8 @@ class Simulator:
         count, steps = len(next(iter(samples.values()))), max(round(seconds / self.period), 2)
         random, (batch, lost) = np.random.default_rng([seed, 1]), self.plant.batch(samples, count)
         true = self._start(task, batch, np.random.default_rng([seed, 0]))
-        sensors = Sensors(self._channels, np.hstack([true.qpos, true.qvel, true.sensordata]), self.plant.dt)
+        first = np.hstack([true.qpos, true.qvel, true.sensordata])
+        sensors = Sensors(self._channels, first, self.plant.dt)
         sensors.tune(samples)
         rewards, failed, calm = np.empty((steps, count)), np.zeros(count, bool), np.empty((steps, count), bool)
         for k in range(steps):
@@ -88,7 +89,8 @@ class Simulator:
             if k == 0:
                 commands = Commands(action, self.plant.dt)
             if changes := later is not None and k == steps // 2:
-                samples, state = later or samples, batch.state
+                zeros = {name: x for name, x in samples.items() if name.endswith(".encoder_bias")}
+                samples, state = {**(later or {}), **zeros}, batch.state  # a new zero would move the robot
                 batch, refused = self.plant.batch(samples, count)
                 batch.state[:], lost = state, lost | refused
                 sensors.tune(samples)
@@ -98,6 +100,7 @@ class Simulator:
             if k == 0:
                 self._fill_filters(batch, control[:, 0])
             moved = self._advance(batch, control, lost)
+            moved[lost] = first[lost, None]  # a state that the user's functions can take
             for step in np.swapaxes(moved, 0, 1):
                 sensors.feed(step)
             true = self._state(k + 1, moved[:, -1].copy(), true)
@@ -153,7 +156,6 @@ class Simulator:
             lost[error.ids] = True
         moved = np.concatenate(list(out.values()), axis=2)
         lost |= batch.warning[..., 1].any(axis=1) | ~np.isfinite(moved[:, -1]).all(axis=1)
-        moved[lost] = 0.0
         return moved
 
     def _scored(self, rewards: Array, failed: Array, calm: Array | None, first: int) -> Episodes:

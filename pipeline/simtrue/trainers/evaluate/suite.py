@@ -48,7 +48,16 @@ class Evaluation:
 
 def evaluate(job: Job, dynamics: Dynamics, task: Task, plan: Plan) -> Evaluation:
     _validate(plan)
+    if plan.max_failure_rate is not None and task.failed is None:
+        raise InputError("--max-failure-rate needs a function failed(state), beside the policy or the reward. Add it.")
     simulator, notes = Simulator(job, dynamics.manifest, plan.rate, plan.on_rig), _not_simulated(job)
+    plant = simulator.plant
+    if (
+        job.settings.rig.fix
+        and not plan.on_rig
+        and all(plant.model.body_weldid[list(pair)].all() for pair in plant.touching())
+    ):
+        notes.append("The robot is off its stand, and the model has no ground for it. Add one, or pass --on-rig.")
     drawn, ran = {}, dict[str, Episodes]()
     for k, (name, region) in enumerate(REGIONS.items()):
         try:

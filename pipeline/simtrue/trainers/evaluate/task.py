@@ -8,6 +8,7 @@ import sys
 import traceback
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from importlib.machinery import ModuleSpec
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -38,7 +39,7 @@ class Task:
 
 
 def load_task(root: Path, policy: str, reward: str | None) -> Task:
-    """`reset`, `failed` and `settled` come from the reward's module, which is by default the policy's."""
+    """`reset`, `failed` and `settled` come from the reward's module, or else from the policy's."""
     place, act = _function(root, policy, "--policy")
     if reward is None and not hasattr(place, "reward"):
         raise InputError(
@@ -46,9 +47,10 @@ def load_task(root: Path, policy: str, reward: str | None) -> Task:
         )
     rules, score = _function(root, reward or f"{policy.rpartition(':')[0]}:reward", "--reward")
     others = {
-        name: _guarded(getattr(rules, name), name, rules)
+        name: _guarded(getattr(module, name), name, module)
+        for module in (place, rules)
         for name in ("reset", "failed", "settled")
-        if callable(getattr(rules, name, None))
+        if callable(getattr(module, name, None))
     }
     return Task(act, score, **others)
 
@@ -60,10 +62,7 @@ def _function(root: Path, reference: str, option: str) -> tuple[ModuleType, Call
     file = root / place
     folder, dotted = (file.parent, file.stem) if place.endswith(".py") else (root, place)
     sys.path.insert(0, str(folder))
-    try:
-        found = importlib.util.find_spec(dotted)
-    except (ImportError, ValueError):
-        found = None
+    found = _guarded(_find, f"importing {place}", place)(dotted)
     if found is None or (place.endswith(".py") and not file.is_file()):
         raise InputError(
             f"{option}: there is no module '{place}' in {root} or installed. Give its file or its dotted name."
@@ -77,6 +76,16 @@ def _function(root: Path, reference: str, option: str) -> tuple[ModuleType, Call
             f"{suggest(name, [n for n, x in vars(module).items() if callable(x)])}"
         )
     return module, _guarded(function, name, module)
+
+
+def _find(dotted: str) -> ModuleSpec | None:
+    """This imports the packages above the module, which may fail in their own right."""
+    try:
+        return None if dotted.startswith(".") else importlib.util.find_spec(dotted)
+    except ModuleNotFoundError as error:
+        if f"{dotted}.".startswith(f"{error.name}."):
+            return None
+        raise
 
 
 def _guarded(function: Callable[..., Any], what: str, origin: ModuleType | str | None) -> Callable[..., Any]:

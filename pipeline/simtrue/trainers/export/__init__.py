@@ -9,7 +9,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from simtrue.errors import InputError, suggest
-from simtrue.files import write_together
+from simtrue.files import write_file
 from simtrue.model.bundle import MODEL_FILE, load_bundle
 from simtrue.trainers import Dynamics
 from simtrue.trainers.export import isaaclab, mjlab, playground, standalone
@@ -31,8 +31,11 @@ def export(dynamics: Dynamics, target: str, folder: Path) -> list[str]:
     if folder.is_file() or (((folder / MODULE).exists() or (folder / "model").exists()) and not _is_ours(folder)):
         raise InputError(f"{folder} has a model or a {MODULE} that is no export. Give --to another folder.")
     made, assets = TARGETS[target](dynamics), load_bundle(dynamics.folder / "model", MODEL_FILE).assets
-    files = {f"model/{name}": content for name, content in (assets | {MODEL_FILE: made.xml.encode()}).items()}
-    write_together(folder, files | {MODULE: made.code.encode()}, seal=MODULE)
+    for name, content in (
+        assets | {MODEL_FILE: made.xml.encode()}
+    ).items():  # one by one: the user's scene may be there
+        write_file(folder / "model" / name, content)
+    write_file(folder / MODULE, made.code.encode())
     return made.limits
 
 

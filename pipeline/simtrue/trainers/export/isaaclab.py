@@ -14,7 +14,7 @@ from simtrue.arrays import Array
 from simtrue.errors import listed
 from simtrue.model.channels import actuator_name
 from simtrue.trainers import Dynamics
-from simtrue.trainers.export.module import Module, left_out, named_spec, plain_xml, render
+from simtrue.trainers.export.module import Module, left_out, plain_xml, render
 
 STRONG = 0.7
 """Correlations from this size on are named."""
@@ -42,7 +42,7 @@ class Group:
 
 
 def module(dynamics: Dynamics) -> Module:
-    spec = named_spec(dynamics)
+    spec = dynamics.spec()
     for i, joint in enumerate(spec.joints):
         joint.name = joint.name or f"simtrue_joint_{i}"
     for i, body in enumerate(spec.bodies):

@@ -13,7 +13,7 @@ from simtrue.errors import InputError, listed
 from simtrue.model.channels import actuator_name
 from simtrue.model.source import Source
 from simtrue.trainers import Dynamics
-from simtrue.trainers.export.module import Module, left_out, name_of, named_spec, plain_xml, render
+from simtrue.trainers.export.module import Module, late_sensors, left_out, plain_xml, render
 from simtrue.trainers.writes import Element
 
 _RECOMPUTE = {
@@ -46,9 +46,9 @@ class _Plan:
 
 
 def module(dynamics: Dynamics) -> Module:
-    spec, plan = named_spec(dynamics), _Plan(dynamics, dynamics.writes.names)
+    spec, plan = dynamics.spec(), _Plan(dynamics, dynamics.writes.names)
     for i, actuator in enumerate(spec.actuators):
-        actuator.name = name_of(Element("actuator", i, actuator.name))
+        actuator.name = Element("actuator", i, actuator.name).label
     xml, model = plain_xml(spec, "mjlab"), spec.compile()
     if (model.jnt_type[1:] == mujoco.mjtJoint.mjJNT_FREE).any():
         raise InputError(
@@ -71,7 +71,7 @@ def module(dynamics: Dynamics) -> Module:
         "mjlab",
         dynamics,
         xml,
-        left_out(dynamics, plan.applied, _reason) + plan.limits,
+        left_out(dynamics, plan.applied, _reason) + plan.limits + late_sensors(dynamics),
         drives=drives,
         readings=readings,
         fields=sorted(fields),

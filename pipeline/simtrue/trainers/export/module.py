@@ -13,7 +13,6 @@ import mujoco
 from simtrue.errors import InputError, listed
 from simtrue.model.channels import actuator_name
 from simtrue.trainers import Dynamics
-from simtrue.trainers.writes import Element
 
 HEADER = "# Written by `simtrue export`."
 
@@ -34,24 +33,9 @@ def render(template: str, dynamics: Dynamics, xml: str, limits: list[str], **val
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    environment.filters |= {"py": repr, "name": name_of}
+    environment.filters |= {"py": repr, "name": lambda element: element.label}
     shared = {"header": HEADER, "manifest": dynamics.manifest, "writes": dynamics.writes, "limits": limits}
     return Module(xml, environment.get_template(f"{template}.py.jinja").render(shared | values), limits)
-
-
-def name_of(element: Element) -> str:
-    return element.name or f"simtrue_{element.kind}_{element.id}"
-
-
-def named_spec(dynamics: Dynamics) -> mujoco.MjSpec:
-    """The identified model, in which every element that a parameter sets has a name to be found by."""
-    spec = dynamics.spec()
-    spec.compile()
-    lists = {"body": "bodies"}
-    for element in {write.element for write in dynamics.writes.values} | set(dynamics.delays.values()):
-        own = getattr(spec, lists.get(element.kind, f"{element.kind}s"))
-        next(one for one in own if one.id == element.id).name = name_of(element)
-    return spec
 
 
 def plain_xml(spec: mujoco.MjSpec, trainer: str) -> str:
@@ -64,9 +48,9 @@ def plain_xml(spec: mujoco.MjSpec, trainer: str) -> str:
             "or export for standalone."
         )
     tree = ET.fromstring(spec.to_xml(), ET.XMLParser(target=ET.TreeBuilder(insert_comments=True)))
-    for parent in (*tree.iter("actuator"), *tree.iter("default")):
+    for parent in (*tree.iter("actuator"), *tree.iter("sensor"), *tree.iter("default")):
         for element in parent:
-            for key in ("delay", "nsample", "interp", "input"):
+            for key in ("delay", "nsample", "interp", "interval", "input"):
                 element.attrib.pop(key, None)
     return ET.tostring(tree, encoding="unicode")
 
@@ -94,6 +78,13 @@ def left_out(
         if name not in applied and not idle and any(entry["range"]) | bool(entry["nominal"]):
             groups.setdefault(reason(name) or _usual_reason(dynamics, name), []).append(name)
     return [f"{why}: {listed(names, len(names))}." for why, names in groups.items()]
+
+
+def late_sensors(dynamics: Dynamics) -> list[str]:
+    """A sentence on what `plain_xml` takes from the sensors, if anything."""
+    model = dynamics.catalogue.source.model
+    late = [model.sensor(s).name or f"sensor {s}" for s in range(model.nsensor) if model.sensor_history[s, 0]]
+    return [f"The delays and intervals of these sensors were removed: {listed(late, len(late))}."] * bool(late)
 
 
 def _usual_reason(dynamics: Dynamics, name: str) -> str:

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from simtrue.trainers import Dynamics
-from simtrue.trainers.export.module import Module, delays, left_out, named_spec, plain_xml, render
+from simtrue.trainers.export.module import Module, delays, late_sensors, left_out, plain_xml, render
 
 
 def module(dynamics: Dynamics) -> Module:
-    limits = left_out(dynamics, dynamics.writes.names)
+    limits = left_out(dynamics, dynamics.writes.names) + late_sensors(dynamics)
     if fixed := [name for name in delays(dynamics) if f"actuator.{name}.delay" not in dynamics.manifest.parameters]:
         limits.append(f"The source model's own delays were removed, since MJX has none: {', '.join(fixed)}.")
     if any(write.field in ("body_mass", "body_ipos", "dof_armature") for write in dynamics.writes.values):
@@ -17,4 +17,9 @@ def module(dynamics: Dynamics) -> Module:
         )
     if dynamics.model().actuator_actearly.any():
         limits.append("MJX ignores actearly, so a command's lag comes with one more physics step of delay.")
-    return render("playground", dynamics, plain_xml(named_spec(dynamics), "MJX"), limits)
+    spec = dynamics.spec()
+    for write in dynamics.writes.values:
+        if write.field.endswith("_frictionloss"):  # MJX leaves out for good any friction that is 0 when it loads
+            element = getattr(spec, write.element.kind)(write.element.label)
+            element.frictionloss = max(element.frictionloss, 1e-9)
+    return render("playground", dynamics, plain_xml(spec, "MJX"), limits)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from simtrue.trainers import Dynamics
-from simtrue.trainers.export.module import Module, left_out, named_spec, render
+from simtrue.trainers.export.module import Module, left_out, render
 
 
 def module(dynamics: Dynamics) -> Module:
@@ -14,6 +14,4 @@ def module(dynamics: Dynamics) -> Module:
             else None
         )
 
-    return render(
-        "standalone", dynamics, named_spec(dynamics).to_xml(), left_out(dynamics, dynamics.writes.names, reason)
-    )
+    return render("standalone", dynamics, dynamics.spec().to_xml(), left_out(dynamics, dynamics.writes.names, reason))
