@@ -73,7 +73,8 @@ def run(
 ) -> None:
     """Pull the logs, run the stale stages as a Prefect flow, and publish to MLflow."""
     project = _for_flows(robots, threads)
-    from simtrue_flows.flow import Options, run_flow
+    from simtrue_flows.flow import run_flow
+    from simtrue_flows.work import Options
 
     raise typer.Exit(run_flow(project, robots or [], Options(sync or commit, commit, dask)))
 
@@ -91,8 +92,8 @@ def serve(
 ) -> None:
     """Do `simtrue run --sync` on a schedule, until stopped."""
     project = _for_flows(robots, threads)
-    from simtrue_flows.flow import Options
     from simtrue_flows.schedule import serve_flow
+    from simtrue_flows.work import Options
 
     serve_flow(project, robots or [], cron, timezone, port, Options(True, commit, dask, retries))
 

@@ -21,10 +21,11 @@ from simtrue.settings import Project
 from simtrue.stages.provenance import digest
 from simtrue_flows import flow, servers, terminal
 from simtrue_flows.outages import brief
+from simtrue_flows.work import Options
 
 
 def serve_flow(
-    project: Project, robots: list[str], cron: str, timezone: str | None, port: int, options: flow.Options
+    project: Project, robots: list[str], cron: str, timezone: str | None, port: int, options: Options
 ) -> None:
     root, zone = project.root, timezone or get_localzone_name() or "UTC"
     flow.check_project(root, options)
