@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 import subprocess
@@ -20,7 +21,13 @@ for name in [
     del os.environ[name]  # the tests must never reach a developer's own servers
 environment.quiet()
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+if "PYTEST_XDIST_WORKER" in os.environ:  # the workers already fill the cores
+    os.environ.setdefault("SIMTRUE_THREADS", "1")
 pytest_plugins = ["services"]
+
+
+def pytest_collection_finish():
+    gc.freeze()  # otherwise each full collection walks all of JAX, MLflow and DVC
 
 
 @pytest.fixture(scope="session")

@@ -1,11 +1,13 @@
 """Imported once by the fork server in `services.py`."""
 
+import gc
 import importlib
 import os
 from pathlib import Path
 
 from simtrue_flows import environment
 
+gc.disable()
 environment.for_prefect(Path(os.environ["HOME"]))
 for module in (
     "services",
@@ -14,7 +16,11 @@ for module in (
     "scipy.optimize",
     "simtrue_flows.flow",
     "simtrue_flows.publish",
+    "simtrue_flows.cli",
+    "s3fs",
     "mlflow.store.tracking.sqlalchemy_store",
     "mlflow.store.model_registry.sqlalchemy_store",
 ):
     importlib.import_module(module)
+gc.freeze()
+gc.enable()

@@ -28,7 +28,7 @@ def until(condition, seconds=240):
     deadline = time.monotonic() + seconds
     while not (found := condition()):
         assert time.monotonic() < deadline, "it did not happen in time"
-        time.sleep(0.2)
+        time.sleep(0.3)
     return found
 
 
@@ -84,7 +84,7 @@ def prefect_server(tmp_path_factory):
         yield api
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def postgres():
     if not (found := shutil.which("initdb") or next(Path("/usr/lib/postgresql").glob("*/bin/initdb"), None)):
         pytest.skip("PostgreSQL's initdb is neither on PATH nor under /usr/lib/postgresql")
@@ -102,7 +102,7 @@ def postgres():
             server.wait()
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def mlflow_server(postgres, tmp_path_factory):
     port = free_port()
     line = f"mlflow server --host 127.0.0.1 --port {port} --workers 1 --backend-store-uri {postgres}"
@@ -114,7 +114,7 @@ def mlflow_server(postgres, tmp_path_factory):
 S3_KEYS = {"AWS_ACCESS_KEY_ID": "lab", "AWS_SECRET_ACCESS_KEY": "lab", "AWS_DEFAULT_REGION": "us-east-1"}
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def s3(tmp_path_factory):
     """The address of a store with the bucket `lab`."""
     if not shutil.which("weed"):
@@ -154,6 +154,12 @@ def _as_simtrue(folder, line, variables, output, fault):
     cli.main()
 
 
+def _become_dvc():
+    from dvc.cli import main
+
+    sys.exit(main(sys.argv[1:]))
+
+
 class Forks:
     def __init__(self, folder):
         self.context, self.folder = multiprocessing.get_context("forkserver"), folder
@@ -172,6 +178,9 @@ class Forks:
         process.join(400)
         assert process.exitcode == status and "Traceback" not in output.read_text(), output.read_text()
         return output.read_text()
+
+    def dvc(self, folder, line, **variables):
+        return self(folder, line, fault=_become_dvc, **variables)
 
     def __call__(self, folder, line, status=0, fault=None, **variables):
         return self.finish(self.start(folder, line, fault, **variables), status)

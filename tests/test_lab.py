@@ -57,7 +57,7 @@ def relay(port, target):
         door.shutdown(socket.SHUT_RDWR)
 
 
-def test_a_log_from_another_clone_leads_to_exactly_one_new_run(tmp_path, simtrue, command, mlflow_server, s3, page):
+def test_a_log_from_another_clone_leads_to_exactly_one_new_run(tmp_path, simtrue, mlflow_server, s3, page):
     laptop, server, door, port = two_robots(tmp_path / "laptop"), tmp_path / "server", free_port(), free_port()
     shared = S3_KEYS | {"MLFLOW_TRACKING_URI": mlflow_server, "MLFLOW_EXPERIMENT_NAME": "nightly"}
     git(tmp_path, "init --bare --initial-branch main origin")
@@ -68,7 +68,7 @@ def test_a_log_from_another_clone_leads_to_exactly_one_new_run(tmp_path, simtrue
     for line in ("add --all", "commit -m first", "push -u origin main"):
         git(laptop, line)
     git(tmp_path, "clone origin server")
-    command(laptop, "dvc push", **S3_KEYS)
+    simtrue.dvc(laptop, "push", **S3_KEYS)
 
     def runs():
         return rigs.published(None, mlflow_server, "nightly")[1]
@@ -82,21 +82,23 @@ def test_a_log_from_another_clone_leads_to_exactly_one_new_run(tmp_path, simtrue
     ]
 
     rigs.pendulum_log(seconds=5, seed=7).to_parquet(laptop / "logs/two/new.parquet")
-    command(laptop, "dvc add logs/two")
-    command(laptop, "dvc push logs/two", **S3_KEYS)
+    simtrue.dvc(laptop, "add logs/two")
+    simtrue.dvc(laptop, "push logs/two", **S3_KEYS)
     for line in ("add --all", "commit -m more", "push"):
         git(laptop, line)
 
     api, late = f"http://127.0.0.1:{port}/api", shared | {"MLFLOW_TRACKING_URI": f"http://127.0.0.1:{door}"}
-    line = f"simtrue serve --cron '* * * * * */5' --port {port} --commit"
+    line = f"simtrue serve --cron '* * * * * */10' --port {port} --commit"
     quick = {
-        "PREFECT_RUNNER_POLL_FREQUENCY": "1",
-        "PREFECT_SERVER_SERVICES_SCHEDULER_LOOP_SECONDS": "3",
+        "PREFECT_RUNNER_POLL_FREQUENCY": "2",
+        "PREFECT_SERVER_SERVICES_SCHEDULER_LOOP_SECONDS": "10",
         "HOME": str(tmp_path),
     }
 
+    http = httpx.Client(timeout=60)
+
     def states(kind, **wanted):
-        found = httpx.post(
+        found = http.post(
             f"{api}/{kind}/filter", json={kind: {"state": {key: {"any_": [x]} for key, x in wanted.items()}}}
         )
         return found.json()
@@ -105,15 +107,15 @@ def test_a_log_from_another_clone_leads_to_exactly_one_new_run(tmp_path, simtrue
         until(lambda: states("task_runs", name="AwaitingRetry"))  # MLflow is down at first
         manual = simtrue.start(server, "run", **shared)
         with relay(door, mlflow_server):
+            until(lambda: states("flow_runs", type="CANCELLED"))  # one that would have overlapped
+            [deployment] = http.post(f"{api}/deployments/filter").json()
+            http.post(f"{api}/deployments/{deployment['id']}/pause_deployment")
             [done, *_] = until(lambda: states("flow_runs", type="COMPLETED"))
             assert simtrue.finish(manual).count("Ran: nothing") == 2
-            [deployment] = httpx.post(f"{api}/deployments/filter").json()
-            httpx.post(f"{api}/deployments/{deployment['id']}/pause_deployment")
             assert done["state"]["message"] == "one: accepted; two: accepted"
-            assert states("flow_runs", type="CANCELLED")  # those that would have overlapped
             new, *old = runs()
             assert (new.data.tags["robot"], len(old)) == ("two", 2)
-            artifacts = httpx.post(f"{api}/artifacts/filter").json()
+            artifacts = http.post(f"{api}/artifacts/filter").json()
             shown = next(artifact for artifact in artifacts if artifact["description"] == "two: accepted")
             page.goto(f"http://127.0.0.1:{port}/artifacts/artifact/{shown['id']}")
             assert page.get_by_role("link", name="Its run in MLflow").get_attribute("href").endswith(new.info.run_id)
@@ -127,11 +129,11 @@ def test_a_log_from_another_clone_leads_to_exactly_one_new_run(tmp_path, simtrue
     git(tmp_path, "clone origin third")
     simtrue(tmp_path / "third", f"restore {new.info.run_name} --to old", **shared)
     assert (tmp_path / "third/old/logs/two/new.parquet").read_bytes() == (laptop / "logs/two/new.parquet").read_bytes()
-    command(tmp_path / "third", "dvc pull manifest@two", **S3_KEYS)
+    simtrue.dvc(tmp_path / "third", "pull manifest@two", **S3_KEYS)
     assert manifest.load(tmp_path / "third/results/two") == manifest.load(server / "results/two")
 
 
-def test_a_remote_that_is_down_is_named_and_the_next_run_pushes(tmp_path, simtrue, command, s3):
+def test_a_remote_that_is_down_is_named_and_the_next_run_pushes(tmp_path, simtrue, s3):
     folder, door = rigs.project(tmp_path, rigs.pendulum_log(seconds=5)), free_port()
     simtrue(folder, "init")
     use_s3(folder, f"http://127.0.0.1:{door}", "outage")
@@ -141,7 +143,7 @@ def test_a_remote_that_is_down_is_named_and_the_next_run_pushes(tmp_path, simtru
         assert "Ran: nothing" in simtrue(folder, "run --sync", **S3_KEYS)
         for lost in (".dvc/cache", "logs", "results/rig/manifest.json"):
             (folder / lost).rename(folder / f"{lost}.lost")
-        command(folder, "dvc pull logs manifest@rig", **S3_KEYS)
+        simtrue.dvc(folder, "pull logs manifest@rig", **S3_KEYS)
     assert (folder / "logs/run.parquet").read_bytes() == (folder / "logs.lost/run.parquet").read_bytes()
     assert manifest.load(folder / "results/rig").accepted
 
@@ -155,7 +157,7 @@ def impatient_with_new_log():
 
 def test_twenty_units_on_two_workers_of_which_one_is_killed(tmp_path, simtrue, prefect_server):
     dampings = {f"unit {k}": 0.2 * np.exp(x) for k, x in enumerate(np.random.default_rng(0).normal(0, 0.1, 20))}
-    folder, port = rigs.fleet(tmp_path / "lab", dampings, seconds=4, ranges={"samples": 20}), free_port()
+    folder, port = rigs.fleet(tmp_path / "lab", dampings, seconds=3.5, ranges={"samples": 20}), free_port()
     robots = json.loads((folder / "params.yaml").read_text())["robots"]
     robots["single"] = {"model": "model.xml", "logs": "logs/0", "parameters": rigs.BASIC}
     (folder / "params.yaml").write_text(json.dumps({"robots": robots}))

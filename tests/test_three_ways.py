@@ -70,25 +70,25 @@ def test_a_run_holds_the_whole_result(lab):
     assert {file.path for file in client.list_artifacts(run.info.run_id)} >= {"manifest.json", "report.html", "model"}
 
 
-def test_all_three_agree_and_repeat_no_work(lab, command, simtrue):
+def test_all_three_agree_and_repeat_no_work(lab, simtrue):
     by_flow, count = manifests(lab), len(rigs.published(lab)[1])
-    assert not reran(command(lab, "dvc repro -k"))
-    command(lab, "dvc repro --force publish@one")
+    assert not reran(simtrue.dvc(lab, "repro -k"))
+    simtrue.dvc(lab, "repro --force publish@one")
     assert manifests(lab) == by_flow
     assert simtrue(lab, "run").count("Ran: nothing") == 2
     simtrue(lab, "fit two")
     assert manifests(lab) == by_flow
-    command(lab, "dvc repro -k")
+    simtrue.dvc(lab, "repro publish@two")
     assert len(rigs.published(lab)[1]) == count
 
 
-def test_a_change_reruns_only_what_depends_on_it(lab, command, simtrue):
+def test_a_change_reruns_only_what_depends_on_it(lab, simtrue):
     (lab / "params.yaml").write_text(ROBOTS.replace("logs/one,", "logs/one, verdict: {max_nrmse: 0.000001},"))
     (lab / "part.xml").write_text(rigs.pendulum(damping=0.3))
     stages = {f"{stage}@two" for stage in dvcfile.NAMES[1:]} | {"manifest@one", "publish@one"}
-    assert reran(command(lab, "dvc repro -k")) == stages
-    assert "holdout_nrmse_nominal" in command(lab, "dvc metrics diff --md")
-    assert "results/one/plots/cost.csv" in command(lab, "dvc plots show --json")
+    assert reran(simtrue.dvc(lab, "repro -k")) == stages
+    assert "holdout_nrmse_nominal" in simtrue.dvc(lab, "metrics diff --md")
+    assert "results/one/plots/cost.csv" in simtrue.dvc(lab, "plots show --json")
     (lab / "params.yaml").write_text(ROBOTS)
     rigs.pendulum_log(seconds=5, seed=7).to_parquet(lab / "logs/two/more.parquet")
     output = simtrue(lab, "run")

@@ -50,9 +50,10 @@ def _for_flows(robots: list[str] | None, threads: int | None) -> Project:
 @app.command()
 def fit(robots: Robots = None, threads: Threads = None) -> None:
     """Run every stage but publish, in one process."""
-    from simtrue.settings import load_project
-    from simtrue.stages import fit_robot
-    from simtrue_flows import terminal
+    with environment.importing():
+        from simtrue.settings import load_project
+        from simtrue.stages import fit_robot
+        from simtrue_flows import terminal
 
     _use(threads)
     project = load_project(Path.cwd())
@@ -73,8 +74,9 @@ def run(
 ) -> None:
     """Pull the logs, run the stale stages as a Prefect flow, and publish to MLflow."""
     project = _for_flows(robots, threads)
-    from simtrue_flows.flow import run_flow
-    from simtrue_flows.work import Options
+    with environment.importing():
+        from simtrue_flows.flow import run_flow
+        from simtrue_flows.work import Options
 
     raise typer.Exit(run_flow(project, robots or [], Options(sync or commit, commit, dask)))
 
@@ -92,8 +94,9 @@ def serve(
 ) -> None:
     """Do `simtrue run --sync` on a schedule, until stopped."""
     project = _for_flows(robots, threads)
-    from simtrue_flows.schedule import serve_flow
-    from simtrue_flows.work import Options
+    with environment.importing():
+        from simtrue_flows.schedule import serve_flow
+        from simtrue_flows.work import Options
 
     serve_flow(project, robots or [], cron, timezone, port, Options(True, commit, dask, retries))
 
@@ -131,8 +134,9 @@ def stage(
     robot: str,
 ) -> None:
     """Run one stage through its files, as dvc.yaml does."""
-    from simtrue.settings import load_project
-    from simtrue_flows import steps, terminal
+    with environment.importing():
+        from simtrue.settings import load_project
+        from simtrue_flows import steps, terminal
 
     project = load_project(Path.cwd())
 

@@ -18,7 +18,7 @@ from filelock import FileLock
 
 from simtrue.errors import InputError, SimtrueError
 from simtrue.files import write_file
-from simtrue_flows.environment import state_folder
+from simtrue_flows.environment import importing, state_folder
 
 _PATIENCE = 300
 
@@ -95,10 +95,12 @@ def _serve(descriptor: int) -> None:
         os._exit(1)
 
     threading.Thread(target=stop_with_parent, daemon=True).start()
-    import uvicorn
-    from prefect.server.api.server import create_app
+    with importing():
+        import uvicorn
+        from prefect.server.api.server import create_app
 
-    config = uvicorn.Config(create_app(final=True), log_level="error", lifespan="on", timeout_graceful_shutdown=2)
+        app = create_app(final=True)
+    config = uvicorn.Config(app, log_level="error", lifespan="on", timeout_graceful_shutdown=2)
     uvicorn.Server(config).run([socket.socket(fileno=descriptor)])
 
 

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
+import sys
+
 from simtrue.errors import InputError, suggest
 from simtrue.files import json_bytes, write_file
 from simtrue.job import Job, load_job
@@ -10,7 +13,7 @@ from simtrue.stages import run_stage, write_inputs
 from simtrue.stages.pieces import Spread, here
 from simtrue.stages.provenance import digest
 from simtrue.stages.run import exclusive
-from simtrue_flows import dvcfile, tracking
+from simtrue_flows import dvcfile, environment, tracking
 
 
 def run_step(project: Project, name: str, robot: str) -> None:
@@ -26,7 +29,8 @@ def run_loaded(project: Project, job: Job, name: str, spread: Spread = here) -> 
         write_inputs(job)
         write_file(job.results / dvcfile.PUBLISH_INPUTS, json_bytes({"store": digest(tracking.destination())}))
     elif name == "publish":
-        from simtrue_flows.publish import publish  # importing MLflow takes seconds
+        with contextlib.nullcontext() if "mlflow" in sys.modules else environment.importing():
+            from simtrue_flows.publish import publish  # importing MLflow takes seconds
 
         write_file(job.results / dvcfile.RECEIPT, json_bytes(publish(project, job)))
     else:
