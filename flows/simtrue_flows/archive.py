@@ -13,7 +13,7 @@ from typing import Any
 from ruamel.yaml import YAML
 
 from simtrue.errors import InputError, listed
-from simtrue.files import digest_of, json_bytes, write_file
+from simtrue.files import copy_file, digest_of, json_bytes, write_file
 from simtrue.job import Job, load_job
 from simtrue.logs.read import find_logs
 from simtrue.settings import FILE, Project, load_project
@@ -37,7 +37,7 @@ def snapshot(project: Project, job: Job, folder: Path) -> None:
         target = Path(place, path.relative_to(job.root / job.settings.logs)).as_posix()
         index[target] = {"md5": md5s[name], "sha256": job.logs.get(name)}
         if md5s[name] not in in_dvc:
-            write_file(folder / target, path.read_bytes())
+            copy_file(path, folder / target)
     job.check_logs()
     write_file(folder / INDEX, json_bytes(index))
 
@@ -51,7 +51,7 @@ def _copy_originals(project: Project, job: Job, folder: Path) -> bool:
         return False
     try:
         for file in files:
-            write_file(folder / file.relative_to(job.root), file.read_bytes())
+            copy_file(file, folder / file.relative_to(job.root))
         write_file(
             folder / FILE, (job.root / FILE).read_bytes() if project.names == [job.name] else _alone(project, job)
         )

@@ -251,7 +251,7 @@ def evaluate(
 
 
 @app.command()
-def ui(port: Annotated[int, typer.Option(min=1, max=65535)] = 5000) -> None:
+def ui(port: Annotated[int, typer.Option(min=1, max=65535)] = environment.UI_PORT) -> None:
     """Serve the MLflow UI on this project's runs, on loopback."""
     from simtrue.settings import load_project
     from simtrue_flows.tracking import serve_ui

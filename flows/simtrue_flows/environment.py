@@ -11,6 +11,7 @@ from pathlib import Path
 
 STATE = ".simtrue"
 """The project's private folder: checkpoints, locks, and the local MLflow and Prefect stores."""
+UI_PORT = 5000
 
 _DEFAULTS = {
     "DO_NOT_TRACK": "true",

@@ -20,7 +20,7 @@ from prefect.events.worker import EventsWorker
 from prefect.logging.handlers import APILogWorker
 from prefect.states import Completed, Failed, State
 
-from simtrue.errors import InputError, SimtrueError
+from simtrue.errors import InputError
 from simtrue.settings import Project
 from simtrue_flows import dvcfile, gitsync, servers, storage, terminal, tracking
 from simtrue_flows.environment import state_folder
@@ -89,7 +89,7 @@ def run_flow(project: Project, robots: list[str], options: Options | None = None
             )
             _drain(state.state_details.flow_run_id, work.tasks)
         except (RuntimeError, httpx.TransportError) as error:
-            raise SimtrueError(f"Prefect cannot be used: {brief(error)}. Check PREFECT_API_URL, or unset it.") from None
+            raise servers.unusable(error) from None
     if any(outcome.manifest for outcome in work.outcomes):
         terminal.out.print(
             f"The reports are in {project.root / 'results'}/<robot>/report.html. `simtrue ui` compares the runs."

@@ -51,9 +51,10 @@ def register(client: MlflowClient, job: Job, result: Manifest, run: str) -> list
             [f"The champion's files are gone, so version {version} was not compared. Move the alias yourself."],
         )
     else:
-        wins, verdict = _contest(client, job, result, run, champion)
+        old = runs.manifest_of(client, champion.run_id)
+        wins, verdict = _contest(client, job, result, run, champion, old)
         trained = aliases[TRAINED] if TRAINED in aliases and _is_readable(client, aliases[TRAINED]) else champion
-        notes = [f"Version {version} {verdict}", *_changes(client, result, run, champion, trained)]
+        notes = [f"Version {version} {verdict}", *_changes(client, result, run, champion, old, trained)]
     client.set_tag(run, NOTES, "\n".join(notes)[:7000])
     if wins:
         client.set_registered_model_alias(name, CHAMPION, version)
@@ -88,13 +89,14 @@ def _is_readable(client: MlflowClient, version: ModelVersion) -> bool:
         return False
 
 
-def _contest(client: MlflowClient, job: Job, result: Manifest, run: str, champion: ModelVersion) -> tuple[bool, str]:
+def _contest(
+    client: MlflowClient, job: Job, result: Manifest, run: str, champion: ModelVersion, old: Manifest
+) -> tuple[bool, str]:
     aligned, estimates = stored(job, "align"), stored(job, "identify")
 
     def error(source: Bundle, fit: Manifest) -> float:
         return float(Piece("publish", rival.holdout_error, job, (aligned, estimates, source, fit))())
 
-    old = runs.manifest_of(client, champion.run_id)
     if gone := old["provenance"]["plugins"].keys() - job.plugins.keys():  # code from the store is never run
         return (
             False,
@@ -115,10 +117,10 @@ def _contest(client: MlflowClient, job: Job, result: Manifest, run: str, champio
 
 
 def _changes(
-    client: MlflowClient, result: Manifest, run: str, champion: ModelVersion, trained: ModelVersion
+    client: MlflowClient, result: Manifest, run: str, champion: ModelVersion, old: Manifest, trained: ModelVersion
 ) -> list[str]:
-    moved = changes.moved(result, runs.manifest_of(client, champion.run_id))
-    outside = changes.outside(result, runs.manifest_of(client, trained.run_id))
+    moved = changes.moved(result, old)
+    outside = changes.outside(result, old if trained is champion else runs.manifest_of(client, trained.run_id))
     record = {"champion": int(champion.version), "trained": int(trained.version)}
     client.log_dict(run, record | {"moved": [*map(asdict, moved)], "outside": [*map(asdict, outside)]}, "changes.json")
     client.log_metric(run, "parameters_moved", len(moved))

@@ -15,7 +15,7 @@ from prefect.schedules import Cron
 from prefect.types.entrypoint import EntrypointType
 from tzlocal import get_localzone_name
 
-from simtrue.errors import InputError, SimtrueError
+from simtrue.errors import InputError
 from simtrue.files import file_name
 from simtrue.settings import Project
 from simtrue.stages.provenance import digest
@@ -53,4 +53,4 @@ def serve_flow(
         try:
             serve(deployment, print_starting_message=False)
         except RuntimeError as error:
-            raise SimtrueError(f"Prefect cannot be used: {brief(error)}. Check PREFECT_API_URL, or unset it.") from None
+            raise servers.unusable(error) from None

@@ -19,6 +19,7 @@ from filelock import FileLock
 from simtrue.errors import InputError, SimtrueError
 from simtrue.files import write_file
 from simtrue_flows.environment import importing, state_folder
+from simtrue_flows.outages import brief
 
 _PATIENCE = 300
 
@@ -27,6 +28,10 @@ def check_port(port: int) -> None:
     with socket.socket() as probe:
         if probe.connect_ex(("127.0.0.1", port)) == 0:
             raise InputError(f"Port {port} is in use. Choose another with --port.")
+
+
+def unusable(error: Exception) -> SimtrueError:
+    return SimtrueError(f"Prefect cannot be used: {brief(error)}. Check PREFECT_API_URL, or unset it.")
 
 
 @contextlib.contextmanager

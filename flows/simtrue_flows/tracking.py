@@ -15,12 +15,12 @@ from urllib.parse import urlsplit
 from filelock import FileLock
 
 from simtrue_flows import outages, servers
-from simtrue_flows.environment import state_folder
+from simtrue_flows.environment import UI_PORT, state_folder
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
 
-EXPERIMENT, UI_PORT = "simtrue", 5000
+EXPERIMENT = "simtrue"
 _DATABASE_PORTS = {"postgresql": 5432, "mysql": 3306, "mssql": 1433}
 _PLACES = (("experiments", "artifact_location"), ("runs", "artifact_uri"), ("model_versions", "storage_location"))
 

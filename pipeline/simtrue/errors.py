@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+import traceback
 from collections.abc import Iterable
 
 
@@ -16,6 +17,13 @@ class InputError(SimtrueError):
 
 class InputsChanged(SimtrueError):
     """A file changed while it was in use, so the work was dropped. Starting again cures it."""
+
+
+def raised(error: Exception, what: str, file: str, shown_as: str) -> InputError:
+    """For an exception in a user's own code, with its last line in that file."""
+    lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == file]
+    place = f"{shown_as}, line {lines[-1]}" if lines else shown_as
+    return InputError(f"{place}: {what} raised {type(error).__name__}: {error}. Correct it.")
 
 
 def suggest(name: str, valid: Iterable[str]) -> str:

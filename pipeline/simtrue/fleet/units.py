@@ -9,6 +9,7 @@ from simtrue.errors import InputError, listed, suggest
 from simtrue.job import Job
 from simtrue.logs.data import Aligned
 from simtrue.logs.sampling import sampling_of
+from simtrue.model.parameters import condition_key
 
 ALONE = ""
 """The one unit of a robot that is no fleet."""
@@ -32,9 +33,8 @@ def split(job: Job, aligned: Aligned) -> dict[str, Aligned]:
 
 
 def _weight(job: Job, log: str) -> float:
-    names, conditions = patterns.log_names(log, job.logs), job.settings.conditions
-    best = patterns.most_specific((p for p in conditions if patterns.select(p, names)), log, "params.yaml, conditions")
-    return 1.0 if best is None else conditions[best].weight
+    key = condition_key(job.settings, log, job.logs)
+    return 1.0 if key is None else job.settings.conditions[key].weight
 
 
 def _owners(job: Job, aligned: Aligned) -> dict[str, str]:

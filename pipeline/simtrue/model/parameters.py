@@ -103,13 +103,15 @@ def conditions_by_log(
                 raise InputError(f"params.yaml, conditions.{pattern}: {name} cannot be {value:g}. Correct it.")
             own[name] = max(value, low)  # a payload that is absent has a mass of 0
         resolved[pattern] = (condition, own)
-    winners = {
-        log: patterns.most_specific(
-            (p for p in resolved if any(patterns.matches(p, n) for n in own)), log, "params.yaml, conditions"
-        )
-        for log, own in aliases.items()
-    }
+    winners = {log: condition_key(settings, log, files) for log in aliases}
     return {name: resolved[pattern] if pattern else (Condition(), {}) for name, pattern in winners.items()}
+
+
+def condition_key(settings: Robot, log: str, files: Container[str]) -> str | None:
+    """The key under `conditions` that governs a log."""
+    names = patterns.log_names(log, files)
+    matching = (pattern for pattern in settings.conditions if patterns.select(pattern, names))
+    return patterns.most_specific(matching, log, "params.yaml, conditions")
 
 
 def _match(wanted: list[str], catalogue: Catalogue, section: str) -> dict[str, str]:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import hashlib
 import sys
-import traceback
 import types
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -12,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from simtrue.arrays import Array, Values
-from simtrue.errors import InputError, suggest
+from simtrue.errors import InputError, raised, suggest
 
 
 @dataclass
@@ -64,9 +63,7 @@ class Plugin:
 
     def _failure(self, error: Exception) -> InputError:
         file = self.reference.rpartition(":")[0]
-        lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == file]
-        place = f"{file}, line {lines[-1]}" if lines else file
-        return InputError(f"{place}: the plug-in {self.reference} raised {type(error).__name__}: {error}. Correct it.")
+        return raised(error, f"the plug-in {self.reference}", file, file)
 
 
 def read_plugin(root: Path, reference: str) -> Plugin:

@@ -53,8 +53,8 @@ class RandomizeDynamics(gymnasium.Wrapper, gymnasium.utils.RecordConstructorArgs
         model, source = self._inner.model, self.dynamics.catalogue.source
         own = [channel.owner for channel in channels_of(model).values() if channel.field == "ctrl"]
         motors = [actuator_name(source.model, i) for i in range(source.model.nactuator)]
-        self._actuators = [actuator_name(model, i).removeprefix(prefix) for i in own]
-        self._actions = _checked("actions", actions, motors, env.action_space) or self._actuators
+        actuators = [actuator_name(model, i).removeprefix(prefix) for i in own]
+        self._actions = _checked("actions", actions, motors, env.action_space) or actuators
         self._channels = _checked("observations", observations, list(source.channels), env.observation_space)
         self._is_guess = observations is None
         if len(self._actions) != np.prod(env.action_space.shape or ()):

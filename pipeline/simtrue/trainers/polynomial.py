@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 Product = tuple[tuple[str, int], ...]
@@ -22,9 +23,9 @@ class Polynomial:
             return value
         return cls({((value, 1),): 1.0} if isinstance(value, str) else {(): float(value)} if value else {})
 
-    @property
-    def names(self) -> set[str]:
-        return {name for product in self.terms for name, _ in product}
+    @cached_property
+    def names(self) -> frozenset[str]:
+        return frozenset(name for product in self.terms for name, _ in product)
 
     def __call__(self, values: Mapping[str, Any]) -> Any:
         return sum(k * math.prod(values[n] ** power for n, power in product) for product, k in self.terms.items())

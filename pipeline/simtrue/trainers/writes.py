@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 
 import mujoco
 import numpy as np
@@ -60,9 +61,9 @@ class Writes:
     inertias: dict[str, list[str]]
     """Bodies whose inertia tensor is drawn, each with the names of its six moments."""
 
-    @property
-    def names(self) -> set[str]:
-        return set().union(*(write.value.names for write in self.values), *self.inertias.values())
+    @cached_property
+    def names(self) -> frozenset[str]:
+        return frozenset().union(*(write.value.names for write in self.values), *self.inertias.values())
 
 
 def first_rows(model: mujoco.MjModel, field: str) -> Array | None:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import importlib
 import importlib.util
 import sys
-import traceback
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from importlib.machinery import ModuleSpec
@@ -14,7 +13,7 @@ from types import ModuleType
 from typing import Any
 
 from simtrue.arrays import Array
-from simtrue.errors import InputError, suggest
+from simtrue.errors import InputError, raised, suggest
 
 
 @dataclass
@@ -95,8 +94,6 @@ def _guarded(function: Callable[..., Any], what: str, origin: ModuleType | str |
         try:
             return function(*arguments)
         except Exception as error:
-            lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == file]
-            place = Path(file).name + (f", line {lines[-1]}" if lines else "")
-            raise InputError(f"{place}: {what} raised {type(error).__name__}: {error}. Correct it.") from None
+            raise raised(error, what, file, Path(file).name) from None
 
     return call

@@ -31,9 +31,8 @@ def export(dynamics: Dynamics, target: str, folder: Path) -> list[str]:
     if folder.is_file() or (((folder / MODULE).exists() or (folder / "model").exists()) and not _is_ours(folder)):
         raise InputError(f"{folder} has a model or a {MODULE} that is no export. Give --to another folder.")
     made, assets = TARGETS[target](dynamics), load_bundle(dynamics.folder / "model", MODEL_FILE).assets
-    for name, content in (
-        assets | {MODEL_FILE: made.xml.encode()}
-    ).items():  # one by one: the user's scene may be there
+    files = assets | {MODEL_FILE: made.xml.encode()}
+    for name, content in files.items():  # one by one: the user's scene may be there
         write_file(folder / "model" / name, content)
     write_file(folder / MODULE, made.code.encode())
     return made.limits

@@ -15,6 +15,7 @@ from simtrue.errors import listed
 from simtrue.model.channels import actuator_name
 from simtrue.trainers import Dynamics
 from simtrue.trainers.export.module import Module, left_out, plain_xml, render
+from simtrue.trainers.writes import Element
 
 STRONG = 0.7
 """Correlations from this size on are named."""
@@ -44,9 +45,9 @@ class Group:
 def module(dynamics: Dynamics) -> Module:
     spec = dynamics.spec()
     for i, joint in enumerate(spec.joints):
-        joint.name = joint.name or f"simtrue_joint_{i}"
+        joint.name = Element("joint", i, joint.name).label
     for i, body in enumerate(spec.bodies):
-        body.name = body.name or f"simtrue_body_{i}"
+        body.name = Element("body", i, body.name).label
     xml, plan = plain_xml(spec, "Isaac Lab"), _Plan(dynamics, spec.compile())
     plan.joints()
     plan.bodies()

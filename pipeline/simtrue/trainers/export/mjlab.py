@@ -46,7 +46,7 @@ class _Plan:
 
 
 def module(dynamics: Dynamics) -> Module:
-    spec, plan = dynamics.spec(), _Plan(dynamics, dynamics.writes.names)
+    spec, plan = dynamics.spec(), _Plan(dynamics, set(dynamics.writes.names))
     for i, actuator in enumerate(spec.actuators):
         actuator.name = Element("actuator", i, actuator.name).label
     xml, model = plain_xml(spec, "mjlab"), spec.compile()

@@ -55,17 +55,6 @@ def plain_xml(spec: mujoco.MjSpec, trainer: str) -> str:
     return ET.tostring(tree, encoding="unicode")
 
 
-def delays(dynamics: Dynamics) -> dict[str, tuple[float, float]]:
-    """The range of each actuator's delay that is not 0, in seconds; also of those in the source model."""
-    model, found = dynamics.catalogue.source.model, {}
-    for i in range(model.nactuator):
-        entry = dynamics.manifest.parameters.get(f"actuator.{actuator_name(model, i)}.delay")
-        low, high = entry["range"] if entry else [float(model.actuator_delay[i])] * 2
-        if high > 0:
-            found[actuator_name(model, i)] = (low, high)
-    return found
-
-
 def left_out(
     dynamics: Dynamics, applied: Container[str], reason: Callable[[str], str | None] = lambda _: None
 ) -> list[str]:
