@@ -124,3 +124,20 @@ def test_mjx_keeps_a_friction_that_starts_at_zero_and_an_export_keeps_the_users_
     scene.write_text('<mujoco><include file="model.xml"/></mujoco>')
     exported(results, "playground")
     assert mjx.put_model(mujoco.MjModel.from_xml_path(str(scene)))._impl.dof_hasfrictionloss.all()
+
+
+@pytest.mark.parametrize("target", ["playground", "mjlab", "isaaclab"])
+def test_a_sensors_delay_that_is_removed_is_listed(tmp_path, target):
+    model = rigs.pendulum(extra='<sensor><jointpos name="angle" joint="hinge" delay="0.01" nsample="8"/></sensor>')
+    dynamics = Dynamics(rigs.results(tmp_path, model, {"joint.hinge.damping": (0.2, 0.1, 0.3)}))
+    limits = export(dynamics, target, tmp_path / "out")
+    assert "delay=" not in (tmp_path / "out/model/model.xml").read_text()
+    assert "The delays and intervals of these sensors were removed: angle." in limits
+
+
+@pytest.mark.parametrize("target", ["mjlab", "isaaclab"])
+def test_a_limit_names_every_element(tmp_path, target):
+    names = [f"spare{k}" for k in range(9)]
+    model = rigs.pendulum(actuator=rigs.MOTOR + "".join(f'<motor name="{name}" joint="hinge"/>' for name in names))
+    dynamics = Dynamics(rigs.results(tmp_path, model, {"joint.hinge.damping": (0.2, 0.1, 0.3)}))
+    assert any(limit.endswith(f": {', '.join(names)}.") for limit in export(dynamics, target, tmp_path / "out"))

@@ -14,7 +14,7 @@ from simtrue.arrays import Array
 from simtrue.errors import listed
 from simtrue.model.channels import actuator_name
 from simtrue.trainers import Dynamics
-from simtrue.trainers.export.module import Module, left_out, plain_xml, render
+from simtrue.trainers.export.module import Module, late_sensors, left_out, plain_xml, render, sentence
 from simtrue.trainers.writes import Element
 
 STRONG = 0.7
@@ -59,7 +59,8 @@ def module(dynamics: Dynamics) -> Module:
         sorted(name for name in names if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII)),
     )
     correlated = plan.lost_correlations()
-    limits = left_out(dynamics, plan.applied, _reason) + [f"{why}: {listed(x)}." for why, x in plan.notes.items()]
+    limits = left_out(dynamics, plan.applied, _reason) + late_sensors(dynamics)
+    limits += [sentence(why, elements) for why, elements in plan.notes.items()]
     if plan.terms:
         limits.append(
             "Isaac Lab draws each quantity evenly and on its own, so the ends of the ranges come up more often."

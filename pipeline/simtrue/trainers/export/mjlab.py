@@ -9,11 +9,11 @@ from typing import Any
 import mujoco
 import numpy as np
 
-from simtrue.errors import InputError, listed
+from simtrue.errors import InputError
 from simtrue.model.channels import actuator_name
 from simtrue.model.source import Source
 from simtrue.trainers import Dynamics
-from simtrue.trainers.export.module import Module, late_sensors, left_out, plain_xml, render
+from simtrue.trainers.export.module import Module, late_sensors, left_out, plain_xml, render, sentence
 from simtrue.trainers.writes import Element
 
 _RECOMPUTE = {
@@ -42,7 +42,7 @@ class _Plan:
 
     def note(self, why: str, names: list[str]) -> None:
         if names:
-            self.limits.append(f"{why}: {listed(names)}.")
+            self.limits.append(sentence(why, names))
 
 
 def module(dynamics: Dynamics) -> Module:

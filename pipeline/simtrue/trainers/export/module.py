@@ -55,6 +55,11 @@ def plain_xml(spec: mujoco.MjSpec, trainer: str) -> str:
     return ET.tostring(tree, encoding="unicode")
 
 
+def sentence(why: str, names: list[str]) -> str:
+    """With every name, since the module is where users look them up."""
+    return f"{why}: {', '.join(names)}."
+
+
 def left_out(
     dynamics: Dynamics, applied: Container[str], reason: Callable[[str], str | None] = lambda _: None
 ) -> list[str]:
@@ -66,14 +71,14 @@ def left_out(
         )
         if name not in applied and not idle and any(entry["range"]) | bool(entry["nominal"]):
             groups.setdefault(reason(name) or _usual_reason(dynamics, name), []).append(name)
-    return [f"{why}: {listed(names, len(names))}." for why, names in groups.items()]
+    return [sentence(why, names) for why, names in groups.items()]
 
 
 def late_sensors(dynamics: Dynamics) -> list[str]:
     """A sentence on what `plain_xml` takes from the sensors, if anything."""
     model = dynamics.catalogue.source.model
     late = [model.sensor(s).name or f"sensor {s}" for s in range(model.nsensor) if model.sensor_history[s, 0]]
-    return [f"The delays and intervals of these sensors were removed: {listed(late, len(late))}."] * bool(late)
+    return [sentence("The delays and intervals of these sensors were removed", late)] * bool(late)
 
 
 def _usual_reason(dynamics: Dynamics, name: str) -> str:

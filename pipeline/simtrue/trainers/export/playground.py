@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from simtrue.model.channels import actuator_name
 from simtrue.trainers import Dynamics
-from simtrue.trainers.export.module import Module, late_sensors, left_out, plain_xml, render
+from simtrue.trainers.export.module import Module, late_sensors, left_out, plain_xml, render, sentence
 
 
 def module(dynamics: Dynamics) -> Module:
@@ -12,7 +12,7 @@ def module(dynamics: Dynamics) -> Module:
     source = dynamics.catalogue.source.model
     late = [actuator_name(source, i) for i in range(source.nactuator) if source.actuator_delay[i] > 0]
     if fixed := [name for name in late if f"actuator.{name}.delay" not in dynamics.manifest.parameters]:
-        limits.append(f"The source model's own delays were removed, since MJX has none: {', '.join(fixed)}.")
+        limits.append(sentence("The source model's own delays were removed, since MJX has none", fixed))
     if any(write.field in ("body_mass", "body_ipos", "dof_armature") for write in dynamics.writes.values):
         limits.append(
             "MJX keeps the solver's scale factors (invweight0) at the identified masses, "
