@@ -143,6 +143,29 @@ def test_two_runs_at_once_on_a_new_store_and_then_the_folder_moves(lab, simtrue,
     assert not lab.exists()
 
 
+def lose_both_races():
+    """Another machine makes the experiment just before us, and then deletes our unfinished run."""
+    from mlflow import MlflowClient
+
+    create, log_batch = MlflowClient.create_experiment, MlflowClient.log_batch
+
+    def too_late(*arguments):
+        create(*arguments)
+        return create(*arguments)
+
+    def overtaken(client, run, **parts):
+        MlflowClient.log_batch = log_batch
+        client.delete_run(run)
+        return log_batch(client, run, **parts)
+
+    MlflowClient.create_experiment, MlflowClient.log_batch = too_late, overtaken
+
+
+def test_losing_the_race_for_the_experiment_and_then_for_the_run(lab, simtrue):
+    simtrue(lab, "run", fault=lose_both_races)
+    assert_one_whole_run(lab)
+
+
 def test_ctrl_c_leaves_no_server_behind(lab):
     import psutil
 

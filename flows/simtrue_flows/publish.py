@@ -34,7 +34,7 @@ def publish(project: Project, job: Job) -> dict[str, Any]:
     with tracking.connected(job.root) as client:
         try:
             run = _the_one_run(client, project, job, result)
-        except MlflowException:  # another machine may have made the experiment first, or finished the same run
+        except MlflowException:  # another machine may have finished the same run first, and deleted ours
             run = _the_one_run(client, project, job, result)
         notes = registry.register(client, job, result, run.run_id)
     url = tracking.link(job.root, run.experiment_id, run.run_id)
@@ -94,7 +94,11 @@ def experiment_id(client: MlflowClient, root: Path) -> str:
     _, name = tracking.destination()
     if (experiment := client.get_experiment_by_name(name)) is None:
         kind = {"mlflow.experimentKind": "custom_model_development"}  # opens the UI on runs, not on traces
-        return str(client.create_experiment(name, tracking.artifacts(root), kind))
+        try:
+            return str(client.create_experiment(name, tracking.artifacts(root), kind))
+        except MlflowException:  # another machine may have made it first
+            if (experiment := client.get_experiment_by_name(name)) is None:
+                raise
     if experiment.lifecycle_stage == "deleted":  # its name cannot be used again
         client.restore_experiment(experiment.experiment_id)
     return str(experiment.experiment_id)
