@@ -1,14 +1,11 @@
-"""The acceptance cases and the real recordings, which are kept outside this repository.
-
-The cube's tosses take too long, so they are left to `benchmarks/real_robots.py`.
-"""
+"""The acceptance cases and the real recordings, which are kept outside this repository."""
 
 import subprocess
 import sys
 
 import pytest
 
-ROBOTS = [f"robots/{name}" for name in ("go2", "double_pendulum", "xl330", "tx40")]
+ROBOTS = [f"robots/{name}" for name in ("go2", "double_pendulum", "xl330", "tx40", "cube")]
 
 
 @pytest.mark.parametrize("folder", ["cases/core", "cases/parameters", "cases/trust", "cases/logs", *ROBOTS])
