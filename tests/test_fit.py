@@ -8,8 +8,8 @@ from pytest import approx
 
 import rigs
 from rigs import BASIC, SERVO, failed, fit, found, pendulum, pendulum_log, value
-from simtrue.identify.commands import step_means
 from simtrue.identify.effects import low_pass
+from simtrue.identify.held import step_means
 from simtrue.logs.data import Series
 
 
@@ -165,7 +165,7 @@ def test_the_metrics_have_the_same_keys_whatever_happens(tmp_path):
 
 def test_a_step_gets_the_mean_of_the_held_command():
     command = Series(np.array([0.0, 0.25, 1.0]), np.array([4.0, 8.0, -2.0]))
-    np.testing.assert_allclose(step_means(command, np.array([-1, 0, 0.5, 1.5, 2.5])), [4, 6, 3, -2])
+    np.testing.assert_allclose(step_means([command], np.array([-1, 0, 0.5, 1.5, 2.5]))[:, 0], [4, 6, 3, -2])
 
 
 def test_a_low_pass_has_the_gain_and_phase_of_its_transfer_function():

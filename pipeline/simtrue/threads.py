@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 import collections
-import contextlib
 import functools
 import math
 import os
-import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -18,7 +16,6 @@ from simtrue.errors import InputError
 T = TypeVar("T")
 R = TypeVar("R")
 VARIABLE = "SIMTRUE_THREADS"
-_STEPPING = threading.Lock()
 
 
 def count() -> int:
@@ -32,7 +29,7 @@ def count() -> int:
 
 def each(work: Callable[[T], None], items: Sequence[T], size: int) -> None:
     """Do NumPy work on the items side by side, if each is large enough to be worth a thread. `size` is in numbers."""
-    if count() == 1 or len(items) < 2 or size < 20_000:
+    if count() == 1 or len(items) < 2 or size < 200_000:
         for item in items:
             work(item)
     else:
@@ -52,11 +49,6 @@ def overlapped(work: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
             yield running.popleft().result()
         while running:
             yield running.popleft().result()
-
-
-def turn(simulations: int) -> contextlib.AbstractContextManager[object]:
-    """Batches that fill every thread take turns. Side by side they would end together, and both wait for Python."""
-    return _STEPPING if simulations >= 2 * count() else contextlib.nullcontext()
 
 
 @functools.cache

@@ -159,7 +159,7 @@ class Rehearsal:
         starts = motion.state[[round(window.start / setup.plant.dt) for window in windows]]
         problem = Problem(setup, windows, space.start, starts, stride=self._stride or 1)
         if self._stride is None:
-            self._stride = problem.jacobian.stride = problem.jacobian.longest_stride(problem.trial(space.start))
+            self._stride = problem.jacobian.stride = problem.jacobian.longest_stride(space.start)
         blocks = problem.linearize(problem.flawless(space.start), self.noise).eliminate()[0]
         hessians = jackknife.grouped(blocks, jackknife.grouping(len(windows))).hessians
         repeats = setup.aligned.fit[0].duration / self.time[-1]  # a shortened signal stands for the whole

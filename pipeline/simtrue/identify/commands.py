@@ -1,4 +1,4 @@
-"""Logged commands as one value per physics step."""
+"""What each simulation of a pack is sent at each step: controls, PD gains and a plug-in's inputs."""
 
 from __future__ import annotations
 
@@ -8,28 +8,9 @@ import mujoco
 import numpy as np
 
 from simtrue.arrays import Array, Values
+from simtrue.identify import held
 from simtrue.identify.windows import Pack
-from simtrue.logs.data import Series
 from simtrue.model.channels import EXTRA_INPUT
-
-
-def step_means(command: Series, edges: Array) -> Array:
-    """The mean of the held command between neighbouring `edges`: exact on the grid, and continuous in a delay."""
-    low, high = edges.min(), edges.max()
-    first, last = command.time.searchsorted([low, high], side="right")
-    knots = np.concatenate([[low], command.time[first:last], [high]]) - low
-    held = command.values[first - 1 : last] if first else np.concatenate([command.values[:1], command.values[:last]])
-    area = np.zeros(len(knots))
-    np.cumsum(held * (knots[1:] - knots[:-1]), out=area[1:])
-    since = edges - low
-    total = np.interp(since, knots, area)
-    return np.asarray((total[..., 1:] - total[..., :-1]) / (since[..., 1:] - since[..., :-1]))
-
-
-def held_values(command: Series, edges: Array) -> Array:
-    """The value in the middle of each step, for gains and flags, which must not be blended."""
-    middle = (edges[..., 1:] + edges[..., :-1]) / 2
-    return command.values[np.maximum(np.searchsorted(command.time, middle, side="right") - 1, 0)]
 
 
 @dataclass(frozen=True)
@@ -46,26 +27,22 @@ class Schedule:
     def control(self) -> tuple[Array, dict[str, Array]]:
         """`ctrl` as (simulation, step, control), and the PD gains that come from the logs as (simulation, step)."""
         plant = self.pack.plant
-        control = np.empty((self.size, len(self.pack.windows), self.steps, plant.model.nu))
-        gains: dict[str, Array] = {}
-        shared, own = np.zeros(control.shape[1:]), []
-        for channel in plant.source.channels.values():
-            if channel.field == "ctrl":
-                command = self._command(channel.name, channel.owner, gains)
-                shared[..., channel.index] = command[0]
-                own += [
-                    (k, channel.index, command[k]) for k in range(1, len(command)) if (command[k] != command[0]).any()
-                ]
-        control[:] = shared
-        for k, index, command in own:
-            control[k, ..., index] = command
-        return self._flat(control), {name: self._flat(gain) for name, gain in gains.items()}
+        channels = sorted((c for c in plant.source.channels.values() if c.field == "ctrl"), key=lambda c: c.index)
+        names, owners = [c.name for c in channels], [c.owner for c in channels]
+        delays = self._stated(owners, "delay", plant.delays[owners])
+        control = self._logged(names, delays, 0.0)
+        if not plant.source.pd:
+            return self._flat(control), {}
+        pd = [k for k, owner in enumerate(owners) if owner in plant.source.pd]
+        torques, gains = self._pd([names[k] for k in pd], [owners[k] for k in pd], delays[..., pd], control[..., pd])
+        control = np.broadcast_to(control, (len(torques), *control.shape[1:])).copy()
+        control[..., pd] = torques
+        return self._flat(control), gains
 
     def inputs(self) -> dict[str, Array]:
-        names = dict.fromkeys(
-            name for w in self.pack.windows for name in w.segment.commands if name.startswith(EXTRA_INPUT)
-        )
-        return {name: self._flat(self._logged(name, np.zeros(1), 0.0, blend=False)) for name in names}
+        names = sorted({name for w in self.pack.windows for name in w.segment.commands if name.startswith(EXTRA_INPUT)})
+        found = self._flat(self._logged(names, np.zeros((1, len(self.pack.windows), len(names))), 0.0, blend=False))
+        return {name: found[..., k] for k, name in enumerate(names)}
 
     def filter_states(self, act: Array) -> None:
         """Set each command filter's state in `act`, from the commands that came before the start."""
@@ -93,43 +70,31 @@ class Schedule:
         shape = (self.size, len(self.pack.windows), *array.shape[2:])
         return np.broadcast_to(array, shape).reshape(shape[0] * shape[1], *shape[2:])
 
-    def _command(self, name: str, actuator: int, gains: dict[str, Array]) -> Array:
-        plant = self.pack.plant
-        delay = plant.value(self.values, actuator, "delay", plant.delays[actuator])
-        target = self._logged(name, delay, 0.0)
-        if actuator not in plant.source.pd:
-            return target
-        gain = {}
-        for prop, stated in zip(("kp", "kd"), plant.source.pd[actuator], strict=True):
-            gain[prop] = self._per_candidate(plant.value(self.values, actuator, prop, stated))[..., None]
-            if any(f"{name}.{prop}" in window.segment.commands for window in self.pack.windows):
-                logged = self._logged(f"{name}.{prop}", delay, np.nan, blend=False)
-                gain[prop] = np.where(np.isnan(logged), gain[prop], logged)
-                gains[f"actuator.{plant.actuators[actuator]}.{prop}"] = gain[prop]
-        velocity, feedforward = (self._logged(f"{name}.{extra}", delay, 0.0) for extra in ("vel", "ff"))
-        return np.asarray(gain["kp"] * target + gain["kd"] * velocity + feedforward)
+    def _pd(self, names: list[str], owners: list[int], delays: Array, targets: Array) -> tuple[Array, dict[str, Array]]:
+        """The part of the PD loops' torques that does not depend on the state, and the gains that are logged."""
+        plant, logged = self.pack.plant, {name for w in self.pack.windows for name in w.segment.commands}
+        gain, changing = {}, {}
+        for side, prop in enumerate(("kp", "kd")):
+            gain[prop] = self._stated(owners, prop, np.array([plant.source.pd[i][side] for i in owners]))[:, :, None]
+            if own := [k for k, name in enumerate(names) if f"{name}.{prop}" in logged]:
+                sent = self._logged([f"{name}.{prop}" for name in names], delays, np.nan, blend=False)
+                gain[prop] = np.where(np.isnan(sent), gain[prop], sent)
+                for k in own:
+                    changing[f"actuator.{plant.actuators[owners[k]]}.{prop}"] = self._flat(gain[prop][..., k])
+        torques = gain["kp"] * targets
+        for extra, factor in (("vel", gain["kd"]), ("ff", 1.0)):
+            if logged.intersection(own_names := [f"{name}.{extra}" for name in names]):
+                torques = torques + factor * self._logged(own_names, delays, 0.0)
+        return torques, changing
 
-    def _per_candidate(self, column: Array) -> Array:
-        """A flat column as (candidate, window), with one row only if all candidates agree."""
-        if len(column) == 1:
-            return np.full((1, len(self.pack.windows)), column[0])
-        table = np.broadcast_to(column, self.size * len(self.pack.windows)).reshape(self.size, -1)
+    def _stated(self, actuators: list[int], prop: str, defaults: Array) -> Array:
+        """A property as (candidate, window, actuator), with one row only if all candidates agree."""
+        found = np.empty((self.size * len(self.pack.windows), len(actuators)))
+        for k, (actuator, default) in enumerate(zip(actuators, defaults, strict=True)):
+            found[:, k] = self.pack.plant.value(self.values, actuator, prop, default)
+        table = found.reshape(self.size, len(self.pack.windows), len(actuators))
         return table[:1] if (table == table[0]).all() else table
 
-    def _logged(self, name: str, delay: Array, default: float, blend: bool = True) -> Array:
-        """(candidate or 1, window, step)."""
-        delays, windows = self._per_candidate(delay), self.pack.windows
-        key, stamp = (name, self.dt), delays.tobytes() + bytes(f"{self.steps} {self.before}", "ascii")
-        if self.pack.commands.get(key, (b"",))[0] == stamp:
-            return self.pack.commands[key][1]
-        distinct, which = np.unique(delays, axis=0, return_inverse=True) if len(delays) > 1 else (delays, slice(None))
-        found = np.full((len(distinct), len(windows), self.steps), default)
+    def _logged(self, names: list[str], delays: Array, default: float, blend: bool = True) -> Array:
         grid = (np.arange(self.steps + 1) - self.before) * self.dt
-        for w, window in enumerate(windows):
-            if command := window.segment.commands.get(name):
-                found[:, w] = (step_means if blend else held_values)(
-                    command, window.start + grid - distinct[:, w, None]
-                )
-        if len(delays) == 1 and not self.before and self.pack.keeps_commands:
-            self.pack.commands[key] = stamp, found
-        return found[which]
+        return held.table(self.pack, tuple(names), delays, grid, default, blend)

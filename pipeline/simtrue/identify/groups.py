@@ -80,9 +80,8 @@ def _labels(setup: Setup) -> Array:
     links += [_equality_bodies(model, e) for e in range(model.neq)]
     links += [list(bodies) for bodies in setup.plant.touching()]
     for bodies in links:
-        parts = label if bodies is None else label[bodies]
-        if (parts >= 0).any():
-            label[np.isin(label, parts[parts >= 0])] = parts[parts >= 0].min()
+        if len(parts := set((label if bodies is None else label[bodies]).tolist()) - {-1}) > 1:
+            label[np.isin(label, list(parts))] = min(parts)
     return label
 
 

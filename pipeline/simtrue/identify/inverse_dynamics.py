@@ -12,7 +12,7 @@ import mujoco
 import numpy as np
 
 from simtrue.arrays import Array
-from simtrue.identify.commands import step_means
+from simtrue.identify.held import step_means
 from simtrue.identify.normal import bounded_step
 from simtrue.identify.setup import Setup
 from simtrue.identify.windows import about, cut, whole
@@ -66,9 +66,8 @@ def _motion(setup: Setup) -> list[tuple[str, Array, Array]]:
         fits = np.array([np.polyfit(time[rows], table[rows, k], 2) for k, rows in enumerate(known.T)]).T
         edges = np.linspace(-1, 1, 13)
         kernel = (1 - ((edges[1:] + edges[:-1]) / 2) ** 2) ** 2  # what a parabola's curvature averages over
-        ctrl = [
-            step_means(window.segment.commands[name], middle + half * edges) @ kernel / kernel.sum() for name in names
-        ]
+        means = (step_means([window.segment.commands[name]], middle + half * edges)[:, 0] for name in names)
+        ctrl = [mean @ kernel / kernel.sum() for mean in means]
         samples.append((window.segment.log, np.array([fits[2], fits[1] / half, 2 * fits[0] / half**2]), np.array(ctrl)))
     return samples
 

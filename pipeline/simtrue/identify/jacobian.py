@@ -7,7 +7,7 @@ state's rollout once it is forgotten, and using the same slopes for several step
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -34,35 +34,34 @@ class Jacobian:
         self.probes = probes(problem.setup, problem.states)
         self._kept: tuple[Trial, Shelf] | None = None
 
-    def by_pack(self, trial: Trial, steps: Array, keep: bool) -> Iterator[list[Slopes]]:
-        """With `keep`, the slopes serve again for as long as the same trial is asked for."""
+    def for_each_pack(self, use: Callable[[int, list[Slopes]], None], trial: Trial, steps: Array, keep: bool) -> None:
+        """`use` may be called from two threads. With `keep`, the slopes serve again for the same trial."""
         if keep and (self._kept is None or self._kept[0] is not trial):
             self._kept = trial, Shelf()
-        shelf, packs = self._kept[1] if keep and self._kept else Shelf(), range(len(self.problem.packs))
-        fresh = self.problem.setup.over(lambda p: self._slopes(p, trial, steps), [p for p in packs if p not in shelf])
-        for p in packs:
-            if p in shelf:
-                yield shelf.get(p)
-                continue
-            yield (parts := next(fresh))
-            if keep:
+        shelf = self._kept[1] if keep and self._kept else Shelf()
+
+        def serve(p: int) -> None:
+            use(p, parts := shelf.get(p) or self._slopes(p, trial, steps))
+            if keep and p not in shelf:
                 shelf.put(p, parts)
 
-    def longest_stride(self, trial: Trial) -> int:
+        list(self.problem.setup.over(serve, range(len(self.problem.packs))))
+
+    def longest_stride(self, point: Array) -> int:
         """The longest timestep at which two random sums of slopes stay near the true ones."""
         problem, space = self.problem, self.problem.space
         if problem.setup.controller or problem.setup.transform or problem.setup.plant.touching() or not len(space):
             return 1  # users' code and contacts may depend on the timestep in any way
-        steps, random = space.steps(trial.point), np.random.default_rng(0)
+        steps, random = space.steps(point), np.random.default_rng(0)
         if (np.abs(steps) > 1e-3).any():  # a value in a dead zone has no slope to compare
             return 1
         moves = steps * (random.random((2, len(steps))) < 0.5)
         moves[1] = steps - moves[0]
-        one, offsets = problem.packs[0], trial.offsets[problem.packs[0].ids]
-        exact = self._differences(one, trial.point, offsets, moves, 0.0, 1)
+        one, offsets = problem.packs[0], np.zeros((len(problem.packs[0].ids), problem.states.size))
+        exact = self._differences(one, point, offsets, moves, 0.0, 1)
         size = np.sum(exact**2, axis=(0, 1, 2))
         for stride in STRIDES:
-            coarse = self._differences(one, trial.point, offsets, moves, 0.0, stride)
+            coarse = self._differences(one, point, offsets, moves, 0.0, stride)
             miss = np.sum((coarse - exact) ** 2, axis=(0, 1, 2))[size > 0] / size[size > 0]
             if len(miss) and np.mean(miss) < _TOLERANCE**2:
                 return stride

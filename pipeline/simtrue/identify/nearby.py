@@ -60,7 +60,8 @@ def refit_share(setup: Setup, estimate: Estimate, extra: Mapping[str, Property],
     for column in range(len(white)):
         if found := tracks(problem, after.errors, problem.scored, column):
             white[column] = residuals.dissect([track.error for track in found], 1.0).white
-    floor = sum(estimate.noise.costs(white, problem.weights(p)).sum() for p in range(len(problem.packs)))
+    counts = sum(problem.weights(p).sum(axis=(0, 1)) for p in range(len(problem.packs)))
+    floor = estimate.noise.costs(white[None], np.asarray(counts))
     return float(np.clip((cost - left) / max(cost - floor, 0.2 * cost), 0, 1))
 
 

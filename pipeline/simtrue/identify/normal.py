@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -30,6 +31,13 @@ class Normal:
 
     def eliminate(self, damping: Array | float = 0.0) -> tuple[Reduced, Array]:
         """The Schur complement, and per window the matrix M for which the state's step is -M [d, 1]."""
+        return self._eliminated(damping) if np.any(damping) else self._undamped
+
+    @cached_property
+    def _undamped(self) -> tuple[Reduced, Array]:
+        return self._eliminated(0.0)
+
+    def _eliminated(self, damping: Array | float) -> tuple[Reduced, Array]:
         n = self.size
         own, cross = self.hessians[:, n:, n:], self.hessians[:, n:, :n]
         damped = own * (1 + np.reshape(damping, (-1, 1, 1)) * np.eye(own.shape[1]))

@@ -7,12 +7,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from simtrue import threads
 from simtrue.arrays import Array
 from simtrue.identify import observe, states, weights
 from simtrue.identify.jacobian import Jacobian
 from simtrue.identify.journal import Journal
 from simtrue.identify.normal import Normal
 from simtrue.identify.setup import Setup
+from simtrue.identify.slopes import Slopes
 from simtrue.identify.weights import Noise
 from simtrue.identify.windows import Pack, Window, pack
 
@@ -62,6 +64,12 @@ class Problem:
         self.scored = [observe.scored(setup, one) for one in self.packs]
         self.jacobian = Jacobian(self, memory, stride)
 
+    def heads(self, ids: Array, point: Array) -> Problem:
+        """The first tenth of a second of some windows, in which the same offsets mean the same states."""
+        short = Problem(self.setup, [self.windows[w].head(0.1, least=12) for w in ids], point, self.guesses[ids])
+        short.widths = self.widths
+        return short
+
     def starts(self, offsets: Array, ids: Array | slice = slice(None)) -> Array:
         return self.states.moved(self.guesses[ids], offsets * self.widths)
 
@@ -99,18 +107,26 @@ class Problem:
         offsets = np.where(take[:, None], other.offsets, trial.offsets)
         return Trial(trial.point, offsets, errors, np.where(take, other.failed, trial.failed))
 
-    def noise(self, trial: Trial) -> Noise:
+    def noise(self, trial: Trial, late: bool = False) -> Noise:
+        """With `late`, of each window's second half, in which a poor initial state shows least."""
+        scored = self.scored
+        if late:
+            halves = [one.elapsed > one.elapsed.max(axis=1, keepdims=True) / 2 for one in self.packs]
+            scored = [counts & half[..., None] for counts, half in zip(scored, halves, strict=True)]
         sampling = [self.setup.aligned.sampling[name] for name in self.setup.aligned.channels]
         span = min(0.25, float(np.median([window.duration for window in self.windows])) / 2)
         block = np.array([span / max(s.period, 1e-9) for s in sampling])
         quantum = np.array([s.quantum for s in sampling])
-        return weights.estimate(trial.errors, self.scored, self.setup.spread, quantum, block)
+        return weights.estimate(trial.errors, scored, self.setup.spread, quantum, block)
 
     def window_costs(self, trial: Trial, noise: Noise) -> Array:
         """With the weak prior on each window's state; infinite where the simulation diverged."""
         costs = np.sum(trial.offsets**2, axis=1)
-        for p, one in enumerate(self.packs):
-            costs[one.ids] += noise.costs(trial.errors[p], self.weights(p))
+
+        def add(p: int) -> None:
+            costs[self.packs[p].ids] += noise.costs(trial.errors[p], self.weights(p))
+
+        threads.each(add, range(len(self.packs)), trial.errors[0].size)
         return np.where(trial.failed, np.inf, costs)
 
     def population_costs(self, points: Array, offsets: Array, noise: Noise) -> Array:
@@ -141,10 +157,13 @@ class Problem:
         def compute() -> tuple[Array, ...]:
             n, size = len(self.space), len(self.space) + self.states.size
             hessians, gradients = np.zeros((len(self.windows), size, size)), np.zeros((len(self.windows), size))
-            for p, slopes in enumerate(self.jacobian.by_pack(at, moves, keep=steps is None)):
+
+            def add(p: int, slopes: list[Slopes]) -> None:
                 factors = noise.factors(trial.errors[p], self.weights(p))
                 for part in slopes:
                     part.add_to(hessians, gradients, self.packs[p].ids, factors, trial.errors[p])
+
+            self.jacobian.for_each_pack(add, at, moves, keep=steps is None)
             hessians[:, range(n, size), range(n, size)] += 1
             gradients[:, n:] += trial.offsets
             return hessians, gradients

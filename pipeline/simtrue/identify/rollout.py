@@ -10,7 +10,6 @@ import mujoco
 import numpy as np
 from mujoco.batch import Batch, SimulationError
 
-from simtrue import threads
 from simtrue.arrays import Array, Values
 from simtrue.identify.commands import Schedule
 from simtrue.identify.setup import Setup
@@ -65,8 +64,7 @@ def roll(
         out = {name: _buffer(model, name, len(state), b - a) for name in record}
         controls = steer(a, control[:, a]) if steer else control[:, a:b]
         try:
-            with threads.turn(len(state)):
-                batch.rollout(b - a, controls, record=record, out=out)
+            batch.rollout(b - a, controls, record=record, out=out)
         except SimulationError as error:
             failed[error.ids] = True
         for name in record:

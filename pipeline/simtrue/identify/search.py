@@ -118,7 +118,7 @@ class _Search:
         ends = []
         for handicap, start in zip((1.0, _CLEARLY_BETTER), starts, strict=False):
             self.point = start
-            self.stride = problem.jacobian.stride = problem.jacobian.longest_stride(problem.trial(self.point))
+            self.stride = problem.jacobian.stride = problem.jacobian.longest_stride(self.point)
             trial = self._solve("least_squares", problem, rough=True).trial
             error = np.inf if trial.failed.any() else handicap * problem.nrmse(trial)
             ends.append((error, (self.point, self.stride, self.misfit, self.starts)))
@@ -135,7 +135,7 @@ class _Search:
             if sum(window.duration for window in pilot) * 4 <= sum(window.duration for window in longest):
                 self._solve("least_squares", self._problem(pilot, "long windows"), rough=True)
             return
-        self.stride = min(self.stride, probe.jacobian.longest_stride(probe.trial(self.point)))
+        self.stride = min(self.stride, probe.jacobian.longest_stride(self.point))
         spans, previous = about(longest, 16.0, 6), None
         for length in self.lengths:
             before = self.point, self.starts
@@ -169,7 +169,10 @@ class _Search:
             trial = least_squares.settle(problem, trial, problem.noise(trial))
         effort = Effort(min(self.settings.max_iterations, most), rough, self.settings.seed)
         solution = SOLVERS[solver](problem, trial, effort)
-        self.point, self.misfit = solution.trial.point, bool(np.median(solution.noise.inflation) > 1.5)
+        self.point, self.misfit = (
+            solution.trial.point,
+            bool(np.median(problem.noise(solution.trial, late=True).inflation) > 1.5),
+        )
         places = [(id(window.segment), window.first) for window in problem.windows]
         self.starts = self.starts | dict(zip(places, problem.starts(solution.trial.offsets), strict=True))
         return solution

@@ -107,16 +107,15 @@ class Setup:
 
     def per_window(self, values: Values, logs: list[str], size: int) -> dict[str, Array]:
         """Values of shape (candidate,) or (candidate, window) as flat columns, under each log's conditions."""
-        shape = (size, len(logs))
-        columns = {name: x.reshape(size, -1).repeat(len(logs) * size // x.size, axis=1) for name, x in values.items()}
+        columns = {name: x.repeat(len(logs) * size // x.size) for name, x in values.items()}
         for name in self.varying:
-            stated = np.array([self.conditions[log][1].get(name, np.nan) for log in logs])
+            stated = np.tile([self.conditions[log][1].get(name, np.nan) for log in logs], size)
             usual = columns[name] if name in columns else self.catalogue.entries[name].about.nominal
-            columns[name] = np.broadcast_to(np.where(np.isnan(stated), usual, stated), shape)
+            columns[name] = np.where(np.isnan(stated), usual, stated)
             for moment in (name.removesuffix("mass") + prop for prop in inertia.MOMENTS):
                 if moment in columns:  # inertia scales with the mass, also where it is being fitted
                     columns[moment] = columns[moment] * (columns[name] / usual)
-        return {name: column.ravel() for name, column in columns.items()}
+        return columns
 
     def nrmse(self, squares: Array, count: Array, spread: Array) -> float:
         """RMS error over RMS spread, pooled among channels of one unit, then averaged over the units.

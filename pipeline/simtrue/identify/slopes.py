@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import shutil
 import tempfile
+import threading
 import weakref
 from dataclasses import dataclass, replace
 from typing import IO
@@ -65,11 +66,16 @@ class Shelf:
         self._filed: dict[int, int] = {}
         self._room = IN_MEMORY
         self._file: IO[bytes] | None = None
+        self._lock = threading.Lock()
 
     def __contains__(self, p: int) -> bool:
         return p in self._held
 
     def put(self, p: int, parts: list[Slopes]) -> None:
+        with self._lock:
+            self._put(p, parts)
+
+    def _put(self, p: int, parts: list[Slopes]) -> None:
         size = sum(part.by_parameter.nbytes + part.by_state.nbytes for part in parts)
         if size <= self._room:
             self._held[p], self._room = parts, self._room - size
@@ -89,8 +95,9 @@ class Shelf:
         self._filed[p] = place
         self._held[p] = [replace(part, by_parameter=np.empty(0), by_state=np.empty(0)) for part in parts]
 
-    def get(self, p: int) -> list[Slopes]:
-        if self._file is None or p not in self._filed:
-            return self._held[p]
-        self._file.seek(self._filed[p])
-        return [replace(part, by_parameter=np.load(self._file), by_state=np.load(self._file)) for part in self._held[p]]
+    def get(self, p: int) -> list[Slopes] | None:
+        with self._lock:
+            if (file := self._file) is None or p not in self._filed:
+                return self._held.get(p)
+            file.seek(self._filed[p])
+            return [replace(part, by_parameter=np.load(file), by_state=np.load(file)) for part in self._held[p]]

@@ -45,6 +45,7 @@ class Space:
             if not p.is_moment:
                 together.setdefault((p.pattern, p.prop) if p.entry.shared else (p.name, ""), []).append(p)
         self._plain = [self._scalar(members, around or {}) for members in together.values()]
+        self._bounds = np.array([coordinate.bounds for coordinate in self._plain]).reshape(-1, 2).T
         self._bodies = [p.name.removesuffix("ixx") for p in free if p.is_moment and p.prop == "ixx"]
         self.coordinates = self._plain + [c for stem in self._bodies for c in self._shape(stem, around or {})]
         self.centre, self.scale = (np.array([getattr(c, key) for c in self.coordinates]) for key in ("centre", "scale"))
@@ -64,8 +65,8 @@ class Space:
         """Every parameter's value at each row of `points`."""
         x = self.centre + self.scale * points
         values = {name: np.full(len(x), value) for name, value in self.known.items()}
-        for j, coordinate in enumerate(self._plain):
-            values |= dict.fromkeys(coordinate.moves, np.clip(x[:, j], *coordinate.bounds))
+        inside = np.clip(x[:, : len(self._plain)], *self._bounds)
+        values |= {name: inside[:, j] for j, coordinate in enumerate(self._plain) for name in coordinate.moves}
         for name, (leader, factor) in self.ties.items():
             values[name] = factor * values[leader]
         for k, stem in enumerate(self._bodies):

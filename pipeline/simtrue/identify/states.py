@@ -104,8 +104,8 @@ def _near(window: Window, at: float) -> tuple[Array, Array]:
     values, slopes = np.full(table.shape[1], np.nan), np.zeros(table.shape[1])
     sampled = np.isfinite(table)
     alike: dict[bytes, list[int]] = {}
-    for column in range(table.shape[1]):
-        alike.setdefault(sampled[:, column].tobytes(), []).append(column)
+    for column, mask in enumerate(np.ascontiguousarray(sampled.T)):
+        alike.setdefault(mask.tobytes(), []).append(column)
     for columns in alike.values():
         own = np.flatnonzero(sampled[:, columns[0]])
         if len(own) < 3:
@@ -114,5 +114,6 @@ def _near(window: Window, at: float) -> tuple[Array, Array]:
         own = own[distance <= max(0.012, np.sort(distance)[min(4, len(own) - 1)])]
         reach, block = np.abs(time[own]).max(), table[own][:, columns]
         slopes[columns] = np.linalg.lstsq(np.vander(time[own] / reach, 3), block, rcond=None)[0][1] / reach
-        values[columns] = [np.interp(0.0, time[own], column) for column in block.T]
+        below, share = divmod(float(np.interp(0.0, time[own], np.arange(len(own)))), 1)
+        values[columns] = (1 - share) * block[int(below)] + share * block[min(int(below) + 1, len(own) - 1)]
     return values, slopes

@@ -87,8 +87,8 @@ class Pack:
     measured: Array = field(init=False)
     """(window, row, channel); 0 where `sampled` is false."""
     sampled: Array = field(init=False)
-    commands: dict[tuple[str, float], tuple[bytes, Array]] = field(default_factory=dict)
-    """The latest per-step values of each command, which most candidates share."""
+    commands: dict[object, tuple[bytes, Array]] = field(default_factory=dict)
+    """The latest per-step tables of commands, which most candidates share, with the delays that they were made for."""
 
     def __post_init__(self) -> None:
         rows = max(window.end - window.first for window in self.windows)

@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
 
 from simtrue.arrays import Array
 from simtrue.findings import Finding
@@ -30,6 +33,15 @@ class Segment:
     @property
     def duration(self) -> float:
         return float(self.time[-1] - self.time[0])
+
+    @cached_property
+    def clocks(self) -> dict[str, str]:
+        """For each command, the first that has the same stamps."""
+        found: dict[str, str] = {}
+        for name, command in self.commands.items():
+            alike = (other for other in set(found.values()) if np.array_equal(self.commands[other].time, command.time))
+            found[name] = next(alike, name)
+        return found
 
 
 @dataclass(frozen=True)

@@ -54,25 +54,27 @@ def solve(problem: Problem, trial: Trial, effort: Effort) -> Solution:
     noise = problem.noise(trial)
     if trial.failed.any():
         return Solution(trial, Stop.DIVERGED, noise)
-    damping, slow, sloped, faithful = _Damping(np.zeros(len(problem.windows))), 0, trial, False
+    damping, slow, sloped, faithful, fresh = _Damping(np.zeros(len(problem.windows))), 0, trial, False, True
     for _ in range(effort.iterations):
         normal, costs = problem.linearize(trial, noise, at=sloped), problem.window_costs(trial, noise)
         last = _plan(problem, trial, normal, _Damping(np.zeros(len(costs))))
         near = last.size < max(len(last.point), 1) and _reach(last.point - trial.point) < _STALE / 2
-        if faithful and near and last.expected < 0.02 * costs.sum():
+        if faithful and near and last.expected < 0.02 * costs.sum() and (effort.rough or slow or not noise.is_uneven()):
             # The last step did what the linear model said, and this one is within a standard error: no need to try it.
             final = Trial(last.point, last.offsets, trial.errors, trial.failed)
             return Solution(final, Stop.SMALL_STEP, noise, normal.eliminate()[0].shifted(last.point - trial.point))
-        better, gain, expected = _descend(problem, trial, noise, normal, damping, tries=8 if sloped is trial else 1)
+        better, gain, expected = _descend(problem, trial, costs, noise, normal, damping, fresh, not effort.rough)
         curvature = normal.eliminate()[0].shifted(better.point - trial.point)
-        was_fresh, faithful = sloped is trial, abs(gain - expected) < 0.25 * expected + _NEGLIGIBLE
+        faithful = abs(gain - expected) < 0.25 * expected + _NEGLIGIBLE
         trial, used, noise = better, noise, problem.noise(better)
         problem.on_progress(trial)
         slow = slow + 1 if gain < max(3 * _NEGLIGIBLE, 3e-4 * costs.sum()) else 0
-        if slow == 2 or (gain <= 0 and was_fresh) or (effort.rough and 0 < gain < 0.05 * costs.sum()):
+        if slow == 2 or (gain <= 0 and fresh) or (effort.rough and 0 < gain < 0.05 * costs.sum()):
             return Solution(trial, Stop.FLAT, used, curvature)
-        if not faithful or _reach(trial.point - sloped.point) > _STALE:
-            sloped = trial
+        moved = _reach(trial.point - sloped.point)
+        fresh = fresh and moved < _STALE / 25 and gain < 0.005 * costs.sum()  # new slopes would be the same
+        if not fresh and (not faithful or moved > _STALE):
+            sloped, fresh = trial, True
     return Solution(trial, Stop.BUDGET, used, curvature)
 
 
@@ -98,6 +100,20 @@ def settle(problem: Problem, trial: Trial, noise: Noise, iterations: int = 4) ->
     return trial
 
 
+def _restarted(problem: Problem, trial: Trial, noise: Noise, ids: Array) -> Trial:
+    """With these windows' initial states fitted anew on their first moments, at the true timestep, where that helps.
+
+    A light joint answers to its initial state within a few steps. Slopes at a longer timestep miss that, and taking
+    the whole Jacobian again would not mend it.
+    """
+    if problem.jacobian.stride == 1 or not len(ids) or trial.failed.any():
+        return trial
+    heads, offsets = problem.heads(ids, trial.point), trial.offsets.copy()
+    offsets[ids] = settle(heads, heads.trial(trial.point, offsets[ids]), noise, 3).offsets
+    other = problem.trial(trial.point, offsets)
+    return problem.mix(trial, other, problem.window_costs(other, noise) < problem.window_costs(trial, noise))
+
+
 def _plan(problem: Problem, trial: Trial, normal: Normal, damping: _Damping) -> _Step:
     space, point = problem.space, trial.point
     mean, precision = space.prior(point)
@@ -117,14 +133,25 @@ def _plan(problem: Problem, trial: Trial, normal: Normal, damping: _Damping) -> 
 
 
 def _descend(
-    problem: Problem, trial: Trial, noise: Noise, normal: Normal, damping: _Damping, tries: int
+    problem: Problem,
+    trial: Trial,
+    costs: Array,
+    noise: Noise,
+    normal: Normal,
+    damping: _Damping,
+    fresh: bool,
+    thorough: bool,
 ) -> tuple[Trial, float, float]:
     """The first damped step that lowers the cost, with the gain and the gain expected; or `trial` and no gain."""
-    costs = problem.window_costs(trial, noise)
-    for _ in range(tries):
+    for _ in range(8 if fresh else 1):
         step = _plan(problem, trial, normal, damping)
         moved = problem.trial(step.point, step.offsets)
         after = problem.window_costs(moved, noise)
+        expected, shortfall = step.expected, after - costs - step.hoped
+        if thorough and shortfall.sum() > 0.2 * expected and _reach(step.point - trial.point) < _STALE:
+            moved = _restarted(problem, moved, noise, np.flatnonzero(shortfall > 0.25 * np.abs(step.hoped) + 20))
+            after, before = problem.window_costs(moved, noise), after
+            expected = expected if (after == before).all() else max(expected, float(np.sum(costs - after)))
         if (missed := after > np.maximum(costs, costs + step.hoped) * 1.02 + 1).any():
             still = problem.trial(moved.point, trial.offsets)
             missed &= problem.window_costs(still, noise) < after
@@ -136,8 +163,8 @@ def _descend(
         if gain > 0:
             if gain > 0.3 * step.expected:
                 damping.relax()
-            return moved, gain, step.expected
-        if step.expected < max(_NEGLIGIBLE, 1e-4 * costs.sum()) or tries == 1:
+            return moved, gain, expected
+        if step.expected < max(_NEGLIGIBLE, 1e-4 * costs.sum()) or not fresh:
             break
         damping.stiffen()
         damping.states = np.maximum(damping.states, damping.parameters)
