@@ -22,6 +22,7 @@ from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
+import mujoco
 import numpy as np
 from mujoco.batch import Batch
 
@@ -72,14 +73,32 @@ def run_peer(made: Experiment, backend: str, iterations: int) -> Result:
     return peer.fit(made, np.array(NOISE), THREADS, backend, iterations=iterations)
 
 
+def bare_mujoco(folder: Path, threads: int) -> float:
+    """The seconds for one large batch with no Python in it, whose scaling is all that this machine can give."""
+    model = mujoco.MjModel.from_xml_path(str(folder / "model.xml"))
+    model.opt.disableflags |= mujoco.mjtDisableBit.mjDSBL_CONTACT
+    batch = Batch(model, 64, threads)
+    controls = np.random.default_rng(0).uniform(-0.1, 0.1, (64, 2000, model.nu))
+    began = time.perf_counter()
+    batch.rollout(2000, controls, record=["qpos"])
+    return time.perf_counter() - began
+
+
 def median_of_three(folder: Path, threads: int, robot: str = "robot"):
     return sorted((alone(run_ours, folder, threads, robot) for _ in range(3)), key=lambda run: run[0][0].seconds)[1]
 
 
 def both_thread_counts(folder: Path, repeats: int):
-    """The median run on two threads and on one. They alternate, so that a slow spell of the machine hits both."""
-    pairs = [[alone(run_ours, folder, threads) for threads in (THREADS, 1)] for _ in range(repeats)]
-    return [sorted(runs, key=lambda run: run[0][0].seconds)[repeats // 2] for runs in zip(*pairs, strict=True)]
+    """The median run on two threads and on one, and bare MuJoCo's median gain from the second thread.
+
+    They alternate, so that a slow spell of the machine hits them all.
+    """
+    pairs, gains = [], []
+    for _ in range(repeats):
+        pairs.append([alone(run_ours, folder, threads) for threads in (THREADS, 1)])
+        gains.append(bare_mujoco(folder, 1) / bare_mujoco(folder, THREADS))
+    medians = [sorted(runs, key=lambda run: run[0][0].seconds)[repeats // 2] for runs in zip(*pairs, strict=True)]
+    return *medians, statistics.median(gains)
 
 
 def whole_fit(folder: Path) -> tuple[float, float]:
@@ -93,7 +112,7 @@ def whole_fit(folder: Path) -> tuple[float, float]:
 def compare(name: str, folder: Path, backends: list[str]) -> list[str]:
     """Leaves only the peer's fastest back end in `backends`."""
     made = workload(name)
-    ((result, _), memory), ((single, share), _) = both_thread_counts(made.write(folder), 3)
+    ((result, _), memory), ((single, share), _), bare = both_thread_counts(made.write(folder), 7)
     tried = {backend: alone(run_peer, made, backend, PEER_STEPS.get(name, 30)) for backend in backends}
     backends[:] = [min(tried, key=lambda backend: tried[backend][0].seconds)]
     theirs, their_memory = tried[backends[0]]
@@ -110,7 +129,7 @@ def compare(name: str, folder: Path, backends: list[str]) -> list[str]:
         f"{theirs.seconds / result.seconds:.0f}×",
         f"{alone(whole_fit, made.write(folder, holdout=0.3))[0][0]:.0f} s",
         f"{share:.0%}",
-        f"{single.seconds / result.seconds:.2f}×",
+        f"{single.seconds / result.seconds:.2f}× / {bare:.2f}×",
     ]
 
 
@@ -154,7 +173,8 @@ def long(folder: Path) -> None:
 def main(names: list[str]) -> None:
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
     pairs = [f"{title}: ours / peer" for title in ("time", "steps", "peak memory", "worst error")]
-    print(markdown(["workload", *pairs, "faster by", "whole `simtrue fit`", "CPU in MuJoCo", "2 threads over 1"], []))
+    rest = ["faster by", "whole `simtrue fit`", "CPU in MuJoCo", "2 threads over 1: ours / bare MuJoCo"]
+    print(markdown(["workload", *pairs, *rest], []))
     backends = ["mujoco", "scipy_parallel_fd", "scipy"]
     for name in names:
         with tempfile.TemporaryDirectory() as folder:

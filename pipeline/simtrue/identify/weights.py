@@ -42,9 +42,12 @@ class Noise:
         size *= weights
         return np.asarray(np.sqrt(size, out=size))
 
-    def is_uneven(self) -> bool:
-        """Whether most channels' residuals are white and a few are not, as when one initial state is still off."""
-        return bool(np.median(self.inflation) < 1.5 and self.inflation.max() > 3)
+    def is_final(self, before: Noise) -> bool:
+        """Whether the residuals are all white, or have stopped changing.
+
+        Where most channels are white and a few are not, an initial state is usually still off.
+        """
+        return bool(self.inflation.max() < 3 or (self.is_like(before) and np.median(self.inflation) > 1.5))
 
     def is_like(self, other: Noise) -> bool:
         ratio = self.sigma * np.sqrt(self.inflation) / (other.sigma * np.sqrt(other.inflation))

@@ -51,7 +51,7 @@ class _Step:
 
 
 def solve(problem: Problem, trial: Trial, effort: Effort) -> Solution:
-    noise = problem.noise(trial)
+    noise = used = problem.noise(trial)
     if trial.failed.any():
         return Solution(trial, Stop.DIVERGED, noise)
     damping, slow, sloped, faithful, fresh = _Damping(np.zeros(len(problem.windows))), 0, trial, False, True
@@ -59,7 +59,7 @@ def solve(problem: Problem, trial: Trial, effort: Effort) -> Solution:
         normal, costs = problem.linearize(trial, noise, at=sloped), problem.window_costs(trial, noise)
         last = _plan(problem, trial, normal, _Damping(np.zeros(len(costs))))
         near = last.size < max(len(last.point), 1) and _reach(last.point - trial.point) < _STALE / 2
-        if faithful and near and last.expected < 0.02 * costs.sum() and (effort.rough or slow or not noise.is_uneven()):
+        if faithful and near and last.expected < 0.02 * costs.sum() and (effort.rough or slow or noise.is_final(used)):
             # The last step did what the linear model said, and this one is within a standard error: no need to try it.
             final = Trial(last.point, last.offsets, trial.errors, trial.failed)
             return Solution(final, Stop.SMALL_STEP, noise, normal.eliminate()[0].shifted(last.point - trial.point))

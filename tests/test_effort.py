@@ -1,0 +1,35 @@
+"""How many steps a fit simulates. Steps, unlike seconds, are the same on every machine."""
+
+from pathlib import Path
+
+import mujoco
+import numpy as np
+import pytest
+from pytest import approx
+
+import rigs
+from simtrue.identify.search import identify
+from simtrue.identify.setup import Setup
+from simtrue.logs.align import align
+
+ARM = (Path(__file__).parents[1] / "models/arm.xml").read_text()
+
+
+@pytest.mark.parametrize("seed", [0, 3])
+def test_a_few_hard_initial_states_do_not_cost_new_slopes(tmp_path, seed):
+    model, random, truth = mujoco.MjModel.from_xml_string(ARM), np.random.default_rng(seed), {}
+    joints = [model.joint(j).name for j in range(model.njnt)]
+    for joint in joints:
+        for prop in ("armature", "damping", "frictionloss"):
+            getattr(model.joint(joint), prop)[:] *= 2 ** random.uniform(-1, 1)
+            truth[f"joint.{joint}.{prop}"] = getattr(model.joint(joint), prop)[0]
+    mujoco.mj_setConst(model, mujoco.MjData(model))
+    commands = rigs.tones(60.0, len(joints), 0.3, seed)
+    positions = rigs.noisy(rigs.simulate(model, commands)["qpos"], 2e-4, seed)
+    columns = {f"ctrl.{joint}": x for joint, x in zip(joints, commands.T, strict=True)}
+    columns |= {f"qpos.{joint}": x for joint, x in zip(joints, positions.T, strict=True)}
+    job = rigs.job(tmp_path, rigs.table(columns), ARM, {name: {} for name in truth})
+    estimate = identify(job, aligned := align(job))
+    assert Setup(job, aligned).space.at(estimate.point) == approx(truth, rel=0.01)
+    one_exact_jacobian = len(truth) * len(commands)
+    assert estimate.steps < one_exact_jacobian
