@@ -160,12 +160,14 @@ def errors(folder: Path) -> None:
 
 
 def long(folder: Path) -> None:
+    ((two, _), _), ((one, _), _), bare = both_thread_counts(workload("quadruped", 360).write(folder), 3)
+    print(f"quadruped, 360 s: 2 threads over 1: {one.seconds / two.seconds:.2f}×; bare MuJoCo {bare:.2f}×", flush=True)
     for seconds in (360, 3600):
         (whole, memory), _ = alone(whole_fit, workload("quadruped", seconds).write(folder, holdout=0.3))
         fit = json.loads((folder / "results/robot/metrics.json").read_text())["fit_seconds"]
         report = (folder / "results/robot/report.html").stat().st_size / 1e6
         print(
-            f"quadruped, {seconds} s: fit {fit:.0f} s; in all {whole:.0f} s, {memory:.0f} MB; report {report:.1f} MB",
+            f"quadruped, {seconds} s: fit {fit:.1f} s; in all {whole:.0f} s, {memory:.0f} MB; report {report:.1f} MB",
             flush=True,
         )
 
