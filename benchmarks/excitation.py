@@ -14,12 +14,13 @@ from pathlib import Path
 import numpy as np
 
 from experiment import Experiment, markdown, ours, play, true_model
+from simtrue.arrays import Array
 from simtrue.excite.design import Design, Request, design
 from simtrue.job import load_job
 from simtrue.settings import load_project
 from workloads import MODELS, NOISE, workload
 
-SEEDS = 5
+SEEDS = 30
 REQUESTS = (Request("chirp", rate=500), Request(optimize=True, rate=500))
 
 
@@ -30,21 +31,21 @@ def project(arm: Experiment, fitted: list[str], folder: Path) -> Path:
     return folder
 
 
-def worst_interval(arm: Experiment, fitted: list[str], made: Design, folder: Path) -> tuple[float, str]:
-    """The median over seeds, and the parameter that has it."""
-    start, worst = made.rehearsal.start[:7], []
-    qpos, _ = play(true_model(arm.xml, arm.truth), made.commands, start)
+def measure(arm: Experiment, fitted: list[str], made: Design, folder: Path) -> tuple[Array, str, float]:
+    """Each seed's worst relative interval, the parameter with the widest on average, and the true arm's top speed."""
+    start, widths = made.rehearsal.start[:7], np.empty((SEEDS, len(fitted)))
+    qpos, qvel = play(true_model(arm.xml, arm.truth), made.commands, start)
     for seed in range(SEEDS):
         noisy = qpos + np.random.default_rng(seed).normal(0, NOISE, qpos.shape)
         found = ours(project(Experiment(arm.xml, arm.truth, made.commands, noisy, None, start), fitted, folder))
-        worst.append(max((np.ptp(found.intervals.get(n, (0, np.inf))) / 2 / arm.truth[n], n) for n in fitted))
-    return sorted(worst)[SEEDS // 2]
+        widths[seed] = [np.ptp(found.intervals.get(n, (0, np.inf))) / 2 / arm.truth[n] for n in fitted]
+    return widths.max(axis=1), fitted[widths.mean(axis=0).argmax()].removeprefix("joint."), np.abs(qvel).max()
 
 
-def friction_floor(arm: Experiment, samples: int) -> float:
-    """The worst interval on a dry friction f if all else were known, and every sample showed its deflection f / kp."""
-    model = true_model(arm.xml, arm.truth)
-    return float(np.max(1.96 * NOISE / np.sqrt(samples) * model.actuator_gainprm[:, 0] / model.dof_frictionloss))
+def ratio(over: Array, under: Array) -> str:
+    """Of the means, with its 95% interval."""
+    value = over.mean() / under.mean()
+    return f"{value:.2f} ± {1.96 * np.std(over - value * under, ddof=1) / np.sqrt(len(over)) / under.mean():.2f}"
 
 
 def main() -> None:
@@ -56,17 +57,17 @@ def main() -> None:
         *((f"other true values, {k}", arm, every) for k, arm in enumerate(drawn, 1)),
         ("the example arm, dry friction known", example, [n for n in every if not n.endswith("frictionloss")]),
     ]
-    print(markdown(["arm", "chirp", "optimized", "ratio", "floor from dry friction"], []))
+    print(markdown(["arm", "chirp", "optimized", "ratio", "top speed, rad/s: chirp / optimized"], []))
     designs: dict[int, list[Design]] = {}
     with tempfile.TemporaryDirectory() as name:
         for label, arm, fitted in cases:
             job = load_job(load_project(project(arm, fitted, Path(name))), "robot")
             if len(fitted) not in designs:  # a design knows only the nominal model
                 designs[len(fitted)] = [design(job, request) for request in REQUESTS]
-            chirp, best = (worst_interval(arm, fitted, made, Path(name)) for made in designs[len(fitted)])
-            floor = f"{friction_floor(arm, len(designs[len(fitted)][0].commands)):.2%}" if fitted == every else ""
-            cells = [f"{width:.2%}, {which.removeprefix('joint.')}" for width, which in (chirp, best)]
-            print("| " + " | ".join([label, *cells, f"{best[0] / chirp[0]:.2f}", floor]) + " |", flush=True)
+            chirp, best = (measure(arm, fitted, made, Path(name)) for made in designs[len(fitted)])
+            cells = [f"{worst.mean():.2%}, {which}" for worst, which, _ in (chirp, best)]
+            cells += [ratio(best[0], chirp[0]), f"{chirp[2]:.1f} / {best[2]:.1f}"]
+            print("| " + " | ".join([label, *cells]) + " |", flush=True)
 
 
 if __name__ == "__main__":

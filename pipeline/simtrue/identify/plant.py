@@ -16,6 +16,7 @@ from simtrue.arrays import Array, Values
 from simtrue.errors import InputError
 from simtrue.model.catalogue import Catalogue
 from simtrue.model.catalogue.actuator import FILTERS
+from simtrue.model.catalogue.base import Fields
 from simtrue.model.channels import actuator_name
 from simtrue.model.export import Export
 from simtrue.model.plugins import Plugin
@@ -95,10 +96,7 @@ class Plant:
             for k, row in enumerate(rows):
                 for name, array in self._edited(tuple(row)).items():
                     fields(name)[which == k] = array
-        own = {name: column for name, column in values.items() if name not in self.baked}
-        for i in self.source.pd:
-            own.setdefault(f"actuator.{self.actuators[i]}.kd", np.full(size, self.source.pd[i][1]))
-        self.catalogue.write(fields, own)
+        self._write(fields, values, size)
         failed = np.zeros(size, bool)
         if written.intersection(mujoco.MjModel._setconst_inputs):
             try:
@@ -106,6 +104,19 @@ class Plant:
             except SimulationError as error:
                 failed[error.ids] = True
         return batch, failed
+
+    def model_at(self, values: Mapping[str, float]) -> mujoco.MjModel:
+        """A copy of the model with these values, but for those of plug-ins."""
+        model = copy.copy(self.model)
+        self._write(lambda name: getattr(model, name)[None], {name: np.array([x]) for name, x in values.items()}, 1)
+        mujoco.mj_setConst(model, mujoco.MjData(model))
+        return model
+
+    def _write(self, fields: Fields, values: Values, size: int) -> None:
+        own = {name: column for name, column in values.items() if name not in self.baked}
+        for i in self.source.pd:
+            own.setdefault(f"actuator.{self.actuators[i]}.kd", np.full(size, self.source.pd[i][1]))
+        self.catalogue.write(fields, own)
 
     def _edited(self, row: tuple[float, ...]) -> dict[str, Array]:
         """The fields that the plug-ins change at these values. Only this needs a compile per candidate."""
