@@ -13,6 +13,7 @@ from rigs import BASIC, SERVO, pendulum
 from simtrue import InputError
 from simtrue.excite import record, shapes
 from simtrue.excite.design import Request, design
+from simtrue.excite.pulses import Pulses
 
 MODEL = pendulum(actuator=SERVO.replace("/>", ' forcerange="-6 6"/>'), joint='range="-20 90"')
 
@@ -75,6 +76,37 @@ def test_optimizing_narrows_the_worst_interval_and_its_forecast_is_right(tmp_pat
     manifest = rigs.fit(tmp_path, log, MODEL, holdout=0)
     for name in BASIC:
         assert np.ptp(manifest.parameters[name]["interval"]) / 2 == approx(best.expected[name][1], rel=0.5)
+
+
+@pytest.mark.parametrize(
+    ("actuator", "rig", "loop"),
+    [
+        (SERVO, {}, None),
+        ('<position name="drive" joint="hinge" kp="5" kv="0.1" gear="-2"/>', {}, None),
+        (
+            '<motor name="drive" joint="hinge" gear="3"/>',
+            {"pd": {"*": {"kp": 20, "kd": 0.5}}},
+            lambda _, __, data: np.copyto(data.ctrl, (20 * (data.ctrl - data.qpos) - 0.5 * data.qvel) / 3),
+        ),
+    ],
+)
+def test_pulses_reach_the_top_speed_and_creep_without_any_sizing(tmp_path, actuator, rig, loop):
+    model = pendulum(damping=0.5, friction=0.1, actuator=actuator)
+    job = rigs.job(tmp_path, rigs.pendulum_log(seconds=0.1), model, rig=rig, excite={"max_velocity": {"*": 2}})
+    rehearsal = design(job, Request("chirp", seconds=8, rate=500)).rehearsal
+    pulses = Pulses(rehearsal, (0.2, 5))
+    for genes in pulses.starts(4, np.random.default_rng(0)):
+        run = rigs.simulate(model, rehearsal.hold + pulses.shape(rehearsal.time, genes), each_step=loop)
+        speed = np.abs(run["qvel"][1250:2500])
+        assert speed.max() == approx(0.9 * 2, rel=0.05)
+        assert np.median(speed) < 0.25 * speed.max()
+
+
+@pytest.mark.parametrize(("actuator", "band"), [(rigs.MOTOR, [0.2, 5]), (SERVO, [0.1, 0.5]), (SERVO, [3, 3.1])])
+def test_optimizing_keeps_the_limits_with_a_torque_motor_or_a_narrow_band(tmp_path, actuator, band):
+    model = pendulum(actuator=actuator)
+    run = replay(designed(tmp_path, model, {"band": band}, optimize=True), model)
+    assert 0.8 < max(np.abs(run["qpos"]).max() / 0.5, np.abs(run["qvel"]).max() / 3) < 1
 
 
 def test_the_command_needs_no_logs_and_draws_a_plot(tmp_path, command, page):

@@ -28,7 +28,7 @@ _ROUNDS_FOR_ALL = 2
 """After these, only the better family goes on."""
 _SEARCH_PERIODS = 3
 """A multisine is the same throughout, so its start is enough to compare designs by."""
-_POWER = 8
+_POWER = 6
 """The sum of the relative intervals to this power is a maximum that sees the runners-up."""
 
 

@@ -15,21 +15,20 @@ from simtrue.excite.rehearsal import Rehearsal
 from simtrue.excite.sizing import AIM
 
 _HARMONICS, _SAMPLES = 12, 125
-_CREEP = 0.05
+_CREEP = 0.07
 """The first guess of the creeping speed, as a share of the top speed."""
 _PATTERNS = np.array([  # of three pulses: their places and half-widths, in periods, and their heights
     [[-0.06, 0.06, 0.5], [0.05, 0.05, 0.05], [-1, 1, 0]],
     [[-0.11, 0.0, 0.11], [0.035, 0.07, 0.035], [-1, 1, -1]],
     [[0.0, 0.5, 0.25], [0.05, 0.05, 0.05], [-1, 1, 0]],
 ])  # fmt: skip
-_SHIFT, _LEAN, _CREEP_SPEED, _CREEP_PHASE = range(4)
-_PLACES, _WIDTHS, _HEIGHTS = slice(4, 7), slice(7, 10), slice(10, 13)
-"""An actuator's genes. Widths and the creeping speed are logarithms. A lean of ±1 moves the motion to an end of its
-reach, where the mechanism has another inertia."""
+_SHIFT, _CREEP_SPEED, _CREEP_PHASE = range(3)
+_PLACES, _WIDTHS, _HEIGHTS = slice(3, 6), slice(6, 9), slice(9, 12)
+"""An actuator's genes. Widths and the creeping speed are logarithms."""
 
 
 class Pulses:
-    steps = np.repeat([0.04, 0.2, 0.4, 0.08, 0.012, 0.15, 0.1], [1, 1, 1, 1, 3, 3, 3])
+    steps = np.repeat([0.04, 0.4, 0.08, 0.012, 0.15, 0.1], [1, 1, 1, 3, 3, 3])
 
     def __init__(self, rehearsal: Rehearsal, band: shapes.Band) -> None:
         setup, limits = rehearsal.setup, rehearsal.limits
@@ -61,9 +60,7 @@ class Pulses:
         stretch = np.exp(random.uniform(-0.3, 0.5, size))
         places = np.where(np.abs(places) < 0.2, places * stretch, places)  # adjacent pulses stay adjacent
         creep = [np.log(_CREEP) + random.normal(0, 0.3, size), random.random(size)]
-        return np.concatenate(
-            [random.random(size), np.ones(size), *creep, places, np.log(widths * stretch), heights], axis=2
-        )
+        return np.concatenate([random.random(size), *creep, places, np.log(widths * stretch), heights], axis=2)
 
     def shape(self, time: Array, genes: Array) -> Array:
         q, v, a = self._motion(genes)
@@ -84,8 +81,7 @@ class Pulses:
         q, v, a = (self._waves(self._phase, speed * spin**power) for power in (-1, 0, 1))
         q = q - (q.max(axis=0) + q.min(axis=0)) / 2
         scale = AIM / np.maximum(np.abs(v).max(axis=0) / self._speed, q.max(axis=0) / self._reach)
-        room = AIM * self._reach - scale * q.max(axis=0)
-        return scale * q + np.clip(genes[:, _LEAN], -1, 1) * room, scale * v, scale * a
+        return scale * q, scale * v, scale * a
 
     def _forces(self, q: Array, v: Array, a: Array) -> Array:
         """What the joints need for this motion, with all else held still."""
