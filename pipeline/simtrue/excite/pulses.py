@@ -42,6 +42,9 @@ class Pulses:
         actuators = range(len(rehearsal.hold))
         self._joints = np.array([setup.source.servo_joint(i) for i in actuators])
         self._gear = np.array([setup.source.gear(i) for i in actuators])
+        self._bias = self._model.actuator_biasprm
+        by_pd = np.isin(actuators, list(setup.source.pd))  # such a target is scaled by kp before it reaches MuJoCo
+        self._gain = np.where(by_pd, -self._bias[:, 1] * self._gear, self._model.actuator_gainprm[:, 0])
         own = np.searchsorted(limits.joints, self._joints)
         self._speed = limits.velocity[own]
         self._reach = np.minimum(limits.high - limits.centre, limits.centre - limits.low)[own]
@@ -49,10 +52,11 @@ class Pulses:
     @staticmethod
     def suits(rehearsal: Rehearsal) -> bool:
         """Whether each actuator is a plain position servo, on a joint of its own."""
-        model = rehearsal.setup.plant.model
-        joints = {rehearsal.setup.source.servo_joint(i) for i in range(model.nactuator)}
-        plain = (model.actuator_gaintype == mujoco.mjtGain.mjGAIN_FIXED) & (model.actuator_gainprm[:, 0] != 0)
-        return bool(plain.all()) and len(joints & set(rehearsal.limits.joints)) == model.nactuator
+        model, source = rehearsal.setup.plant.model, rehearsal.setup.source
+        joints = {source.servo_joint(i) for i in range(model.nactuator)} & set(rehearsal.limits.joints)
+        gains = [*model.actuator_gainprm[:, 0], *(kp for kp, _ in source.pd.values())]
+        plain = np.all(model.actuator_gaintype == mujoco.mjtGain.mjGAIN_FIXED) and all(gains)
+        return bool(plain) and len(joints) == model.nactuator
 
     def starts(self, tries: int, random: np.random.Generator) -> Array:
         size = (tries, len(self._joints), 1)
@@ -65,8 +69,7 @@ class Pulses:
     def shape(self, time: Array, genes: Array) -> Array:
         q, v, a = self._motion(genes)
         forces = self._forces(q, v, a) - self._forces(*np.zeros((3, 1, len(genes))))
-        gain, bias = self._model.actuator_gainprm[:, 0], self._model.actuator_biasprm
-        commands = (forces / self._gear - self._gear * (bias[:, 1] * q + bias[:, 2] * v)) / gain
+        commands = (forces / self._gear - self._gear * (self._bias[:, 1] * q + self._bias[:, 2] * v)) / self._gain
         in_band = commands.mean(axis=0) + self._waves(time / self.period, self._spectrum(commands))
         return np.asarray(in_band * shapes.soft(time))
 
