@@ -118,6 +118,14 @@ def test_the_command_needs_no_logs_and_draws_a_plot(tmp_path, command, page):
     assert page.outside == []
 
 
+@pytest.mark.parametrize(("model", "unchecked"), [(WALL, False), (pendulum(actuator=SERVO), True)])
+def test_the_command_says_what_it_could_not_check(tmp_path, command, model, unchecked):
+    rigs.project(tmp_path, model=model, excite={"centre": {"*": 0}})
+    said = command(tmp_path, "simtrue excite rig --seconds 2 --amplitude 0.01")
+    assert ["Not checked: the force of" in said, "Not checked: collisions" in said] == [unchecked] * 2
+    assert ("collides with nothing" in said) != unchecked
+
+
 @pytest.fixture
 def robot(tmp_path):
     """`ask(commands)` sends them, and `ask(None)` only reads. `ask.sent` keeps what was sent."""

@@ -69,14 +69,17 @@ def excite(project: Project, robot: str, request: design.Request, to: Path | Non
     commands = {channel.name: column for channel, column in zip(rehearsal.commands, made.commands.T, strict=True)}
     table.write(to, {"time": rehearsal.time} | commands)
     write_file(to.with_suffix(".html"), page(made).encode())
-    reached = ", ".join(f"{kind} {use.max():.0%}" for kind, use in made.motion.use.items())
+    reached = ", ".join(f"{kind} {use.max():.0%}" for kind, use in made.motion.use.items() if use.any())
     say(
         f"{robot}: wrote {to}, {rehearsal.time[-1]:g} s at {request.rate:g} Hz, and the plot {to.with_suffix('.html')}."
     )
-    say(
-        f"  On the {'identified' if rehearsal.manifest else 'nominal'} model it collides with nothing, "
-        f"and comes this near to the limits: {reached}."
-    )
+    say(f"  The {'identified' if rehearsal.manifest else 'nominal'} model comes this near to the limits: {reached}.")
+    if unlimited := rehearsal.without_force_limit():
+        say(f"  Not checked: the force of {listed(unlimited)}. Give a limit under excite.max_force.")
+    if rehearsal.setup.plant.touching():
+        say("  It collides with nothing.")
+    else:
+        say("  Not checked: collisions, since the model has no geoms that can touch.")
     say(
         "  Bring the robot to the first row's commands before you play it. "
         "The real robot may go further than the model."

@@ -103,6 +103,9 @@ class Rehearsal:
         floats = len(self.limits.joints) < model.njnt
         return hold, settled, int(fields["ncon"].max() if floats else data.ncon)
 
+    def without_force_limit(self) -> list[str]:
+        return [self.setup.plant.actuators[i] for i in np.flatnonzero(np.isinf(self.limits.force).any(axis=1))]
+
     def shortened(self, seconds: float) -> Rehearsal:
         other = copy.copy(self)
         other.time = self.time[self.time <= seconds]
