@@ -10,7 +10,7 @@ from scipy.io import savemat
 
 import rigs
 from simtrue import InputError
-from simtrue.logs.formats import chunks, delimited, records
+from simtrue.logs.formats import chunks, delimited, records, ros1
 from simtrue.logs.importing import Options, import_logs
 from simtrue.manifest import load
 
@@ -257,6 +257,24 @@ def test_bags(tmp_path, name):
     assert (frame.time.astype("int64") - START).tolist() == [1, 2, 70, 80]
     assert (frame["qpos.a"][:2].tolist(), frame["qpos.b"][:2].tolist(), frame["qvel.a"][1]) == ([1, 3], [2, 4], 5)
     assert (frame["mocap.pose.pose.orientation.w"][2], frame["arm.commands.data.1"][3]) == (0.8, 8)
+
+
+def test_a_ros1_bag_read_in_slices_gives_every_message_once_and_in_order(tmp_path, monkeypatch):
+    monkeypatch.setattr(ros1, "CHUNKS_PER_SLICE", 2)
+    store, random = get_typestore(Stores.ROS1_NOETIC), np.random.default_rng(0)
+    with rosbag1.Writer(tmp_path / "a.bag") as bag:
+        bag.chunk_threshold = 500
+        topics = [bag.add_connection(name, "std_msgs/msg/Float64", typestore=store) for name in ("/a", "/b")]
+        for k in range(400):  # the chunks overlap, and many times are equal
+            bag.write(topics[random.integers(2)], START + k // 4 + int(random.integers(9)), np.float64(k).tobytes())
+
+    def read(reader):
+        with reader(tmp_path / "a.bag") as bag:
+            assert len(bag.chunk_infos) > 20
+            return [(connection.topic, ns, raw) for connection, ns, raw in bag.messages()]
+
+    assert read(ros1.SlicedReader) == read(rosbag1.Reader)
+    assert len(imported(tmp_path, tmp_path / "a.bag")[0]["a"]) == 400
 
 
 @pytest.mark.parametrize("name", ["one.bag", "two_mcap"])

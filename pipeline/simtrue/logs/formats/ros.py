@@ -23,7 +23,12 @@ _LONGEST_ARRAY = 256
 def read(source: Source) -> Chunks:
     highlevel, typesys = source.library("rosbags.highlevel"), source.library("rosbags.typesys")
     try:
-        with highlevel.AnyReader([source.path], default_typestore=typesys.get_typestore(typesys.Stores.LATEST)) as bag:
+        bag = highlevel.AnyReader([source.path], default_typestore=typesys.get_typestore(typesys.Stores.LATEST))
+        if not bag.is2:
+            from simtrue.logs.formats.ros1 import SlicedReader
+
+            bag.readers = [SlicedReader(source.path)]
+        with bag:
             for table in tables_of(source, _rows(source, bag)):
                 yield "", table.set_column(0, "time", table["time"].cast(pa.timestamp("ns")))
     except (highlevel.AnyReaderError, *highlevel.anyreader.ReaderErrors) as error:
