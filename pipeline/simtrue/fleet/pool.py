@@ -50,6 +50,7 @@ def as_one(estimates: Mapping[str, Estimate]) -> Estimate:
         each[0],
         converged=all(own.converged for own in each),
         rough=any(own.rough for own in each),
+        blur=np.median([own.blur for own in each], axis=0),
         stable=all(own.stable for own in each),
         window=float(np.median([own.window for own in each])),
         noise=Noise(*np.median([(own.noise.sigma, own.noise.inflation) for own in each], axis=0)),
@@ -87,13 +88,15 @@ class _Units:
                 self.values[own, i], self.errors[own, i], int(self.firm[self.leads].sum()) or 1
             )
         self.points = np.array([own.point for own in estimates.values()])
+        self.blur = np.median([own.blur for own in estimates.values()], axis=0)
         self.typical = np.mean(self.points, axis=0, where=(self.known & ~self.odd)[:, self.leads])
 
     def uncertainty(self) -> Uncertainty:
         known, first = self.known[:, self.leads], self.each[0]
         between = scatter.next_unit((self.points - self.typical) * known, known.sum(axis=0), self.firm[self.leads])
         measurement = np.mean([own.measurement for own in self.each], axis=0)
-        reach = np.hypot(self._half_widths(), 1.96 * np.linalg.norm(measurement, axis=1))
+        common = np.hstack([1.96 * measurement, self.space.slopes(self.typical) * self.blur])  # no mean lessens these
+        reach = np.hypot(self._half_widths(), np.linalg.norm(common, axis=1))
         fitted = np.flatnonzero(self.space.slopes(self.typical).any(axis=1))
         return replace(
             first,

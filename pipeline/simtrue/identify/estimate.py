@@ -34,6 +34,8 @@ class Estimate:
     solver: str
     rough: bool
     """Whether the cost jumps, so that it has no slopes and initial states come straight from the log."""
+    blur: Array
+    """How far a cost that jumps may have its minimum from the truth, along each coordinate. Zero for a smooth one."""
     window: float
     """Seconds."""
     stable: bool

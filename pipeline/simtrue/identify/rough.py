@@ -10,6 +10,11 @@ from simtrue.identify.problem import Problem, Trial
 from simtrue.identify.solvers import Solution
 from simtrue.identify.weights import Noise
 
+_WIDER = 2.0
+"""A cloud that ends where the cost has risen by a fifth follows the deepest chance dip, and takes it for curvature."""
+_FLOOR = 0.01
+"""The least cost of a window, as a share of the usual one. A window that is matched exactly must not decide alone."""
+
 
 def is_rough(problem: Problem, trial: Trial) -> bool:
     """Whether slopes over a tiny step and over a modest one disagree. Only contacts are suspected of that.
@@ -29,10 +34,15 @@ def smoothed(pilot: Problem, problem: Problem, solution: Solution, seed: int) ->
     """Fit a quadratic to each window's cost over a cloud of candidates, and move to the minimum of their sum.
 
     The cloud is wide enough for the bowl to stand out from the jumps. What is left of the jumps scatters the
-    windows' gradients, and so widens the intervals, as it should.
+    windows' gradients, and so widens the intervals, as it should. Each window has its own noise level, which makes
+    its χ² the logarithm of its cost, times its samples: a few chaotic windows would otherwise outvote the rest.
+
+    The minimum is also biased, which no resampling shows: from a noisy initial state, a duller contact predicts
+    better than the true one. Values whose cost is within a fifth of the least are therefore not told apart.
     """
     space, centre, size = problem.space, solution.trial.point, len(problem.space)
-    radius = _radius(pilot, solution.trial, solution.noise)
+    blur = _radius(pilot, solution.trial, solution.noise)
+    radius = np.minimum(_WIDER * blur, 0.5)
     low, high = np.maximum(-radius, space.lower - centre), np.minimum(radius, space.upper - centre)
     rows, columns = np.triu_indices(size)
     random = np.random.default_rng(seed)
@@ -41,7 +51,8 @@ def smoothed(pilot: Problem, problem: Problem, solution: Solution, seed: int) ->
     cloud = low + (high - low) * shares
     first = problem.trial(centre)
     noise = problem.noise(first)
-    costs = problem.population_costs(centre + cloud, first.offsets, noise)
+    samples = _samples(problem, noise)
+    costs = samples * np.log(problem.population_costs(centre + cloud, first.offsets, noise) / samples + _FLOOR)
     sound = np.isfinite(costs).all(axis=1)
     terms = np.column_stack([np.ones(count), 2 * cloud, cloud[:, rows] * cloud[:, columns]])
     fitted = np.linalg.lstsq(terms[sound], costs[sound], rcond=None)[0]
@@ -52,10 +63,18 @@ def smoothed(pilot: Problem, problem: Problem, solution: Solution, seed: int) ->
     gradients = fitted[1 : 1 + size].T
     mean, precision = space.prior(centre)
     step = bounded_step(hessian + np.diag(precision), gradients.sum(axis=0) + precision * (centre - mean), low, high)
-    curvature = Reduced(np.tile(hessian / len(gradients), (len(gradients), 1, 1)), gradients).shifted(step)
+    curvature = Reduced(hessian * (samples / samples.sum())[:, None, None], gradients).shifted(step)
     moved = problem.trial(centre + step)
     problem.on_progress(moved)
-    return Solution(moved, solution.stop, noise, curvature)
+    return Solution(moved, solution.stop, noise, curvature, blur)
+
+
+def _samples(problem: Problem, noise: Noise) -> Array:
+    """How many independent samples each window is worth."""
+    samples = np.zeros(len(problem.windows))
+    for p, one in enumerate(problem.packs):
+        samples[one.ids] = np.sum(problem.weights(p) / noise.inflation, axis=(1, 2))
+    return np.maximum(samples, 1e-9)
 
 
 def _radius(problem: Problem, trial: Trial, noise: Noise) -> Array:

@@ -49,6 +49,7 @@ def identify(job: Job, aligned: Aligned, checkpoints: Path | None = None, key: s
         stop=str(solution.stop),
         solver=search.solver,
         rough=search.rough,
+        blur=np.zeros(len(setup.space)) if solution.blur is None else solution.blur,
         window=search.length,
         stable=search.stable,
         memory=search.memory,

@@ -70,13 +70,15 @@ def intervals(job: Job, aligned: Aligned, estimate: Estimate) -> Uncertainty:
     enough, student = count >= job.settings.intervals.min_blocks, jackknife.student(count)
 
     limits = _limits(space, values)
-    unaided = slopes @ jackknife.scatter(curvature, np.full(len(space), _NO_PRIOR)).covariance @ slopes.T
+    blur = np.diag(estimate.blur**2)
+    free = jackknife.scatter(curvature, np.full(len(space), _NO_PRIOR))
+    unaided = slopes @ (free.covariance + blur / student**2) @ slopes.T
     fitted = np.abs(slopes).any(axis=1)
     determined = fitted & enough & (student * np.sqrt(np.diag(unaided)) < limits)
     _, precision = space.prior(point)
     held = jackknife.scatter(curvature, precision)
     measurement = _measurement(setup, estimate, slopes)
-    at_95 = _at_95(curvature, precision, held.covariance, is_white=bool((estimate.noise.inflation == 1).all()))
+    at_95 = blur + _at_95(curvature, precision, held.covariance, is_white=bool((estimate.noise.inflation == 1).all()))
     widths = np.sqrt(np.diag(slopes @ at_95 @ slopes.T))
 
     loose = np.flatnonzero(fitted & ~determined)
@@ -100,7 +102,7 @@ def intervals(job: Job, aligned: Aligned, estimate: Estimate) -> Uncertainty:
         determined=determined,
         below=reaches[0],
         above=reaches[1],
-        estimation=slopes @ root(_for_ranges(space, point, curvature, firm, student)),
+        estimation=slopes @ root(_for_ranges(space, point, curvature, firm, student) + firm * blur / 1.96**2),
         measurement=measurement,
         between_logs=slopes @ variation.without_chance(disagreement.factors * firm[:, None], firm),
         between_units=np.zeros((len(names), 0)),

@@ -6,6 +6,7 @@ import enum
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from simtrue.arrays import Array
 from simtrue.identify.normal import Reduced
 from simtrue.identify.problem import Problem, Trial
 from simtrue.identify.weights import Noise
@@ -37,6 +38,8 @@ class Solution:
     noise: Noise
     curvature: Reduced | None = None
     """Each window's cost around the solution, if the solver knows it."""
+    blur: Array | None = None
+    """See `Estimate.blur`."""
 
 
 Solver = Callable[[Problem, Trial, Effort], Solution]
