@@ -30,6 +30,7 @@ bench: $(VENV)/.peer
 bench-intervals: $(VENV)/.peer
 	$(BIN)/python benchmarks/interval_coverage.py
 	$(BIN)/python benchmarks/false_alarms.py
+	$(BIN)/python benchmarks/impacts.py
 
 bench-transfer: install
 	$(BIN)/python benchmarks/transfer.py 5 docs/transfer.png

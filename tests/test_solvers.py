@@ -112,8 +112,9 @@ def tosses(count, seed):
     return logs, cube(0.6)
 
 
-def test_impacts_choose_cma_es_and_still_get_a_sound_interval(tmp_path):
-    manifest = rigs.fit(tmp_path, *tosses(30, 0), {"geom.cube.friction": {"bounds": [0.02, 1]}}, holdout=["toss_2*"])
+@pytest.mark.parametrize("seed", [0, 12])  # with 12, the cost's deepest dip lies 7% from the truth
+def test_impacts_choose_cma_es_and_still_get_a_sound_interval(tmp_path, seed):
+    manifest = rigs.fit(tmp_path, *tosses(30, seed), {"geom.cube.friction": {"bounds": [0.02, 1]}}, holdout=["toss_2*"])
     low, high = manifest.parameters["geom.cube.friction"]["interval"]
     assert manifest["evidence"]["fit"]["solver"] == "cma"
     assert 0.22 < low < 0.25 < high < 0.28
