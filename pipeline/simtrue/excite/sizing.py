@@ -9,6 +9,7 @@ from simtrue.excite.rehearsal import Motion, Rehearsal
 
 AIM = 0.9
 """The share of each limit that a signal is sized to reach. The rest is room for the model's error."""
+FIRST_SIZE = 0.05
 
 
 def sized(rehearsal: Rehearsal, shape: Array, sizes: Array | None, rounds: int) -> tuple[Array, Motion]:
@@ -16,7 +17,7 @@ def sized(rehearsal: Rehearsal, shape: Array, sizes: Array | None, rounds: int) 
     source, joints = rehearsal.setup.source, rehearsal.limits.joints
     driven = [joints.index(j) if (j := source.driven_joint(i)) in joints else None for i in range(shape.shape[1])]
     passive = [k for k in range(len(joints)) if k not in driven]
-    sizes = np.full(shape.shape[1], 0.05) if sizes is None else sizes
+    sizes = np.full(shape.shape[1], FIRST_SIZE) if sizes is None else sizes
     for attempt in range(rounds + 30):
         motion = rehearsal.play(rehearsal.hold + shape * sizes)
         by_joint = np.maximum(motion.use["position"], motion.use["velocity"])

@@ -10,10 +10,10 @@ import numpy as np
 
 from simtrue.arrays import Array
 from simtrue.excite import shapes
+from simtrue.excite.sizing import FIRST_SIZE
 
 _BURST_PERIOD = 2.5
 """Seconds."""
-_FIRST_SIZE = 0.05
 
 
 class Tones:
@@ -39,4 +39,4 @@ class Tones:
         hertz = np.clip(harmonics / (2 * _BURST_PERIOD), *self._band)
         waves = np.sin(2 * np.pi * (hertz * time[:, None, None] + genes[:, 7:]))
         waves[..., :2] *= np.exp(-np.exp(genes[:, 6:7]) * np.cos(np.pi * time / _BURST_PERIOD)[:, None, None] ** 2)
-        return np.asarray(_FIRST_SIZE * shapes.mixed(waves, np.exp(genes[:, 3:6])) * shapes.soft(time))
+        return np.asarray(FIRST_SIZE * shapes.mixed(waves, np.exp(genes[:, 3:6])) * shapes.soft(time))

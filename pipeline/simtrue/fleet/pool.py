@@ -28,7 +28,8 @@ def pool(
     ranges: Mapping[str, Ranges],
 ) -> tuple[Estimate, Uncertainty, Ranges]:
     units = _Units(setup.space, estimates, uncertainties)
-    estimate, uncertainty, each = replace(as_one(estimates), point=units.typical), units.uncertainty(), ranges.values()
+    estimate = replace(as_one(estimates), point=units.typical)
+    uncertainty, each = units.uncertainty(estimate.blur), ranges.values()
     coverages = [own.coverage for own in each if own.coverage is not None]
     pooled = assemble(
         Law(setup, estimate, uncertainty),
@@ -88,14 +89,13 @@ class _Units:
                 self.values[own, i], self.errors[own, i], int(self.firm[self.leads].sum()) or 1
             )
         self.points = np.array([own.point for own in estimates.values()])
-        self.blur = np.median([own.blur for own in estimates.values()], axis=0)
         self.typical = np.mean(self.points, axis=0, where=(self.known & ~self.odd)[:, self.leads])
 
-    def uncertainty(self) -> Uncertainty:
+    def uncertainty(self, blur: Array) -> Uncertainty:
         known, first = self.known[:, self.leads], self.each[0]
         between = scatter.next_unit((self.points - self.typical) * known, known.sum(axis=0), self.firm[self.leads])
         measurement = np.mean([own.measurement for own in self.each], axis=0)
-        common = np.hstack([1.96 * measurement, self.space.slopes(self.typical) * self.blur])  # no mean lessens these
+        common = np.hstack([1.96 * measurement, self.space.slopes(self.typical) * blur])  # no mean lessens these
         reach = np.hypot(self._half_widths(), np.linalg.norm(common, axis=1))
         fitted = np.flatnonzero(self.space.slopes(self.typical).any(axis=1))
         return replace(
