@@ -166,6 +166,26 @@ def test_losing_the_race_for_the_experiment_and_then_for_the_run(lab, simtrue):
     assert_one_whole_run(lab)
 
 
+def lose_the_alias():
+    """Another machine sets the same alias in the same instant, and the database refuses our row."""
+    from mlflow import MlflowClient
+    from mlflow.exceptions import MlflowException
+
+    set_alias = MlflowClient.set_registered_model_alias
+
+    def collide(*arguments):
+        MlflowClient.set_registered_model_alias = set_alias
+        set_alias(*arguments)
+        raise MlflowException("duplicate key value violates unique constraint")
+
+    MlflowClient.set_registered_model_alias = collide
+
+
+def test_losing_the_race_for_the_alias(lab, simtrue):
+    assert "Version 1 is the champion." in simtrue(lab, "run", fault=lose_the_alias)
+    assert_one_whole_run(lab)
+
+
 def test_ctrl_c_leaves_no_server_behind(lab):
     import psutil
 

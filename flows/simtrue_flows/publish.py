@@ -9,9 +9,9 @@ import re
 import tempfile
 import time
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from mlflow import MlflowClient
 from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, Param, RunInfo, RunTag
@@ -25,6 +25,8 @@ from simtrue.stages.provenance import digest, fingerprint
 from simtrue_flows import archive, dvcfile, registry, tracking
 from simtrue_flows.runs import EVALUATED, FINGERPRINT, PARENT
 
+T = TypeVar("T")
+
 
 def publish(project: Project, job: Job) -> dict[str, Any]:
     """Return the receipt. A finished run of the same inputs is reused."""
@@ -32,13 +34,18 @@ def publish(project: Project, job: Job) -> dict[str, Any]:
     if result["provenance"]["fingerprint"] != fingerprint(job):
         raise InputError(f"results/{job.name}/manifest.json was made from other inputs. Run `simtrue run {job.name}`.")
     with tracking.connected(job.root) as client:
-        try:
-            run = _the_one_run(client, project, job, result)
-        except MlflowException:  # another machine may have finished the same run first, and deleted ours
-            run = _the_one_run(client, project, job, result)
-        notes = registry.register(client, job, result, run.run_id)
+        run = _again_if_overtaken(lambda: _the_one_run(client, project, job, result))
+        notes = _again_if_overtaken(lambda: registry.register(client, job, result, run.run_id))
     url = tracking.link(job.root, run.experiment_id, run.run_id)
     return {"run_id": run.run_id, "name": run.run_name, "url": url, "notes": notes}
+
+
+def _again_if_overtaken(step: Callable[[], T]) -> T:
+    """Another machine with the same inputs may delete our run, or write the same tag or alias in the same instant."""
+    try:
+        return step()
+    except MlflowException:
+        return step()
 
 
 def _the_one_run(client: MlflowClient, project: Project, job: Job, result: manifest.Manifest) -> RunInfo:
