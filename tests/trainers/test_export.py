@@ -12,10 +12,10 @@ import pytest
 from mujoco import mjx
 
 import rigs
+from catalogue_cases import EVERY, case, motion
 from simtrue import InputError
 from simtrue.trainers import Dynamics
 from simtrue.trainers.export import TARGETS, export
-from test_dynamics import EVERY, case, motion
 
 HOSTILE = 'a\'"""\\n{{ x }} + -[é]*'
 

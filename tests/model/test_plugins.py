@@ -16,7 +16,7 @@ from simtrue.stages import STAGES
 
 @pytest.fixture
 def folder(tmp_path):
-    return Path(shutil.copytree(Path(__file__).parents[1] / "docs/plugins", tmp_path / "project"))
+    return Path(shutil.copytree(rigs.ROOT / "docs/plugins", tmp_path / "project"))
 
 
 def test_a_parameter_that_edits_the_spec(folder):

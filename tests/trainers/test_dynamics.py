@@ -8,40 +8,9 @@ from pytest import approx
 
 import rigs
 import simtrue
-from simtrue import InputError, inertia
+from catalogue_cases import BASE, EVERY, TEMPLATE, case, commands, motion
+from simtrue import InputError
 from simtrue.trainers import Dynamics
-from test_catalogue import BASE, CASES, TEMPLATE
-
-TEN = [0.8, 0.02, -0.03, -0.05, 0.006, 0.007, 0.005, 0.001, -0.0015, 0.0005]
-EVERY = CASES | {
-    "inertia": (
-        {"b": "ball", "com": "0 0 0.01"},
-        {f"body.lower.{prop}": x for prop, x in zip(inertia.TEN, TEN, strict=True)},
-        {"mass": "0.8", "com": "0.02 -0.03 -0.05", "moments": f'fullinertia="{" ".join(map(str, TEN[4:]))}"'},
-    ),
-    "floor": ({}, {"geom.floor.friction": 0.2}, {"puck": 'friction="0.2"', "floor": 'friction="0.2"'}),
-}
-
-
-def case(folder, name):
-    """The results, whose identified values are 20% off those that the model written by hand has."""
-    source, values, by_hand = EVERY[name]
-    ranges = {n: (1.2 * x, *sorted((0.9 * x, 1.3 * x))) for n, x in values.items()}
-    return (
-        rigs.results(folder, TEMPLATE.format(**BASE | source), ranges),
-        values,
-        TEMPLATE.format(**BASE | source | by_hand),
-    )
-
-
-def motion(model):
-    model = mujoco.MjModel.from_xml_string(model) if isinstance(model, str) else model
-    run = rigs.simulate(model, commands(model))
-    return np.hstack([run["qpos"], run["sensor"]])
-
-
-def commands(model):
-    return rigs.tones(1, model.nu) * np.clip(np.arange(500) - 20, 0, 1)[:, None]
 
 
 @pytest.mark.parametrize("name", EVERY)

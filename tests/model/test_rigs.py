@@ -1,7 +1,5 @@
 """Robots as they are really recorded: on stands, under PD loops, with payloads, and standing on their feet."""
 
-from pathlib import Path
-
 import mujoco
 import numpy as np
 import pytest
@@ -120,7 +118,7 @@ def test_a_payloads_ten_parameters(tmp_path):
 
 
 def test_a_quadruped_that_sways_on_its_feet_seen_through_an_imu(tmp_path):
-    source = (Path(__file__).parents[1] / "models/quadruped.xml").read_text()
+    source = (rigs.ROOT / "models/quadruped.xml").read_text()
     spec = mujoco.MjSpec.from_string(source)
     spec.geoms[1].mass, spec.geoms[1].pos = 7.5, [0.025, -0.012, 0]
     for motor in spec.actuators:

@@ -1,7 +1,6 @@
 """Saying what the data cannot tell, diagnosing the model, and ranges."""
 
 import json
-from pathlib import Path
 
 import jsonschema
 import numpy as np
@@ -36,7 +35,7 @@ def test_a_right_model_raises_no_alarm_and_gets_narrow_proven_ranges(clean):
 
 
 def test_the_published_schema_is_current_and_holds(clean):
-    published = json.loads((Path(__file__).parents[1] / "docs/manifest.schema.json").read_text())
+    published = json.loads((rigs.ROOT / "docs/manifest.schema.json").read_text())
     assert published == json_schema(), "run `make schema`"
     jsonschema.validate(dict(clean), published)
 

@@ -4,7 +4,6 @@ import ast
 import os
 import pickle
 import subprocess
-from pathlib import Path
 
 import mujoco
 import numpy as np
@@ -83,7 +82,7 @@ def run_mjlab(tmp_path):
         pytest.skip("SIMTRUE_MJLAB_PYTHON does not name the Python of an environment with mjlab")
 
     def run():
-        line = [python, Path(__file__).with_name("mjlab_run.py"), tmp_path / "out", str(TIMESTEP)]
+        line = [python, rigs.SUPPORT / "mjlab_run.py", tmp_path / "out", str(TIMESTEP)]
         done = subprocess.run(line, env=os.environ | {"WANDB_MODE": "disabled"}, capture_output=True, text=True)
         assert done.returncode == 0, done.stderr
         return pickle.loads((tmp_path / "out/run.pickle").read_bytes())

@@ -1,7 +1,6 @@
 import json
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -130,7 +129,7 @@ def test_the_command_says_what_it_could_not_check(tmp_path, command, model, unch
 def robot(tmp_path):
     """`ask(commands)` sends them, and `ask(None)` only reads. `ask.sent` keeps what was sent."""
     (tmp_path / "robot.xml").write_text(pendulum(0.03, 0.6, actuator=SERVO).replace("0.002", "0.0005"))
-    script = [sys.executable, Path(__file__).with_name("simulated_robot.py"), tmp_path / "robot.xml"]
+    script = [sys.executable, rigs.SUPPORT / "simulated_robot.py", tmp_path / "robot.xml"]
     rigs.table(
         {"ctrl.drive": rigs.tones(5, size=0.5, dt=0.01)[:, 0] * np.minimum(np.arange(500) / 50, 1)}, 0.01
     ).to_parquet(tmp_path / "s.parquet")

@@ -4,7 +4,6 @@ import contextlib
 import json
 import re
 import sqlite3
-from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -127,7 +126,7 @@ def test_the_report_draws_inside_the_mlflow_ui(lab, page, tmp_path):
 
 
 def test_the_repositorys_dvc_file_is_up_to_date():
-    present = YAML(typ="safe").load(Path(__file__).parents[1] / "dvc.yaml")["stages"]
+    present = YAML(typ="safe").load(rigs.ROOT / "dvc.yaml")["stages"]
     assert {name: present[name] for name in dvcfile.NAMES} == dvcfile.stages()
 
 

@@ -1,5 +1,4 @@
 import json
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -16,7 +15,7 @@ from simtrue.trainers.evaluate.scores import score
 from simtrue.trainers.evaluate.suite import Plan, evaluate
 from simtrue.trainers.evaluate.task import Task, load_task
 
-CART = (Path(__file__).parents[1] / "models/cart.xml").read_text().replace('frictionloss="0.2"', "")
+CART = (rigs.ROOT / "models/cart.xml").read_text().replace('frictionloss="0.2"', "")
 MASS, DELAY, DAMPING = "body.cart.mass", "actuator.motor.delay", "joint.slide.damping"
 
 

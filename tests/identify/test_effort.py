@@ -1,7 +1,5 @@
 """How many steps a fit simulates. Steps, unlike seconds, are the same on every machine."""
 
-from pathlib import Path
-
 import mujoco
 import numpy as np
 import pytest
@@ -12,7 +10,7 @@ from simtrue.identify.search import identify
 from simtrue.identify.setup import Setup
 from simtrue.logs.align import align
 
-ARM = (Path(__file__).parents[1] / "models/arm.xml").read_text()
+ARM = (rigs.ROOT / "models/arm.xml").read_text()
 
 
 @pytest.mark.parametrize("seed", [0, 3])

@@ -1,6 +1,7 @@
 """Simulated projects with known answers. The logs come from a plain `mj_step` loop, which is the oracle."""
 
 import json
+from pathlib import Path
 
 import mujoco
 import numpy as np
@@ -11,6 +12,8 @@ from simtrue.job import load_job
 from simtrue.logs.align import align
 from simtrue.settings import load_project
 
+SUPPORT = Path(__file__).parent
+ROOT = SUPPORT.parents[1]
 MOTOR = '<motor name="drive" joint="hinge"/>'
 SERVO = '<position name="drive" joint="hinge" kp="20" kv="0.5"/>'
 
