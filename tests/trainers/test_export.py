@@ -141,3 +141,15 @@ def test_a_limit_names_every_element(tmp_path, target):
     model = rigs.pendulum(actuator=rigs.MOTOR + "".join(f'<motor name="{name}" joint="hinge"/>' for name in names))
     dynamics = Dynamics(rigs.results(tmp_path, model, {"joint.hinge.damping": (0.2, 0.1, 0.3)}))
     assert any(limit.endswith(f": {', '.join(names)}.") for limit in export(dynamics, target, tmp_path / "out"))
+
+
+def test_an_export_keeps_the_clamp_on_a_lag_of_zero(tmp_path):
+    """MuJoCo's filter divides by its time constant, and not every trainer guards that."""
+    results = rigs.results(tmp_path, rigs.pendulum(), {"actuator.drive.lag": (0.01, 0, 0.02)})
+    module, _ = exported(results, "standalone")
+    [(field, *_, time_constants)] = module["model_values"]({"actuator.drive.lag": np.array([0.0, 0.015])})
+    assert field == "actuator_dynprm" and 0 < time_constants[0] < 1e-6 and time_constants[1] == 0.015
+
+    dynamics = Dynamics(results)
+    dynamics.apply(model := dynamics.model(), {"actuator.drive.lag": 0.0})
+    assert model.actuator_dynprm[0, 0] == time_constants[0]

@@ -16,7 +16,7 @@ from simtrue.arrays import Array, Values
 from simtrue.errors import InputError
 from simtrue.model.catalogue import Catalogue
 from simtrue.model.catalogue.actuator import FILTERS
-from simtrue.model.catalogue.base import Fields
+from simtrue.model.catalogue.fields import Fields
 from simtrue.model.channels import actuator_name
 from simtrue.model.export import Export
 from simtrue.model.plugins import Plugin

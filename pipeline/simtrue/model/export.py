@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from simtrue.model.bundle import Bundle
-from simtrue.model.catalogue import Catalogue
+from simtrue.model.bundle import MODEL_FILE, Bundle
+from simtrue.model.catalogue import KINDS, Catalogue
+from simtrue.model.catalogue.base import Kind
+from simtrue.model.catalogue.fields import fields_of
 from simtrue.model.plugins import Plugin
 from simtrue.model.rig import pd_gains
 from simtrue.model.source import Source, editable
+from simtrue.names import ParameterName
 from simtrue.settings import Rig
 
 
@@ -24,27 +27,40 @@ class Export:
     """The parameters that it holds, exactly or rounded."""
 
 
-def export(bundle: Bundle, rig: Rig, values: Mapping[str, float], editors: Mapping[str, Plugin]) -> Export:
+def export(
+    bundle: Bundle, rig: Rig, values: Mapping[str, float], editors: Mapping[str, Plugin], kinds: Sequence[Kind] = KINDS
+) -> Export:
     """Write `values` as the batch does, then copy the result to the spec. The rig is left out."""
     spec = editable(bundle)
     for name, plugin in editors.items():
         plugin.load()(spec, values[name])
     source = Source(spec.compile())
-    catalogue, rigged = Catalogue(source), Catalogue(Source(source.model, pd_gains(source.model, rig)))
-    left_out, outside = {}, set()
-    for kind, i, props in rigged.by_element(values):
-        for prop, reason in kind.not_saved(rigged.source, i, {p: values[n] for p, n in props.items()}).items():
-            left_out[props[prop]] = reason
-            if kind.name == "signal" or i in rigged.source.pd:
-                outside.add(props[prop])
+    catalogue = Catalogue(source, kinds)
+    under_pd = Catalogue(Source(source.model, pd_gains(source.model, rig)), kinds)
+
+    left_out, homeless = _not_saved(under_pd, values)
     for name in values:
-        if name not in catalogue.entries and name not in left_out and not name.startswith("custom."):
+        if name not in catalogue.entries and name not in left_out and not ParameterName(name).is_custom:
             left_out[name] = "it exists only on the rig"
-    saved = {name: value for name, value in values.items() if name in catalogue.entries and name not in outside}
+    saved = {name: value for name, value in values.items() if name in catalogue.entries and name not in homeless}
+
     catalogue.prepare(spec, saved)
     model = spec.compile()
-    catalogue.write(lambda field: getattr(model, field)[None], {name: np.array([x]) for name, x in saved.items()})
+    catalogue.write(fields_of(model), {name: np.array([value]) for name, value in saved.items()})
     for kind, i, props in catalogue.by_element(saved):
         kind.save(spec, model, source, i, {prop: saved[name] for prop, name in props.items()})
     spec.compile()
-    return Export(Bundle("model.xml", spec.to_xml(), bundle.assets), left_out, frozenset([*saved, *editors]))
+    return Export(Bundle(MODEL_FILE, spec.to_xml(), bundle.assets), left_out, frozenset([*saved, *editors]))
+
+
+def _not_saved(catalogue: Catalogue, values: Mapping[str, float]) -> tuple[dict[str, str], set[str]]:
+    """The reason for each parameter that is not saved exactly, and those among them that are not even rounded."""
+    reasons = {}
+    homeless = set()
+    for kind, i, props in catalogue.by_element(values):
+        given = {prop: values[name] for prop, name in props.items()}
+        for prop, reason in kind.not_saved(catalogue.source, i, given).items():
+            reasons[props[prop]] = reason
+            if not kind.in_mjcf or i in catalogue.source.pd:
+                homeless.add(props[prop])
+    return reasons, homeless

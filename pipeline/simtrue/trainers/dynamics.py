@@ -18,16 +18,20 @@ from simtrue.arrays import Array
 from simtrue.errors import InputError, listed
 from simtrue.model.bundle import MODEL_FILE, SOURCE_FILE, load_bundle
 from simtrue.model.catalogue import Catalogue
-from simtrue.model.catalogue.actuator import FILTERS
-from simtrue.model.catalogue.body import principal_axes
+from simtrue.model.catalogue.actuator import FILTERS, LINEAR_INTERPOLATION, PD_PROPERTIES, history_length
+from simtrue.model.catalogue.fields import OBJECT_TYPES, ModelTarget, count_of, element_of, fields_of
+from simtrue.model.catalogue.writing import Element
 from simtrue.model.channels import actuator_name
 from simtrue.model.rig import pd_gains
 from simtrue.model.source import Source, editable
+from simtrue.names import ParameterName
 from simtrue.settings import Rig
-from simtrue.trainers import writes
 from simtrue.trainers.regions import Regions, Samples
+from simtrue.trainers.writes import writes_of
 
-PD_PROPERTIES = ("kp", "kd", "delay", "lag")
+
+def rig_of(fit: manifest.Manifest) -> Rig:
+    return Rig(**fit["provenance"]["settings"].get("rig", {}))
 
 
 class Dynamics:
@@ -36,35 +40,39 @@ class Dynamics:
     def __init__(self, path: str | PathLike[str]) -> None:
         self.folder = Path(path) if Path(path).is_dir() else Path(path).parent
         self.manifest = manifest.load(path)
-        self._law = self.manifest.law
-        self.names = tuple(
-            name for name, wide in zip(self._law.names, self._law.high > self._law.low, strict=True) if wide
-        )
+        self._law = law = self.manifest.law
+        self.names = tuple(name for name, varies in zip(law.names, law.high > law.low, strict=True) if varies)
         """The parameters that vary, in the order of `normalize`."""
         if not (self.folder / "model" / SOURCE_FILE).exists():
             raise InputError(
                 f"{self.folder} lacks model/{SOURCE_FILE}. Copy the whole folder, or run `simtrue fit` again."
             )
         spec = editable(load_bundle(self.folder / "model", SOURCE_FILE))
-        self.catalogue = Catalogue(Source(spec.compile()))
-        model, rig = self.catalogue.source.model, Rig(**self.manifest["provenance"]["settings"].get("rig", {}))
-        self.pd = {actuator_name(model, i): gains for i, gains in pd_gains(model, rig).items()}
+        source = spec.compile()
+        self.catalogue = Catalogue(Source(source))
+        self.pd = {actuator_name(source, i): gains for i, gains in pd_gains(source, rig_of(self.manifest)).items()}
         """kp and kd of the motors that ran under an on-board PD loop, which the model does not hold."""
-        in_loop = {f"actuator.{name}.{prop}" for name in self.pd for prop in PD_PROPERTIES}
-        own = [name for name in self._law.names if name in self.catalogue.entries and name not in in_loop]
-        self.catalogue.prepare(spec, own)
-        self.writes = writes.trace(self.catalogue, spec.compile(), own)
-        self.delays = {
-            name: self._element(name) for name in own if name.startswith("actuator.") and name.endswith(".delay")
+
+        in_loop = {ParameterName.of("actuator", motor, prop) for motor in self.pd for prop in PD_PROPERTIES}
+        in_model = [name for name in law.names if name in self.catalogue.entries and name not in in_loop]
+        self.catalogue.prepare(spec, in_model)
+        self.writes = writes_of(self.catalogue, spec.compile(), in_model)
+        self.delays = self._actuators_with("delay", in_model)
+        """The actuator of each delay that a model can hold."""
+        self._lags = self._actuators_with("lag", in_model)
+        self._elements = {
+            *(element for _, element, _ in self.writes.structure),
+            *(place.element for place in self.writes.places),
+            *self.delays.values(),
         }
-        self._elements = {w.element for w in (*self.writes.structure, *self.writes.values)} | set(self.delays.values())
 
     def model(self) -> mujoco.MjModel:
         """The identified model, with room in its delay buffers for twice the longest in the ranges."""
         spec = self.spec()
         for name, element in self.delays.items():
-            steps = math.ceil(self.manifest.parameters[name]["range"][1] / spec.option.timestep)
-            spec.actuators[element.id].nsample, spec.actuators[element.id].interp = 2 * steps + 2, 1
+            actuator = spec.actuators[element.id]
+            actuator.nsample = history_length(self._range(name)[1], spec.option.timestep)
+            actuator.interp = LINEAR_INTERPOLATION
         return spec.compile()
 
     def spec(self) -> mujoco.MjSpec:
@@ -72,8 +80,9 @@ class Dynamics:
         spec = load_bundle(self.folder / "model", MODEL_FILE).spec()
         spec.compile()
         for element in self._elements:
-            own = spec.bodies if element.kind == "body" else getattr(spec, f"{element.kind}s")
-            next(one for one in own if one.id == element.id).name = element.label
+            candidates = spec.bodies if element.kind == "body" else getattr(spec, f"{element.kind}s")
+            match = next(candidate for candidate in candidates if candidate.id == element.id)
+            match.name = element.label
         return spec
 
     def sample(self, n: int, seed: int | np.random.Generator | None = None, region: str = "training") -> Samples:
@@ -91,9 +100,14 @@ class Dynamics:
 
     def normalize(self, samples: Mapping[str, Any]) -> Array:
         """(sample, name), where -1 and 1 are the ends of each range: what a privileged teacher policy sees."""
-        spans = [self.manifest.parameters[name]["range"] for name in self.names]
-        columns = [(2 * np.asarray(samples[n]) - a - b) / (b - a) for n, (a, b) in zip(self.names, spans, strict=True)]
-        return np.stack(columns, axis=-1) if columns else np.zeros((*np.shape(next(iter(samples.values()))), 0))
+        if not self.names:
+            any_column = next(iter(samples.values()))
+            return np.zeros((*np.shape(any_column), 0))
+        columns = []
+        for name in self.names:
+            low, high = self._range(name)
+            columns.append((2 * np.asarray(samples[name]) - low - high) / (high - low))
+        return np.stack(columns, axis=-1)
 
     def apply(
         self, target: mujoco.MjModel | Batch, samples: Mapping[str, Any], ids: Any = None, prefix: str = ""
@@ -105,80 +119,105 @@ class Dynamics:
         """
         is_batch = isinstance(target, Batch)
         model = target.model if is_batch else target
-        rows = np.arange(target.nsim if is_batch else 1)[slice(None) if ids is None else ids].reshape(-1)
-        values, left = self._columns(samples, len(rows)), set(self._law.names) - self.writes.names
+        every = np.arange(target.nsim if is_batch else 1)
+        simulations = every if ids is None else every[ids].reshape(-1)
+        values = self._columns(samples, len(simulations))
+        id_of = {element: self.locate(model, element, prefix) for element in self._elements}
+        self._refuse_simple_bodies(model, id_of)
+        fields = target.expand if is_batch else fields_of(model)
+        writable = ModelTarget(fields, model, id_of.__getitem__, simulations)
 
-        def field(name: str) -> Array:
-            return target.expand(name) if is_batch else getattr(model, name)[None]
+        held = self._write_fields(writable, model, id_of, values)
+        held |= self._write_delays(writable, model, id_of, values)
+        if is_batch:
+            target.set_const(simulations)
+        else:
+            mujoco.mj_setConst(model, mujoco.MjData(model))
+        return [name for name in self._law.names if name not in held]
 
-        places = {element: self.locate(model, element, prefix) for element in self._elements}
-        bodies = {name: self.locate(model, self._element(six[0]), prefix) for name, six in self.writes.inertias.items()}
-        shifted = [places[w.element] for w in self.writes.values if w.field == "body_ipos"]
-        if simple := [
-            model.body(b).name for b in (*shifted, *bodies.values()) if model.body_simple[b] and model.body_dofnum[b]
-        ]:
-            raise InputError(f'MuJoCo would ignore the inertia of {listed(set(simple))}. Set simple="false" on it.')
-        for write in (*self.writes.structure, *self.writes.values):
-            i, firsts = places[write.element], writes.first_rows(model, write.field)
-            if any(n.endswith(".lag") for n in write.value.names) and int(model.actuator_dyntype[i]) not in FILTERS:
-                left |= write.value.names
-                continue
-            row = (i if firsts is None else firsts[i]) + write.index[0]
-            if write.field == "qpos0" and model.nkey:  # keyframes keep their physical place
-                field("key_qpos")[rows, :, row] += (write.value(values) - field("qpos0")[rows, row])[:, None]
-            field(write.field)[(rows, row, *write.index[1:])] = write.value(values)
-        for name, six in self.writes.inertias.items():
-            moments = np.column_stack([values[n] for n in six])
-            field("body_inertia")[rows, bodies[name]], field("body_iquat")[rows, bodies[name]] = principal_axes(moments)
-        for name, element in self.delays.items():
-            longest = max(self.manifest.parameters[name]["range"][1], values[name].max())
-            if longest <= (model.actuator_history[places[element], 0] - 1) * model.opt.timestep:
-                field("actuator_delay")[rows, places[element]] = values[name] * (values[name] >= model.opt.timestep / 2)
-                left.discard(name)
-        target.set_const(rows) if is_batch else mujoco.mj_setConst(model, mujoco.MjData(model))
-        return [name for name in self._law.names if name in left]
-
-    def locate(self, model: mujoco.MjModel, element: writes.Element, prefix: str = "") -> int:
+    def locate(self, model: mujoco.MjModel, element: Element, prefix: str = "") -> int:
         """The element's id in another model."""
-        kind, count = writes.KINDS[element.kind]
         for name in (prefix + element.label, element.label):
-            if (i := mujoco.mj_name2id(model, kind, name)) >= 0:
+            i = mujoco.mj_name2id(model, OBJECT_TYPES[element.kind], name)
+            if i >= 0:
                 return int(i)
         if element.name:
             raise InputError(
                 f"The model has no {element.kind} '{element.name}'. Pass its prefix, or use the robot's model.xml."
             )
-        if getattr(model, count) != getattr(self.catalogue.source.model, count):
+        if count_of(model, element.kind) != count_of(self.catalogue.source.model, element.kind):
             raise InputError(
                 f"The robot's {element.kind} {element.id} has no name, so a larger scene hides it. "
                 "Build the scene around spec()."
             )
         return element.id
 
-    def _element(self, name: str) -> writes.Element:
-        entry = self.catalogue.entries[name]
-        own = mujoco.mj_id2name(self.catalogue.source.model, entry.kind.object_type, entry.id)
-        return writes.Element(entry.kind.name, entry.id, own or "")
+    def _write_fields(
+        self, target: ModelTarget, model: mujoco.MjModel, id_of: Mapping[Element, int], values: Samples
+    ) -> set[str]:
+        """Set all but the delays, and return the names of what was set."""
+        lacks_filter = {
+            name for name, actuator in self._lags.items() if int(model.actuator_dyntype[id_of[actuator]]) not in FILTERS
+        }
+        assigned = self.writes.of(values, without=lacks_filter)
+        for entry, constant in self.writes.structure.items():
+            target.set(*entry, constant)
+        for entry, column in assigned.values.items():
+            target.set(*entry, column)
+        for body, moments in assigned.inertias.items():
+            target.set_inertia(body, moments)
+        return set(self.writes.names - lacks_filter)
+
+    def _write_delays(
+        self, target: ModelTarget, model: mujoco.MjModel, id_of: Mapping[Element, int], values: Samples
+    ) -> set[str]:
+        """Set the delays for which the model's buffers have room, and return the names of those that it holds."""
+        timestep = model.opt.timestep
+        held = set()
+        for name, actuator in self.delays.items():
+            longest = max(self._range(name)[1], values[name].max())
+            buffered_steps = model.actuator_history[id_of[actuator], 0] - 1
+            if longest <= buffered_steps * timestep:
+                target.set("actuator_delay", actuator, (0,), values[name] * (values[name] >= timestep / 2))
+                held.add(name)
+        return held
+
+    def _refuse_simple_bodies(self, model: mujoco.MjModel, id_of: Mapping[Element, int]) -> None:
+        reshaped = {id_of[place.element] for place in self.writes.places if place.field in ("body_ipos", "body_iquat")}
+        simple = [model.body(b).name for b in sorted(reshaped) if model.body_simple[b] and model.body_dofnum[b]]
+        if simple:
+            raise InputError(f'MuJoCo would ignore the inertia of {listed(simple)}. Set simple="false" on it.')
+
+    def _actuators_with(self, prop: str, names: list[str]) -> dict[str, Element]:
+        entries = (self.catalogue.entries[name] for name in names)
+        source = self.catalogue.source.model
+        return {e.name: element_of(source, "actuator", e.id) for e in entries if e.name.is_a("actuator", prop)}
+
+    def _range(self, name: str) -> tuple[float, float]:
+        low, high = self.manifest.parameters[name]["range"]
+        return low, high
 
     def _columns(self, samples: Mapping[str, Any], count: int) -> Samples:
-        """A name that is left out takes its identified value."""
-        if unknown := [name for name in samples if name not in self.manifest.parameters]:
+        """Every parameter as an array of `count`. One that is left out takes its identified value."""
+        unknown = [name for name in samples if name not in self.manifest.parameters]
+        if unknown:
             raise InputError(
                 f"The manifest of {self.manifest.robot} has no {listed(unknown)}. Pass what `sample` gave."
             )
-        columns = {
-            name: np.ravel(samples.get(name, x)).astype(float)
-            for name, x in zip(self._law.names, self._law.values, strict=True)
-        }
-        if wrong := {len(column) for column in columns.values()} - {1, count}:
-            raise InputError(f"There are {wrong.pop()} samples for {count} simulations. Draw as many as there are.")
-        return {name: np.broadcast_to(column, count) for name, column in columns.items()}
+        columns = {}
+        for name, identified in zip(self._law.names, self._law.values, strict=True):
+            column = np.ravel(samples.get(name, identified)).astype(float)
+            if len(column) not in (1, count):
+                raise InputError(f"There are {len(column)} samples for {count} simulations. Draw as many as there are.")
+            columns[name] = np.broadcast_to(column, count)
+        return columns
 
     @cached_property
     def _regions(self) -> Regions:
-        entries = self.catalogue.entries
-        limits = {name: entries[name].about.limits for name in self.names if name in entries}
-        never_negative = (
-            name for name in self.names if name not in limits and self.manifest.parameters[name]["range"][0] >= 0
-        )
-        return Regions(self._law, limits | dict.fromkeys(never_negative, (0.0, math.inf)))
+        limits = {}
+        for name in self.names:
+            if name in self.catalogue.entries:
+                limits[name] = self.catalogue.entries[name].about.limits
+            elif self._range(name)[0] >= 0:  # nothing else is known of it, so take it never to be negative
+                limits[name] = (0.0, math.inf)
+        return Regions(self._law, limits)

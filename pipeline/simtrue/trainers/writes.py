@@ -1,11 +1,8 @@
-"""Which entries of a MuJoCo model each parameter sets, and how, by the names of their elements.
-
-These are traced from the catalogue, so they hold for any scene that has the robot in it, and can be written as code.
-"""
+"""Which entries of a MuJoCo model a robot's parameters set. Elements go by name, so this holds in any scene."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -13,96 +10,80 @@ import mujoco
 import numpy as np
 
 from simtrue import inertia
-from simtrue.arrays import Array
+from simtrue.arrays import Values
 from simtrue.model.catalogue import Catalogue
-from simtrue.trainers.polynomial import Polynomial
+from simtrue.model.catalogue.fields import element_of
+from simtrue.model.catalogue.writing import Assignments, Element, Index, Writer, assignments
+from simtrue.names import ParameterName
 
-KINDS = {
-    "joint": (mujoco.mjtObj.mjOBJ_JOINT, "njnt"),
-    "body": (mujoco.mjtObj.mjOBJ_BODY, "nbody"),
-    "geom": (mujoco.mjtObj.mjOBJ_GEOM, "ngeom"),
-    "site": (mujoco.mjtObj.mjOBJ_SITE, "nsite"),
-    "pair": (mujoco.mjtObj.mjOBJ_PAIR, "npair"),
-    "tendon": (mujoco.mjtObj.mjOBJ_TENDON, "ntendon"),
-    "actuator": (mujoco.mjtObj.mjOBJ_ACTUATOR, "nactuator"),
+_PREPARED = {
+    "actuator": ("actuator_biastype",),
+    "geom": ("geom_priority", "geom_condim", "geom_friction", "geom_solref", "geom_solimp"),
 }
-_PREPARED = ("actuator_biastype", "geom_priority", "geom_condim", "geom_friction", "geom_solref", "geom_solimp")
-"""What `Catalogue.prepare` may change, as far as a compiled model can follow."""
+"""The fields that `Catalogue.prepare` may change, as far as a compiled model can follow."""
 
 
 @dataclass(frozen=True)
-class Element:
-    kind: str
-    id: int
-    """In the source model."""
-    name: str
-    """Empty if it has none."""
+class Place:
+    """A field of an element that a parameter sets."""
 
-    @property
-    def label(self) -> str:
-        """Its name, or the one that it is lent in the models that simtrue hands out."""
-        return self.name or f"simtrue_{self.kind}_{self.id}"
-
-
-@dataclass(frozen=True)
-class Write:
+    parameter: str
     field: str
     element: Element
-    index: tuple[int, ...]
-    """The first counts from the element's first row of the field."""
-    value: Polynomial
 
 
 @dataclass(frozen=True)
 class Writes:
-    structure: list[Write]
+    writers: list[tuple[Writer, dict[str, str]]]
+    """Per element: its writer, and the parameter's name for each property."""
+    structure: dict[tuple[str, Element, Index], float]
     """Constants that the source model needs for the rest to take effect. The identified model has them."""
-    values: list[Write]
-    inertias: dict[str, list[str]]
-    """Bodies whose inertia tensor is drawn, each with the names of its six moments."""
+
+    def of(self, values: Values, without: Container[str] = ()) -> Assignments:
+        """What these values set, leaving out the parameters `without`."""
+        writers = [
+            (writer, {prop: name for prop, name in names.items() if name not in without})
+            for writer, names in self.writers
+        ]
+        return assignments(writers, values)
+
+    @cached_property
+    def places(self) -> list[Place]:
+        places = []
+        for writer, names in self.writers:
+            for prop, name in names.items():
+                alone = assignments([(writer, {prop: name})], {name: np.ones(1)})
+                places += [Place(name, field, element) for field, element, _ in alone.values]
+                places += [Place(name, field, body) for body in alone.inertias for field in _INERTIA_FIELDS]
+        return list(dict.fromkeys(places))
 
     @cached_property
     def names(self) -> frozenset[str]:
-        return frozenset().union(*(write.value.names for write in self.values), *self.inertias.values())
+        """The parameters that set anything."""
+        return frozenset(place.parameter for place in self.places)
+
+    @cached_property
+    def fields(self) -> frozenset[str]:
+        return frozenset(place.field for place in self.places)
+
+    @cached_property
+    def inertias(self) -> dict[str, list[str]]:
+        """Bodies whose inertia tensor is drawn, each with the names of its six moments."""
+        names = (ParameterName(place.parameter) for place in self.places)
+        firsts = (name for name in names if name.is_a("body", inertia.MOMENTS[0]))
+        return {first.element: [first.sibling(prop) for prop in inertia.MOMENTS] for first in firsts}
 
 
-def first_rows(model: mujoco.MjModel, field: str) -> Array | None:
-    """For a field that has rows per degree of freedom or per position, each joint's first."""
-    return model.jnt_dofadr if field.startswith("dof_") else model.jnt_qposadr if field.startswith("qpos") else None
+_INERTIA_FIELDS = ("body_inertia", "body_iquat")
 
 
-def trace(catalogue: Catalogue, prepared: mujoco.MjModel, names: Iterable[str]) -> Writes:
-    source, fields, names = catalogue.source.model, dict[str, Array](), list(names)
-    inertias = {
-        entry.element: [f"body.{entry.element}.{prop}" for prop in inertia.MOMENTS]
-        for entry in (catalogue.entries[name] for name in names)
-        if entry.kind.name == "body" and entry.prop == "ixx"
-    }
-    moments = {name for six in inertias.values() for name in six}
-
-    def field(name: str) -> Array:
-        return fields.setdefault(name, getattr(prepared, name).astype(object)[None])
-
-    catalogue.write(field, {name: np.array([Polynomial.of(name)]) for name in names if name not in moments})
-    values = [
-        _write(source, name, place, value)
-        for name, array in fields.items()
-        for place, value in np.ndenumerate(array[0])
-        if isinstance(value, Polynomial) and value.names and name != "key_qpos"
-    ]
-    structure = [
-        _write(source, name, tuple(place), Polynomial.of(getattr(prepared, name)[tuple(place)]))
-        for name in _PREPARED
-        for place in np.argwhere(getattr(prepared, name) != getattr(source, name)).tolist()
-    ]
-    return Writes(
-        structure, [w for w in values if w.field != "body_inertia" or w.element.name not in inertias], inertias
-    )
-
-
-def _write(model: mujoco.MjModel, field: str, place: tuple[int, ...], value: Polynomial) -> Write:
-    firsts, prefix = first_rows(model, field), field.partition("_")[0]
-    i = place[0] if firsts is None else int(np.searchsorted(firsts, place[0], side="right")) - 1
-    kind = prefix if prefix in KINDS else "joint"
-    element = Element(kind, i, mujoco.mj_id2name(model, KINDS[kind][0], i) or "")
-    return Write(field, element, (0 if firsts is None else place[0] - int(firsts[i]), *place[1:]), value)
+def writes_of(catalogue: Catalogue, prepared: mujoco.MjModel, names: Iterable[str]) -> Writes:
+    """`prepared` is the source model after `Catalogue.prepare` for these names."""
+    source = catalogue.source.model
+    structure = {}
+    for kind, fields in _PREPARED.items():
+        for field in fields:
+            after = getattr(prepared, field)
+            for i, *rest in np.argwhere(after != getattr(source, field)).tolist():
+                structure[field, element_of(source, kind, i), (0, *rest)] = float(after[i, *rest])
+    return Writes(list(catalogue.writers(names)), structure)

@@ -3,19 +3,32 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import mujoco
 
-from simtrue.arrays import Array, Values
+from simtrue.model.catalogue.fields import count_of, element_of
+from simtrue.model.catalogue.writing import Writer
 from simtrue.model.source import Source
 
-Fields = Callable[[str], Array]
-"""A model field by name, writable, with a leading axis of simulations: `Batch.expand`, or a view of one model."""
-
 ANYWHERE = (-math.inf, math.inf)
+
+# Default bounds only keep the search among values that can be simulated. They are wide, so that they do not bind.
+_COEFFICIENT_REACH = 1000
+"""A coefficient's upper bound, in typical sizes. Models often leave damping or armature out, or far too small."""
+_KNOWN_FACTOR = 20
+"""A quantity that every model states, such as a mass, lies within this factor of the model's."""
+_OFFSET_REACH = 10
+"""An offset's bounds, in typical sizes to either side."""
+_TYPICAL_DURATION = 0.02
+"""Seconds: one period of a 50 Hz control loop."""
+_LONGEST_DURATION = 0.2
+"""Seconds. A longer delay or lag is bounded by `_DURATION_FACTOR` times the model's own."""
+_DURATION_FACTOR = 5
+_LEAST_POSITIVE = 1e-6
+"""The share of the model's value below which a positive quantity counts as impossible."""
 
 
 @dataclass(frozen=True)
@@ -31,51 +44,67 @@ class Property:
     dead_zone: float = 0.0
     """MuJoCo treats values nearer to 0 than this as 0, so a finite difference must step past it."""
     suspect: bool = False
-    """Whether the diagnosis tries it when it is not being fitted."""
+    """Whether the score test tries it when it is not being fitted."""
 
 
 def non_negative(unit: str, nominal: float, typical: float, suspect: bool = False) -> Property:
     """A coefficient that may be 0, such as a damping."""
     size = max(float(nominal), typical)
-    return Property(unit, float(nominal), size, (0.0, 1000 * size), (0.0, math.inf), suspect=suspect)
+    bounds = (0.0, _COEFFICIENT_REACH * size)
+    return Property(unit, float(nominal), size, bounds, limits=(0.0, math.inf), suspect=suspect)
 
 
 def positive(unit: str, nominal: float, suspect: bool = False) -> Property:
     """A quantity known to within a factor, such as a mass."""
     value = float(nominal)
-    return Property(unit, value, value, (value / 20, value * 20), (value * 1e-6, math.inf), suspect=suspect)
+    bounds = (value / _KNOWN_FACTOR, value * _KNOWN_FACTOR)
+    return Property(unit, value, value, bounds, limits=(value * _LEAST_POSITIVE, math.inf), suspect=suspect)
 
 
 def signed(unit: str, nominal: float, typical: float, suspect: bool = False, dead_zone: float = 0.0) -> Property:
     """An offset or a position."""
     value = float(nominal)
-    return Property(unit, value, typical, (value - 10 * typical, value + 10 * typical), ANYWHERE, dead_zone, suspect)
+    bounds = (value - _OFFSET_REACH * typical, value + _OFFSET_REACH * typical)
+    return Property(unit, value, typical, bounds, ANYWHERE, dead_zone, suspect)
 
 
 def duration(nominal: float, suspect: bool = False, dead_zone: float = 0.0) -> Property:
     """A delay or a time constant."""
     value = float(nominal)
-    return Property("s", value, max(value, 0.02), (0.0, max(0.2, 5 * value)), (0.0, math.inf), dead_zone, suspect)
+    bounds = (0.0, max(_LONGEST_DURATION, _DURATION_FACTOR * value))
+    return Property("s", value, max(value, _TYPICAL_DURATION), bounds, (0.0, math.inf), dead_zone, suspect)
+
+
+def units_of(linear: bool) -> tuple[str, str]:
+    """The units of force and of length, along a slide or about a hinge."""
+    return ("N", "m") if linear else ("N m", "rad")
+
+
+def spelt_out(unit: str, linear: bool) -> str:
+    """A unit in which F stands for the element's unit of force, and L for its unit of length."""
+    force, length = units_of(linear)
+    return unit.replace("F", force).replace("L", length)
 
 
 class Kind:
-    """The parameters `<name>.<element>.<property>`: how they are read, written into a batch, and saved as XML.
+    """The parameters `<name>.<element>.<property>`: how they are read, written into a model, and saved as XML.
 
     An element's properties are written together, as absolute values computed from the source model, so that
     writing never compounds.
     """
 
-    name: ClassVar[str]
-    object_type: ClassVar[Any]
-    count: ClassVar[str]
-    """The `MjModel` attribute that counts the elements."""
+    name: str
     groups: ClassVar[dict[str, tuple[str, ...]]] = {}
     """Short names for several properties."""
+    in_mjcf: ClassVar[bool] = True
+    """False if no model has a place for these, so that the simulator must apply them."""
+    opt_in: ClassVar[bool] = False
+    """Whether a pattern must spell out the property. `joint.knee.*` then means the same in every release."""
 
     def elements(self, source: Source) -> dict[str, int]:
         """The ids of the named elements."""
-        ids = range(getattr(source.model, self.count))
-        return {name: i for i in ids if (name := mujoco.mj_id2name(source.model, self.object_type, i))}
+        every = (element_of(source.model, self.name, i) for i in range(count_of(source.model, self.name)))
+        return {element.name: element.id for element in every if element.name}
 
     def properties(self, source: Source, i: int) -> dict[str, Property]:
         raise NotImplementedError
@@ -91,11 +120,12 @@ class Kind:
     def prepare(self, spec: mujoco.MjSpec, source: Source, i: int, props: Collection[str]) -> None:
         """Change the spec's structure so that it can hold these properties, without changing how it moves."""
 
-    def write(self, fields: Fields, source: Source, i: int, given: Values) -> None:
-        """Set the element in every simulation. Properties that are not given take the source's values."""
+    def writer(self, source: Source, i: int) -> Writer:
+        """What sets the element in a model."""
+        raise NotImplementedError
 
     def save(self, spec: mujoco.MjSpec, model: mujoco.MjModel, source: Source, i: int, given: dict[str, float]) -> None:
-        """Copy the element from `model`, which `write` has set, into the spec."""
+        """Copy the element from `model`, which its writer has set, into the spec."""
 
     def not_saved(self, source: Source, i: int, given: dict[str, float]) -> dict[str, str]:
         """The properties that MJCF cannot hold at these values, each with the reason."""

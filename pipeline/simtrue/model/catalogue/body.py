@@ -10,74 +10,62 @@ import numpy as np
 
 from simtrue import inertia, rotations
 from simtrue.arrays import Array, Values
-from simtrue.model.catalogue.base import Fields, Kind, Property, positive, signed
+from simtrue.inertia import MOMENTS
+from simtrue.model.catalogue.base import Kind, Property, positive, signed
+from simtrue.model.catalogue.fields import element_of
+from simtrue.model.catalogue.writing import Element, Target, Writer
 from simtrue.model.source import UNNAMED, Source, write_inertial
 
-COM, POS = ("com_x", "com_y", "com_z"), ("pos_x", "pos_y", "pos_z")
+COM = ("com_x", "com_y", "com_z")
+POS = ("pos_x", "pos_y", "pos_z")
 _SAME_FRAME = 1e-5
 """MuJoCo merges frames that lie within a micrometre of each other."""
+_SIZE_TO_OFFSET = 10
+"""A position is typically off by the robot's size over this."""
 
 
-def _positions(names: tuple[str, ...], nominal: Array, size: float, suspect: bool = False) -> dict[str, Property]:
-    return {n: signed("m", x, size, suspect, _SAME_FRAME) for n, x in zip(names, nominal, strict=True)}
+def write_body(
+    target: Target, given: Values, body: Element, mass: float, principal_moments: list[float], moments: list[float]
+) -> None:
+    """Inertia scales with the mass, but for the moments that are given."""
+    _write_vector(target, given, "body_ipos", body, COM)
+    _write_vector(target, given, "body_pos", body, POS)
+    mass_ratio: Any = 1.0
+    if "mass" in given:
+        mass_ratio = given["mass"] / mass
+        target.set("body_mass", body, (0,), given["mass"])
+        for axis, moment in enumerate(principal_moments):
+            target.set("body_inertia", body, (0, axis), mass_ratio * moment)
+    if any(name in given for name in MOMENTS):
+        columns = [given.get(name, mass_ratio * moment) for name, moment in zip(MOMENTS, moments, strict=True)]
+        target.set_inertia(body, np.stack(np.broadcast_arrays(*columns), axis=-1))
 
 
-def _write_vector(fields: Fields, field: str, i: int, names: tuple[str, ...], given: Values) -> None:
-    for axis, name in enumerate(names):
-        if name in given:
-            fields(field)[:, i, axis] = given[name]
+def write_site(target: Target, given: Values, site: Element) -> None:
+    _write_vector(target, given, "site_pos", site, POS)
 
 
-def _save_position(element: Any, shift: Array, compiled_quat: Array) -> None:
-    """Move a spec's element by `shift` in its parent's axes. Its own `pos` is in those of any `<frame>` around it."""
-    if element.frame is not None:
-        own, compiler = np.array(element.quat), element.compiler
-        if element.alt.type != mujoco.mjtOrientation.mjORIENTATION_QUAT:
-            own = np.array(mujoco.MjSpec.resolve_orientation(compiler.degree, compiler.eulerseq, element.alt))
-        shift = rotations.rotate(rotations.multiply(own / np.linalg.norm(own), rotations.inverse(compiled_quat)), shift)
-    if np.isfinite(getattr(element, "fromto", [np.nan])[0]):
-        element.fromto = element.fromto + np.tile(shift, 2)
-    else:
-        element.pos = element.pos + shift
-
-
-def _moments(model: mujoco.MjModel, i: int) -> Array:
-    axes = rotations.rotate(model.body_iquat[i], np.eye(3))
-    return inertia.moments_of(axes.T @ np.diag(model.body_inertia[i]) @ axes)
-
-
-def principal_axes(moments: Array) -> tuple[Array, Array]:
-    """`body_inertia` and `body_iquat`, for each row of six moments."""
-    distinct, which = np.unique(moments, axis=0, return_inverse=True)
-    principal, axes = np.linalg.eigh(inertia.tensor(distinct))
-    quats = np.empty((len(axes), 4))
-    for quat, frame in zip(quats, axes * np.sign(np.linalg.det(axes))[:, None, None], strict=True):
-        mujoco.mju_mat2Quat(quat, frame.ravel())
-    return principal[which], quats[which]
+def _write_vector(target: Target, given: Values, field: str, element: Element, props: tuple[str, ...]) -> None:
+    for axis, prop in enumerate(props):
+        if prop in given:
+            target.set(field, element, (0, axis), given[prop])
 
 
 class Body(Kind):
-    name, object_type, count = "body", mujoco.mjtObj.mjOBJ_BODY, "nbody"
+    name = "body"
     groups: ClassVar = {"com": COM, "pos": POS, "inertia": inertia.TEN}
 
     def elements(self, source: Source) -> dict[str, int]:
+        """Without the world, and those that the rig lent a name."""
         return {name: i for name, i in super().elements(source).items() if i and not name.startswith(UNNAMED)}
 
     def properties(self, source: Source, i: int) -> dict[str, Property]:
-        model, found = source.model, {}
-        mass, largest = model.body_mass[i], float(model.body_inertia[i].max())
-        if mass > 0:
-            moves = bool(model.body_weldid[i])
-            reach = max(np.linalg.norm(model.body_ipos[i]) / 2, np.sqrt(largest / mass) / 2, source.size / 10)
-            found = {"mass": positive("kg", mass, moves)} | _positions(COM, model.body_ipos[i], float(reach), moves)
-            if largest > 0:
-                for name, moment in zip(inertia.MOMENTS, _moments(model, i), strict=True):
-                    low = 0.0 if name[1] == name[2] else -np.inf
-                    found[name] = Property("kg m^2", float(moment), largest, (low, np.inf), (low, np.inf))
+        model = source.model
+        properties = _inertial_properties(source, i) if model.body_mass[i] > 0 else {}
         floats = model.body_jntnum[i] and model.jnt_type[model.body_jntadr[i]] == mujoco.mjtJoint.mjJNT_FREE
         if not floats and model.body_mocapid[i] < 0:
-            found |= _positions(POS, model.body_pos[i], source.size / 10)
-        return found
+            properties |= _positions(POS, model.body_pos[i], source.size / _SIZE_TO_OFFSET)
+        return properties
 
     def why_not(self, source: Source, i: int, prop: str) -> str | None:
         if prop in (*inertia.TEN, "com", "inertia"):
@@ -85,29 +73,25 @@ class Body(Kind):
         return "a floating body's position is its state" if prop in (*POS, "pos") else None
 
     def bodies(self, source: Source, i: int) -> list[int]:
-        below = [i]
+        subtree = [i]
         for body in range(i + 1, source.model.nbody):
-            if source.model.body_parentid[body] in below:
-                below.append(body)
-        return below
+            if source.model.body_parentid[body] in subtree:
+                subtree.append(body)
+        return subtree
 
     def prepare(self, spec: mujoco.MjSpec, source: Source, i: int, props: Collection[str]) -> None:
         if set(props) - {"mass"}:  # MuJoCo's short cut for simple bodies would ignore the new values
             spec.bodies[i].simple = False
 
-    def write(self, fields: Fields, source: Source, i: int, given: Values) -> None:
+    def writer(self, source: Source, i: int) -> Writer:
         model = source.model
-        _write_vector(fields, "body_ipos", i, COM, given)
-        _write_vector(fields, "body_pos", i, POS, given)
-        ratio = np.ones(1)
-        if "mass" in given:
-            ratio = given["mass"] / model.body_mass[i]
-            fields("body_mass")[:, i] = given["mass"]
-            fields("body_inertia")[:, i] = ratio[:, None] * model.body_inertia[i]
-        if any(name in given for name in inertia.MOMENTS):
-            columns = [given.get(n, ratio * x) for n, x in zip(inertia.MOMENTS, _moments(model, i), strict=True)]
-            moments = np.stack(np.broadcast_arrays(*columns), axis=-1)
-            fields("body_inertia")[:, i], fields("body_iquat")[:, i] = principal_axes(moments)
+        constants = {
+            "body": element_of(model, "body", i),
+            "mass": float(model.body_mass[i]),
+            "principal_moments": model.body_inertia[i].tolist(),
+            "moments": _moments(model, i).tolist(),
+        }
+        return Writer(write_body, constants)
 
     def save(self, spec: mujoco.MjSpec, model: mujoco.MjModel, source: Source, i: int, given: dict[str, float]) -> None:
         if set(given) - set(POS):
@@ -117,14 +101,64 @@ class Body(Kind):
 
 
 class Site(Kind):
-    name, object_type, count = "site", mujoco.mjtObj.mjOBJ_SITE, "nsite"
+    name = "site"
     groups: ClassVar = {"pos": POS}
 
     def properties(self, source: Source, i: int) -> dict[str, Property]:
-        return _positions(POS, source.model.site_pos[i], source.size / 10)
+        return _positions(POS, source.model.site_pos[i], source.size / _SIZE_TO_OFFSET)
 
-    def write(self, fields: Fields, source: Source, i: int, given: Values) -> None:
-        _write_vector(fields, "site_pos", i, POS, given)
+    def writer(self, source: Source, i: int) -> Writer:
+        return Writer(write_site, {"site": element_of(source.model, "site", i)})
 
     def save(self, spec: mujoco.MjSpec, model: mujoco.MjModel, source: Source, i: int, given: dict[str, float]) -> None:
         _save_position(spec.sites[i], model.site_pos[i] - source.model.site_pos[i], model.site_quat[i])
+
+
+def _positions(props: tuple[str, ...], nominal: Array, typical: float, suspect: bool = False) -> dict[str, Property]:
+    return {prop: signed("m", x, typical, suspect, _SAME_FRAME) for prop, x in zip(props, nominal, strict=True)}
+
+
+def _inertial_properties(source: Source, i: int) -> dict[str, Property]:
+    model = source.model
+    mass = model.body_mass[i]
+    largest_moment = float(model.body_inertia[i].max())
+    moves = bool(model.body_weldid[i])
+    com_distance = np.linalg.norm(model.body_ipos[i])
+    gyration_radius = np.sqrt(largest_moment / mass)
+    typical_offset = float(max(com_distance / 2, gyration_radius / 2, source.size / _SIZE_TO_OFFSET))
+
+    properties = {"mass": positive("kg", mass, suspect=moves)}
+    properties |= _positions(COM, model.body_ipos[i], typical_offset, suspect=moves)
+    if largest_moment > 0:
+        for prop, moment in zip(MOMENTS, _moments(model, i), strict=True):
+            on_diagonal = prop in MOMENTS[:3]
+            limits = (0.0 if on_diagonal else -np.inf, np.inf)
+            properties[prop] = Property("kg m^2", float(moment), largest_moment, limits, limits)
+    return properties
+
+
+def _moments(model: mujoco.MjModel, i: int) -> Array:
+    """The six moments in the body's axes: R diag(principal moments) Rᵀ."""
+    axes = rotations.rotate(model.body_iquat[i], np.eye(3))
+    return inertia.moments_of(axes.T @ np.diag(model.body_inertia[i]) @ axes)
+
+
+def _save_position(element: Any, shift: Array, compiled_quat: Array) -> None:
+    """Move a spec's element by `shift` in its parent's axes. Its own `pos` is in those of any `<frame>` around it."""
+    if element.frame is not None:
+        parent_to_frame = rotations.multiply(_stated_orientation(element), rotations.inverse(compiled_quat))
+        shift = rotations.rotate(parent_to_frame, shift)
+    has_fromto = np.isfinite(getattr(element, "fromto", [np.nan])[0])
+    if has_fromto:
+        element.fromto = element.fromto + np.tile(shift, 2)
+    else:
+        element.pos = element.pos + shift
+
+
+def _stated_orientation(element: Any) -> Array:
+    """As a unit quaternion, in whatever notation the XML has it."""
+    quaternion = np.array(element.quat)
+    if element.alt.type != mujoco.mjtOrientation.mjORIENTATION_QUAT:
+        compiler = element.compiler
+        quaternion = np.array(mujoco.MjSpec.resolve_orientation(compiler.degree, compiler.eulerseq, element.alt))
+    return np.asarray(quaternion / np.linalg.norm(quaternion))

@@ -4,78 +4,56 @@ from __future__ import annotations
 
 import math
 from collections.abc import Collection
+from typing import NamedTuple
 
 import mujoco
 import numpy as np
 
 from simtrue.arrays import Array, Values
-from simtrue.model.catalogue.base import Fields, Kind, Property
+from simtrue.model.catalogue.base import Kind, Property
+from simtrue.model.catalogue.fields import element_of
+from simtrue.model.catalogue.writing import Element, Target, Writer
 from simtrue.model.source import Source
 
-
-def _properties(source: Source, friction: float, solref: Array) -> dict[str, Property]:
-    found = {"friction": Property("", float(friction), max(float(friction), 0.3), (0.01, 5.0), (1e-5, math.inf))}
-    if solref[0] > 0:  # a negative solref is a stiffness and a damping, which MuJoCo reads differently
-        shortest = 2 * source.model.opt.timestep  # MuJoCo raises any shorter time to this
-        time, ratio = float(solref[0]), float(solref[1])
-        found["contact_time"] = Property("s", time, time, (min(shortest, time), max(0.2, 5 * time)), (1e-6, math.inf))
-        found["contact_damping"] = Property("", ratio, ratio, (min(0.05, ratio), 5 * ratio), (1e-6, math.inf))
-    return found
-
-
-def _write(fields: Fields, kind: str, i: int, given: Values) -> None:
-    if "friction" in given:
-        fields(f"{kind}_friction")[:, i, : 2 if kind == "pair" else 1] = given["friction"][:, None]
-    for slot, prop in enumerate(("contact_time", "contact_damping")):
-        if prop in given:
-            fields(f"{kind}_solref")[:, i, slot] = given[prop]
+_TYPICAL_FRICTION = 0.3
+_FRICTION_BOUNDS = (0.01, 5.0)
+"""From below wet ice to above any rubber."""
+_LEAST_FRICTION = 1e-5
+"""MuJoCo raises any lower friction to this."""
+_LONGEST_TIME = 0.2
+"""Seconds. A softer contact is bounded by `_SOLREF_FACTOR` times the model's own."""
+_SOLREF_FACTOR = 5
+_LEAST_DAMPING_RATIO = 0.05
+"""A contact this lightly damped returns most of an impact's speed."""
+_POSITIVE = (1e-6, math.inf)
 
 
-def _pairs(source: Source, geom: int) -> Array:
-    return np.flatnonzero((source.model.pair_geom1 == geom) | (source.model.pair_geom2 == geom))
+class _Contact(NamedTuple):
+    friction: Array
+    solref: Array
+    solimp: Array
+    condim: int
 
 
-def _in_effect(source: Source, i: int) -> tuple[Array, Array, Array, int]:
-    """Friction, solref, solimp and condim in the geom's contacts with its likeliest partner: the ground, if any."""
-    m, partners = source.model, source.can_touch(i)
-    if len(pairs := _pairs(source, i)):
-        p = pairs[0]
-        return m.pair_friction[p, [0, 2, 3]], m.pair_solref[p], m.pair_solimp[p], int(m.pair_dim[p])
-    other = min(
-        partners,
-        key=lambda g: (
-            m.body_weldid[m.geom_bodyid[g]] != 0,
-            -m.geom_priority[g],
-            -m.geom_condim[g],
-            -m.geom_friction[g, 0],
-        ),
-    )
-    if m.geom_priority[i] != m.geom_priority[other]:
-        g = i if m.geom_priority[i] > m.geom_priority[other] else other
-        return m.geom_friction[g], m.geom_solref[g], m.geom_solimp[g], int(m.geom_condim[g])
-    both = [i, other]
-    solref = m.geom_solref[both].mean(axis=0) if m.geom_solref[both, 0].min() > 0 else m.geom_solref[both].min(axis=0)
-    return m.geom_friction[both].max(axis=0), solref, m.geom_solimp[both].mean(axis=0), int(m.geom_condim[both].max())
-
-
-def _followers(source: Source, i: int) -> list[int]:
-    """The only ground that there is hands its values to all that can touch it.
-
-    Raising its priority instead would also impose its condim and softness on every foot.
-    """
-    model = source.model
-    static = (model.body_weldid[model.geom_bodyid] == 0) & ((model.geom_contype | model.geom_conaffinity) != 0)
-    return source.can_touch(i).tolist() if static[i] and static.sum() == 1 else []
+def write_contacts(target: Target, given: Values, elements: list[Element]) -> None:
+    """Set geoms and pairs alike. A pair has a sliding friction for each of two directions."""
+    for element in elements:
+        if "friction" in given:
+            for direction in range(2 if element.kind == "pair" else 1):
+                target.set(f"{element.kind}_friction", element, (0, direction), given["friction"])
+        for slot, prop in enumerate(("contact_time", "contact_damping")):
+            if prop in given:
+                target.set(f"{element.kind}_solref", element, (0, slot), given[prop])
 
 
 class Geom(Kind):
-    name, object_type, count = "geom", mujoco.mjtObj.mjOBJ_GEOM, "ngeom"
+    name = "geom"
 
     def properties(self, source: Source, i: int) -> dict[str, Property]:
         if not len(source.can_touch(i)) and not len(_pairs(source, i)):
             return {}
-        friction, solref, _, _ = _in_effect(source, i)
-        return _properties(source, friction[0], solref)
+        contact = _in_effect(source, i)
+        return _properties(source, float(contact.friction[0]), contact.solref)
 
     def why_not(self, source: Source, i: int, prop: str) -> str | None:
         if prop not in ("friction", "contact_time", "contact_damping"):
@@ -87,35 +65,102 @@ class Geom(Kind):
 
         A moving geom outranks a static one, should both be parameters.
         """
-        model, geom = source.model, spec.geoms[i]
-        if _followers(source, i):
+        model = source.model
+        partners = source.can_touch(i)
+        if _followers(source, i) or not len(partners) or model.geom_priority[partners].max() < model.geom_priority[i]:
             return
-        if len(partners := source.can_touch(i)) and model.geom_priority[partners].max() >= model.geom_priority[i]:
-            geom.friction, geom.solref, geom.solimp, geom.condim = _in_effect(source, i)
-            geom.priority = model.geom_priority.max() + (2 if model.body_weldid[model.geom_bodyid[i]] else 1)
+        geom = spec.geoms[i]
+        geom.friction, geom.solref, geom.solimp, geom.condim = _in_effect(source, i)
+        moves = model.body_weldid[model.geom_bodyid[i]] != 0
+        geom.priority = model.geom_priority.max() + (2 if moves else 1)
 
-    def write(self, fields: Fields, source: Source, i: int, given: Values) -> None:
-        for geom in (i, *_followers(source, i)):
-            _write(fields, "geom", geom, given)
-        for pair in _pairs(source, i):
-            _write(fields, "pair", pair, given)
+    def writer(self, source: Source, i: int) -> Writer:
+        geoms = [element_of(source.model, "geom", geom) for geom in (i, *_followers(source, i))]
+        pairs = [element_of(source.model, "pair", pair) for pair in _pairs(source, i)]
+        return Writer(write_contacts, {"elements": geoms + pairs})
 
     def save(self, spec: mujoco.MjSpec, model: mujoco.MjModel, source: Source, i: int, given: dict[str, float]) -> None:
-        for g in (i, *_followers(source, i)):
-            spec.geoms[g].friction, spec.geoms[g].solref = model.geom_friction[g], model.geom_solref[g]
+        for geom in (i, *_followers(source, i)):
+            spec.geoms[geom].friction = model.geom_friction[geom]
+            spec.geoms[geom].solref = model.geom_solref[geom]
         for pair in _pairs(source, i):
             Pair().save(spec, model, source, pair, given)
 
 
 class Pair(Kind):
-    name, object_type, count = "pair", mujoco.mjtObj.mjOBJ_PAIR, "npair"
+    name = "pair"
 
     def properties(self, source: Source, i: int) -> dict[str, Property]:
-        return _properties(source, source.model.pair_friction[i, 0], source.model.pair_solref[i])
+        return _properties(source, float(source.model.pair_friction[i, 0]), source.model.pair_solref[i])
 
-    def write(self, fields: Fields, source: Source, i: int, given: Values) -> None:
-        _write(fields, "pair", i, given)
+    def writer(self, source: Source, i: int) -> Writer:
+        return Writer(write_contacts, {"elements": [element_of(source.model, "pair", i)]})
 
     def save(self, spec: mujoco.MjSpec, model: mujoco.MjModel, source: Source, i: int, given: dict[str, float]) -> None:
         pair = next(pair for pair in spec.pairs if pair.id == i)  # the compiler sorts pairs
-        pair.friction, pair.solref = model.pair_friction[i], model.pair_solref[i]
+        pair.friction = model.pair_friction[i]
+        pair.solref = model.pair_solref[i]
+
+
+def _properties(source: Source, friction: float, solref: Array) -> dict[str, Property]:
+    typical_friction = max(friction, _TYPICAL_FRICTION)
+    properties = {"friction": Property("", friction, typical_friction, _FRICTION_BOUNDS, (_LEAST_FRICTION, math.inf))}
+    time, damping_ratio = solref.tolist()
+    if time > 0:  # a negative solref is a stiffness and a damping, which MuJoCo reads differently
+        shortest = 2 * source.model.opt.timestep  # MuJoCo raises any shorter time to this
+        time_bounds = (min(shortest, time), max(_LONGEST_TIME, _SOLREF_FACTOR * time))
+        ratio_bounds = (min(_LEAST_DAMPING_RATIO, damping_ratio), _SOLREF_FACTOR * damping_ratio)
+        properties["contact_time"] = Property("s", time, time, time_bounds, _POSITIVE)
+        properties["contact_damping"] = Property("", damping_ratio, damping_ratio, ratio_bounds, _POSITIVE)
+    return properties
+
+
+def _pairs(source: Source, geom: int) -> Array:
+    return np.flatnonzero((source.model.pair_geom1 == geom) | (source.model.pair_geom2 == geom))
+
+
+def _in_effect(source: Source, geom: int) -> _Contact:
+    """What MuJoCo uses in the geom's contacts with its likeliest partner."""
+    model = source.model
+    pairs = _pairs(source, geom)
+    if len(pairs):
+        pair = pairs[0]
+        friction = model.pair_friction[pair, [0, 2, 3]]  # sliding, torsional and rolling
+        return _Contact(friction, model.pair_solref[pair], model.pair_solimp[pair], int(model.pair_dim[pair]))
+
+    partner = _likeliest_partner(source, geom)
+    if model.geom_priority[geom] != model.geom_priority[partner]:
+        g = geom if model.geom_priority[geom] > model.geom_priority[partner] else partner
+        return _Contact(model.geom_friction[g], model.geom_solref[g], model.geom_solimp[g], int(model.geom_condim[g]))
+
+    both = [geom, partner]
+    solrefs = model.geom_solref[both]
+    return _Contact(
+        friction=model.geom_friction[both].max(axis=0),
+        solref=solrefs.mean(axis=0) if solrefs[:, 0].min() > 0 else solrefs.min(axis=0),
+        solimp=model.geom_solimp[both].mean(axis=0),
+        condim=int(model.geom_condim[both].max()),
+    )
+
+
+def _likeliest_partner(source: Source, geom: int) -> int:
+    """The ground, if it can touch any; among equals, the one that would decide the contact."""
+    model = source.model
+
+    def rank(other: int) -> tuple[bool, int, int, float]:
+        moves = model.body_weldid[model.geom_bodyid[other]] != 0
+        return moves, -model.geom_priority[other], -model.geom_condim[other], -model.geom_friction[other, 0]
+
+    return int(min(source.can_touch(geom), key=rank))
+
+
+def _followers(source: Source, geom: int) -> list[int]:
+    """The only ground that there is hands its values to all that can touch it.
+
+    Raising its priority instead would also impose its condim and softness on every foot.
+    """
+    model = source.model
+    is_static = model.body_weldid[model.geom_bodyid] == 0
+    collides = (model.geom_contype | model.geom_conaffinity) != 0
+    is_ground = is_static & collides
+    return source.can_touch(geom).tolist() if is_ground[geom] and is_ground.sum() == 1 else []

@@ -3,12 +3,17 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 import mujoco
-import numpy as np
 
 from simtrue.arrays import Values
-from simtrue.model.catalogue.base import Fields, Property, non_negative, positive, signed
+from simtrue.model.catalogue.actuator_laws import ForceLimits, write_force_limits
+from simtrue.model.catalogue.base import Property, non_negative, positive, signed, spelt_out
+from simtrue.model.catalogue.writing import Element, Target, Writer
+
+_FORCE_TO_GAIN = 50
+"""An attribute that may be 0 is typically the actuator's force over this."""
 
 
 @dataclass(frozen=True)
@@ -57,6 +62,7 @@ NAMES = {*_PID, *_DCMOTOR}
 
 
 def _slots(model: mujoco.MjModel, i: int) -> dict[str, Slot]:
+    """Those of the actuator's attributes whose effect is switched on."""
     tables = {int(mujoco.mjtGain.mjGAIN_PID): _PID, int(mujoco.mjtGain.mjGAIN_DCMOTOR): _DCMOTOR}
     table = tables.get(int(model.actuator_gaintype[i]), {})
     return {name: slot for name, slot in table.items() if table[slot.needs or name].read(model, i) > 0}
@@ -68,25 +74,50 @@ def can_scale(model: mujoco.MjModel, i: int) -> bool:
     return bool(model.actuator_gaintype[i] == mujoco.mjtGain.mjGAIN_PID and not feedforward)
 
 
-def properties(model: mujoco.MjModel, i: int, force_unit: str, length_unit: str, force: float) -> dict[str, Property]:
-    slots, found = _slots(model, i), {}
-    for name, slot in slots.items():
-        unit, value = slot.unit.replace("F", force_unit).replace("L", length_unit), slot.read(model, i)
-        if name == "cogging_phase":
-            found[name] = signed(unit, value, 1.0)
-        elif slot.needs:
-            found[name] = non_negative(unit, value, force / 50)
-        else:
-            found[name] = positive(unit, value * (slots["resistance"].read(model, i) if name == "inductance" else 1))
-    return found
-
-
-def write(fields: Fields, model: mujoco.MjModel, i: int, given: Values) -> None:
+def properties(model: mujoco.MjModel, i: int, linear: bool, force: float) -> dict[str, Property]:
     slots = _slots(model, i)
-    values = {name: given.get(name, np.array([slot.read(model, i)])) for name, slot in slots.items()}
-    if "inductance" in slots:
-        henries = given.get("inductance", slots["inductance"].read(model, i) * slots["resistance"].read(model, i))
-        values["inductance"] = henries / values["resistance"]
+    nominal = _nominal_values(model, i)
+    properties = {}
     for name, slot in slots.items():
+        unit = spelt_out(slot.unit, linear)
+        if name == "cogging_phase":
+            properties[name] = signed(unit, nominal[name], 1.0)
+        elif slot.needs:
+            properties[name] = non_negative(unit, nominal[name], force / _FORCE_TO_GAIN)
+        else:
+            properties[name] = positive(unit, nominal[name])
+    return properties
+
+
+def _nominal_values(model: mujoco.MjModel, i: int) -> dict[str, float]:
+    nominal = {name: slot.read(model, i) for name, slot in _slots(model, i).items()}
+    if "inductance" in nominal:
+        nominal["inductance"] *= nominal["resistance"]
+    return nominal
+
+
+def writer(model: mujoco.MjModel, actuator: Element, limits: ForceLimits) -> Writer:
+    slots = _slots(model, actuator.id)
+    places = {name: (f"actuator_{slot.field}", slot.index, slot.sign) for name, slot in slots.items()}
+    nominal = _nominal_values(model, actuator.id)
+    return Writer(write_drive, {"actuator": actuator, "places": places, "nominal": nominal, "limits": limits})
+
+
+def write_drive(
+    target: Target,
+    given: Values,
+    actuator: Element,
+    places: dict[str, tuple[str, int, float]],
+    nominal: dict[str, float],
+    limits: ForceLimits,
+) -> None:
+    """`places` gives each attribute's field, index and sign."""
+    if not set(given) - {"delay"}:
+        return
+    values: dict[str, Any] = {**nominal, **given}
+    if "inductance" in places:
+        values["inductance"] = values["inductance"] / values["resistance"]
+    for name, (field, index, sign) in places.items():
         strength = given.get("strength", 1.0) if name in ("kp", "kd", "ki") else 1.0
-        fields(f"actuator_{slot.field}")[:, i, slot.index] = slot.sign * strength * values[name]
+        target.set(field, actuator, (0, index), sign * strength * values[name])
+    write_force_limits(target, given, actuator, limits)

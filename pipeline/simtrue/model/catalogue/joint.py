@@ -4,57 +4,123 @@ from __future__ import annotations
 
 import math
 from collections.abc import Collection
+from typing import Any, NamedTuple
 
 import mujoco
 import numpy as np
 
-from simtrue.arrays import Array, Values
-from simtrue.model.catalogue.base import Fields, Kind, Property, non_negative, signed
-from simtrue.model.channels import SCALAR_JOINTS
+from simtrue.arrays import Values
+from simtrue.model.catalogue.base import Kind, Property, non_negative, signed
+from simtrue.model.catalogue.fields import element_of
+from simtrue.model.catalogue.writing import Element, Target, Writer, shift
 from simtrue.model.source import Source
 
 _PASSIVE = ("damping", "armature", "frictionloss")
 
+# Typical sizes only scale the search and the weak prior, so they need be right only within a factor of several.
+_BRISK_LINEAR = 5.0
+"""m/s²."""
+_BRISK_ANGULAR = 20.0
+"""rad/s²."""
+_WORKING_FORCE = 10
+"""A motor usually works at its force limit over this."""
+_FRICTION_RATIO = 20
+"""Dry friction, and damping at unit speed, are the typical force over this."""
+_STIFFNESS_RATIO = 4
+"""A spring at unit deflection gives the typical force over this."""
+_LINK_TO_ROTOR = 10
+"""A rotor's inertia is the link's over this, unless the motor is strong enough to suggest more."""
+_FORCE_TO_ROTOR = 400
+_TYPICAL_ANGLE = 0.5
+"""rad."""
+_SIZE_TO_TRAVEL = 4
+"""A slide's typical travel is the robot's size over this."""
+_TRAVEL_TO_BIAS = 5
+
 
 def typical_force(source: Source, inertia: float, linear: bool, joint: int | None = None) -> float:
-    """A force that moves this inertia briskly, or a tenth of the joint's motor's limit if that is more."""
+    """A force that moves this inertia briskly, or that at which the joint's motor usually works if that is more."""
     model = source.model
-    limits = [
-        abs(source.gear(i)) * np.abs(model.actuator_forcerange[i]).max()
-        for i in range(model.nactuator)
-        if joint is not None and source.driven_joint(i) == joint
-    ]
-    return float(max([inertia * (5.0 if linear else 20.0), *(limit / 10 for limit in limits)]))
+    forces = [inertia * (_BRISK_LINEAR if linear else _BRISK_ANGULAR)]
+    for actuator in range(model.nactuator):
+        if joint is not None and source.driven_joint(actuator) == joint:
+            limit = abs(source.gear(actuator)) * np.abs(model.actuator_forcerange[actuator]).max()
+            forces.append(limit / _WORKING_FORCE)
+    return float(max(forces))
 
 
-def _passive(linear: bool, inertia: float, force: float, nominal: dict[str, float]) -> dict[str, Property]:
-    damping, armature, friction, stiffness = (
-        ("N s/m", "kg", "N", "N/m") if linear else ("N m s/rad", "kg m^2", "N m", "N m/rad")
-    )
+def _passive_properties(linear: bool, inertia: float, force: float, nominal: dict[str, float]) -> dict[str, Property]:
+    typical_armature = max(inertia / _LINK_TO_ROTOR, force / _FORCE_TO_ROTOR)
+    table = {  # the unit on a slide, the unit on a hinge, the typical size
+        "damping": ("N s/m", "N m s/rad", force / _FRICTION_RATIO),
+        "armature": ("kg", "kg m^2", typical_armature),
+        "frictionloss": ("N", "N m", force / _FRICTION_RATIO),
+        "stiffness": ("N/m", "N m/rad", force / _STIFFNESS_RATIO),
+    }
     return {
-        "damping": non_negative(damping, nominal["damping"], force / 20, suspect=True),
-        "armature": non_negative(armature, nominal["armature"], max(inertia / 10, force / 400), suspect=True),
-        "frictionloss": non_negative(friction, nominal["frictionloss"], force / 20, suspect=True),
-        "stiffness": non_negative(stiffness, nominal["stiffness"], force / 4, suspect=True),
+        prop: non_negative(on_slide if linear else on_hinge, nominal[prop], typical, suspect=True)
+        for prop, (on_slide, on_hinge, typical) in table.items()
     }
 
 
+def _typical_travel(source: Source, linear: bool) -> tuple[str, float]:
+    """Its unit and its size."""
+    return ("m", source.size / _SIZE_TO_TRAVEL) if linear else ("rad", _TYPICAL_ANGLE)
+
+
+class Anchor(NamedTuple):
+    """A pair of limits or rest lengths, which keeps its physical place when a joint's zero moves."""
+
+    field: str
+    element: Element
+    nominal: list[float]
+    coefficient: float
+    """How far it moves per unit of the joint's position."""
+
+
+def write_joint(
+    target: Target, given: Values, joint: Element, dofs: int, zero: float, springref: float, anchors: list[Anchor]
+) -> None:
+    for prop in _PASSIVE:
+        if prop in given:
+            for dof in range(dofs):
+                target.set(f"dof_{prop}", joint, (dof,), given[prop])
+    if "stiffness" in given:
+        target.set("jnt_stiffness", joint, (0,), given["stiffness"])
+    if "encoder_bias" in given:
+        _move_zero(target, joint, zero, given["encoder_bias"], anchors)
+    if "encoder_bias" in given or "springref" in given:
+        rest = given.get("springref", springref) + given.get("encoder_bias", 0.0)
+        target.set("qpos_spring", joint, (0,), rest)
+
+
+def _move_zero(target: Target, joint: Element, zero: float, bias: Any, anchors: list[Anchor]) -> None:
+    """Make `qpos` the encoder's reading, which is the true position plus the bias."""
+    change = zero + bias - target.get("qpos0", joint, (0,), zero)
+    shift(target, "qpos0", joint, (0,), zero, change)
+    for anchor in anchors:
+        for side, nominal in enumerate(anchor.nominal):
+            shift(target, anchor.field, anchor.element, (0, side), nominal, anchor.coefficient * change)
+
+
 class Joint(Kind):
-    name, object_type, count = "joint", mujoco.mjtObj.mjOBJ_JOINT, "njnt"
+    name = "joint"
 
     def properties(self, source: Source, i: int) -> dict[str, Property]:
-        model, dof = source.model, source.model.jnt_dofadr[i]
+        model = source.model
         if model.jnt_type[i] == mujoco.mjtJoint.mjJNT_FREE:
             return {}
-        linear, inertia = model.jnt_type[i] == mujoco.mjtJoint.mjJNT_SLIDE, float(model.dof_M0[dof])
+        dof = model.jnt_dofadr[i]
+        linear = model.jnt_type[i] == mujoco.mjtJoint.mjJNT_SLIDE
+        inertia = float(model.dof_M0[dof])
         nominal = {prop: getattr(model, f"dof_{prop}")[dof] for prop in _PASSIVE}
-        force = typical_force(source, inertia, linear, i)
-        found = _passive(linear, inertia, force, nominal | {"stiffness": model.jnt_stiffness[i]})
-        if int(model.jnt_type[i]) in SCALAR_JOINTS:
-            unit, size = ("m", source.size / 4) if linear else ("rad", 0.5)
-            found["springref"] = signed(unit, model.qpos_spring[model.jnt_qposadr[i]], size)
-            found["encoder_bias"] = signed(unit, 0.0, size / 5, suspect=True)
-        return found
+        nominal["stiffness"] = model.jnt_stiffness[i]
+        properties = _passive_properties(linear, inertia, typical_force(source, inertia, linear, i), nominal)
+        if source.is_scalar(i):
+            unit, travel = _typical_travel(source, linear)
+            properties["springref"] = signed(unit, model.qpos_spring[model.jnt_qposadr[i]], travel)
+            properties["encoder_bias"] = signed(unit, 0.0, travel / _TRAVEL_TO_BIAS, suspect=True)
+        return properties
 
     def why_not(self, source: Source, i: int, prop: str) -> str | None:
         kind = mujoco.mjtJoint(source.model.jnt_type[i]).name.removeprefix("mjJNT_").lower()
@@ -63,67 +129,97 @@ class Joint(Kind):
     def bodies(self, source: Source, i: int) -> list[int]:
         return [int(source.model.jnt_bodyid[i])]
 
-    def write(self, fields: Fields, source: Source, i: int, given: Values) -> None:
-        model, address = source.model, source.model.jnt_qposadr[i]
-        for prop in _PASSIVE:
-            if prop in given:
-                fields(f"dof_{prop}")[:, source.dofs(i)] = given[prop][:, None]
-        if "stiffness" in given:
-            fields("jnt_stiffness")[:, i] = given["stiffness"]
-        if "encoder_bias" in given:
-            _move_zero(fields, source, i, model.qpos0[address] + given["encoder_bias"] - fields("qpos0")[:, address])
-        if "encoder_bias" in given or "springref" in given:
-            rest = given.get("springref", model.qpos_spring[address])
-            fields("qpos_spring")[:, address] = rest + given.get("encoder_bias", 0.0)
+    def writer(self, source: Source, i: int) -> Writer:
+        model = source.model
+        address = model.jnt_qposadr[i]
+        dofs = source.dofs(i)
+        constants = {
+            "joint": element_of(model, "joint", i),
+            "dofs": dofs.stop - dofs.start,
+            "zero": float(model.qpos0[address]),
+            "springref": float(model.qpos_spring[address]),
+            "anchors": _anchors(source, i),
+        }
+        return Writer(write_joint, constants)
 
     def save(self, spec: mujoco.MjSpec, model: mujoco.MjModel, source: Source, i: int, given: dict[str, float]) -> None:
-        joint, dof, address = spec.joints[i], model.jnt_dofadr[i], model.jnt_qposadr[i]
-        joint.damping[0], joint.stiffness[0] = model.dof_damping[dof], model.jnt_stiffness[i]
-        joint.armature, joint.frictionloss = model.dof_armature[dof], model.dof_frictionloss[dof]
-        unit = 180 / math.pi if joint.compiler.degree and joint.type == mujoco.mjtJoint.mjJNT_HINGE else 1.0
+        joint = spec.joints[i]
+        dof = model.jnt_dofadr[i]
+        joint.damping[0] = model.dof_damping[dof]
+        joint.stiffness[0] = model.jnt_stiffness[i]
+        joint.armature = model.dof_armature[dof]
+        joint.frictionloss = model.dof_frictionloss[dof]
+
+        address = model.jnt_qposadr[i]
+        in_degrees = joint.compiler.degree and joint.type == mujoco.mjtJoint.mjJNT_HINGE
+        to_xml_unit = 180 / math.pi if in_degrees else 1.0
         if "encoder_bias" in given or "springref" in given:
-            joint.springref = model.qpos_spring[address] * unit
-        if "encoder_bias" in given:
-            joint.ref = model.qpos0[address] * unit
-            if model.jnt_limited[i]:
-                joint.range = model.jnt_range[i] * unit
-            for key in spec.keys:
-                key.qpos = model.key_qpos[key.id]
-            for t, _ in _tendons_over(source, i):
-                spec.tendons[t].springlength = model.tendon_lengthspring[t]
-                if model.tendon_limited[t]:
-                    spec.tendons[t].range = model.tendon_range[t]
+            joint.springref = model.qpos_spring[address] * to_xml_unit
+        if "encoder_bias" not in given:
+            return
+        joint.ref = model.qpos0[address] * to_xml_unit
+        if model.jnt_limited[i]:
+            joint.range = model.jnt_range[i] * to_xml_unit
+        for key in spec.keys:
+            key.qpos = model.key_qpos[key.id]
+        for tendon, _ in _tendons_over(source, i):
+            spec.tendons[tendon].springlength = model.tendon_lengthspring[tendon]
+            if model.tendon_limited[tendon]:
+                spec.tendons[tendon].range = model.tendon_range[tendon]
 
 
 def _tendons_over(source: Source, joint: int) -> list[tuple[int, float]]:
-    return [(t, coef) for t in range(source.model.ntendon) for j, coef in source.tendon_joints(t) if j == joint]
+    """The fixed tendons that the joint is a part of, each with the joint's coefficient."""
+    return [
+        (tendon, coefficient)
+        for tendon in range(source.model.ntendon)
+        for member, coefficient in source.tendon_joints(tendon)
+        if member == joint
+    ]
 
 
-def _move_zero(fields: Fields, source: Source, joint: int, shift: Array) -> None:
-    """Make `qpos` the encoder's reading, while stops, tendons and keyframes keep their physical place."""
-    model, address = source.model, source.model.jnt_qposadr[joint]
-    fields("qpos0")[:, address] += shift
-    if model.jnt_limited[joint]:
-        fields("jnt_range")[:, joint] += shift[:, None]
-    if model.nkey:
-        fields("key_qpos")[:, :, address] += shift[:, None]
-    for t, coef in _tendons_over(source, joint):
-        fields("tendon_lengthspring")[:, t] += coef * shift[:, None]
-        if model.tendon_limited[t]:
-            fields("tendon_range")[:, t] += coef * shift[:, None]
+def _anchors(source: Source, joint: int) -> list[Anchor]:
+    model = source.model
+
+    def anchor(field: str, kind: str, i: int, coefficient: float) -> Anchor:
+        return Anchor(field, element_of(model, kind, i), getattr(model, field)[i].tolist(), coefficient)
+
+    anchors = [anchor("jnt_range", "joint", joint, 1.0)] if model.jnt_limited[joint] else []
+    for tendon, coefficient in _tendons_over(source, joint):
+        anchors.append(anchor("tendon_lengthspring", "tendon", tendon, coefficient))
+        if model.tendon_limited[tendon]:
+            anchors.append(anchor("tendon_range", "tendon", tendon, coefficient))
+    return anchors
+
+
+def write_tendon(
+    target: Target, given: Values, tendon: Element, band: list[float], joints: list[tuple[Element, float, float]]
+) -> None:
+    """`band` is the pair of lengths between which the spring is slack. Each joint has a coefficient and a zero."""
+    for prop in (*_PASSIVE, "stiffness"):
+        if prop in given:
+            target.set(f"tendon_{prop}", tendon, (0,), given[prop])
+    if "springref" in given:
+        centre = given["springref"]
+        for joint, coefficient, zero in joints:  # joints are written first, and their zeros may have moved
+            centre = centre + coefficient * (target.get("qpos0", joint, (0,), zero) - zero)
+        for side, length in enumerate(band):
+            target.set("tendon_lengthspring", tendon, (0, side), centre + length - sum(band) / 2)
 
 
 class Tendon(Kind):
-    name, object_type, count = "tendon", mujoco.mjtObj.mjOBJ_TENDON, "ntendon"
+    name = "tendon"
 
     def properties(self, source: Source, i: int) -> dict[str, Property]:
-        model, joints = source.model, source.tendon_joints(i)
-        linear = not joints or model.jnt_type[joints[0][0]] == mujoco.mjtJoint.mjJNT_SLIDE
+        model = source.model
+        joints = [joint for joint, _ in source.tendon_joints(i)]
+        linear = not joints or model.jnt_type[joints[0]] == mujoco.mjtJoint.mjJNT_SLIDE
         inertia = 1 / max(float(model.tendon_invweight0[i]), 1e-9)
         nominal = {prop: getattr(model, f"tendon_{prop}")[i] for prop in (*_PASSIVE, "stiffness")}
-        found = _passive(linear, inertia, typical_force(source, inertia, linear), nominal)
-        unit, size = ("m", source.size / 4) if linear else ("rad", 0.5)
-        return found | {"springref": signed(unit, model.tendon_lengthspring[i].mean(), size)}
+        properties = _passive_properties(linear, inertia, typical_force(source, inertia, linear), nominal)
+        unit, travel = _typical_travel(source, linear)
+        properties["springref"] = signed(unit, model.tendon_lengthspring[i].mean(), travel)
+        return properties
 
     def bodies(self, source: Source, i: int) -> list[int] | None:
         return [int(source.model.jnt_bodyid[joint]) for joint, _ in source.tendon_joints(i)] or None
@@ -131,21 +227,19 @@ class Tendon(Kind):
     def prepare(self, spec: mujoco.MjSpec, source: Source, i: int, props: Collection[str]) -> None:
         spec.tendons[i].springlength = source.model.tendon_lengthspring[i]
 
-    def write(self, fields: Fields, source: Source, i: int, given: Values) -> None:
+    def writer(self, source: Source, i: int) -> Writer:
         model = source.model
-        for prop in (*_PASSIVE, "stiffness"):
-            if prop in given:
-                fields(f"tendon_{prop}")[:, i] = given[prop]
-        if "springref" in given:
-            centre = given["springref"]
-            for joint, coef in source.tendon_joints(i):  # joints are written first, and their zeros may have moved
-                address = model.jnt_qposadr[joint]
-                centre = centre + coef * (fields("qpos0")[:, address] - model.qpos0[address])
-            band = model.tendon_lengthspring[i]
-            fields("tendon_lengthspring")[:, i] = centre[:, None] + band - band.mean()
+        joints = [
+            (element_of(model, "joint", joint), coefficient, float(model.qpos0[model.jnt_qposadr[joint]]))
+            for joint, coefficient in source.tendon_joints(i)
+        ]
+        band = model.tendon_lengthspring[i].tolist()
+        return Writer(write_tendon, {"tendon": element_of(model, "tendon", i), "band": band, "joints": joints})
 
     def save(self, spec: mujoco.MjSpec, model: mujoco.MjModel, source: Source, i: int, given: dict[str, float]) -> None:
         tendon = spec.tendons[i]
-        tendon.damping[0], tendon.stiffness[0] = model.tendon_damping[i], model.tendon_stiffness[i]
-        tendon.armature, tendon.frictionloss = model.tendon_armature[i], model.tendon_frictionloss[i]
+        tendon.damping[0] = model.tendon_damping[i]
+        tendon.stiffness[0] = model.tendon_stiffness[i]
+        tendon.armature = model.tendon_armature[i]
+        tendon.frictionloss = model.tendon_frictionloss[i]
         tendon.springlength = model.tendon_lengthspring[i]

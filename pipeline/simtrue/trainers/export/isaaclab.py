@@ -12,10 +12,10 @@ import numpy as np
 
 from simtrue.arrays import Array
 from simtrue.errors import listed
+from simtrue.model.catalogue.writing import Element
 from simtrue.model.channels import actuator_name
 from simtrue.trainers import Dynamics
 from simtrue.trainers.export.module import Module, late_sensors, left_out, plain_xml, render, sentence
-from simtrue.trainers.writes import Element
 
 STRONG = 0.7
 """Correlations from this size on are named."""
@@ -220,9 +220,9 @@ class _Plan:
     def materials(self) -> None:
         """A term reaches all of a body's shapes. The ground's friction goes to the bodies that can touch it."""
         by_body: dict[str, set[str]] = {}
-        for write in self.dynamics.writes.values:
-            if write.field == "geom_friction" and (body := self.model.geom_bodyid[write.element.id]):
-                by_body.setdefault(self.model.body(body).name, set()).update(write.value.names)
+        for place in self.dynamics.writes.places:
+            if place.field == "geom_friction" and (body := self.model.geom_bodyid[place.element.id]):
+                by_body.setdefault(self.model.body(body).name, set()).add(place.parameter)
         for body, names in by_body.items():
             ends = [end for name in names for end in self.dynamics.manifest.parameters[name]["range"]]
             spans = dict.fromkeys(("static_friction_range", "dynamic_friction_range"), (min(ends), max(ends)))

@@ -10,11 +10,11 @@ import mujoco
 import numpy as np
 
 from simtrue.errors import InputError
+from simtrue.model.catalogue.writing import Element
 from simtrue.model.channels import actuator_name
 from simtrue.model.source import Source
 from simtrue.trainers import Dynamics
 from simtrue.trainers.export.module import Module, late_sensors, left_out, plain_xml, render, sentence
-from simtrue.trainers.writes import Element
 
 _RECOMPUTE = {
     "set_const": {"body_mass", "body_ipos"},
@@ -65,8 +65,7 @@ def module(dynamics: Dynamics) -> Module:
         "mjlab's entities expect hinges and slides, and its default init_state fails on these ball joints",
         [model.joint(j).name or f"joint {j}" for j in np.flatnonzero(model.jnt_type == mujoco.mjtJoint.mjJNT_BALL)],
     )
-    fields = {write.field for write in dynamics.writes.values}
-    fields |= {"body_inertia", "body_iquat"} if dynamics.writes.inertias else set()
+    fields = dynamics.writes.fields
     return render(
         "mjlab",
         dynamics,

@@ -11,8 +11,10 @@ import jinja2
 import mujoco
 
 from simtrue.errors import InputError, listed
+from simtrue.model.catalogue.writing import assignments
 from simtrue.model.channels import actuator_name
 from simtrue.trainers import Dynamics
+from simtrue.trainers.export.copying import source_of
 
 HEADER = "# Written by `simtrue export`."
 
@@ -33,9 +35,17 @@ def render(template: str, dynamics: Dynamics, xml: str, limits: list[str], **val
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    environment.filters |= {"py": repr, "name": lambda element: element.label}
-    shared = {"header": HEADER, "manifest": dynamics.manifest, "writes": dynamics.writes, "limits": limits}
-    return Module(xml, environment.get_template(f"{template}.py.jinja").render(shared | values), limits)
+    environment.filters["py"] = repr
+    writers = [writer.function for writer, _ in dynamics.writes.writers]
+    code = environment.get_template(f"{template}.py.jinja").render(
+        header=HEADER,
+        manifest=dynamics.manifest,
+        writes=dynamics.writes,
+        limits=limits,
+        copied=source_of([assignments, *writers]),
+        **values,
+    )
+    return Module(xml, code, limits)
 
 
 def plain_xml(spec: mujoco.MjSpec, trainer: str) -> str:

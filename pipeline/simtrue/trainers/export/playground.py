@@ -13,7 +13,7 @@ def module(dynamics: Dynamics) -> Module:
     late = [actuator_name(source, i) for i in range(source.nactuator) if source.actuator_delay[i] > 0]
     if fixed := [name for name in late if f"actuator.{name}.delay" not in dynamics.manifest.parameters]:
         limits.append(sentence("The source model's own delays were removed, since MJX has none", fixed))
-    if any(write.field in ("body_mass", "body_ipos", "dof_armature") for write in dynamics.writes.values):
+    if dynamics.writes.fields & {"body_mass", "body_ipos", "dof_armature"}:
         limits.append(
             "MJX keeps the solver's scale factors (invweight0) at the identified masses, "
             "which slightly alters the softness of contacts and dry friction."
@@ -21,8 +21,8 @@ def module(dynamics: Dynamics) -> Module:
     if dynamics.model().actuator_actearly.any():
         limits.append("MJX ignores actearly, so a command's lag comes with one more physics step of delay.")
     spec = dynamics.spec()
-    for write in dynamics.writes.values:
-        if write.field.endswith("_frictionloss"):  # MJX leaves out for good any friction that is 0 when it loads
-            element = getattr(spec, write.element.kind)(write.element.label)
+    for place in dynamics.writes.places:
+        if place.field.endswith("_frictionloss"):  # MJX leaves out for good any friction that is 0 when it loads
+            element = getattr(spec, place.element.kind)(place.element.label)
             element.frictionloss = max(element.frictionloss, 1e-9)
     return render("playground", dynamics, plain_xml(spec, "MJX"), limits)

@@ -1,0 +1,91 @@
+"""Copying our own functions and classes into a module that runs without simtrue.
+
+What is copied may use NumPy, the standard library, and other definitions of ours, which are then copied too. It must
+import those by name, as in `from simtrue.inertia import MOMENTS`.
+"""
+
+from __future__ import annotations
+
+import ast
+import functools
+import importlib
+import inspect
+import sys
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+_ALLOWED = {*sys.stdlib_module_names, "numpy"}
+
+
+@dataclass(frozen=True)
+class _Import:
+    module: str
+    name: str | None
+    """None for `import module`."""
+    statement: str
+
+
+@dataclass(frozen=True)
+class _Definition:
+    text: str
+    uses: tuple[str, ...]
+
+
+def source_of(objects: Iterable[Callable[..., Any]]) -> str:
+    """Python that defines the objects: the imports, and then each definition after those that it uses."""
+    imports: set[str] = set()
+    texts: list[str] = []
+    home_of: dict[str, str] = {}
+
+    def copy(module: str, name: str) -> None:
+        meaning = _top_level(module).get(name)
+        if isinstance(meaning, _Import):
+            package = meaning.module.partition(".")[0]
+            if package in _ALLOWED:
+                imports.add(meaning.statement)
+            elif package == "simtrue" and meaning.name == name and name in _top_level(meaning.module):
+                copy(meaning.module, name)
+            else:
+                raise TypeError(f"{module} is copied into exports, which cannot run `{meaning.statement}`")
+        elif meaning is not None and home_of.get(name) != module:
+            if name in home_of:
+                raise TypeError(f"{module} and {home_of[name]} are copied into exports, and both define {name}")
+            home_of[name] = module
+            for used in meaning.uses:
+                copy(module, used)
+            texts.append(meaning.text)
+
+    for thing in objects:
+        copy(thing.__module__, thing.__name__)
+    return "\n\n\n".join(["\n".join(sorted(imports)), *texts]).strip()
+
+
+@functools.cache
+def _top_level(module: str) -> dict[str, _Import | _Definition]:
+    """What each name at the top level of a module stands for."""
+    text = inspect.getsource(importlib.import_module(module))
+    lines = text.split("\n")
+    meanings: dict[str, _Import | _Definition] = {}
+    for node in ast.parse(text).body:
+        if isinstance(node, ast.Import):
+            for alias in node.names:
+                meanings[alias.asname or alias.name] = _Import(alias.name, None, f"import {ast.unparse(alias)}")
+        elif isinstance(node, ast.ImportFrom):
+            for alias in node.names:
+                statement = f"from {node.module} import {ast.unparse(alias)}"
+                meanings[alias.asname or alias.name] = _Import(node.module or "", alias.name, statement)
+        elif name := _defined_by(node):
+            first = min(part.lineno for part in (node, *getattr(node, "decorator_list", ())))
+            uses = dict.fromkeys(part.id for part in ast.walk(node) if isinstance(part, ast.Name))
+            meanings[name] = _Definition("\n".join(lines[first - 1 : node.end_lineno]), tuple(uses))
+    return meanings
+
+
+def _defined_by(node: ast.stmt) -> str | None:
+    match node:
+        case ast.FunctionDef(name=name) | ast.ClassDef(name=name):
+            return name
+        case ast.Assign(targets=[ast.Name(id=name)]) | ast.AnnAssign(target=ast.Name(id=name)):
+            return name
+    return None
