@@ -1,0 +1,134 @@
+"""A robot's model, compiled once and ready to be stepped with many parameter sets."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import mujoco
+import numpy as np
+
+from simtrue.arrays import Array, Values
+from simtrue.model.catalogue import Catalogue
+from simtrue.model.catalogue.actuator import FILTERS
+from simtrue.model.catalogue.fields import Fields
+from simtrue.model.channels import actuator_name
+from simtrue.model.plugins import Plugin
+from simtrue.model.rig import close_loops
+from simtrue.model.source import Source
+from simtrue.names import ParameterName
+from simtrue.sim.backend import Simulations
+from simtrue.sim.model_edits import ModelEdits
+from simtrue.sim.wiring import Wiring, wire
+
+_NO_CONTACT = int(mujoco.mjtDisableBit.mjDSBL_CONTACT)
+
+
+@dataclass(frozen=True, eq=False)
+class Plant:
+    model: mujoco.MjModel
+    """With each PD loop's feedback built in, and without delays: commands are delayed before they reach MuJoCo."""
+    catalogue: Catalogue
+    delays: Array
+    """Each actuator's, where it is no parameter."""
+    baked: frozenset[str]
+    """The parameters that the model holds already. Their values are not written."""
+    edits: ModelEdits
+    effects: Wiring | None
+
+    @property
+    def source(self) -> Source:
+        return self.catalogue.source
+
+    @property
+    def dt(self) -> float:
+        return float(self.model.opt.timestep)
+
+    @property
+    def state_size(self) -> int:
+        """A state is `qpos`, `qvel` and `act`, end to end."""
+        return int(self.model.nq + self.model.nv + self.model.na)
+
+    @cached_property
+    def actuators(self) -> list[str]:
+        return [actuator_name(self.source.model, i) for i in range(self.model.nactuator)]
+
+    @cached_property
+    def filters(self) -> dict[int, int]:
+        """For each actuator whose command MuJoCo low-passes, the filter's address in `act`."""
+        model = self.model
+        filtered = (i for i, dynamics in enumerate(model.actuator_dyntype) if int(dynamics) in FILTERS)
+        return {i: int(model.actuator_actadr[i] + model.actuator_actnum[i] - 1) for i in filtered}
+
+    @cached_property
+    def contact_pairs(self) -> frozenset[tuple[int, int]]:
+        """The pairs of bodies that may come into contact."""
+        model = self.model
+        if model.opt.disableflags & _NO_CONTACT:
+            return frozenset()
+        geom_pairs = [(geom, other) for geom in range(model.ngeom) for other in self.source.can_touch(geom)]
+        geom_pairs += zip(model.pair_geom1, model.pair_geom2, strict=True)
+        return frozenset((int(model.geom_bodyid[a]), int(model.geom_bodyid[b])) for a, b in geom_pairs)
+
+    def without_contacts(self) -> Plant:
+        model = copy.copy(self.model)
+        model.opt.disableflags |= _NO_CONTACT
+        return replace(self, model=model)
+
+    def actuator_value(self, values: Values, actuator: int, prop: str, default: float) -> Array:
+        """(simulation,), or (1,) where it is the default."""
+        name = ParameterName.of("actuator", self.actuators[actuator], prop)
+        return values[name] if name in values and name not in self.baked else np.array([default])
+
+    def clipped(self, actuator: int, ctrl: Array) -> Array:
+        """The actuator's `ctrl`, within its `ctrlrange` if it has one."""
+        address = self.model.actuator_ctrladr[actuator]
+        if not self.model.actuator_ctrllimited[address]:
+            return ctrl
+        return np.asarray(np.clip(ctrl, *self.model.actuator_ctrlrange[address]))
+
+    def simulations(self, values: Values, size: int) -> Simulations:
+        """One for each entry of the values."""
+        simulations = Simulations(self.model, size, self._shapes)
+        self.edits.write(simulations.model_field, values)
+        self._write(simulations.model_field, values, size)
+        simulations.update_constants()
+        return simulations
+
+    @cached_property
+    def _shapes(self) -> mujoco.MjData:
+        return mujoco.MjData(self.model)
+
+    def _write(self, fields: Fields, values: Values, size: int) -> None:
+        written = {name: column for name, column in values.items() if name not in self.baked}
+        for i, (_, kd) in self.source.pd.items():  # so that every PD loop is written, also one with no parameter
+            written.setdefault(ParameterName.of("actuator", self.actuators[i], "kd"), np.full(size, kd))
+        self.catalogue.write(fields, written)
+
+
+def build_plant(
+    spec: mujoco.MjSpec,
+    catalogue: Catalogue,
+    names: Collection[str],
+    editors: Mapping[str, Plugin],
+    baked: Collection[str] = (),
+    with_sensors: bool = True,
+) -> Plant:
+    """A plant that can hold the parameters `names`. This changes `spec`, which is the rigged model's.
+
+    `editors` are the plug-ins that edit the spec, by parameter. `spec` holds the parameters `baked` already.
+    """
+    catalogue.prepare(spec, [name for name in names if name not in baked])
+    close_loops(spec, catalogue.source)
+    delays = np.array([actuator.delay for actuator in spec.actuators])
+    for actuator in spec.actuators:
+        actuator.delay = 0.0
+        actuator.nsample = 0
+    model = spec.compile()
+    model.opt.enableflags &= ~int(mujoco.mjtEnableBit.mjENBL_SLEEP)
+    if not with_sensors:
+        model.opt.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_SENSOR)
+    edits = ModelEdits(spec, model, {name: plugin for name, plugin in editors.items() if name not in baked})
+    return Plant(model, catalogue, delays, frozenset(baked), edits, wire(catalogue, names))

@@ -1,0 +1,43 @@
+"""Open-loop rollouts under logged commands."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from simtrue.arrays import Array
+from simtrue.sim.replay import Replay
+from simtrue.sim.simulator import Controller, Simulator
+
+_STATE = ("qpos", "qvel", "act")
+"""After `mj_step` these are at t + dt, while sensors, forces and contacts still describe the time t."""
+
+
+@dataclass(frozen=True)
+class Trajectory:
+    fields: dict[str, Array]
+    """(simulation, step, entry), each at the start of its step; 0 for a simulation that failed."""
+    failed: Array
+
+
+def rollout(replay: Replay, starts: Array, record: Sequence[str], controller: Controller | None = None) -> Trajectory:
+    """Simulate from `starts`, which is (simulation, qpos + qvel + act), and record these fields of `MjData`."""
+    simulator = Simulator(replay.plant, replay.values, replay.size, replay.dt, controller)
+    data = simulator.simulations.data_field
+    simulator.set_state(starts)
+    if replay.plant.filters:
+        for address, state in replay.filter_states().items():
+            data("act")[:, address] = state
+    initial = {name: data(name)[:, None].copy() for name in record if name in _STATE}
+
+    fields = simulator.advance(replay.controls(), record)
+    for name, first in initial.items():
+        fields[name] = np.concatenate([first, fields[name]], axis=1)[:, :-1]
+    failed = simulator.failed
+    for array in fields.values():
+        last = array[:, -1].reshape(replay.size, -1)
+        failed |= ~np.isfinite(last).all(axis=1)
+        array[failed] = 0
+    return Trajectory(fields, failed)
