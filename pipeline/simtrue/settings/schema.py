@@ -1,74 +1,22 @@
-"""What one robot's entry in `params.yaml` may hold."""
+"""What one robot's entry in `params.yaml` may hold. `Robot`, at the end, is the whole entry."""
+
+# ruff: noqa: RUF012 (pydantic copies a mutable default, but ruff does not see that `Section` is one of its models)
 
 from __future__ import annotations
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, JsonValue, model_validator
+from pydantic import BeforeValidator, Field, JsonValue, model_validator
 
-from simtrue.errors import suggest
+from simtrue.settings.section import NonNegative, Number, Positive, PositiveSpan, Section, Span, unit_from
 from simtrue.settings.units import SIGNAL_UNITS, TIME_UNITS
 
 
-def _ascending(pair: tuple[float, float]) -> tuple[float, float]:
-    if not pair[0] < pair[1]:
-        raise ValueError(f"{list(pair)} must be [low, high] with low below high")
-    return pair
-
-
-def _not_boolean(value: Any) -> Any:
-    if isinstance(value, bool):
-        raise ValueError("must be a number, not true or false")
-    return value
-
-
-def _one_of(table: dict[str, float]) -> AfterValidator:
-    def check(unit: str) -> str:
-        if unit not in table:
-            raise ValueError(f"unknown unit '{unit}'. {suggest(unit, table)}")
-        return unit
-
-    return AfterValidator(check)
-
-
-Number = Annotated[float, BeforeValidator(_not_boolean)]
-Positive = Annotated[Number, Field(gt=0)]
-NonNegative = Annotated[Number, Field(ge=0)]
-Span = Annotated[tuple[Number, Number], AfterValidator(_ascending)]
-
-
-class Section(BaseModel):
-    """A mapping with known keys. An empty one may be written as nothing at all."""
-
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True)
-
-    @classmethod
-    def _expand(cls, data: Any) -> Any:
-        """The long form of a section's shorthand."""
-        return data
-
-    @model_validator(mode="before")
-    @classmethod
-    def _known_keys(cls, data: Any) -> Any:
-        data = cls._expand({} if data is None else data)
-        if not isinstance(data, dict):
-            return data
-        valid = [field.alias or name for name, field in cls.model_fields.items()]
-        for key in data:
-            if key not in valid:
-                raise UnknownKey(str(key), f"unknown key '{key}'. {suggest(str(key), valid)}")
-        return {key: value for key, value in data.items() if value is not None}
-
-
-class UnknownKey(ValueError):
-    def __init__(self, key: str, message: str) -> None:
-        super().__init__(message)
-        self.key = key
-
-
 class Time(Section):
+    """The logs' time column. A plain name is short for `{column: name}`."""
+
     column: str = "time"
-    unit: Annotated[str, _one_of(TIME_UNITS)] | None = None
+    unit: Annotated[str, unit_from(TIME_UNITS)] | None = None
     """Needed for integers that are not epoch times."""
     split_by: str | None = None
     """A column whose values cut a file into episodes."""
@@ -79,14 +27,17 @@ class Time(Section):
 
 
 class Signal(Section):
+    """How a channel is read from the logs. A plain name is short for `{column: name}`."""
+
     column: str | None = None
     """By default the channel's own name."""
-    unit: Annotated[str, _one_of(SIGNAL_UNITS)] | None = None
+    unit: Annotated[str, unit_from(SIGNAL_UNITS)] | None = None
+    """The column's. By default SI."""
     scale: Number = 1.0
     offset: Number = 0.0
     """The value is the column in SI, times `scale`, plus `offset`."""
     weight: NonNegative = 1.0
-    """Multiplies the channel's squared errors. At 0 it only helps to start windows."""
+    """Multiplies the channel's squared residuals. At 0 it only helps to start windows."""
     index: Annotated[int, Field(ge=0)] | None = None
     """The entry to take from a column of lists."""
     span: Annotated[tuple[Number, Number] | None, Field(alias="from")] = None
@@ -96,8 +47,10 @@ class Signal(Section):
     """Seconds to add to the stamps of a channel that has another clock."""
 
     @model_validator(mode="after")
-    def _whole_mapping(self) -> Self:
-        if (self.span is None) != (self.to is None) or (self.span and self.span[0] == self.span[1]):
+    def _from_with_to(self) -> Self:
+        only_one_given = (self.span is None) != (self.to is None)
+        from_has_no_width = self.span is not None and self.span[0] == self.span[1]
+        if only_one_given or from_has_no_width:
             raise ValueError("'from' and 'to' go together, as in from: [-100, 100], to: range. Give both")
         return self
 
@@ -107,34 +60,55 @@ class Signal(Section):
 
 
 class Prior(Section):
+    """A Gaussian prior, in the parameter's unit."""
+
     mean: Number | None = None
     """By default the model's value."""
     sigma: Positive
 
 
 class Tie(Section):
+    """The parameter is `scale` times the one named by `to`."""
+
     to: str
     scale: Number = 1.0
 
 
+_ALLOWED_BESIDE = {"fixed": set(), "measured": {"sigma"}, "tie": {"randomize", "adapt"}}
+"""Keys that settle a parameter's value, each with the only others that may stand beside it."""
+_ALLOWED_ANYWHERE = {"reason", "unit"}
+_ALTERNATIVES = (("bounds", "scale_bounds"), ("randomize", "adapt"))
+
+
 class Parameter(Section):
+    """An entry under `parameters`. Its numbers are in the parameter's unit, but for `scale_bounds` and `tie`."""
+
     bounds: Span | None = None
     scale_bounds: Span | None = None
+    """Bounds as multiples of the model's value."""
     start: Number | None = None
+    """Where the fit begins. By default the model's value."""
     prior: Prior | None = None
     shared: bool = False
+    """One value for all that the pattern matches."""
     tie: Tie | None = None
     measured: Number | None = None
     sigma: NonNegative | None = None
+    """The standard deviation of `measured`."""
     fixed: Number | None = None
+    """A value that is assumed."""
     randomize: Span | None = None
+    """The range to train over. Beside `bounds`, the value is fitted and its range widened to at least this."""
     adapt: Span | None = None
+    """The same, for what changes in use and is left to the policy."""
     reason: str | None = None
+    """The user's own words, for the manifest."""
     unit: str | None = None
     """For `custom` parameters."""
 
     @property
     def fitted(self) -> bool:
+        """Whether the entry asks for a fit, or else gives neither a value nor a range."""
         if self.bounds or self.scale_bounds or self.prior or self.tie or self.start is not None:
             return True
         return self.fixed is None and self.measured is None and not self.span
@@ -146,85 +120,116 @@ class Parameter(Section):
 
     @model_validator(mode="after")
     def _one_form(self) -> Self:
-        given = {name for name, value in self if value is not None and value is not False} - {"reason", "unit"}
-        allowed = {"fixed": set(), "measured": {"sigma"}, "tie": {"randomize", "adapt"}}
-        for key, others in allowed.items():
-            if key in given and (extra := sorted(given - others - {key})):
-                raise ValueError(f"'{key}' cannot stand beside '{extra[0]}'. Keep one of them")
-        for pair in (("bounds", "scale_bounds"), ("randomize", "adapt")):
-            if given.issuperset(pair):
-                raise ValueError(f"'{pair[0]}' cannot stand beside '{pair[1]}'. Keep one of them")
+        given = {key for key, value in self if value is not None and value is not False} - _ALLOWED_ANYWHERE
+        for key, allowed in _ALLOWED_BESIDE.items():
+            others = sorted(given - allowed - {key})
+            if key in given and others:
+                raise ValueError(f"'{key}' cannot stand beside '{others[0]}'. Keep one of them")
+        for first, second in _ALTERNATIVES:
+            if first in given and second in given:
+                raise ValueError(f"'{first}' cannot stand beside '{second}'. Keep one of them")
         if ("sigma" in given) != ("measured" in given):
             raise ValueError("'measured' and 'sigma' go together. Give both, or use 'fixed' for an exact value")
         return self
 
 
 class Pose(Section):
+    """Where a body was fixed. By default where the model has it."""
+
     pos: tuple[Number, Number, Number] | None = None
+    """m."""
     quat: tuple[Number, Number, Number, Number] | None = None
+    """w, x, y, z."""
 
 
 class Gains(Section):
+    """Of an on-board PD loop."""
+
     kp: NonNegative | None = None
     """N m/rad at the joint. May be left out when the log has `ctrl.<actuator>.kp`."""
     kd: NonNegative | None = None
+    """N m s/rad at the joint."""
 
 
 def _as_mapping(names: Any) -> Any:
-    names = [names] if isinstance(names, str) else names
-    return {str(name): {} for name in names} if isinstance(names, list) else names
+    """A name, or a list of names, is short for a mapping of each to nothing."""
+    if isinstance(names, str):
+        return {names: {}}
+    if isinstance(names, list):
+        return {str(name): {} for name in names}
+    return names
 
 
 class Rig(Section):
+    """How the robot was recorded, where the model says otherwise."""
+
     fix: Annotated[dict[str, Pose], BeforeValidator(_as_mapping)] = {}
+    """The bodies that were fixed in place."""
     pd: dict[str, Gains] = {}
+    """The motors that ran under an on-board PD loop, by pattern."""
 
 
 class Condition(Section):
     """What is known to differ in some logs: parameter values, and these two keys."""
 
     model: str | None = None
+    """Another model file, with the same joints, actuators, sensors and timestep."""
     weight: NonNegative = 1.0
+    """Multiplies those logs' squared residuals. At 0 they are neither fitted nor judged."""
     values: dict[str, Number] = {}
+    """By parameter name or pattern. They are written beside the other keys, and told from them by their dots."""
 
     @classmethod
     def _expand(cls, data: Any) -> Any:
         if not isinstance(data, dict):
             return data
         values = {key: value for key, value in data.items() if "." in str(key)}
-        return {"values": values} | {key: value for key, value in data.items() if key not in values}
+        other_keys = {key: value for key, value in data.items() if key not in values}
+        return {"values": values} | other_keys
 
 
 class Plugins(Section):
     """Each is `file.py:function`."""
 
     parameters: dict[str, str] = {}
+    """By parameter name: a function that edits the model for a value of it."""
     transform: str | None = None
     controller: str | None = None
 
 
 class Align(Section):
+    """Tuning of the `align` stage."""
+
     gap: Positive | None = None
     """Seconds without a sample that end a segment. By default 5 sample periods, and at least 0.05 s."""
     remove_spikes: bool = True
+    """Drop positions and velocities that leap away and straight back."""
     remove_repeats: bool = True
+    """Drop values that only repeat, because the logger ran faster than the sensor."""
 
 
 class Identify(Section):
+    """Tuning of the `identify` stage."""
+
     solver: Literal["auto", "least_squares", "cma"] = "auto"
     window: Positive | None = None
-    """Seconds. By default the longest that the system predicts."""
+    """The longest window of the multiple shooting, s. By default the longest that the system predicts."""
     max_iterations: Annotated[int, Field(ge=1)] = 60
     """Per window length; for CMA-ES, generations."""
     seed: Annotated[int, Field(ge=0)] = 0
+    """For CMA-ES."""
 
 
 class Intervals(Section):
+    """Tuning of the `intervals` stage."""
+
     min_blocks: Annotated[int, Field(ge=3)] = 6
     """With fewer independent stretches of data than this, no interval is given."""
 
 
 class Ranges(Section):
+    """Tuning of the `ranges` stage."""
+
     floor: NonNegative = 0.025
     """The least half-width of a fitted parameter's range, as a share of its value."""
     coverage: Annotated[Number, Field(gt=0, lt=1)] = 0.9
@@ -234,7 +239,10 @@ class Ranges(Section):
 
 
 class Verdict(Section):
+    """The limits that a fit must meet to be accepted."""
+
     min_holdout_seconds: NonNegative = 1.0
+    """The least held-out data that a verdict may rest on."""
     max_nrmse: Positive = 0.5
     """Held-out error beyond the noise, as a share of the signals' spread."""
     max_missing_share: Annotated[Number, Field(gt=0, le=1)] = 0.5
@@ -260,25 +268,10 @@ class Excite(Section):
     max_velocity: dict[str, Positive] = {}
     max_force: dict[str, Positive] = {}
     """Beside the model's own limits."""
-    band: Annotated[tuple[Positive, Positive], AfterValidator(_ascending)] = (0.2, 5.0)
-    """Hz."""
+    band: PositiveSpan = (0.2, 5.0)
+    """The frequencies to excite, Hz."""
     noise: Positive = 5e-4
     """Of the position sensors, for the intervals to expect. A manifest's own figure replaces it."""
-
-
-def _holdout(value: Any) -> Any:
-    if isinstance(value, list) and value and all(isinstance(item, str | int) for item in value):
-        return tuple(sorted(map(str, value)))
-    if isinstance(value, int | float) and not isinstance(value, bool) and 0 <= value < 1:
-        return float(value)
-    raise ValueError("must be a share from 0 to below 1, such as 0.3, or a list of log patterns, such as [test_*]")
-
-
-def _as_patterns(value: Any) -> Any:
-    wanted = value if isinstance(value, list) else [value]
-    if not wanted or not all(isinstance(item, str | int) for item in wanted):
-        raise ValueError("must be a log pattern, such as dog1/*, or a list of them")
-    return tuple(sorted(map(str, wanted)))
 
 
 class Report(Section):
@@ -286,18 +279,54 @@ class Report(Section):
     """Embed a rendering of the held-out motion, with the nominal and the identified model laid over it."""
 
 
+def _is_list_of_patterns(value: Any) -> bool:
+    """YAML reads a log that is named by a number as an integer."""
+    return isinstance(value, list) and len(value) > 0 and all(isinstance(item, str | int) for item in value)
+
+
+def _as_holdout(value: Any) -> float | tuple[str, ...]:
+    if _is_list_of_patterns(value):
+        return _as_patterns(value)
+    if isinstance(value, int | float) and not isinstance(value, bool) and 0 <= value < 1:
+        return float(value)
+    raise ValueError("must be a share from 0 to below 1, such as 0.3, or a list of log patterns, such as [test_*]")
+
+
+def _as_patterns(value: Any) -> tuple[str, ...]:
+    """Sorted, so that their order never matters."""
+    patterns = value if isinstance(value, list) else [value]
+    if not _is_list_of_patterns(patterns):
+        raise ValueError("must be a log pattern, such as dog1/*, or a list of them")
+    return tuple(sorted(map(str, patterns)))
+
+
+_Holdout = Annotated[float | tuple[str, ...], BeforeValidator(_as_holdout)]
+_LogPatterns = Annotated[tuple[str, ...], BeforeValidator(_as_patterns)]
+_UnitName = Annotated[str, Field(min_length=1)]
+
+
 class Robot(Section):
+    """One robot's entry. Paths are relative to `params.yaml`."""
+
     model: str
+    """An MJCF or URDF file."""
     logs: str
+    """One Parquet file, or a folder of them."""
     parameters: Annotated[dict[str, Parameter], Field(min_length=1)]
+    """By parameter name or pattern."""
     time: Time = Time()
     signals: dict[str, Signal] = {}
-    holdout: Annotated[float | tuple[str, ...], BeforeValidator(_holdout)] = 0.3
+    """By channel name or pattern."""
+    holdout: _Holdout = 0.3
+    """What serves the verdict alone: a share of each log's tail, or patterns of whole logs."""
     conditions: dict[str, Condition] = {}
+    """By log pattern."""
     rig: Rig = Rig()
     plugins: Plugins = Plugins()
-    fleet: dict[Annotated[str, Field(min_length=1)], Annotated[tuple[str, ...], BeforeValidator(_as_patterns)]] = {}
+    fleet: dict[_UnitName, _LogPatterns] = {}
+    """Several units of one design, each with its logs."""
     metadata: dict[str, JsonValue] = {}
+    """Copied to the manifest and to MLflow."""
     align: Align = Align()
     identify: Identify = Identify()
     intervals: Intervals = Intervals()
