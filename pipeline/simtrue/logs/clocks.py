@@ -1,94 +1,193 @@
-"""The offset between two clocks, from signals on each that show the same motion."""
+"""Channels that were stamped by different clocks.
+
+A joint's velocity and its servo's command show the same motion as its position. The shift at which they match it
+best estimates the offset between their clocks.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
+from simtrue.errors import InputError, listed
+from simtrue.logs import joints
+from simtrue.logs.context import LogContext
+from simtrue.logs.correlation import MAX_POINTS, best_shift
 from simtrue.logs.data import Series
 from simtrue.logs.repair import period
+from simtrue.logs.runs import Run
+from simtrue.model.channels import Channel
 from simtrue.model.source import Source
 
-_MAX_POINTS = 200_000
+_MIN_SAMPLES = 50
+"""Shorter signals correlate by chance."""
+_MIN_VELOCITY_CORRELATION = 0.8
+"""Below this, a velocity does not show its position's motion, and their shift means nothing."""
+_MIN_COMMAND_CORRELATION = 0.6
+"""The same for a command. It is lower, because the servo's response is only roughly known before the fit."""
+_RESOLUTION_PERIODS = 2
+"""An offset within this many periods of the slower signal could come from the sampling alone."""
 _SLOWEST_SERVO = 0.3
-"""Seconds. A position that trails the model's by more, or leads it by a third of it, is put down to the clocks."""
+"""Seconds. A position that trails the model's by more is put down to the clocks."""
+_LARGEST_SERVO_LEAD = _SLOWEST_SERVO / 3
+"""Seconds. So is one that leads the model's by more than this."""
+_DIFFERENCE_HALF_WIDTH = 0.01
+"""Seconds either side over which a position is differenced, so that its noise does not swamp the rate."""
 
 
 @dataclass(frozen=True)
-class Offset:
+class _Offset:
     channel: str
-    reference: str
+    position: str
+    """The channel that it was compared with."""
     seconds: float
     """To add to the channel's stamps."""
-    matters: bool
+    is_significant: bool
+    """Whether it is more than the sampling or a servo's response could explain."""
 
 
-def lag(reference: Series, other: Series) -> tuple[float, float]:
-    """How much later `other` shows what `reference` does, and their correlation at that lag."""
-    span = max(np.ptp(reference.time), np.ptp(other.time))
-    step = max(min(period(reference.time), period(other.time)), span / _MAX_POINTS)
-    a, b = (
-        np.interp(np.arange(s.time[0], s.time[-1], step), s.time, s.values - s.values.mean())
-        for s in (reference, other)
+def on_one_clock(log: LogContext, run: Run, run_start: float, time_offsets: Mapping[str, float | str]) -> Run:
+    """The run from `run_start` on, with each channel moved by its `time_offset`.
+
+    Channels with `time_offset: auto` share one estimate. An offset elsewhere is reported, and left.
+    """
+    run = {name: _shifted(series, run_start + _given_seconds(time_offsets[name])) for name, series in run.items()}
+    automatic = [name for name in run if time_offsets[name] == "auto"]
+    offsets = _estimate_offsets(log.source, run, automatic)
+    if automatic:
+        seconds = _shared_offset(log, automatic, offsets)
+        run |= {name: _shifted(run[name], seconds) for name in automatic}
+        log.report_repair(
+            f"moved the stamps of {listed(automatic)} by {seconds:+.4f} s, as the signals suggest", *automatic
+        )
+
+    channels = log.source.channels
+    uncorrected = [offset for offset in offsets if offset.channel not in automatic]
+    _warn_if_most_are_off(log, [offset for offset in uncorrected if not channels[offset.channel].is_command])
+    _warn_if_most_are_off(log, [offset for offset in uncorrected if channels[offset.channel].is_command])
+    return run
+
+
+def _given_seconds(time_offset: float | str) -> float:
+    return time_offset if isinstance(time_offset, float) else 0.0
+
+
+def _shifted(series: Series, seconds: float) -> Series:
+    return Series(series.time + seconds, series.values) if seconds else series
+
+
+def _shared_offset(log: LogContext, names: list[str], offsets: list[_Offset]) -> float:
+    estimates = [offset.seconds for offset in offsets if offset.channel in names]
+    if not estimates:
+        raise InputError(
+            f"{log.label}: the clock of {listed(names)} cannot be estimated. 'time_offset: auto' needs a "
+            "velocity or a servo's command that matches its joint's position. Give it in seconds."
+        )
+    return float(np.median(estimates))
+
+
+def _warn_if_most_are_off(log: LogContext, offsets: list[_Offset]) -> None:
+    """Channels of one kind are taken to share a clock, so a minority that is off has some other cause."""
+    significant = [offset for offset in offsets if offset.is_significant]
+    if len(significant) <= len(offsets) / 2:
+        return
+    names = [offset.channel for offset in significant]
+    seconds = np.median([offset.seconds for offset in significant])
+    message = (
+        f"{listed(names)} and {significant[0].position} seem to be on different clocks. If so, give "
+        f"the former time_offset: {seconds:.4f}, or time_offset: auto, under signals."
     )
-    size = len(a) + len(b)
-
-    def slid(x: np.ndarray, y: np.ndarray) -> np.ndarray:
-        return np.roll(np.fft.irfft(np.conj(np.fft.rfft(x, size)) * np.fft.rfft(y, size), size), len(a))
-
-    overlap = slid(np.ones(len(a)), np.ones(len(b)))
-    power = np.sqrt(np.maximum(slid(a**2, np.ones(len(b))) * slid(np.ones(len(a)), b**2), 1e-300))
-    match = np.where(overlap > 0.5 * min(len(a), len(b)), slid(a, b) / power, -1.0)
-    lags = (np.arange(size) - len(a)) * step + other.time[0] - reference.time[0]
-    peaks = np.flatnonzero((match > match.max() - 0.01) & (match >= np.roll(match, 1)) & (match >= np.roll(match, -1)))
-    best = peaks[np.argmin(np.abs(lags[peaks]))]  # a periodic motion matches once per period
-    left, top, right = match[best - 1], match[best], match[(best + 1) % size]
-    return float(lags[best] + step * (left - right) / min(2 * (left - 2 * top + right), -1e-300)), float(top)
+    log.warn("clock_offset", message, *names)
 
 
-def _followed(source: Source, actuator: int, joint: int, command: Series) -> Series:
-    """Roughly the position that the command would give, so that the servo's own lag is not taken for the clock's."""
-    grid = np.linspace(command.time[0], command.time[-1], min(2 * len(command.time), _MAX_POINTS))
-    values = np.interp(grid, command.time, command.values - command.values.mean())
-    response = source.servo_response(actuator, joint, np.fft.rfftfreq(2 * len(grid), grid[1] - grid[0]))
-    return Series(grid, np.fft.irfft(np.fft.rfft(values, 2 * len(grid)) * response)[: len(grid)])
-
-
-def offsets(source: Source, series: Mapping[str, Series], wanted: set[str]) -> dict[str, Offset]:
+def _estimate_offsets(source: Source, run: Run, wanted: Container[str]) -> list[_Offset]:
     """For each velocity and servo command, against its joint's position: if `wanted`, or if their stamps differ."""
-    model, found = source.model, {}
-    positions = {c.state[1]: n for n in series if (c := source.channels.get(n)) and c.state and c.state[0] == "qpos"}
-    for name, own in series.items():
+    position_at = _positions_by_address(source, run)
+    offsets = []
+    for name, series in run.items():
         channel = source.channels.get(name)
-        if channel and channel.state and channel.state[0] == "qvel":
-            joint: int | None = int(model.dof_jntid[channel.state[1]])
-        else:
-            joint = (
-                source.servo_joint(channel.owner)
-                if channel and channel.field == "ctrl" and not channel.optional
-                else None
-            )
-        if channel is None or joint is None or not source.is_scalar(joint) or model.jnt_qposadr[joint] not in positions:
+        if channel is None:
             continue
-        reference = positions[model.jnt_qposadr[joint]]
-        position = series[reference]
-        if min(len(own.time), len(position.time)) < 50 or (
-            name not in wanted and np.array_equal(own.time, position.time)
-        ):
+        joint = _joint_shown_by(source, channel)
+        if joint is None or not source.is_scalar(joint):
             continue
-        usual = max(period(own.time), period(position.time))
+        position = position_at.get(source.model.jnt_qposadr[joint])
+        if position is None or min(len(series.time), len(run[position].time)) < _MIN_SAMPLES:
+            continue
+        if name not in wanted and np.array_equal(series.time, run[position].time):
+            continue
         if channel.is_command:
-            late, match = lag(position, _followed(source, channel.owner, joint, own))
-            seconds, matters = -late, not -_SLOWEST_SERVO < late < max(_SLOWEST_SERVO / 3, 2 * usual)
+            offset = _command_offset(source, run, name, position, joint)
         else:
-            k = max(1, round(0.01 / period(position.time)))
-            t, x = position.time, position.values
-            late, match = lag(
-                Series((t[2 * k :] + t[: -2 * k]) / 2, (x[2 * k :] - x[: -2 * k]) / (t[2 * k :] - t[: -2 * k])), own
-            )
-            seconds, matters = -late, abs(late) > 2 * usual
-        if match > (0.6 if channel.is_command else 0.8):
-            found[name] = Offset(name, reference, seconds, matters)
-    return found
+            offset = _velocity_offset(run, name, position)
+        if offset:
+            offsets.append(offset)
+    return offsets
+
+
+def _positions_by_address(source: Source, run: Run) -> dict[int, str]:
+    """The run's channel for each entry of `qpos` that it has."""
+    positions = {}
+    for name in run:
+        channel = source.channels.get(name)
+        if channel and channel.state and channel.state[0] == "qpos":
+            positions[channel.state[1]] = name
+    return positions
+
+
+def _joint_shown_by(source: Source, channel: Channel) -> int | None:
+    """The joint of a velocity, or of a servo's command."""
+    if channel.state and channel.state[0] == "qvel":
+        return int(source.model.dof_jntid[channel.state[1]])
+    if joints.is_main_command(channel):
+        return source.servo_joint(channel.owner)
+    return None
+
+
+def _velocity_offset(run: Run, velocity: str, position: str) -> _Offset | None:
+    shift = best_shift(_central_difference(run[position]), run[velocity])
+    if shift.correlation > _MIN_VELOCITY_CORRELATION:
+        is_significant = abs(shift.seconds) > _resolution(run[velocity], run[position])
+        return _Offset(velocity, position, -shift.seconds, is_significant)
+    return None
+
+
+def _command_offset(source: Source, run: Run, command: str, position: str, joint: int) -> _Offset | None:
+    predicted = _predicted_position(source, source.channels[command].owner, joint, run[command])
+    shift = best_shift(run[position], predicted)
+    if shift.correlation > _MIN_COMMAND_CORRELATION:
+        largest_lead = max(_LARGEST_SERVO_LEAD, _resolution(run[command], run[position]))
+        servo_explains_it = -_SLOWEST_SERVO < shift.seconds < largest_lead
+        return _Offset(command, position, -shift.seconds, is_significant=not servo_explains_it)
+    return None
+
+
+def _resolution(first: Series, second: Series) -> float:
+    return _RESOLUTION_PERIODS * max(period(first.time), period(second.time))
+
+
+def _central_difference(position: Series) -> Series:
+    """(x[i+k] − x[i−k]) / (t[i+k] − t[i−k]), stamped halfway between the two."""
+    half_width = max(1, round(_DIFFERENCE_HALF_WIDTH / period(position.time)))
+    earlier = position.select(slice(None, -2 * half_width))
+    later = position.select(slice(2 * half_width, None))
+    rate = (later.values - earlier.values) / (later.time - earlier.time)
+    return Series((later.time + earlier.time) / 2, rate)
+
+
+def _predicted_position(source: Source, actuator: int, joint: int, command: Series) -> Series:
+    """Roughly the position that the command would give, so that the servo's own lag is not taken for the clock's.
+
+    The centred command is filtered by the servo's frequency response H: x = F⁻¹(H · F(u)). It is padded to twice its
+    length, so that its end does not wrap round to its start.
+    """
+    points = min(2 * len(command.time), MAX_POINTS)
+    grid = np.linspace(command.time[0], command.time[-1], points)
+    centred = np.interp(grid, command.time, command.values - command.values.mean())
+    padded_length = 2 * points
+    frequencies = np.fft.rfftfreq(padded_length, grid[1] - grid[0])
+    response = source.servo_response(actuator, joint, frequencies)
+    filtered = np.fft.irfft(np.fft.rfft(centred, padded_length) * response)
+    return Series(grid, filtered[:points])

@@ -1,4 +1,4 @@
-"""Aligned logs."""
+"""Aligned logs: what the `align` stage hands to the others."""
 
 from __future__ import annotations
 
@@ -10,12 +10,20 @@ import numpy as np
 from simtrue.arrays import Array
 from simtrue.findings import Finding
 
+MIN_SAMPLES = 5
+"""A segment has at least this many rows. Anything shorter is dropped."""
+
 
 @dataclass(frozen=True)
 class Series:
+    """One channel's samples, at its own stamps."""
+
     time: Array
     """Seconds since the log began, ascending."""
     values: Array
+
+    def select(self, rows: Array | slice) -> Series:
+        return Series(self.time[rows], self.values[rows])
 
 
 @dataclass(frozen=True)
@@ -28,7 +36,7 @@ class Segment:
     measured: Array
     """One row per stamp and one column per channel; NaN where a channel was not sampled."""
     commands: dict[str, Series]
-    """Each value holds until the next. They reach back before `time`, so that delays have a past to draw on."""
+    """Under a zero-order hold. They reach back before `time`, so that delays have a past to draw on."""
 
     @property
     def duration(self) -> float:
@@ -36,12 +44,13 @@ class Segment:
 
     @cached_property
     def clocks(self) -> dict[str, str]:
-        """For each command, the first that has the same stamps."""
-        found: dict[str, str] = {}
+        """For each command, the first command that has the same stamps."""
+        clock_of: dict[str, str] = {}
         for name, command in self.commands.items():
-            alike = (other for other in set(found.values()) if np.array_equal(self.commands[other].time, command.time))
-            found[name] = next(alike, name)
-        return found
+            known_clocks = set(clock_of.values())
+            same_stamps = (clock for clock in known_clocks if np.array_equal(self.commands[clock].time, command.time))
+            clock_of[name] = next(same_stamps, name)
+        return clock_of
 
 
 @dataclass(frozen=True)
@@ -49,6 +58,7 @@ class Sampling:
     """How a channel was logged, measured on the data that is fitted."""
 
     period: float
+    """The median time between samples, s."""
     jitter: float
     """The standard deviation of a stamp, s."""
     dropout: float
@@ -59,10 +69,13 @@ class Sampling:
 
 @dataclass(frozen=True)
 class Aligned:
+    """All of a robot's logs, ready to fit."""
+
     logs: tuple[str, ...]
     channels: tuple[str, ...]
     """The columns of every segment's `measured`."""
     weights: Array
+    """What each channel's squared residuals are multiplied by."""
     columns: dict[str, str]
     """The log's column behind each channel, commands too."""
     fit: tuple[Segment, ...]
@@ -72,4 +85,5 @@ class Aligned:
 
 
 def seconds(segments: tuple[Segment, ...]) -> float:
+    """Their total duration."""
     return sum(segment.duration for segment in segments)

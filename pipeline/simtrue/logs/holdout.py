@@ -10,63 +10,114 @@ import numpy as np
 from simtrue import patterns
 from simtrue.arrays import Array
 from simtrue.errors import InputError, suggest
-from simtrue.logs.data import Segment
-from simtrue.logs.segments import MIN_SAMPLES
+from simtrue.logs.data import MIN_SAMPLES, Segment
 
-_RUN = 24
-"""This many equal values in a row, of a signal that moves, do not happen twice by chance."""
+Logs = dict[str, list[Segment]]
+"""Each log's segments, by its name."""
+
+_TIME_ROUNDING = 1e-9
+"""Seconds. A sample exactly at the cut is fitted, however its stamp was rounded."""
+_HASHED_SAMPLES = 24
+"""The same values this many times in a row, of a signal that moves, do not happen twice by chance."""
+_MIN_MOVING_SHARE = 0.5
+"""A stretch is compared only if more than this share of its samples change. Standstills are alike in any log."""
+_MAX_COPIED_SHARE = 0.25
+"""A held-out segment is a copy if more than this share of its stretches is also fitted."""
 
 
 def split(
-    logs: dict[str, list[Segment]], holdout: float | tuple[str, ...], files: Container[str]
+    logs: Logs, holdout: float | tuple[str, ...], files: Container[str]
 ) -> tuple[tuple[Segment, ...], tuple[Segment, ...]]:
-    """The segments to fit, and those held out."""
-    fit: list[Segment] = []
-    held: list[Segment] = []
-    for pattern in holdout if isinstance(holdout, tuple) else ():
-        if not any(patterns.matches(pattern, name) for log in logs for name in patterns.log_names(log, files)):
-            raise InputError(f"params.yaml, holdout: no log is named '{pattern}'. {suggest(pattern, logs)}")
-    for name, segments in logs.items():
-        if isinstance(holdout, tuple):
-            (
-                held if any(patterns.matches(p, n) for p in holdout for n in patterns.log_names(name, files)) else fit
-            ).extend(segments)
-            continue
-        left = (1 - holdout) * sum(segment.duration for segment in segments)
-        for segment in segments:
-            row = int(np.searchsorted(segment.time, segment.time[0] + left + 1e-9))
-            left -= segment.duration
-            for part, rows in ((fit, slice(row)), (held, slice(row, None))):
-                if len(segment.time[rows]) >= MIN_SAMPLES:
-                    part.append(replace(segment, time=segment.time[rows], measured=segment.measured[rows]))
+    """The segments to fit, and those held out.
+
+    `holdout` is the share of each log's tail, or patterns of whole logs. `files` names the logs' files, by which a
+    pattern may also select their episodes.
+    """
+    if isinstance(holdout, tuple):
+        fit, held_out = _hold_out_logs(logs, holdout, files)
+    else:
+        fit, held_out = _hold_out_tails(logs, holdout)
     if not fit:
         raise InputError("params.yaml, holdout: nothing is left to fit. Hold out less, or record more.")
-    _refuse_copies(fit, held)
-    return tuple(fit), tuple(held)
+    _refuse_copies(fit, held_out)
+    return tuple(fit), tuple(held_out)
 
 
-def _refuse_copies(fit: list[Segment], held: list[Segment]) -> None:
-    """Compare runs of values, so that a copy is found under any name, time origin, cut or precision."""
-    if not held or len({segment.log for segment in fit + held}) == 1:
+def _hold_out_logs(
+    logs: Logs, log_patterns: tuple[str, ...], files: Container[str]
+) -> tuple[list[Segment], list[Segment]]:
+    selected: set[str] = set()
+    for pattern in log_patterns:
+        matching = [log for log in logs if patterns.select(pattern, patterns.log_names(log, files))]
+        if not matching:
+            raise InputError(f"params.yaml, holdout: no log is named '{pattern}'. {suggest(pattern, logs)}")
+        selected.update(matching)
+
+    fit: list[Segment] = []
+    held_out: list[Segment] = []
+    for log, segments in logs.items():
+        if log in selected:
+            held_out += segments
+        else:
+            fit += segments
+    return fit, held_out
+
+
+def _hold_out_tails(logs: Logs, share: float) -> tuple[list[Segment], list[Segment]]:
+    fit: list[Segment] = []
+    held_out: list[Segment] = []
+    for segments in logs.values():
+        seconds_to_fit = (1 - share) * sum(segment.duration for segment in segments)
+        for segment in segments:
+            cut = int(np.searchsorted(segment.time, segment.time[0] + seconds_to_fit + _TIME_ROUNDING))
+            if cut >= MIN_SAMPLES:
+                fit.append(_part(segment, slice(cut)))
+            if len(segment.time) - cut >= MIN_SAMPLES:
+                held_out.append(_part(segment, slice(cut, None)))
+            seconds_to_fit -= segment.duration
+    return fit, held_out
+
+
+def _part(segment: Segment, rows: slice) -> Segment:
+    return replace(segment, time=segment.time[rows], measured=segment.measured[rows])
+
+
+def _refuse_copies(fit: list[Segment], held_out: list[Segment]) -> None:
+    """Compare stretches of values, so that a copy is found under any name, time origin, cut or precision."""
+    logs = {segment.log for segment in fit + held_out}
+    if not held_out or len(logs) == 1:
         return
-    column = int(np.argmax([len(np.unique(values[np.isfinite(values)])) for values in held[0].measured.T]))
-    marks = [_marks(segment.measured[:, column]) for segment in fit]
-    owners = np.repeat([segment.log for segment in fit], [len(own) for own in marks])
-    fitted = np.concatenate(marks)
-    for segment in held:
-        own = _marks(segment.measured[:, column])
-        copied = np.isin(fitted, own) & (owners != segment.log)
-        if len(np.unique(fitted[copied])) > 0.25 * len(own):
+    column = _most_varied_column(held_out[0])
+    hashes_by_segment = [_stretch_hashes(segment.measured[:, column]) for segment in fit]
+    fit_hashes = np.concatenate(hashes_by_segment)
+    log_of_hash = np.repeat([segment.log for segment in fit], [len(hashes) for hashes in hashes_by_segment])
+
+    for segment in held_out:
+        hashes = _stretch_hashes(segment.measured[:, column])
+        is_copied = np.isin(fit_hashes, hashes) & (log_of_hash != segment.log)
+        if len(np.unique(fit_hashes[is_copied])) > _MAX_COPIED_SHARE * len(hashes):
+            original = log_of_hash[is_copied][0]
             raise InputError(
-                f"The held-out part of the log {segment.log} repeats data that is fitted, from {owners[copied][0]}. "
+                f"The held-out part of the log {segment.log} repeats data that is fitted, from {original}. "
                 "It would prove nothing. Remove the copy, or hold out both."
             )
 
 
-def _marks(values: Array) -> Array:
+def _most_varied_column(segment: Segment) -> int:
+    distinct_values = [len(np.unique(values[np.isfinite(values)])) for values in segment.measured.T]
+    return int(np.argmax(distinct_values))
+
+
+def _stretch_hashes(values: Array) -> Array:
+    """The distinct hashes of every stretch of consecutive samples in which the signal moves.
+
+    With b the samples' bits in single precision and c fixed random numbers, a hash is Σ c[i] b[i] mod 2⁶⁴.
+    """
     bits = values[np.isfinite(values)].astype(np.float32).view(np.uint32).astype(np.uint64)
-    if len(bits) < _RUN:
+    if len(bits) < _HASHED_SAMPLES:
         return bits[:0]
-    runs = np.lib.stride_tricks.sliding_window_view(bits, _RUN)
-    mixer = np.random.default_rng(0).integers(1, 2**63, _RUN, dtype=np.uint64)
-    return np.unique((runs @ mixer)[(runs[:, 1:] != runs[:, :-1]).mean(axis=1) > 0.5])
+    stretches = np.lib.stride_tricks.sliding_window_view(bits, _HASHED_SAMPLES)
+    coefficients = np.random.default_rng(0).integers(1, 2**63, _HASHED_SAMPLES, dtype=np.uint64)
+    hashes = stretches @ coefficients
+    moving_share = (stretches[:, 1:] != stretches[:, :-1]).mean(axis=1)
+    return np.unique(hashes[moving_share > _MIN_MOVING_SHARE])

@@ -6,40 +6,64 @@ import re
 
 from simtrue.settings.units import SIGNAL_UNITS, TIME_UNITS
 
-_TIMES = ("time", "timestamp", "times", "t", "stamp", "timestamps", "datetime", "seconds", "elapsed", "zeit")
-_SPELLINGS = {"°": "deg", "degrees": "deg", "°/s": "deg/s", "sec": "s", "seconds": "s", "µs": "us", "N·m": "Nm"}
-_ROLES = {
-    "target": {"des", "desired", "cmd", "command", "commands", "ctrl", "target", "goal", "ref", "reference", "action"}
-    | {"setpoint", "u", "con"},
+_WORDS_BY_ROLE = {
+    "target": {
+        "des", "desired", "cmd", "command", "commands", "ctrl", "target", "goal", "ref", "reference", "action",
+        "setpoint", "u", "con",
+    },
     "force": {"tau", "torque", "effort", "force"},
     "qvel": {"dq", "qd", "qvel", "vel", "velocity", "velocities", "speed", "omega"},
     "qpos": {"q", "qpos", "pos", "position", "positions", "angle", "theta", "enc", "encoder", "observation"},
-}
-ROLE_WORDS = set().union(*_ROLES.values())
+}  # fmt: skip
+ROLE_WORDS = set().union(*_WORDS_BY_ROLE.values())
+
+_TIME_NAMES = ("time", "timestamp", "times", "t", "stamp", "timestamps", "datetime", "seconds", "elapsed", "zeit")
+"""Whole names of a time column, the likeliest first."""
+_TIME_WORDS = {"time", "timestamp", "stamp"}
+"""Words that mark a time column inside a longer name."""
+_TIME_WITH_BRACKETS = re.compile(r"(?i)time\s*[(\[]")
+
+_WORD = re.compile(r"[^\W\d_]+|\d+")
+_UNIT_IN_BRACKETS = re.compile(r"(?P<stem>.+?)\s*[(\[](?P<unit>.+)[)\]]")
+_UNIT_AS_SUFFIX = re.compile(r"(?P<stem>.+)[_ ](?P<unit>deg|rpm|mm|s|ms|us|ns|sec)")
+_UNIT_SPELLINGS = {"°": "deg", "degrees": "deg", "°/s": "deg/s", "sec": "s", "seconds": "s", "µs": "us", "N·m": "Nm"}
 
 
 def words(name: str) -> set[str]:
-    return set(re.findall(r"[^\W\d_]+|\d+", name.lower()))
+    """Its runs of letters and of digits, in lower case."""
+    return set(_WORD.findall(name.lower()))
 
 
 def roles(name: str) -> list[str]:
     """Of `target`, `force`, `qvel` and `qpos`, those that the name speaks of, in that order."""
-    return [role for role, own in _ROLES.items() if words(name) & own]
+    name_words = words(name)
+    return [role for role, role_words in _WORDS_BY_ROLE.items() if name_words & role_words]
 
 
 def split_unit(name: str) -> tuple[str, str | None]:
     """'angle (deg)', 'angle [deg]' and 'angle_deg' all give ('angle', 'deg')."""
-    if found := re.fullmatch(r"(.+?)\s*[(\[](.+)[)\]]|(.+)[_ ](deg|rpm|mm|s|ms|us|ns|sec)", name):
-        unit = (found[2] or found[4]).strip()
-        if (unit := _SPELLINGS.get(unit, unit)) in SIGNAL_UNITS or unit in TIME_UNITS:
-            return found[1] or found[3], unit
+    match = _UNIT_IN_BRACKETS.fullmatch(name) or _UNIT_AS_SUFFIX.fullmatch(name)
+    if match:
+        spelling = match["unit"].strip()
+        unit = _UNIT_SPELLINGS.get(spelling, spelling)
+        if is_unit(unit):
+            return match["stem"], unit
     return name, None
 
 
+def is_unit(text: str) -> bool:
+    return text in SIGNAL_UNITS or text in TIME_UNITS
+
+
 def time_column(columns: list[str]) -> str | None:
+    """The column that most likely holds the time, if any does."""
     stems = {column: split_unit(column)[0].lower() for column in columns}
-    exact = [column for name in _TIMES for column, stem in stems.items() if stem == name]
-    ends = {column: stem.rpartition(".")[2] for column, stem in stems.items()}
-    loose = [column for column, end in ends.items() if end == "t" or words(end) & {"time", "timestamp", "stamp"}]
-    loose += [column for column in columns if re.match(r"(?i)time\s*[(\[]", column)]
-    return next(iter(exact + loose), None)
+    for name in _TIME_NAMES:
+        for column, stem in stems.items():
+            if stem == name:
+                return column
+    for column, stem in stems.items():
+        last_part = stem.rpartition(".")[2]
+        if last_part == "t" or words(last_part) & _TIME_WORDS:
+            return column
+    return next(filter(_TIME_WITH_BRACKETS.match, columns), None)

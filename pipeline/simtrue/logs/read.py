@@ -14,12 +14,22 @@ from simtrue.errors import InputError, suggest
 from simtrue.settings import Time
 from simtrue.settings.units import TIME_UNITS
 
+ColumnKey = tuple[str, int | None]
+"""A column's name and, for a column of lists, the index of the entry to take."""
+
 SUFFIXES = (".parquet", ".pq")
 MAX_VALUES = 500_000_000
 """Rows times used columns, per file: 4 GB as floats."""
-MAX_COLUMNS, MAX_EPISODES = 5000, 10_000
-_EPOCHS = (0.9e9, 4.2e9)
-"""The years 1998 to 2103, in seconds."""
+MAX_COLUMNS = 5000
+"""More than a robot has signals. Such a table is probably transposed, or holds images."""
+MAX_EPISODES = 10_000
+"""Per file. With more, `time.split_by` probably names a signal."""
+
+_EARLIEST_EPOCH_TIME = 0.9e9
+_LATEST_EPOCH_TIME = 4.2e9
+"""Seconds since 1970: the years 1998 to 2103. Units are a factor of 1000 apart, so only one puts a stamp in there."""
+_SHOWN_CAUSE = 160
+"""Characters of Arrow's own error that a message quotes."""
 
 
 def find_logs(root: Path, logs: str) -> dict[str, Path]:
@@ -29,23 +39,47 @@ def find_logs(root: Path, logs: str) -> dict[str, Path]:
         return {place.stem: place}
     if not place.is_dir():
         raise InputError(f"The logs {logs} do not exist. Correct 'logs' in params.yaml, or fetch them with `dvc pull`.")
-    files = sorted(path.relative_to(place) for path in place.rglob("*") if path.suffix.lower() in SUFFIXES)
-    visible = [file for file in files if not any(part.startswith(".") for part in file.parts)]
-    found = {file.with_suffix("").as_posix(): place / file for file in visible if not (place / file).is_dir()}
-    if not found:
+    paths = {file.with_suffix("").as_posix(): place / file for file in _parquet_files(place)}
+    if not paths:
         raise InputError(f"The folder {logs} holds no .parquet file. Convert your recordings with `simtrue import`.")
-    return found
+    return paths
 
 
-def element(lists: pa.ChunkedArray, index: int) -> pa.ChunkedArray:
+def _parquet_files(folder: Path) -> list[Path]:
+    """Sorted, and relative to the folder. Hidden files and folders are skipped."""
+    files = []
+    for path in folder.rglob("*"):
+        if path.suffix.lower() not in SUFFIXES:
+            continue
+        file = path.relative_to(folder)
+        is_hidden = any(part.startswith(".") for part in file.parts)
+        if not is_hidden and not path.is_dir():
+            files.append(file)
+    return sorted(files)
+
+
+def holds_lists(column: pa.ChunkedArray) -> bool:
+    """True for any of Arrow's list types."""
+    return hasattr(column.type, "value_field")
+
+
+def longest_list(lists: pa.ChunkedArray) -> int:
+    return pc.max(pc.list_value_length(lists)).as_py() or 0
+
+
+def list_entry(lists: pa.ChunkedArray, index: int) -> pa.ChunkedArray:
     """One entry of each list; null where a list is missing or too short."""
-    plain = lists.cast(pa.list_(lists.type.value_type))
-    return pc.list_element(pc.if_else(pc.greater(pc.list_value_length(plain), index), plain, None), index)
+    plain_lists = lists.cast(pa.list_(lists.type.value_type))
+    is_long_enough = pc.greater(pc.list_value_length(plain_lists), index)
+    return pc.list_element(pc.if_else(is_long_enough, plain_lists, None), index)
 
 
 class LogFile:
+    """A Parquet log. `label` is how messages name it."""
+
     def __init__(self, path: Path, label: str) -> None:
-        self.label, self._path = label, path
+        self.label = label
+        self._path = path
         try:
             metadata = pq.read_metadata(path)
             self.columns: list[str] = metadata.schema.to_arrow_schema().names
@@ -55,32 +89,34 @@ class LogFile:
             raise InputError(f"{label} has more than {MAX_COLUMNS:,} columns. Save only the signals that you need.")
         self.rows: int = metadata.num_rows
 
-    def read(self, time: Time, keys: list[tuple[str, int | None]]) -> tuple[Array, dict[tuple[str, int | None], Array]]:
-        """Seconds since the earliest stamp, and each (column, index into its lists). A null is NaN."""
-        if self.rows * (len(set(keys)) + 1) > MAX_VALUES:
+    def read(self, time: Time, keys: list[ColumnKey]) -> tuple[Array, dict[ColumnKey, Array]]:
+        """Seconds since the earliest stamp, and the columns that are asked for. A null is NaN."""
+        columns_with_time = len(set(keys)) + 1
+        if self.rows * columns_with_time > MAX_VALUES:
             raise InputError(f"{self.label} holds more than {MAX_VALUES:,} values. Split it, or thin it out.")
-        seconds = self._seconds(self._column(time.column, "time: {column: …}"), time)
+        seconds = self._seconds(time)
         columns = {(name, index): self._floats(self._column(name), name, index) for name, index in keys}
         pa.default_memory_pool().release_unused()
         return seconds, columns
 
     def episodes(self, column: str) -> dict[str, Array]:
         """The rows of each value of a column, in the order of their first appearance."""
-        coded = self._column(column, "time: {split_by: …}").combine_chunks()
-        if pa.types.is_nested(coded.type) or coded.null_count:
+        values = self._column(column, setting="time: {split_by: …}").combine_chunks()
+        if pa.types.is_nested(values.type) or values.null_count:
             raise InputError(f"{self.label}: '{column}' cannot tell episodes apart. Give every row one value in it.")
-        coded = coded.dictionary_encode()
-        if len(coded.dictionary) > MAX_EPISODES:
+        encoded = values.dictionary_encode()
+        if len(encoded.dictionary) > MAX_EPISODES:
             raise InputError(
                 f"{self.label}: '{column}' makes more than {MAX_EPISODES:,} episodes. Check time.split_by."
             )
-        codes = np.array(coded.indices)
-        groups = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
-        labels = [str(int(v) if isinstance(v, float) and v.is_integer() else v) for v in coded.dictionary.to_pylist()]
-        return {label: rows for label, rows in zip(labels, groups, strict=False) if len(rows)}
+        episode_of_row = np.array(encoded.indices)
+        episode_ends = np.cumsum(np.bincount(episode_of_row))
+        rows_by_episode = np.split(np.argsort(episode_of_row, kind="stable"), episode_ends[:-1])
+        labels = map(_episode_label, encoded.dictionary.to_pylist())
+        return {label: rows for label, rows in zip(labels, rows_by_episode, strict=False) if len(rows)}
 
     def _column(self, name: str, setting: str = "signals") -> pa.ChunkedArray:
-        """One at a time, so that the file is never held twice."""
+        """One at a time, so that the file is never held twice. `setting` is where params.yaml names the column."""
         if name not in self.columns:
             raise InputError(
                 f"{self.label} has no column '{name}'. Name the right one in params.yaml, under {setting}. "
@@ -95,17 +131,18 @@ class LogFile:
             raise self._unreadable(error) from None
 
     def _unreadable(self, error: Exception) -> InputError:
-        cause = " ".join(str(error).replace(str(self._path), self.label).split())[:160]
+        cause = str(error).replace(str(self._path), self.label)
+        cause = " ".join(cause.split())[:_SHOWN_CAUSE]
         return InputError(f"{self.label} is not a whole Parquet file ({cause}). Copy it again, or remove it.")
 
     def _floats(self, column: pa.ChunkedArray, name: str, index: int | None = None) -> Array:
-        if hasattr(column.type, "value_field") != (index is not None):
-            cure = "holds lists. Pick an entry with 'index'" if index is None else "holds no lists. Remove 'index'"
-            raise InputError(f"{self.label}: the column '{name}' {cure} under signals in params.yaml.")
         if index is not None:
-            if (longest := pc.max(pc.list_value_length(column)).as_py() or 0) <= index:
-                raise InputError(f"{self.label}: the lists in '{name}' have {longest} entries. 'index' counts from 0.")
-            column = element(column, index)
+            column = self._list_entry(column, name, index)
+        elif holds_lists(column):
+            raise InputError(
+                f"{self.label}: the column '{name}' holds lists. "
+                "Pick an entry with 'index' under signals in params.yaml."
+            )
         try:
             floats = column.cast(pa.float64(), safe=False).fill_null(np.nan)
         except pa.ArrowException:
@@ -114,23 +151,50 @@ class LogFile:
             ) from None
         return np.array(floats)
 
-    def _seconds(self, column: pa.ChunkedArray, time: Time) -> Array:
+    def _list_entry(self, column: pa.ChunkedArray, name: str, index: int) -> pa.ChunkedArray:
+        if not holds_lists(column):
+            raise InputError(
+                f"{self.label}: the column '{name}' holds no lists. Remove 'index' under signals in params.yaml."
+            )
+        longest = longest_list(column)
+        if index >= longest:
+            raise InputError(f"{self.label}: the lists in '{name}' have {longest} entries. 'index' counts from 0.")
+        return list_entry(column, index)
+
+    def _seconds(self, time: Time) -> Array:
+        """The time column, in seconds since its earliest stamp; NaN where a row has none."""
+        column = self._column(time.column, setting="time: {column: …}")
         unit = time.unit
         if pa.types.is_timestamp(column.type) or pa.types.is_duration(column.type):
-            unit, column = column.type.unit, column.cast(pa.int64())
-        whole = pa.types.is_integer(column.type)
+            unit = column.type.unit
+            column = column.cast(pa.int64())
         stamps = self._floats(column, time.column)
-        known = np.isfinite(stamps)
-        if not known.any():
+        is_stamped = np.isfinite(stamps)
+        if not is_stamped.any():
             raise InputError(f"{self.label} has no row with a time. Record it again, or remove it.")
-        first = np.median(stamps[known])
-        unit = unit or next((u for u, size in TIME_UNITS.items() if _EPOCHS[0] < first * size < _EPOCHS[1]), None)
-        if whole:
+        unit = unit or _epoch_unit(float(np.median(stamps[is_stamped])))
+
+        if pa.types.is_integer(column.type):
             if unit is None:
                 raise InputError(
                     f"{self.label}: the times in '{time.column}' are integers of an unknown unit. "
                     f"Say which in params.yaml, as time: {{column: {time.column}, unit: ms}}; or s, us, ns."
                 )
             ticks = np.array(column.cast(pa.int64(), safe=False).fill_null(0))  # floats would lose nanoseconds
-            stamps = np.where(known, ticks - ticks[known].min(), np.nan)
-        return np.asarray((stamps - stamps[known].min()) * TIME_UNITS[unit or "s"])
+            stamps = np.where(is_stamped, ticks - ticks[is_stamped].min(), np.nan)
+        return np.asarray((stamps - stamps[is_stamped].min()) * TIME_UNITS[unit or "s"])
+
+
+def _episode_label(value: object) -> str:
+    """A whole number is written without '.0', even in a column of floats."""
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))
+    return str(value)
+
+
+def _epoch_unit(stamp: float) -> str | None:
+    """The unit in which the stamp is a plausible time since 1970, if there is one."""
+    for unit, seconds in TIME_UNITS.items():
+        if _EARLIEST_EPOCH_TIME < stamp * seconds < _LATEST_EPOCH_TIME:
+            return unit
+    return None

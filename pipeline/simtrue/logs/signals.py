@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,40 +11,53 @@ from simtrue import patterns
 from simtrue.arrays import Array
 from simtrue.errors import InputError, suggest
 from simtrue.findings import Finding
+from simtrue.logs import joints
+from simtrue.logs.read import ColumnKey
 from simtrue.model.channels import EXTRA_INPUT, Channel
 from simtrue.model.source import Source
 from simtrue.settings import Signal
 from simtrue.settings.units import SIGNAL_UNITS
 
 PREFIXES = ("ctrl.", "qpos.", "qvel.", "force.", "sensor.")
+"""A column whose name begins so is meant as a channel."""
 
 
 @dataclass(frozen=True)
 class Feed:
+    """The column behind a channel, and the entry of `signals` that says how to read it."""
+
     column: str
     signal: Signal
 
     @property
-    def key(self) -> tuple[str, int | None]:
+    def key(self) -> ColumnKey:
         return self.column, self.signal.index
 
     def to_si(self, raw: Array, source: Source, channel: str) -> Array:
+        """raw × unit × scale + offset, after normalized values are mapped linearly from `from` to `to`."""
         signal = self.signal
         unit = SIGNAL_UNITS[signal.unit] if signal.unit else 1.0
         if signal.span and signal.to:
-            low, high = _range_of(source, channel) / unit if signal.to == "range" else signal.to
-            raw = low + (raw - signal.span[0]) * (high - low) / (signal.span[1] - signal.span[0])
-        return raw * (unit * signal.scale) + signal.offset if (unit, signal.scale, signal.offset) != (1, 1, 0) else raw
+            from_low, from_high = signal.span
+            to_low, to_high = _range_of(source, channel) / unit if signal.to == "range" else signal.to
+            raw = to_low + (raw - from_low) * (to_high - to_low) / (from_high - from_low)
+        if unit == 1 and signal.scale == 1 and signal.offset == 0:
+            return raw  # spares a copy
+        return raw * (unit * signal.scale) + signal.offset
 
 
 def _range_of(source: Source, name: str) -> Array:
-    model, channel, joint = source.model, source.channels.get(name), None
+    """What `to: range` stands for, in SI: a command's own limits, or else its joint's."""
+    model = source.model
+    channel = source.channels.get(name)
+    joint = None
     if channel and channel.field == "ctrl":
-        if model.actuator_ctrllimited[channel.index] and channel.owner not in source.pd:
+        limits_the_force = channel.owner in source.pd  # under a PD loop, that is what `ctrlrange` does
+        if model.actuator_ctrllimited[channel.index] and not limits_the_force:
             return np.asarray(model.actuator_ctrlrange[channel.index])
         joint = source.servo_joint(channel.owner)
     elif channel and channel.state and channel.state[0] == "qpos":
-        joint = int(np.searchsorted(model.jnt_qposadr, channel.state[1], side="right")) - 1
+        joint = joints.joint_at(model, channel.state[1])
     if joint is None or not model.jnt_limited[joint]:
         raise InputError(f"params.yaml, signals: the model gives {name} no range. Write it out, as to: [low, high].")
     return np.asarray(model.jnt_range[joint])
@@ -52,25 +65,41 @@ def _range_of(source: Source, name: str) -> Array:
 
 def feeds(signals: Mapping[str, Signal], channels: Mapping[str, Channel], columns: list[str]) -> dict[str, Feed]:
     """The channels that one file has: those mapped, and columns that are already named as channels."""
-    found, present = {}, set(columns)
-    extra = [name for name in (*signals, *columns) if name.startswith(EXTRA_INPUT) and "*" not in name]
-    for name in dict.fromkeys([*channels, *extra]):
+    column_set = set(columns)
+    plugin_inputs = [name for name in (*signals, *columns) if name.startswith(EXTRA_INPUT) and "*" not in name]
+    feed_of = {}
+    for name in dict.fromkeys([*channels, *plugin_inputs]):
         for alias in _aliases(name, channels):
-            pattern = patterns.winner(signals, alias, "params.yaml, signals")
-            signal = signals[pattern] if pattern else Signal()
-            column = patterns.carry(pattern, alias, signal.column) if pattern and signal.column else alias
-            if column in present or (alias in present and "*" in (pattern or "")):
-                found[name] = Feed(column, signal) if column in present else Feed(alias, Signal())
+            feed = _feed(alias, signals, column_set)
+            if feed:
+                feed_of[name] = feed
                 break
-    return found
+    return feed_of
+
+
+def _feed(name: str, signals: Mapping[str, Signal], columns: Container[str]) -> Feed | None:
+    """The mapped column; or else the column of the channel's own name, unless the mapping names this very channel."""
+    pattern = patterns.winner(signals, name, "params.yaml, signals")
+    if pattern:
+        signal = signals[pattern]
+        column = patterns.carry(pattern, name, signal.column) if signal.column else name
+        if column in columns:
+            return Feed(column, signal)
+        if "*" not in pattern:
+            return None
+    return Feed(name, Signal()) if name in columns else None
 
 
 def _aliases(name: str, channels: Mapping[str, Channel]) -> list[str]:
-    """An actuator's first input also goes by the actuator's plain name."""
-    channel, plain = channels.get(name), name.rpartition(".")[0]
-    siblings = [c for c in channels.values() if c.field == "ctrl" and channel and c.owner == channel.owner]
-    first = channel is not None and channel.field == "ctrl" and len(siblings) > 1 and siblings[0] is channel
-    return [name, plain] if first and plain not in channels else [name]
+    """The first of an actuator's several inputs also goes by the actuator's plain name."""
+    channel = channels.get(name)
+    if channel is None or channel.field != "ctrl":
+        return [name]
+    inputs = [other for other in channels.values() if other.field == "ctrl" and other.owner == channel.owner]
+    plain_name = name.rpartition(".")[0]
+    if len(inputs) > 1 and inputs[0] is channel and plain_name not in channels:
+        return [name, plain_name]
+    return [name]
 
 
 def check_mapping(
@@ -79,22 +108,22 @@ def check_mapping(
     """Refuse an entry of `signals` that finds no channel, or no column in any log."""
     names = [alias for name in channels for alias in _aliases(name, channels)]
     for pattern, signal in signals.items():
-        named = [pattern] if pattern.startswith(EXTRA_INPUT) else [n for n in names if patterns.matches(pattern, n)]
-        if not named:
+        matching = [pattern] if pattern.startswith(EXTRA_INPUT) else patterns.select(pattern, names)
+        if not matching:
             raise InputError(f"params.yaml, signals: the model has no channel '{pattern}'. {suggest(pattern, names)}")
-        wanted = [patterns.carry(pattern, name, signal.column or name) for name in named]
-        if not set(wanted) & set(columns):
+        wanted_columns = [patterns.carry(pattern, name, signal.column or name) for name in matching]
+        if set(wanted_columns).isdisjoint(columns):
             raise InputError(
-                f"params.yaml, signals.{pattern}: no log in {logs} has a column '{wanted[0]}'. "
-                + suggest(wanted[0], columns)
+                f"params.yaml, signals.{pattern}: no log in {logs} has a column '{wanted_columns[0]}'. "
+                + suggest(wanted_columns[0], columns)
             )
 
 
-def unused(channels: Mapping[str, Channel], columns: list[str], used: set[str]) -> list[Finding]:
+def stray_columns(channels: Mapping[str, Channel], columns: list[str], used: Container[str]) -> list[Finding]:
     """Columns that look like channels, but belong to nothing in the model."""
-    strays = [c for c in columns if c.startswith(PREFIXES) and c not in used and c not in channels]
-    return [
-        Finding("dropped_channel", (c,), f"The column {c} is ignored: the model, as rigged, has no such channel. "
-                + suggest(c, channels))
-        for c in strays
-    ]  # fmt: skip
+    findings = []
+    for column in columns:
+        if column.startswith(PREFIXES) and column not in used and column not in channels:
+            message = f"The column {column} is ignored: the model, as rigged, has no such channel."
+            findings.append(Finding("dropped_channel", (column,), f"{message} {suggest(column, channels)}"))
+    return findings

@@ -4,18 +4,26 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from simtrue.logs.formats import arrays, delimited, lerobot, records, ros
+from simtrue.logs.formats import array_files, delimited, lerobot, parquet, records, ros
 from simtrue.logs.formats.chunks import Reader
 
 BY_SUFFIX: dict[str, Reader] = {
-    **dict.fromkeys((".csv", ".tsv", ".txt", ".dat", ".log"), delimited.read),
-    **dict.fromkeys((".bag", ".mcap", ".db3"), ros.read),
-    **dict.fromkeys((".jsonl", ".ndjson"), records.read_lines),
-    **dict.fromkeys((".h5", ".hdf5"), arrays.read_hdf5),
+    ".csv": delimited.read,
+    ".tsv": delimited.read,
+    ".txt": delimited.read,
+    ".dat": delimited.read,
+    ".log": delimited.read,
+    ".bag": ros.read,
+    ".mcap": ros.read,
+    ".db3": ros.read,
+    ".jsonl": records.read_lines,
+    ".ndjson": records.read_lines,
+    ".h5": array_files.read_hdf5,
+    ".hdf5": array_files.read_hdf5,
     ".json": records.read_json,
-    ".mat": arrays.read_mat,
-    ".npz": arrays.read_npz,
-    ".parquet": lerobot.read_parquet,
+    ".mat": array_files.read_mat,
+    ".npz": array_files.read_npz,
+    ".parquet": parquet.read,
 }
 
 
@@ -25,4 +33,6 @@ def reader_for(path: Path) -> Reader | None:
         return BY_SUFFIX.get(path.suffix.lower())
     if (path / "meta" / "info.json").is_file():
         return lerobot.read
-    return ros.read if (path / "metadata.yaml").is_file() else None
+    if (path / "metadata.yaml").is_file():
+        return ros.read
+    return None

@@ -5,46 +5,78 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from datetime import UTC, datetime
+from typing import Literal
 
 import pyarrow as pa
 
-MISSING = {"", "na", "n/a", "nan", "-nan", "null", "none", "-", "--"}
-MISSING |= {"#n/a", "#div/0!", "#value!", "#num!", "#ref!", "#name?"}  # a spreadsheet's errors
-_FLAGS = {"true": 1.0, "false": 0.0}
-_GROUPED = {
+Kind = Literal["missing", "number", "time", "text"]
+
+_SPREADSHEET_ERRORS = {"#n/a", "#div/0!", "#value!", "#num!", "#ref!", "#name?"}
+MISSING = {"", "na", "n/a", "nan", "-nan", "null", "none", "-", "--"} | _SPREADSHEET_ERRORS
+_BOOLEANS = {"true": 1.0, "false": 0.0}
+
+_MINUS_SIGN = "\u2212"
+_THOUSANDS_SPACER = re.compile(r"(?<=\d)[ \u00a0\u202f'’](?=\d{3})")
+"""A space or an apostrophe between groups of digits, as in 1 234 or 1'234."""
+_GROUPED_NUMBER = {
     ".": re.compile(r"[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?"),
     ",": re.compile(r"[+-]?[1-9]\d{0,2}(\.\d{3})+(,\d*)?"),
 }
+"""By decimal mark: a number in which the other mark separates thousands."""
+_INTEGER_PROBE = 20
+"""Cells that decide whether a column is worth trying as integers."""
+
+_FRACTION_OF_SECOND = re.compile(r"(?<=:\d\d)[.,](\d+)")
+_TIME_OF_DAY = re.compile(r"\d\d?:\d\d:\d\d")
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+
+class BadCell(ValueError):
+    """A cell that is not of its column's kind."""
+
+    def __init__(self, row: int) -> None:
+        super().__init__(row)
+        self.row = row
 
 
 def number(cell: str, decimal: str = ".") -> float | None:
     """None for a missing value. Raises ValueError for anything else that is no number."""
-    text = re.sub(r"(?<=\d)[ \u00a0\u202f'’](?=\d{3})", "", cell.strip().replace("\u2212", "-"))
-    if (word := text.lower()) in MISSING or word in _FLAGS:
-        return _FLAGS.get(word)
-    other = "," if decimal == "." else "."
-    if (other in text and not _GROUPED[decimal].fullmatch(text)) or "_" in text:
+    text = _THOUSANDS_SPACER.sub("", cell.strip().replace(_MINUS_SIGN, "-"))
+    word = text.lower()
+    if word in MISSING:
+        return None
+    if word in _BOOLEANS:
+        return _BOOLEANS[word]
+    thousands = "," if decimal == "." else "."
+    if thousands in text and not _GROUPED_NUMBER[decimal].fullmatch(text):
         raise ValueError(cell)
-    return float(text.replace(other, "").replace(",", "."))
+    if "_" in text:  # Python would read 1_2 as 12
+        raise ValueError(cell)
+    return float(text.replace(thousands, "").replace(",", "."))
 
 
 def nanoseconds(cell: str) -> int | None:
     """An ISO 8601 time since 1970, or a time of day since midnight. One without a zone counts as UTC."""
-    if (text := cell.strip()).lower() in MISSING:
+    text = cell.strip()
+    if text.lower() in MISSING:
         return None
     if ":" not in text:
         raise ValueError(cell)
-    fraction = re.search(r"(?<=:\d\d)[.,](\d+)", text)
-    whole = text.replace(fraction[0], "", 1) if fraction else text
-    whole = f"1970-01-01T{whole.zfill(8)}" if re.fullmatch(r"\d\d?:\d\d:\d\d", whole) else whole.replace("/", "-")
-    moment = datetime.fromisoformat(whole)
-    seconds = int((moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH).total_seconds())
-    return seconds * 10**9 + (int(fraction[1][:9].ljust(9, "0")) if fraction else 0)
+
+    fraction_ns = 0
+    fraction = _FRACTION_OF_SECOND.search(text)
+    if fraction:  # taken out, since `datetime` keeps only microseconds
+        fraction_ns = int(fraction[1][:9].ljust(9, "0"))
+        text = text.replace(fraction[0], "", 1)
+    if _TIME_OF_DAY.fullmatch(text):
+        text = f"1970-01-01T{text.zfill(len('hh:mm:ss'))}"
+    moment = datetime.fromisoformat(text.replace("/", "-"))
+    since_epoch = moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH
+    return int(since_epoch.total_seconds()) * 10**9 + fraction_ns
 
 
-def kind_of(cell: str, decimal: str | None = None) -> str:
-    """`missing`, `number`, `time` or `text`."""
+def kind_of(cell: str, decimal: str | None = None) -> Kind:
+    """Without a decimal mark, either makes a number."""
     if cell.strip().lower() in MISSING:
         return "missing"
     for mark in decimal or ".,":
@@ -63,28 +95,41 @@ def kind_of(cell: str, decimal: str | None = None) -> str:
 def decimal_mark(cells: Sequence[str]) -> str | None:
     """The mark that reads more of the cells; None if commas could as well be separating thousands."""
     marked = [cell for cell in cells if "," in cell or "." in cell]
-    readable = {mark: sum(kind_of(cell, mark) == "number" for cell in marked) for mark in ".,"}
-    if readable["."] == readable[","] and any("," in cell and kind_of(cell) == "number" for cell in marked):
+    read_by_point = sum(kind_of(cell, ".") == "number" for cell in marked)
+    read_by_comma = sum(kind_of(cell, ",") == "number" for cell in marked)
+    if read_by_point == read_by_comma and any("," in cell and kind_of(cell) == "number" for cell in marked):
         return None
-    return max(readable, key=readable.__getitem__)
+    return "," if read_by_comma > read_by_point else "."
 
 
-def column(cells: Sequence[str], kind: str, decimal: str) -> pa.Array:
-    """Raises ValueError with the place of the first cell that is not of the kind."""
+def column(cells: Sequence[str], kind: Kind, decimal: str) -> pa.Array:
+    """Raises BadCell for the first cell that is not of the kind."""
     if kind == "text":
         return pa.array([cell.strip() or None for cell in cells], pa.string())
     if kind == "number":
-        plain = pa.array([cell or None for cell in cells], pa.string())
-        whole = [pa.int64()] * all(cell.lstrip("-").isdecimal() or not cell for cell in cells[:20])
-        for arrow_type in whole + [pa.float64()] * (decimal == "."):  # epoch nanoseconds do not fit a float
-            try:
-                return plain.cast(arrow_type)
-            except pa.ArrowInvalid:
-                continue
+        numbers = _plain_numbers(cells, decimal)
+        if numbers is not None:
+            return numbers
     values: list[float | None] = []
     for cell in cells:
         try:
             values.append(number(cell, decimal) if kind == "number" else nanoseconds(cell))
         except ValueError:
-            raise ValueError(len(values)) from None
+            raise BadCell(row=len(values)) from None
     return pa.array(values, pa.float64() if kind == "number" else pa.timestamp("ns"))
+
+
+def _plain_numbers(cells: Sequence[str], decimal: str) -> pa.Array | None:
+    """The fast way, by Arrow's own parser; None if some cell needs more than that."""
+    arrow_types = []
+    if all(not cell or cell.lstrip("-").isdecimal() for cell in cells[:_INTEGER_PROBE]):
+        arrow_types.append(pa.int64())  # first, since epoch nanoseconds do not fit a float
+    if decimal == ".":
+        arrow_types.append(pa.float64())
+    texts = pa.array([cell or None for cell in cells], pa.string())
+    for arrow_type in arrow_types:
+        try:
+            return texts.cast(arrow_type)
+        except pa.ArrowInvalid:
+            continue
+    return None

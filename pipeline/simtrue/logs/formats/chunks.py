@@ -1,4 +1,4 @@
-"""What readers have in common."""
+"""What readers have in common: the source that they are given, and the chunks that they yield."""
 
 from __future__ import annotations
 
@@ -18,30 +18,38 @@ from simtrue.logs.read import MAX_COLUMNS
 
 CHUNK_VALUES = 500_000
 """Cells that a reader holds at once."""
+_NUMBER_PROBE = 30
+"""Cells that decide whether a column of text is worth trying as numbers."""
 
 
-@dataclass
+@dataclass(frozen=True)
 class Source:
     """One file or folder being imported."""
 
     path: Path
     scratch: Path
+    """An empty folder that the reader may use."""
     rate: float | None = None
+    """Samples per second, if the user gave them."""
     decimal: str | None = None
+    """The decimal mark, if the user gave it."""
     notes: list[str] = field(default_factory=list)
+    """What the user should know about how it was read."""
 
     def note(self, text: str) -> None:
         if text not in self.notes:
             self.notes.append(text)
 
     def refuse(self, cause_and_cure: str, line: int | None = None) -> InputError:
-        return InputError(f"{self.path}{f', line {line}' if line else ''}: {cause_and_cure}")
+        place = f"{self.path}, line {line}" if line else self.path
+        return InputError(f"{place}: {cause_and_cure}")
 
     def check_width(self, columns: int) -> None:
         if columns > MAX_COLUMNS:
             raise self.refuse(f"it has more than {MAX_COLUMNS:,} columns. Save only the signals that you need.")
 
     def library(self, module: str) -> ModuleType:
+        """Import an optional dependency that this source needs."""
         try:
             return importlib.import_module(module)
         except ImportError:
@@ -53,32 +61,40 @@ Chunks = Iterator[tuple[str, pa.Table]]
 Reader = Callable[[Source], Chunks]
 
 
-def tables_of(source: Source, rows: Iterable[Mapping[str, Any]]) -> Iterator[pa.Table]:
-    """Flat records as tables."""
-    held: list[Mapping[str, Any]] = []
-    names: dict[str, Any] = {}
-    for row in rows:
-        held.append(row)
-        names.update(row)
-        if len(held) * len(names) >= CHUNK_VALUES or len(names) > MAX_COLUMNS:
-            yield _table(source, held, names)
-            held, names = [], {}
-    if held:
-        yield _table(source, held, names)
+def one_recording(tables: Iterable[pa.Table]) -> Chunks:
+    """The chunks of a source without episodes."""
+    return (("", table) for table in tables)
 
 
-def _table(source: Source, rows: list[Mapping[str, Any]], names: Mapping[str, Any]) -> pa.Table:
+def tables_of(source: Source, records: Iterable[Mapping[str, Any]]) -> Iterator[pa.Table]:
+    """Flat records as tables. A key that a record lacks is null in its row."""
+    pending: list[Mapping[str, Any]] = []
+    names: dict[str, Any] = {}  # only its keys count: a set that keeps their order
+    for record in records:
+        pending.append(record)
+        names.update(record)
+        if len(pending) * len(names) >= CHUNK_VALUES or len(names) > MAX_COLUMNS:
+            yield _table(source, pending, list(names))
+            pending = []
+            names = {}
+    if pending:
+        yield _table(source, pending, list(names))
+
+
+def _table(source: Source, records: list[Mapping[str, Any]], names: list[str]) -> pa.Table:
     source.check_width(len(names))
-    columns = {}
-    for name in names:
-        own = [row.get(name) for row in rows]
-        try:
-            columns[name] = pa.array(own)
-        except (pa.ArrowException, OverflowError):
-            columns[name] = pa.array([None if cell is None else str(cell) for cell in own])
-        if pa.types.is_string(columns[name].type):  # numbers may be written as text
-            texts = [text or "" for text in columns[name].to_pylist()]
-            if {cells.kind_of(text) for text in texts[:30]} <= {"number", "missing"}:
-                with contextlib.suppress(ValueError):
-                    columns[name] = cells.column(texts, "number", ".")
-    return pa.table(columns)
+    return pa.table({name: _column([record.get(name) for record in records]) for name in names})
+
+
+def _column(values: list[Any]) -> pa.Array:
+    """Values of mixed types become text, and numbers that are written as text become numbers."""
+    try:
+        column = pa.array(values)
+    except (pa.ArrowException, OverflowError):
+        column = pa.array([None if value is None else str(value) for value in values])
+    if pa.types.is_string(column.type):
+        texts = [text or "" for text in column.to_pylist()]
+        if all(cells.kind_of(text) in ("number", "missing") for text in texts[:_NUMBER_PROBE]):
+            with contextlib.suppress(cells.BadCell):
+                column = cells.column(texts, "number", ".")
+    return column

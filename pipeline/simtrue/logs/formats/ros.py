@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -12,23 +13,23 @@ import pyarrow as pa
 
 from simtrue.logs.formats.chunks import Chunks, Source, tables_of
 
-_BULKY = re.compile(
+_NO_SIGNAL_TYPES = re.compile(
     r"sensor_msgs/.*(Image|PointCloud2?|LaserScan|CameraInfo)$|(tf2|rcl_interfaces|rosgraph)\w*/|OccupancyGrid"
 )
-_COMMANDS = re.compile(r"command|cmd|desired|target|goal|ref|setpoint")
-_MEASURED = {"position": "qpos", "velocity": "qvel", "effort": "effort"}
+_COMMAND_TOPIC = re.compile(r"command|cmd|desired|target|goal|ref|setpoint")
+_JOINT_STATE_PREFIXES = {"position": "qpos", "velocity": "qvel", "effort": "effort"}
 _LONGEST_ARRAY = 256
+"""A longer array is a picture, a scan or a map, and not a signal per joint."""
+_TYPES_CACHED = 256
+"""Each bag defines its message types anew, so those of earlier bags must not be kept for ever."""
 
 
 def read(source: Source) -> Chunks:
-    highlevel, typesys = source.library("rosbags.highlevel"), source.library("rosbags.typesys")
-    try:
-        bag = highlevel.AnyReader([source.path], default_typestore=typesys.get_typestore(typesys.Stores.LATEST))
-        if not bag.is2:
-            from simtrue.logs.formats.ros1 import SlicedReader
+    highlevel = source.library("rosbags.highlevel")
+    from simtrue.logs.formats.ros1 import Bag  # it needs that library
 
-            bag.readers = [SlicedReader(source.path)]
-        with bag:
+    try:
+        with Bag(source.path) as bag:
             for table in tables_of(source, _rows(source, bag)):
                 yield "", table.set_column(0, "time", table["time"].cast(pa.timestamp("ns")))
     except (highlevel.AnyReaderError, *highlevel.anyreader.ReaderErrors) as error:
@@ -36,53 +37,92 @@ def read(source: Source) -> Chunks:
 
 
 def _rows(source: Source, bag: Any) -> Iterator[dict[str, Any]]:
-    wanted = [c for c in bag.connections if not _BULKY.search(c.msgtype) and c.msgtype in bag.typestore.fielddefs]
-    if skipped := sorted({c.topic for c in bag.connections} - {c.topic for c in wanted}):
-        source.note(f"Left out, as they are no signals or the bag does not define their type: {', '.join(skipped)}.")
-    states = {c.topic for c in wanted if c.msgtype.endswith("/JointState") and not _COMMANDS.search(c.topic)}
-    measured = min(states, key=lambda topic: (not topic.endswith("/joint_states"), len(topic), topic), default=None)
-    unstamped, stamped = set[str](), set[str]()
-    for connection, received, raw in bag.messages(connections=wanted) if wanted else ():
+    connections = _signal_connections(source, bag)
+    if not connections:  # to the bag, an empty list means all of them
+        return
+    measured_topic = _measured_joint_states(connections)
+    stamped_topics: set[str] = set()
+    unstamped_topics: set[str] = set()
+    for connection, received, raw in bag.messages(connections=connections):
         message = bag.deserialize(raw, connection.msgtype)
-        stamp = getattr(getattr(message, "header", None), "stamp", None)
-        time = stamp.sec * 10**9 + stamp.nanosec if stamp else 0
-        (stamped if time else unstamped).add(connection.topic)
-        row = {"time": time or received}
-        _flatten(message, connection.topic.strip("/").replace("/", "."), [], row)
-        if connection.topic == measured:
-            row = {_as_channel(name, connection.topic): value for name, value in row.items()}
+        stamp = _header_stamp(message)
+        if stamp:
+            stamped_topics.add(connection.topic)
+        else:
+            unstamped_topics.add(connection.topic)
+
+        row = {"time": stamp or received}
+        prefix = connection.topic.strip("/").replace("/", ".")
+        _add_fields(row, prefix, message, joints=[])
+        if connection.topic == measured_topic:
+            row = {_as_channel(column, prefix): value for column, value in row.items()}
         if len(row) > 1:
             yield row
-    if unstamped:
-        other = ", whose clock may differ from that of the others" * bool(stamped)
-        source.note(f"Without header stamps, these use the recorder's time{other}: {', '.join(sorted(unstamped))}.")
+
+    if unstamped_topics:
+        caution = ", whose clock may differ from that of the others" if stamped_topics else ""
+        topics = ", ".join(sorted(unstamped_topics))
+        source.note(f"Without header stamps, these use the recorder's time{caution}: {topics}.")
 
 
-def _as_channel(name: str, topic: str) -> str:
-    field, _, joint = name.removeprefix(topic.strip("/").replace("/", ".") + ".").partition(".")
-    return f"{_MEASURED[field]}.{joint}" if field in _MEASURED else name
+def _signal_connections(source: Source, bag: Any) -> list[Any]:
+    connections = [
+        connection
+        for connection in bag.connections
+        if not _NO_SIGNAL_TYPES.search(connection.msgtype) and connection.msgtype in bag.typestore.fielddefs
+    ]
+    all_topics = {connection.topic for connection in bag.connections}
+    skipped = sorted(all_topics - {connection.topic for connection in connections})
+    if skipped:
+        source.note(f"Left out, as they are no signals or the bag does not define their type: {', '.join(skipped)}.")
+    return connections
 
 
-def _flatten(value: Any, name: str, joints: list[str], row: dict[str, Any]) -> None:
+def _measured_joint_states(connections: list[Any]) -> str | None:
+    """The topic that holds the measured joint states: one named /joint_states if there is one, and the shortest."""
+    topics = {connection.topic for connection in connections if connection.msgtype.endswith("/JointState")}
+    measured = [topic for topic in topics if not _COMMAND_TOPIC.search(topic)]
+    return min(measured, key=lambda topic: (not topic.endswith("/joint_states"), len(topic), topic), default=None)
+
+
+def _header_stamp(message: Any) -> int:
+    """In nanoseconds; 0 if the message has no header, or its stamp was never set."""
+    header = getattr(message, "header", None)
+    stamp = getattr(header, "stamp", None)
+    return stamp.sec * 10**9 + stamp.nanosec if stamp else 0
+
+
+def _as_channel(column: str, topic_prefix: str) -> str:
+    """joint_states.position.knee becomes qpos.knee."""
+    field, _, joint = column.removeprefix(topic_prefix + ".").partition(".")
+    return f"{_JOINT_STATE_PREFIXES[field]}.{joint}" if field in _JOINT_STATE_PREFIXES else column
+
+
+def _add_fields(row: dict[str, Any], name: str, value: Any, joints: list[str]) -> None:
     """Numeric fields under dotted names. An array goes by the message's joint names, whose order may change."""
     if isinstance(value, int | float | np.number | np.bool_):
         row[name] = float(value)
     elif isinstance(value, np.ndarray | list) and len(value) <= _LONGEST_ARRAY:
         items = value.tolist() if isinstance(value, np.ndarray) else value
-        by_joint = len(items) == len(joints) and isinstance(value, np.ndarray)
-        for key, item in zip(joints if by_joint else range(len(items)), items, strict=True):
-            _flatten(item, f"{name}.{key}", joints, row)
+        is_per_joint = isinstance(value, np.ndarray) and len(items) == len(joints)
+        keys = joints if is_per_joint else range(len(items))
+        for key, item in zip(keys, items, strict=True):
+            _add_fields(row, f"{name}.{key}", item, joints)
     elif dataclasses.is_dataclass(value):
         names = getattr(value, "joint_names", getattr(value, "name", None))
-        for field in dataclasses.fields(value):
-            if (
-                field.name not in ("header", "layout")
-                and not field.name.isupper()
-                and not field.name.endswith(("covariance", "__"))
-            ):
-                _flatten(
-                    getattr(value, field.name),
-                    f"{name}.{field.name}",
-                    names if isinstance(names, list) else joints,
-                    row,
-                )
+        if isinstance(names, list):
+            joints = names
+        message_type: type = type(value)
+        for field in _signal_fields(message_type):
+            _add_fields(row, f"{name}.{field}", getattr(value, field), joints)
+
+
+@functools.lru_cache(maxsize=_TYPES_CACHED)
+def _signal_fields(message_type: type) -> list[str]:
+    """All but headers, layouts, constants, covariances and the library's own."""
+    names = [field.name for field in dataclasses.fields(message_type)]
+    return [
+        name
+        for name in names
+        if name not in ("header", "layout") and not name.isupper() and not name.endswith(("covariance", "__"))
+    ]

@@ -5,41 +5,68 @@ The one in `rosbags` keeps about 150 bytes for every message, which for 2 GB of 
 
 from __future__ import annotations
 
+import itertools
 from collections import defaultdict
 from collections.abc import Collection, Generator
+from pathlib import Path
 
+from rosbags.highlevel import AnyReader
 from rosbags.interfaces import Connection
 from rosbags.rosbag1.reader import ChunkInfo, IndexData, Reader, ReaderError
+from rosbags.typesys import Stores, get_typestore
 
 CHUNKS_PER_SLICE = 32
+"""A chunk on the edge of a slice has its index read twice. With this many to a slice, few are."""
+
+Index = dict[int, list[IndexData]]
+"""Where each message lies, by the id of its connection."""
+
+
+class Bag(AnyReader):
+    """A bag of either ROS, with `SlicedReader` for ROS 1. Types that it does not define are the latest ROS 2's."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__([path], default_typestore=get_typestore(Stores.LATEST))
+        if not self.is2:
+            self.readers = [SlicedReader(path)]
 
 
 class SlicedReader(Reader):
-    def read_index_data(self, pos: int, indexes: dict[int, list[IndexData]]) -> None:
+    def read_index_data(self, pos: int, indexes: Index) -> None:
         """Nothing, on opening: `messages` reads the index as it needs it."""
 
     def messages(
         self, connections: Collection[Connection] = (), start: int | None = None, stop: int | None = None
     ) -> Generator[tuple[Connection, int, bytes], None, None]:
         """In order of time, even where the chunks overlap."""
-        start, stop = start or 0, self.end_time if stop is None else stop
-        edges = sorted(chunk.start_time for chunk in self.chunk_infos)[CHUNKS_PER_SLICE::CHUNKS_PER_SLICE]
-        edges = [edge for edge in edges if start < edge < stop]
-        for first, last in zip([start, *edges], [*edges, stop], strict=True):
-            self._index(first, last)
-            yield from super().messages(connections, first, last)
+        start = start or 0
+        stop = self.end_time if stop is None else stop
+        chunk_starts = sorted(chunk.start_time for chunk in self.chunk_infos)
+        edges = [edge for edge in chunk_starts[CHUNKS_PER_SLICE::CHUNKS_PER_SLICE] if start < edge < stop]
+        for slice_start, slice_stop in itertools.pairwise([start, *edges, stop]):
+            self.indexes = self._index_between(slice_start, slice_stop)
+            yield from super().messages(connections, slice_start, slice_stop)
 
-    def _index(self, start: int, stop: int) -> None:
-        found = [self._entries(c) for c in self.chunk_infos if c.start_time < stop and start < c.end_time]
-        self.indexes = {c.id: sorted(entry for own in found for entry in own[c.id]) for c in self.connections}
+    def _index_between(self, start: int, stop: int) -> Index:
+        """Of every chunk that reaches into that time."""
+        index: Index = {connection.id: [] for connection in self.connections}
+        for chunk in self.chunk_infos:
+            if chunk.start_time < stop and start < chunk.end_time:
+                chunk_index = self._index_of(chunk)
+                for connection_id, entries in index.items():
+                    entries += chunk_index[connection_id]
+        for entries in index.values():
+            entries.sort()
+        return index
 
-    def _entries(self, chunk: ChunkInfo) -> dict[int, list[IndexData]]:
+    def _index_of(self, chunk: ChunkInfo) -> Index:
         assert self.bio
         self.bio.seek(chunk.pos)
-        self.read_chunk()
-        found: dict[int, list[IndexData]] = defaultdict(list)
+        self.read_chunk()  # its index follows it
+        index: Index = defaultdict(list)
         for _ in chunk.connection_counts:
-            super().read_index_data(chunk.pos, found)
-        if not all(chunk.start_time <= entry.time < chunk.end_time for own in found.values() for entry in own):
+            super().read_index_data(chunk.pos, index)
+        entries = itertools.chain.from_iterable(index.values())
+        if not all(chunk.start_time <= entry.time < chunk.end_time for entry in entries):
             raise ReaderError("a chunk holds messages outside its stated times")  # slices would miss them
-        return found
+        return index

@@ -1,0 +1,101 @@
+"""Files of named arrays: NPZ, HDF5 and MATLAB."""
+
+from __future__ import annotations
+
+import shutil
+import zipfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from simtrue.logs.formats import arrays
+from simtrue.logs.formats.chunks import Chunks, Source
+
+MAX_MAT_BYTES = 500_000_000
+"""Files before version 7.3 can only be read whole."""
+MAX_UNPACKED_BYTES = 50_000_000_000
+"""The limit on any source, applied to what an NPZ unpacks to on the disk."""
+_MAT_VERSION_7_3 = 2
+"""The major version that SciPy reports for such a file. It is HDF5, with every array transposed."""
+
+
+def read_npz(source: Source) -> Chunks:
+    """Members are unpacked and mapped, so that none is held whole. Nothing is ever unpickled."""
+    members = {}
+    with zipfile.ZipFile(source.path) as archive:
+        if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED_BYTES:
+            raise source.refuse(f"it unpacks to more than {MAX_UNPACKED_BYTES / 1e9:g} GB. Split it.")
+        for number, member in enumerate(archive.infolist()):
+            name = member.filename.removesuffix(".npy")
+            path = source.scratch / f"member_{number}.npy"
+            with archive.open(member) as packed, path.open("wb") as unpacked:
+                shutil.copyfileobj(packed, unpacked)
+            try:
+                members[name] = _ArrayOnDisk(path)
+            except ValueError:
+                source.note(
+                    f"'{name}' was left out: it holds pickled objects, which could run code. Save plain arrays."
+                )
+    yield from arrays.chunks(source, members)
+
+
+class _ArrayOnDisk:
+    """An array that is mapped only while it is sliced, since mapped pages count as the process's memory."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        mapped = self._map()
+        self.shape = mapped.shape
+        self.dtype = mapped.dtype
+
+    def __getitem__(self, index: Any) -> Any:
+        return np.array(self._map()[index])
+
+    def _map(self) -> Any:
+        return np.load(self._path, mmap_mode="r", allow_pickle=False)
+
+
+def read_hdf5(source: Source, transposed: bool = False) -> Chunks:
+    """Data sets that point into other files are left out, and so are MATLAB's own, whose names begin with #."""
+    h5py = source.library("h5py")
+    datasets = {}
+
+    def collect(name: str, item: Any) -> None:
+        if isinstance(item, h5py.Dataset) and not (name.startswith("#") or item.external or item.is_virtual):
+            datasets[name] = item
+
+    with h5py.File(source.path, "r") as file:
+        file.visititems(collect)
+        yield from arrays.chunks(source, datasets, transposed)
+
+
+def read_mat(source: Source) -> Chunks:
+    from scipy.io import matlab
+
+    try:
+        major_version, _ = matlab.matfile_version(source.path)
+        if major_version == _MAT_VERSION_7_3:
+            yield from read_hdf5(source, transposed=True)
+            return
+        if source.path.stat().st_size > MAX_MAT_BYTES:
+            raise source.refuse(
+                f"it is larger than {MAX_MAT_BYTES / 1e6:g} MB. Save it with -v7.3, which can be streamed."
+            )
+        contents = matlab.loadmat(source.path, simplify_cells=True)
+    except matlab.MatReadError as error:
+        raise source.refuse(f"it is no whole MATLAB file ({error}). Copy it again.") from None
+    variables = {name: value for name, value in contents.items() if not name.startswith("__")}
+    yield from arrays.chunks(source, _arrays_in(variables))
+
+
+def _arrays_in(struct: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """The arrays at any depth of a MATLAB struct, under dotted names."""
+    by_name: dict[str, Any] = {}
+    for name, value in struct.items():
+        if isinstance(value, dict):
+            by_name |= _arrays_in(value, f"{prefix}{name}.")
+        elif isinstance(value, np.ndarray):
+            by_name[prefix + name] = value
+    return by_name

@@ -1,0 +1,45 @@
+"""Parquet files whose columns may hold lists or structs."""
+
+from __future__ import annotations
+
+from collections.abc import Container, Iterator, Mapping
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from simtrue.logs.formats.chunks import Chunks, Source, one_recording
+from simtrue.logs.read import holds_lists, list_entry, longest_list
+
+_BATCH_ROWS = 8192
+"""Rows that are held at once. The width is not known before the lists are read, so cells cannot be counted."""
+
+
+def read(source: Source) -> Chunks:
+    return one_recording(flat_tables(source, source.path, entry_names={}, skipped=()))
+
+
+def flat_tables(
+    source: Source, path: Path, entry_names: Mapping[str, list[str]], skipped: Container[str]
+) -> Iterator[pa.Table]:
+    """With a column per entry of each list. The entries go by `entry_names` where those fit, and else by number."""
+    with pq.ParquetFile(path) as file:
+        wanted = [name for name in file.schema_arrow.names if name not in skipped]
+        source.check_width(len(wanted))
+        for batch in file.iter_batches(batch_size=_BATCH_ROWS, columns=wanted):
+            without_structs = pa.Table.from_batches([batch]).flatten()
+            yield _without_lists(source, without_structs, entry_names)
+
+
+def _without_lists(source: Source, table: pa.Table, entry_names: Mapping[str, list[str]]) -> pa.Table:
+    columns = {}
+    for name, column in zip(table.column_names, table.columns, strict=True):
+        if not holds_lists(column):
+            columns[name] = column
+            continue
+        width = longest_list(column)
+        source.check_width(len(columns) + width)
+        names = entry_names.get(name, [])
+        for index, entry in enumerate(names if len(names) == width else range(width)):
+            columns[f"{name}.{entry}"] = list_entry(column, index)
+    return pa.table(columns)

@@ -1,0 +1,102 @@
+"""The steps of an import: read every recording, draft every log, and only then move the drafts into place."""
+
+from __future__ import annotations
+
+import csv
+import filecmp
+import re
+import tempfile
+import zipfile
+import zlib
+from collections.abc import Sequence
+from pathlib import Path
+
+import pyarrow as pa
+
+from simtrue import progress
+from simtrue.errors import InputError
+from simtrue.logs.formats.chunks import Source
+from simtrue.logs.importing import clockless, tidy
+from simtrue.logs.importing.imported import Imported
+from simtrue.logs.importing.options import Options
+from simtrue.logs.importing.recordings import Recording, find_recordings
+
+_UNREADABLE = (
+    ValueError,
+    OSError,
+    EOFError,
+    RecursionError,
+    csv.Error,
+    zipfile.BadZipFile,
+    zlib.error,
+    pa.ArrowException,
+)
+"""What the libraries raise on a damaged file."""
+_SHOWN_CAUSE = 200
+"""Characters of such an error that a message quotes."""
+
+
+def import_logs(paths: Sequence[Path], folder: Path, options: Options) -> list[Imported]:
+    """Write a Parquet log per recording into `folder`. Nothing is written unless every source can be read."""
+    recordings = [recording for path in paths for recording in find_recordings(path, folder)]
+    folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=folder, prefix=".importing-") as temporary:
+        scratch = Path(temporary)
+        as_read = [log for recording in recordings for log in _read(recording, scratch, options)]
+        logs = [log for log in as_read if log.has_clock]
+        logs += clockless.with_clock([log for log in as_read if not log.has_clock], scratch, options)
+
+        drafts = _write_drafts(logs, recordings, folder, scratch, options)
+        for target, draft in drafts.items():
+            target.parent.mkdir(parents=True, exist_ok=True)
+            draft.replace(target)
+    return logs
+
+
+def _read(recording: Recording, scratch: Path, options: Options) -> list[Imported]:
+    """A log per episode of the recording."""
+    source = Source(recording.path, Path(tempfile.mkdtemp(dir=scratch)), options.rate, options.decimal)
+    logs: dict[str, Imported] = {}
+    clocks: dict[str, str | None] = {}
+    try:
+        for episode, table in recording.reader(source):
+            if episode not in logs:
+                logs[episode] = Imported(_log_name(recording, episode), [source])
+                clocks[episode] = tidy.find_clock(source, table, options.time)
+            log = logs[episode]
+            for part in tidy.tidy(source, table, clocks[episode]):
+                log.add(part, scratch)
+            progress.say(f"{log.name}: {log.rows:,} rows")
+    except _UNREADABLE as error:
+        if getattr(error, "errno", None):  # the disk's fault, not the file's
+            raise
+        cause = " ".join(str(error).split())[:_SHOWN_CAUSE]
+        raise source.refuse(f"it cannot be read ({cause}). Copy it again.") from None
+    if not any(log.rows for log in logs.values()):
+        raise source.refuse("it holds no samples. Record it again, or leave it out.")
+    return list(logs.values())
+
+
+def _log_name(recording: Recording, episode: str) -> str:
+    if not episode:
+        return recording.log_name
+    safe_episode = re.sub(r"[^\w-]+", "_", episode)  # it comes from inside the file, and becomes a path
+    return f"{recording.log_name}/{safe_episode}"
+
+
+def _write_drafts(
+    logs: list[Imported], recordings: list[Recording], folder: Path, scratch: Path, options: Options
+) -> dict[Path, Path]:
+    """Each log's draft in `scratch`, by the path that it is to get."""
+    source_paths = {recording.path.resolve() for recording in recordings}
+    drafts: dict[Path, Path] = {}
+    for number, log in enumerate(logs):
+        target = folder / f"{log.name}.parquet"
+        if target in drafts or target.resolve() in source_paths:
+            raise log.refuse(f"it would become {target}, which another log or a source has. Rename it.")
+        draft = scratch / f"{number}.parquet"
+        log.write(draft)
+        if target.exists() and not options.force and not filecmp.cmp(target, draft, shallow=False):
+            raise InputError(f"{target} exists, with other content. Choose another folder, or replace it with --force.")
+        drafts[target] = draft
+    return drafts

@@ -1,0 +1,116 @@
+"""A robot's log files as tables of the model's channels, in SI: one table per file, or per episode."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass
+
+import numpy as np
+
+from simtrue import progress
+from simtrue.arrays import Array
+from simtrue.errors import InputError, listed, suggest
+from simtrue.findings import Finding
+from simtrue.job import Job
+from simtrue.logs import signals
+from simtrue.logs.data import MIN_SAMPLES
+from simtrue.logs.read import LogFile, find_logs
+from simtrue.logs.signals import Feed
+from simtrue.model.source import Source
+
+
+@dataclass(frozen=True)
+class Table:
+    """One log's rows as they were recorded, before any repair."""
+
+    file: LogFile
+    time: Array
+    """Seconds since the file's earliest stamp."""
+    values: dict[str, Array]
+    """A column per channel, with NaN where it was not sampled."""
+
+    def select(self, rows: Array) -> Table:
+        return Table(self.file, self.time[rows], {channel: column[rows] for channel, column in self.values.items()})
+
+    def without_empty_channels(self) -> Table:
+        is_stamped = np.isfinite(self.time)
+        values = {name: column for name, column in self.values.items() if (np.isfinite(column) & is_stamped).any()}
+        return Table(self.file, self.time, values)
+
+
+def read_tables(job: Job, source: Source) -> tuple[dict[str, Table], dict[str, Feed], list[Finding]]:
+    """Each log's table, each channel's feed, and findings on what was left out."""
+    settings = job.settings
+    paths = find_logs(job.root, settings.logs)
+    files = {name: LogFile(path, os.path.relpath(path, job.root)) for name, path in paths.items()}
+    columns = list(dict.fromkeys(column for file in files.values() for column in file.columns))
+    signals.check_mapping(settings.signals, source.channels, columns, settings.logs)
+
+    feeds_by_file = {
+        name: signals.feeds(settings.signals, source.channels, file.columns) for name, file in files.items()
+    }
+    feeds: dict[str, Feed] = {}
+    for file_feeds in feeds_by_file.values():
+        feeds |= file_feeds
+    findings = signals.stray_columns(source.channels, columns, used={feed.column for feed in feeds.values()})
+
+    tables: dict[str, Table] = {}
+    for name, file in files.items():
+        progress.say(f"align: reading {name}")
+        file_tables = {name: _read_table(job, source, file, feeds_by_file[name])}
+        if settings.time.split_by:
+            file_tables, aborted = _episodes(name, file_tables[name], settings.time.split_by)
+            findings += aborted
+        for log, table in file_tables.items():
+            tables[log] = table.without_empty_channels()
+            _require_commands(job, source, tables[log])
+    findings += _missing_channels(tables, feeds)
+    return tables, feeds, findings
+
+
+def _read_table(job: Job, source: Source, file: LogFile, feeds: dict[str, Feed]) -> Table:
+    time, raw = file.read(job.settings.time, [feed.key for feed in feeds.values()])
+    values = {channel: feed.to_si(raw[feed.key], source, channel) for channel, feed in feeds.items()}
+    return Table(file, time, values)
+
+
+def _episodes(name: str, table: Table, column: str) -> tuple[dict[str, Table], list[Finding]]:
+    """A table per episode. Those that were aborted after a few rows are dropped, unless all were."""
+    episodes = {f"{name}/{label}": table.select(rows) for label, rows in table.file.episodes(column).items()}
+    aborted = [log for log, episode in episodes.items() if len(episode.time) < MIN_SAMPLES]
+    if not aborted or len(aborted) == len(episodes):
+        return episodes, []
+    for log in aborted:
+        del episodes[log]
+    return episodes, [Finding("repaired", tuple(aborted), f"Dropped {listed(aborted)}: too few rows to use.")]
+
+
+def _require_commands(job: Job, source: Source, table: Table) -> None:
+    """A controller plug-in may compute the commands itself; otherwise each must be logged."""
+    file = table.file
+    for name, channel in source.channels.items():
+        if name in table.values or not channel.is_command:
+            continue
+        if channel.field == "pd" and name.endswith(".kp"):
+            kp_of_rig, _ = source.pd[channel.owner]
+            if np.isnan(kp_of_rig):
+                raise InputError(
+                    f"{file.label} has no {name}, and rig.pd in params.yaml gives no kp. Give one of them."
+                )
+        if not channel.optional and not job.settings.plugins.controller:
+            raise InputError(
+                f"{file.label} has no values for the command {name}. Map its column under signals in params.yaml, "
+                f"as {name}: COLUMN. {suggest(name, set(file.columns) - {name})}"
+            )
+
+
+def _missing_channels(tables: dict[str, Table], feeds: dict[str, Feed]) -> list[Finding]:
+    """Channels that have a column, but no values in some or all of the logs."""
+    findings = []
+    for channel in feeds:
+        lacking = [log for log, table in tables.items() if channel not in table.values]
+        if lacking:
+            where = "any log" if len(lacking) == len(tables) else listed(lacking)
+            message = f"{channel} has no values in {where}, and is left out."
+            findings.append(Finding("dropped_channel", (channel,), message))
+    return findings

@@ -1,0 +1,61 @@
+"""CSV and its kin."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from imported_logs import CLEAN, EXPECTED, from_text
+from simtrue.logs.formats import delimited
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CLEAN,
+        CLEAN.replace(",", "\t").replace("\n", "\r\n").encode("utf-16"),
+        CLEAN.replace(",", ";").replace(".", ",").encode("utf-8-sig"),
+        CLEAN.replace(",", ";").replace(".", ",").replace("1234", "1.234"),
+        CLEAN.replace("1234.25", '"1,234.25"').replace("-2", "−2"),
+        CLEAN.replace(",\n", ",NA\n").replace(",", "   "),
+        CLEAN.replace("\n", ",\n"),
+        CLEAN.replace("\n", "\n\n,,\n"),
+        ("Prüfstand 3, run 12\n\n" + CLEAN).encode("cp1252"),
+        "sep=,\n# comment\n" + CLEAN.replace("1.0,", "time,q,u\n1.0,"),
+        CLEAN + "1.5,0.2",
+        CLEAN + "End of export\n",
+        CLEAN.rstrip(),
+        "time,q,u\n0.0,1.5,-2\n0.5,1234.25,#DIV/0!\n1.0,-0.125,4\n",
+        "time,field,value\n0,q,1.5\n0,u,-2\n0.5,q,1234.25\n1,u,4\n1,q,-0.125\n",
+    ],
+)
+def test_a_table_as_people_save_it(tmp_path, text):
+    pd.testing.assert_frame_equal(from_text(tmp_path, text)[0], EXPECTED)
+
+
+def test_units_in_the_header_or_under_it(tmp_path):
+    frame, _ = from_text(tmp_path, "Time,qpos.a,Angle\nms,deg,deg\n0,180,1\n250,90,2\n")
+    assert frame[["time", "qpos.a", "Angle (deg)"]].to_numpy() == pytest.approx(
+        np.array([[0, np.pi, 1], [0.25, np.pi / 2, 2]])
+    )
+
+
+def test_a_row_that_starts_with_a_spreadsheets_error_is_no_comment(tmp_path):
+    assert from_text(tmp_path, "q,time\n#N/A,0\n1,1\n#DIV/0!,2\n3,3\n")[0].time.tolist() == [0, 1, 2, 3]
+
+
+def test_iso_and_epoch_times_keep_their_nanoseconds(tmp_path):
+    frame, _ = from_text(tmp_path, "stamp;q\n2026-03-01T12:00:00.000000001+01:00;1\n2026-03-01 11:00:00,5Z;2\n")
+    assert frame.time.diff()[1].value == 499_999_999
+    frame, _ = from_text(tmp_path, "time,q\n1790000000000000001,1\n1790000000000000002,2\n", force=True)
+    assert frame.time.tolist() == [1790000000000000001, 1790000000000000002]
+
+
+def test_a_file_without_a_header_has_its_time_first(tmp_path):
+    without_header = CLEAN.partition("\n")[2]
+    frame, _ = from_text(tmp_path, without_header)
+    assert frame.time.tolist() == [0, 0.5, 1]
+
+
+def test_chunks_do_not_show(tmp_path, monkeypatch):
+    monkeypatch.setattr(delimited, "CHUNK_VALUES", 1)
+    pd.testing.assert_frame_equal(from_text(tmp_path, CLEAN.replace("0.0", "0"))[0], EXPECTED)

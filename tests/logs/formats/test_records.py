@@ -1,0 +1,30 @@
+"""JSON and JSON Lines."""
+
+import json
+
+import pandas as pd
+import pytest
+
+from imported_logs import EXPECTED, from_text
+from simtrue.logs.formats import chunks, records
+
+RECORDS = [{"time": 0.0, "q": 1.5, "u": -2}, {"time": 0.5, "q": 1234.25}, {"u": 4, "time": 1, "q": -0.125}]
+RECORDS_AS_TEXT = [
+    {"time": "0.0", "q": "1.5", "u": "-2"},
+    {"time": "0.5", "q": "1234.25", "u": "n/a"},
+    {"time": "1", "q": "-0.125", "u": "4"},
+]
+JSONS = {
+    "list": json.dumps(RECORDS),
+    "text": json.dumps(RECORDS_AS_TEXT),
+    "wrapped": json.dumps({"mass": 1, "entries": RECORDS}, indent=1),
+    "lines": "\n".join(map(json.dumps, RECORDS)) + '\n{"time": 1.5, "q',
+}
+
+
+@pytest.mark.parametrize("streamed", [False, True])
+@pytest.mark.parametrize("form", JSONS)
+def test_json_records(tmp_path, monkeypatch, form, streamed):
+    monkeypatch.setattr(records, "_STREAM_ABOVE", 0 if streamed else 10**6)
+    monkeypatch.setattr(chunks, "CHUNK_VALUES", 1 if streamed else 10**6)
+    pd.testing.assert_frame_equal(from_text(tmp_path, JSONS[form], "run.json")[0], EXPECTED)

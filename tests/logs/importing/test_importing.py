@@ -1,0 +1,63 @@
+"""What holds for an import of any format."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from imported_logs import CLEAN, from_text, imported
+from simtrue import InputError
+
+
+def test_files_without_a_clock_are_put_side_by_side(tmp_path):
+    for name, text in {"arm_pos.csv": "a,b\n1,2\n3,4\n", "arm_tau.csv": "a,b\n5,6\n7,8\n"}.items():
+        (tmp_path / name).write_text(text)
+    frames, _ = imported(tmp_path, tmp_path / "arm_pos.csv", tmp_path / "arm_tau.csv", rate=4)
+    assert frames["arm"].to_dict("list") == {
+        "time": [0, 0.25],
+        "pos.a": [1, 3],
+        "pos.b": [2, 4],
+        "tau.a": [5, 7],
+        "tau.b": [6, 8],
+    }
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("run.csv", CLEAN.replace("1234.25", "oops"), "line 3: 'oops' under 'q'"),
+        ("run.csv", "time;q\n0;1,234\n1;2,500\n", "--decimal"),
+        ("run.csv", "a,b\n1,2\n1,2\n", "--rate"),
+        ("run.csv", "time,q\n01/02/2026 10:00:00,1\n", "ISO 8601"),
+        ("run.csv", "", "no row of numbers"),
+        ("run.csv", "time" + ",c" * 6000 + "\n" + "0" + ",1" * 6000 + "\n", "5,000 columns"),
+        ("run.jsonl", '{"t": 0}\nnonsense\n{"t": 1}\n', "line 2"),
+        *(
+            (f"run.{suffix}", "nonsense" * 40, rf"run\.{suffix}")
+            for suffix in ("npz", "mat", "bag", "mcap", "json", "h5", "parquet", "xls")
+        ),
+    ],
+    ids=lambda value: value[:12],
+)
+def test_a_bad_source_is_named_and_nothing_is_written(tmp_path, name, text, message):
+    with pytest.raises(InputError, match=message):
+        from_text(tmp_path, text, name)
+    assert not list(tmp_path.glob("out/*"))
+
+
+def test_an_existing_log_is_not_replaced_unasked(tmp_path):
+    from_text(tmp_path, CLEAN)
+    from_text(tmp_path, CLEAN)
+    with pytest.raises(InputError, match="--force"):
+        from_text(tmp_path, CLEAN.replace("1.5", "7"))
+
+
+def test_real_recordings_import_whole(tmp_path, shared):
+    folder = shared / "formats"
+    frames, _ = imported(tmp_path, folder, rate=5000)
+    pendulum = pd.read_csv(folder / "double_pendulum.csv")
+    pd.testing.assert_frame_equal(frames["double_pendulum"], pendulum)
+    np.testing.assert_array_equal(frames["tx40"].filter(like="torques."), pd.read_csv(folder / "tx40_torques.csv"))
+    entries = pd.DataFrame(json.loads((folder / "xl330_lift_and_drop.json").read_text())["entries"]).astype(float)
+    pd.testing.assert_frame_equal(frames["xl330_lift_and_drop"].drop(columns="time"), entries)
