@@ -39,7 +39,13 @@ def find_logs(root: Path, logs: str) -> dict[str, Path]:
         return {place.stem: place}
     if not place.is_dir():
         raise InputError(f"The logs {logs} do not exist. Correct 'logs' in params.yaml, or fetch them with `dvc pull`.")
-    paths = {file.with_suffix("").as_posix(): place / file for file in _parquet_files(place)}
+    paths: dict[str, Path] = {}
+    for file in _parquet_files(place):
+        name = file.with_suffix("").as_posix()
+        if name in paths:
+            first = paths[name].relative_to(place)
+            raise InputError(f"In {logs}, {first} and {file} would both be the log '{name}'. Rename or remove one.")
+        paths[name] = place / file
     if not paths:
         raise InputError(f"The folder {logs} holds no .parquet file. Convert your recordings with `simtrue import`.")
     return paths
@@ -104,6 +110,8 @@ class LogFile:
         values = self._column(column, setting="time: {split_by: …}").combine_chunks()
         if pa.types.is_nested(values.type) or values.null_count:
             raise InputError(f"{self.label}: '{column}' cannot tell episodes apart. Give every row one value in it.")
+        if pa.types.is_floating(values.type):
+            values = pa.array(values.to_numpy() + 0.0)  # turns −0 into 0, which Arrow would tell apart
         encoded = values.dictionary_encode()
         if len(encoded.dictionary) > MAX_EPISODES:
             raise InputError(

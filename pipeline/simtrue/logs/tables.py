@@ -62,6 +62,11 @@ def read_tables(job: Job, source: Source) -> tuple[dict[str, Table], dict[str, F
             file_tables, aborted = _episodes(name, file_tables[name], settings.time.split_by)
             findings += aborted
         for log, table in file_tables.items():
+            if log in tables:
+                raise InputError(
+                    f"{tables[log].file.label} and {file.label} both have an episode that would be the log '{log}'. "
+                    "Rename one of the files."
+                )
             tables[log] = table.without_empty_channels()
             _require_commands(job, source, tables[log])
     findings += _missing_channels(tables, feeds)

@@ -24,6 +24,7 @@ BY_SUFFIX: dict[str, Reader] = {
     ".mat": array_files.read_mat,
     ".npz": array_files.read_npz,
     ".parquet": parquet.read,
+    ".pq": parquet.read,
 }
 
 

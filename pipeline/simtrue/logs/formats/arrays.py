@@ -21,7 +21,7 @@ from simtrue.logs.naming import time_column
 Arrays = Mapping[str, Any]
 """By name. An array needs only `shape`, `dtype` and slicing, so it may stay on the disk."""
 
-_EPISODE_KEY = re.compile(r"(?:.*/)?(?P<episode>demo_\d+)/(?:sysid/)?(?P<name>.+)")
+_EPISODE_KEY = re.compile(r"(?P<group>.*/)?(?P<episode>demo_\d+)/(?:sysid/)?(?P<name>.+)")
 _POSITIONS = "dofs_pos"
 """Eden's array of joint positions, whose shape tells whether there are environments."""
 _PER_JOINT_PREFIXES = {"action": "ctrl", _POSITIONS: "qpos", "dofs_vel": "qvel", "dofs_torque": "effort"}
@@ -37,6 +37,7 @@ def chunks(source: Source, arrays: Arrays, transposed: bool = False) -> Chunks:
 
     With `transposed`, an array whose first and last axes both fit has its samples along the last.
     """
+    _require_distinct_episodes(source, arrays)
     episodes = _by_episode(arrays)
     outside_episodes = episodes.pop("", {}) if len(episodes) > 1 else {}
     for episode, members in episodes.items():
@@ -45,6 +46,18 @@ def chunks(source: Source, arrays: Arrays, transposed: bool = False) -> Chunks:
         for log, environment in _logs_of(episode, signals):
             for table in _tables(source, signals, joints, environment, transposed):
                 yield log, table
+
+
+def _require_distinct_episodes(source: Source, arrays: Arrays) -> None:
+    """An episode's name leaves out its group, so of train/demo_0/q and test/demo_0/q only one would be kept."""
+    first_matches: dict[tuple[str, str], re.Match[str]] = {}
+    for match in filter(None, map(_EPISODE_KEY.fullmatch, arrays)):
+        first = first_matches.setdefault((match["episode"], match["name"]), match)
+        if first["group"] != match["group"]:
+            raise source.refuse(
+                f"'{first.string}' and '{match.string}' would both go to the log '{match['episode']}'. "
+                "Number the episodes apart, or save a file per group."
+            )
 
 
 def _by_episode(arrays: Arrays) -> dict[str, dict[str, Any]]:

@@ -57,7 +57,7 @@ def read_json(source: Source) -> Chunks:
 
 def _document_chunks(source: Source, document: Any) -> Chunks:
     """Of several lists of records, each becomes a log."""
-    record_lists = _record_lists(document)
+    record_lists = _record_lists(source, document)
     if isinstance(document, dict):
         if not record_lists:
             signals = {key: np.array(value, float) for key, value in document.items() if _is_numeric_list(value)}
@@ -82,14 +82,17 @@ def _is_numeric_list(value: Any) -> bool:
     return True
 
 
-def _record_lists(node: Any, path: str = "") -> dict[str, list[Any]]:
+def _record_lists(source: Source, node: Any, path: str = "") -> dict[str, list[Any]]:
     """The lists of records at any depth, by their keys joined with underscores."""
     if isinstance(node, list) and node and isinstance(node[0], dict):
         return {path: node}
     record_lists: dict[str, list[Any]] = {}
     if isinstance(node, dict):
         for key, child in node.items():
-            record_lists |= _record_lists(child, f"{path}_{key}".strip("_"))
+            for name, records in _record_lists(source, child, f"{path}_{key}".strip("_")).items():
+                if name in record_lists:
+                    raise source.refuse(f"two of its lists of records would both be the log '{name}'. Rename one.")
+                record_lists[name] = records
     return record_lists
 
 
