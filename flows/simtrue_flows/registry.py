@@ -12,7 +12,7 @@ from mlflow.entities.model_registry import ModelVersion
 from mlflow.exceptions import MlflowException
 
 from simtrue.errors import InputError, listed
-from simtrue.history import changes, rival
+from simtrue.history import challenger, changes
 from simtrue.job import Job
 from simtrue.manifest import Manifest
 from simtrue.model.bundle import Bundle, load_bundle
@@ -95,7 +95,7 @@ def _contest(
     aligned, estimates = stored(job, "align"), stored(job, "identify")
 
     def error(source: Bundle, fit: Manifest) -> float:
-        return float(Piece("publish", rival.holdout_error, job, (aligned, estimates, source, fit))())
+        return float(Piece("publish", challenger.holdout_error, job, (aligned, estimates, source, fit))())
 
     if gone := old["provenance"]["plugins"].keys() - job.plugins.keys():  # code from the store is never run
         return (

@@ -99,7 +99,7 @@ def test_the_next_unit_lies_in_the_range_nine_times_in_ten(count):
     assert np.linalg.matrix_rank(factors[:40]) == 40  # not only the directions that the few units span
 
 
-def test_alike_units_raise_few_alarms_and_two_odd_ones_do_not_hide_each_other():
+def test_alike_units_raise_few_alarms_and_two_outliers_do_not_hide_each_other():
     fleets, errors = np.random.default_rng(0).normal(1, 0.05, (600, 8)), np.full(8, 0.001)
-    assert np.mean([scatter.odd_ones(values, errors, 1).any() for values in fleets]) < 0.08
-    assert scatter.odd_ones(fleets[0] * [2, 2, 1, 1, 1, 1, 1, 1], errors, 3).tolist() == [True] * 2 + [False] * 6
+    assert np.mean([scatter.outliers(values, errors, 1).any() for values in fleets]) < 0.08
+    assert scatter.outliers(fleets[0] * [2, 2, 1, 1, 1, 1, 1, 1], errors, 3).tolist() == [True] * 2 + [False] * 6

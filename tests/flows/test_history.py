@@ -8,7 +8,7 @@ import pytest
 
 import rigs
 from simtrue import fit, manifest
-from simtrue.history import rival
+from simtrue.history import challenger
 from simtrue.identify.search import identify
 from simtrue.logs.align import align
 
@@ -147,5 +147,5 @@ def test_a_rival_keeps_its_ties_and_gains_no_plug_in(tmp_path):
         plugins={"transform": "bend.py:bend"},
     )
     data = align(today)
-    error = rival.holdout_error(today, data, {"": identify(today, data)}, today.bundle, old)
+    error = challenger.holdout_error(today, data, {"": identify(today, data)}, today.bundle, old)
     assert error == pytest.approx(old["evidence"]["nrmse"], rel=0.1) and error < 0.005

@@ -164,7 +164,7 @@ def test_the_delay_budget(tmp_path):
 
 def test_the_jackknife_of_a_mean_is_its_standard_error():
     sample = np.random.default_rng(0).normal(size=16)
-    found = jackknife.scatter(Reduced(np.ones((16, 1, 1)), -sample[:, None]), np.array([1e-12]))
+    found = jackknife.delete_one(Reduced(np.ones((16, 1, 1)), -sample[:, None]), np.array([1e-12]))
     assert found.covariance[0, 0] ** 0.5 == approx(stats.sem(sample))
 
 

@@ -12,140 +12,180 @@ from simtrue.findings import Finding
 from simtrue.fleet import scatter
 from simtrue.identify.estimate import Blocks, Estimate, Iteration
 from simtrue.identify.normal import Reduced
-from simtrue.identify.setup import Setup
 from simtrue.identify.space import Space
 from simtrue.identify.weights import Noise
 from simtrue.intervals import jackknife
-from simtrue.intervals.uncertainty import Uncertainty, root
-from simtrue.ranges.calibrate import Ranges, assemble
+from simtrue.intervals.linalg import factorize
+from simtrue.intervals.local import leading_rows
+from simtrue.intervals.uncertainty import Uncertainty
+from simtrue.logs.data import Aligned
+from simtrue.ranges.calibrate import Ranges
 from simtrue.ranges.law import Law
+
+_DIFFERENCES_SHOWN = 4
+"""In the message about an odd unit. The finding's subjects name them all."""
 
 
 def pool(
-    setup: Setup,
+    space: Space,
+    aligned: Aligned,
     estimates: Mapping[str, Estimate],
     uncertainties: Mapping[str, Uncertainty],
     ranges: Mapping[str, Ranges],
+    floor: float,
 ) -> tuple[Estimate, Uncertainty, Ranges]:
-    units = _Units(setup.space, estimates, uncertainties)
-    estimate = replace(as_one(estimates), point=units.typical)
-    uncertainty, each = units.uncertainty(estimate.blur), ranges.values()
-    coverages = [own.coverage for own in each if own.coverage is not None]
-    pooled = assemble(
-        Law(setup, estimate, uncertainty),
-        float(np.median([own.widening for own in each])),
-        float(np.mean(coverages)) if coverages else None,
-        np.sqrt(np.mean([own.noise**2 for own in each], axis=0)),
-        np.median([own.noise_time for own in each], axis=0),
-    )
-    return estimate, uncertainty, pooled
+    """The three stages' values for the typical unit, from each unit's. `floor` is the setting `ranges.floor`."""
+    fleet = _Fleet(space, estimates, uncertainties)
+    estimate = replace(merged_estimate(estimates), point=fleet.typical_point)
+    uncertainty = fleet.uncertainty(bias_allowance=estimate.blur)
+    law = Law(space, aligned, estimate, uncertainty, floor)
+    return estimate, uncertainty, _pooled_ranges(law, list(ranges.values()))
 
 
-def as_one(estimates: Mapping[str, Estimate]) -> Estimate:
+def merged_estimate(estimates: Mapping[str, Estimate]) -> Estimate:
     """What forecasts of all units need to know. Its point and initial states are only the first unit's."""
-    each = list(estimates.values())
-    blocks = [own.blocks for own in each]
-    if len(each) == 1:
-        return each[0]
+    units = list(estimates.values())
+    if len(units) == 1:
+        return units[0]
+    history = [Iteration(name, step.nrmse) for name, unit in estimates.items() for step in unit.history]
     return replace(
-        each[0],
-        converged=all(own.converged for own in each),
-        rough=any(own.rough for own in each),
-        blur=np.median([own.blur for own in each], axis=0),
-        stable=all(own.stable for own in each),
-        window=float(np.median([own.window for own in each])),
-        noise=Noise(*np.median([(own.noise.sigma, own.noise.inflation) for own in each], axis=0)),
-        blocks=Blocks(
-            tuple(log for own in blocks for log in own.logs),
-            np.concatenate([own.start for own in blocks]),
-            np.concatenate([own.end for own in blocks]),
-            Reduced(
-                np.concatenate([own.curvature.hessians for own in blocks]),
-                np.concatenate([own.curvature.gradients for own in blocks]),
-            ),
+        units[0],
+        converged=all(unit.converged for unit in units),
+        rough=any(unit.rough for unit in units),
+        blur=np.median([unit.blur for unit in units], axis=0),
+        stable=all(unit.stable for unit in units),
+        window=float(np.median([unit.window for unit in units])),
+        noise=Noise(
+            np.median([unit.noise.sigma for unit in units], axis=0),
+            np.median([unit.noise.inflation for unit in units], axis=0),
         ),
-        history=tuple(Iteration(unit, step.nrmse) for unit, own in estimates.items() for step in own.history),
-        steps=sum(own.steps for own in each),
-        seconds=sum(own.seconds for own in each),
+        blocks=_concatenated([unit.blocks for unit in units]),
+        history=tuple(history),
+        steps=sum(unit.steps for unit in units),
+        seconds=sum(unit.seconds for unit in units),
     )
 
 
-class _Units:
-    """Arrays are (unit, parameter), or (unit, coordinate) where they are indexed by `leads`."""
+def _concatenated(parts: list[Blocks]) -> Blocks:
+    hessians = np.concatenate([part.curvature.hessians for part in parts])
+    gradients = np.concatenate([part.curvature.gradients for part in parts])
+    return Blocks(
+        logs=tuple(log for part in parts for log in part.logs),
+        start=np.concatenate([part.start for part in parts]),
+        end=np.concatenate([part.end for part in parts]),
+        curvature=Reduced(hessians, gradients),
+    )
 
-    def __init__(self, space: Space, estimates: Mapping[str, Estimate], found: Mapping[str, Uncertainty]) -> None:
-        self.space, self.units, self.each = space, list(found), list(found.values())
-        self.names = self.each[0].names
-        self.leads = np.array([self.names.index(c.moves[0]) for c in space.coordinates], int)
-        self.values = np.array([own.values for own in self.each])
-        self.errors = np.array([np.linalg.norm(own.estimation, axis=1) for own in self.each])
-        determined = np.array([own.determined for own in self.each])
-        self.firm = determined.sum(axis=0) >= max(2, len(self.units) / 2)
-        self.known = determined | ~self.firm
-        self.odd = np.zeros_like(determined)
-        for i in np.flatnonzero(self.firm):
-            own = determined[:, i]
-            self.odd[own, i] = scatter.odd_ones(
-                self.values[own, i], self.errors[own, i], int(self.firm[self.leads].sum()) or 1
-            )
-        self.points = np.array([own.point for own in estimates.values()])
-        self.typical = np.mean(self.points, axis=0, where=(self.known & ~self.odd)[:, self.leads])
 
-    def uncertainty(self, blur: Array) -> Uncertainty:
-        known, first = self.known[:, self.leads], self.each[0]
-        between = scatter.next_unit((self.points - self.typical) * known, known.sum(axis=0), self.firm[self.leads])
-        measurement = np.mean([own.measurement for own in self.each], axis=0)
-        common = np.hstack([1.96 * measurement, self.space.slopes(self.typical) * blur])  # no mean lessens these
-        reach = np.hypot(self._half_widths(), np.linalg.norm(common, axis=1))
-        fitted = np.flatnonzero(self.space.slopes(self.typical).any(axis=1))
+def _pooled_ranges(law: Law, units: list[Ranges]) -> Ranges:
+    """The widening is not calibrated again: the typical unit is none of the units, so it has no data of its own."""
+    coverages = [unit.coverage for unit in units if unit.coverage is not None]
+    return Ranges.of(
+        law,
+        widening=float(np.median([unit.widening for unit in units])),
+        coverage=float(np.mean(coverages)) if coverages else None,
+        noise=np.sqrt(np.mean([unit.noise**2 for unit in units], axis=0)),
+        noise_time=np.median([unit.noise_time for unit in units], axis=0),
+    )
+
+
+class _Fleet:
+    """The units' estimates side by side, as a sample of one design. Tables are (unit, parameter)."""
+
+    def __init__(
+        self, space: Space, estimates: Mapping[str, Estimate], uncertainties: Mapping[str, Uncertainty]
+    ) -> None:
+        self.space = space
+        self.unit_names = list(uncertainties)
+        self.units = list(uncertainties.values())
+        self.names = self.units[0].names
+        self.leading = leading_rows(space)
+        """Indexing parameters with it gives coordinates."""
+        self.values = np.array([unit.values for unit in self.units])
+        self.standard_errors = np.array([np.linalg.norm(unit.estimation, axis=1) for unit in self.units])
+
+        determined_by_unit = np.array([unit.determined for unit in self.units])
+        self.determined = determined_by_unit.sum(axis=0) >= max(2, len(self.units) / 2)
+        """(parameter,): by at least two units, and at least half of them."""
+        self.usable = determined_by_unit | ~self.determined
+        """Where the fleet determines a parameter, only the units that do so count. Elsewhere all do."""
+        self.is_outlier = self._outliers()
+        self.is_typical = self.usable & ~self.is_outlier
+
+        self.points = np.array([estimate.point for estimate in estimates.values()])
+        """(unit, coordinate)"""
+        self.typical_point = np.mean(self.points, axis=0, where=self.is_typical[:, self.leading])
+
+    def uncertainty(self, bias_allowance: Array) -> Uncertainty:
+        """The typical unit's. Its interval is on the design's mean, and its `between_units` holds the next unit."""
+        value_jacobian = self.space.slopes(self.typical_point)
+        measurement = np.mean([unit.measurement for unit in self.units], axis=0)
+        systematic = np.hstack([jackknife.Z_95 * measurement, value_jacobian * bias_allowance])  # no mean lessens it
+        half_widths = np.hypot(self._half_widths_of_mean(), np.linalg.norm(systematic, axis=1))
+        fitted = np.flatnonzero(value_jacobian.any(axis=1))
         return replace(
-            first,
-            values=np.array(list(self.space.at(self.typical).values())),
-            determined=self.firm,
-            below=reach,
-            above=reach,
-            estimation=_usual([own.estimation for own in self.each]),
+            self.units[0],
+            values=np.array(list(self.space.at(self.typical_point).values())),
+            determined=self.determined,
+            below=half_widths,
+            above=half_widths,
+            estimation=_mean_covariance([unit.estimation for unit in self.units]),
             measurement=measurement,
-            between_logs=_usual([own.between_logs for own in self.each]),
-            between_units=self.space.slopes(self.typical) @ between,
-            blocks=sum(own.blocks for own in self.each),
-            enough=all(own.enough for own in self.each),
-            singular_values=np.median([own.singular_values for own in self.each], axis=0),
-            combinations=(),
+            between_logs=_mean_covariance([unit.between_logs for unit in self.units]),
+            between_units=value_jacobian @ self._next_unit_factors(),
+            group_count=sum(unit.group_count for unit in self.units),
+            enough_data=all(unit.enough_data for unit in self.units),
+            singular_values=np.median([unit.singular_values for unit in self.units], axis=0),
+            base_parameters=(),
             per_log={},
-            per_unit={self.names[i]: dict(zip(self.units, self.values[:, i].tolist(), strict=True)) for i in fitted},
-            drifting=tuple(dict.fromkeys(name for own in self.each for name in own.drifting)),
-            findings=tuple(self._findings()),
-            steps=sum(own.steps for own in self.each),
-            seconds=sum(own.seconds for own in self.each),
+            per_unit={self.names[i]: self._by_unit(i) for i in fitted},
+            drifting=tuple(dict.fromkeys(name for unit in self.units for name in unit.drifting)),
+            findings=tuple(self._odd_unit(k) for k in np.flatnonzero(self.is_outlier.any(axis=1))),
+            steps=sum(unit.steps for unit in self.units),
+            seconds=sum(unit.seconds for unit in self.units),
         )
 
-    def _half_widths(self) -> Array:
-        """Of the 95% interval on the mean of the design, of which these units are a sample."""
-        usual = self.known & ~self.odd
-        counts = usual.sum(axis=0)
-        variance = np.maximum(
-            np.var(self.values, axis=0, ddof=1, where=usual), np.mean(self.errors**2, axis=0, where=usual)
-        )
-        return np.asarray([jackknife.student(int(count)) for count in counts] * np.sqrt(variance / counts))
+    def _outliers(self) -> Array:
+        tests = max(int(self.determined[self.leading].sum()), 1)
+        is_outlier = np.zeros_like(self.usable)
+        for i in np.flatnonzero(self.determined):
+            usable = self.usable[:, i]
+            is_outlier[usable, i] = scatter.outliers(self.values[usable, i], self.standard_errors[usable, i], tests)
+        return is_outlier
 
-    def _findings(self) -> list[Finding]:
-        found = []
-        for k in np.flatnonzero(self.odd.any(axis=1)):
-            rows, parts = np.flatnonzero(self.odd[k]), []
-            for i in rows[:4]:
-                others = self.values[self.known[:, i] & ~self.odd[:, i], i]
-                parts.append(
-                    f"{self.names[i]} is {self.values[k, i]:.3g}, against {others.min():.3g} to {others.max():.3g}"
-                )
-            message = (
-                f"{self.units[k]} differs from its siblings: {'; '.join(parts)}. The ranges hold it. "
-                "If it needs repair, take it out of the fleet, and they will narrow."
+    def _next_unit_factors(self) -> Array:
+        """Outliers count here, though not in the mean: the next unit may be one."""
+        usable = self.usable[:, self.leading]
+        deviations = (self.points - self.typical_point) * usable
+        return scatter.next_unit(deviations, usable.sum(axis=0), self.determined[self.leading])
+
+    def _half_widths_of_mean(self) -> Array:
+        """(parameter,): t √(s²/n) over the n typical units, with s² no less than their mean squared standard error."""
+        counts = self.is_typical.sum(axis=0)
+        between_units = np.var(self.values, axis=0, ddof=1, where=self.is_typical)
+        within_units = np.mean(self.standard_errors**2, axis=0, where=self.is_typical)
+        student = np.array([jackknife.student(int(count)) for count in counts])
+        return np.asarray(student * np.sqrt(np.maximum(between_units, within_units) / counts))
+
+    def _by_unit(self, parameter: int) -> dict[str, float]:
+        return dict(zip(self.unit_names, self.values[:, parameter].tolist(), strict=True))
+
+    def _odd_unit(self, unit: int) -> Finding:
+        odd_parameters = np.flatnonzero(self.is_outlier[unit])
+        differences = []
+        for i in odd_parameters[:_DIFFERENCES_SHOWN]:
+            siblings = self.values[self.is_typical[:, i], i]
+            differences.append(
+                f"{self.names[i]} is {self.values[unit, i]:.3g}, against {siblings.min():.3g} to {siblings.max():.3g}"
             )
-            found.append(Finding("odd_unit", (self.units[k], *(self.names[i] for i in rows)), message))
-        return found
+        message = (
+            f"{self.unit_names[unit]} differs from its siblings: {'; '.join(differences)}. The ranges hold it. "
+            "If it needs repair, take it out of the fleet, and they will narrow."
+        )
+        subjects = (self.unit_names[unit], *(self.names[i] for i in odd_parameters))
+        return Finding("odd_unit", subjects, message)
 
 
-def _usual(factors: list[Array]) -> Array:
+def _mean_covariance(factors_by_unit: list[Array]) -> Array:
     """Factors of the mean of the units' covariances."""
-    return root(np.mean([own @ own.T for own in factors], axis=0))
+    return factorize(np.mean([factors @ factors.T for factors in factors_by_unit], axis=0))

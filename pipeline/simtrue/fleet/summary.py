@@ -13,6 +13,8 @@ from simtrue.manifest.schema import Check, Document
 
 @dataclass(frozen=True)
 class Member:
+    """One unit's own manifest and model."""
+
     document: Document
     xml: str
 
@@ -23,23 +25,40 @@ def model_file(unit: str) -> str:
 
 
 def verdict(members: Mapping[str, Member], typical: schema.Verdict, diverges: bool) -> schema.Verdict:
-    """A check passes if every unit passes it. The typical unit is none of them, so it need not predict any closely."""
+    """A check passes if every unit passes it. The typical unit is none of them, so it need not predict any closely.
+
+    `typical` is the typical unit's own verdict, and `diverges` says whether its model does so on the held-out data.
+    """
+    by_name = _checks_by_name(members)
+    checks = [_for_all_units(name, by_unit) for name, by_unit in by_name.items()]
+    if "predicts_holdout" not in by_name:  # only whole units were held out, or nothing was
+        checks += [check for check in typical.checks if check.name not in by_name]
+    behaviour = "diverges" if diverges else "stays stable"
+    detail = f"model.xml {behaviour} on the held-out data of all units."
+    checks.append(Check(name="typical_unit", passed=not diverges, detail=detail))
+    return schema.Verdict(accepted=all(check.passed for check in checks), checks=checks)
+
+
+def _checks_by_name(members: Mapping[str, Member]) -> dict[str, dict[str, Check]]:
+    """By check and unit. A unit of which nothing was held out is not failed for that."""
     by_name: dict[str, dict[str, Check]] = {}
     for unit, member in members.items():
         for check in member.document.verdict.checks:
             if check.name != "enough_holdout" or member.document.evidence.holdout_logs:
                 by_name.setdefault(check.name, {})[unit] = check
-    checks = []
-    for name, own in by_name.items():
-        failed = [unit for unit, check in own.items() if not check.passed]
-        shown = (failed or list(own))[0]
-        who = f"Failed by {listed(failed)}" if failed else f"Passed by all {len(own)} units that it applies to"
-        checks.append(Check(name=name, passed=not failed, detail=f"{who}. For {shown}: {own[shown].detail}"))
-    if "predicts_holdout" not in by_name:  # only whole units were held out, or nothing was
-        checks += [check for check in typical.checks if check.name not in by_name]
-    detail = f"model.xml {'diverges' if diverges else 'stays stable'} on the held-out data of all units."
-    checks.append(Check(name="typical_unit", passed=not diverges, detail=detail))
-    return schema.Verdict(accepted=all(check.passed for check in checks), checks=checks)
+    return by_name
+
+
+def _for_all_units(name: str, by_unit: dict[str, Check]) -> Check:
+    """One check for the fleet, which quotes one unit's detail."""
+    failed = [unit for unit, check in by_unit.items() if not check.passed]
+    if failed:
+        outcome = f"Failed by {listed(failed)}"
+        quoted = failed[0]
+    else:
+        outcome = f"Passed by all {len(by_unit)} units that it applies to"
+        quoted = next(iter(by_unit))
+    return Check(name=name, passed=not failed, detail=f"{outcome}. For {quoted}: {by_unit[quoted].detail}")
 
 
 def findings(members: Mapping[str, Member]) -> list[schema.Finding]:
@@ -47,27 +66,32 @@ def findings(members: Mapping[str, Member]) -> list[schema.Finding]:
     alike: dict[tuple[str, ...], dict[str, schema.Finding]] = {}
     for unit, member in members.items():
         for finding in member.document.findings:
-            if finding.code != "not_exported":
+            if finding.code != "not_exported":  # the typical unit reports that itself
                 alike.setdefault((finding.code, *finding.subjects), {})[unit] = finding
-    found = []
-    for own in alike.values():
-        (unit, first), *others = own.items()
-        also = f" Likewise for {listed(name for name, _ in others)}." if others else ""
-        found.append(first.model_copy(update={"message": f"For {unit}: {first.message}{also}"}))
-    return found
+    merged = []
+    for by_unit in alike.values():
+        first, *others = by_unit
+        message = f"For {first}: {by_unit[first].message}"
+        if others:
+            message += f" Likewise for {listed(others)}."
+        merged.append(by_unit[first].model_copy(update={"message": message}))
+    return merged
 
 
 def entries(members: Mapping[str, Member]) -> dict[str, schema.Unit]:
-    return {
-        unit: schema.Unit(
-            accepted=member.document.verdict.accepted,
-            model=f"model/{model_file(unit)}",
-            nrmse=member.document.evidence.nrmse,
-            parameters={
-                name: schema.UnitValue(value=entry.value, interval=entry.interval)
-                for name, entry in member.document.parameters.items()
-                if entry.source == "estimated"
-            },
-        )
-        for unit, member in members.items()
+    """The manifest's `fleet`."""
+    return {unit: _entry(unit, member.document) for unit, member in members.items()}
+
+
+def _entry(unit: str, document: Document) -> schema.Unit:
+    fitted = {
+        name: schema.UnitValue(value=entry.value, interval=entry.interval)
+        for name, entry in document.parameters.items()
+        if entry.source == "estimated"
     }
+    return schema.Unit(
+        accepted=document.verdict.accepted,
+        model=f"model/{model_file(unit)}",
+        nrmse=document.evidence.nrmse,
+        parameters=fitted,
+    )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import NamedTuple
 
 from simtrue import patterns
 from simtrue.errors import InputError, listed, suggest
@@ -15,16 +16,25 @@ ALONE = ""
 """The one unit of a robot that is no fleet."""
 
 
+class _Claim(NamedTuple):
+    """A unit's pattern that matches a log."""
+
+    pattern: str
+    unit: str
+
+
 def split(job: Job, aligned: Aligned) -> dict[str, Aligned]:
     """The data of each unit that has some to fit. A unit that is held out whole only tests the ranges."""
     if not job.settings.fleet:
         return {ALONE: aligned}
-    owners, units = _owners(job, aligned), {}
+    owners = _owners(job, aligned)
+    units = {}
     for unit in job.settings.fleet:
-        fit, held = (tuple(s for s in part if owners[s.log] == unit) for part in (aligned.fit, aligned.holdout))
+        fit = tuple(segment for segment in aligned.fit if owners[segment.log] == unit)
+        holdout = tuple(segment for segment in aligned.holdout if owners[segment.log] == unit)
         if any(_weight(job, segment.log) for segment in fit):
             sampling = {name: sampling_of(fit, column) for column, name in enumerate(aligned.channels)}
-            units[unit] = replace(aligned, fit=fit, holdout=held, sampling=sampling, findings=())
+            units[unit] = replace(aligned, fit=fit, holdout=holdout, sampling=sampling, findings=())
     if len(units) < 2:
         raise InputError(
             "params.yaml, fleet: at least two units need data that is not held out. Add one, or drop fleet."
@@ -38,22 +48,38 @@ def _weight(job: Job, log: str) -> float:
 
 
 def _owners(job: Job, aligned: Aligned) -> dict[str, str]:
-    aliases = {log: patterns.log_names(log, job.logs) for log in aligned.logs}
-    claims: dict[str, list[tuple[str, str]]] = {log: [] for log in aligned.logs}
-    for unit, wanted in job.settings.fleet.items():
-        for pattern in wanted:
-            if not (logs := [log for log, names in aliases.items() if patterns.select(pattern, names)]):
-                raise InputError(f"params.yaml, fleet.{unit}: no log is named '{pattern}'. {suggest(pattern, aliases)}")
-            for log in logs:
-                claims[log].append((pattern, unit))
-    if strays := [log for log, own in claims.items() if not own]:
-        raise InputError(f"params.yaml, fleet: no unit has the log {listed(strays)}. Add its unit, or remove the log.")
-    owners = {}
-    for log, own in claims.items():
-        best = patterns.most_specific((pattern for pattern, _ in own), log, "params.yaml, fleet")
-        if len(units := sorted({unit for pattern, unit in own if pattern == best})) > 1:
-            raise InputError(f"params.yaml, fleet: {listed(units)} each claim the log {log}. Give it to one of them.")
-        owners[log] = units[0]
-    if empty := [unit for unit in job.settings.fleet if unit not in owners.values()]:
-        raise InputError(f"params.yaml, fleet: more specific patterns take every log of {listed(empty)}. Correct them.")
+    """The unit of each log. Every log needs exactly one unit, and every unit a log."""
+    claims = _claims(job, aligned)
+    unclaimed = [log for log in claims if not claims[log]]
+    if unclaimed:
+        raise InputError(
+            f"params.yaml, fleet: no unit has the log {listed(unclaimed)}. Add its unit, or remove the log."
+        )
+    owners = {log: _most_specific_unit(log, claims[log]) for log in claims}
+    without_logs = [unit for unit in job.settings.fleet if unit not in owners.values()]
+    if without_logs:
+        raise InputError(
+            f"params.yaml, fleet: more specific patterns take every log of {listed(without_logs)}. Correct them."
+        )
     return owners
+
+
+def _claims(job: Job, aligned: Aligned) -> dict[str, list[_Claim]]:
+    aliases = {log: patterns.log_names(log, job.logs) for log in aligned.logs}
+    claims: dict[str, list[_Claim]] = {log: [] for log in aligned.logs}
+    for unit, unit_patterns in job.settings.fleet.items():
+        for pattern in unit_patterns:
+            matched = [log for log, names in aliases.items() if patterns.select(pattern, names)]
+            if not matched:
+                raise InputError(f"params.yaml, fleet.{unit}: no log is named '{pattern}'. {suggest(pattern, aliases)}")
+            for log in matched:
+                claims[log].append(_Claim(pattern, unit))
+    return claims
+
+
+def _most_specific_unit(log: str, claims: list[_Claim]) -> str:
+    winner = patterns.most_specific((claim.pattern for claim in claims), log, "params.yaml, fleet")
+    units = sorted({claim.unit for claim in claims if claim.pattern == winner})
+    if len(units) > 1:
+        raise InputError(f"params.yaml, fleet: {listed(units)} each claim the log {log}. Give it to one of them.")
+    return units[0]

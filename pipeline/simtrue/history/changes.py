@@ -8,45 +8,63 @@ from typing import Any
 
 from simtrue.manifest import Manifest
 
+TYPICAL = ""
+"""In place of a unit's name: the robot itself, or a fleet's typical unit."""
+
 
 @dataclass(frozen=True)
 class Change:
     unit: str
-    """Empty for the robot itself, or for a fleet's typical unit."""
+    """A fleet's unit, or `TYPICAL`."""
     parameter: str
     value: float
     message: str
 
 
 def moved(new: Manifest, old: Manifest) -> list[Change]:
-    """The estimates whose 95% intervals no longer overlap. Chance does that to about one parameter in 200."""
-    before, found = {(unit, name): entry for unit, name, entry in estimates(old)}, []
+    """The estimates whose 95% intervals no longer overlap.
+
+    With equal intervals, that takes a difference of 1.96 √2 of its own standard errors, which chance gives to about
+    one parameter in 200.
+    """
+    old_entries = {(unit, name): entry for unit, name, entry in estimates(old)}
+    changes = []
     for unit, name, entry in estimates(new):
-        if (was := before.get((unit, name))) and entry["interval"] and was["interval"]:
-            (low, high), (old_low, old_high) = entry["interval"], was["interval"]
-            if low > old_high or high < old_low:
-                message = f"{_subject(unit, name)} moved from {was['value']:.4g} to {entry['value']:.4g}."
-                found.append(Change(unit, name, entry["value"], message))
-    return found
+        old_entry = old_entries.get((unit, name))
+        if not old_entry or not old_entry["interval"] or not entry["interval"]:
+            continue
+        low, high = entry["interval"]
+        old_low, old_high = old_entry["interval"]
+        if low > old_high or high < old_low:
+            message = f"{_subject(unit, name)} moved from {old_entry['value']:.4g} to {entry['value']:.4g}."
+            changes.append(Change(unit, name, entry["value"], message))
+    return changes
 
 
 def outside(new: Manifest, trained: Manifest) -> list[Change]:
     """The determined values that lie outside the ranges which a policy was trained over."""
-    found = []
+    changes = []
     for unit, name, entry in estimates(new):
-        span = trained.parameters.get(name, {}).get("range")
-        if span and entry["interval"] and span[0] < span[1] and not span[0] <= entry["value"] <= span[1]:
-            message = f"{_subject(unit, name)} is {entry['value']:.4g}, outside {span[0]:.4g} to {span[1]:.4g}."
-            found.append(Change(unit, name, entry["value"], message))
-    return found
+        trained_range = trained.parameters.get(name, {}).get("range")
+        if not trained_range or not entry["interval"]:
+            continue
+        low, high = trained_range
+        was_randomized = low < high
+        if was_randomized and not low <= entry["value"] <= high:
+            message = f"{_subject(unit, name)} is {entry['value']:.4g}, outside {low:.4g} to {high:.4g}."
+            changes.append(Change(unit, name, entry["value"], message))
+    return changes
 
 
 def estimates(manifest: Manifest) -> Iterator[tuple[str, str, Mapping[str, Any]]]:
     """The unit, name and entry of every fitted value."""
-    yield from (("", name, entry) for name, entry in manifest.parameters.items() if entry["source"] == "estimated")
-    for unit, own in manifest.get("fleet", {}).items():
-        yield from ((unit, name, entry) for name, entry in own["parameters"].items())
+    for name, entry in manifest.parameters.items():
+        if entry["source"] == "estimated":
+            yield TYPICAL, name, entry
+    for unit, unit_fit in manifest.get("fleet", {}).items():
+        for name, entry in unit_fit["parameters"].items():
+            yield unit, name, entry
 
 
 def _subject(unit: str, name: str) -> str:
-    return f"{name} of {unit}" if unit else name
+    return name if unit == TYPICAL else f"{name} of {unit}"

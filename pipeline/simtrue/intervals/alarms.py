@@ -1,99 +1,176 @@
-"""What the intervals stage tells the user, beside the undetermined parameters."""
+"""The findings of the `intervals` stage."""
 
 from __future__ import annotations
-
-from dataclasses import dataclass
 
 import numpy as np
 
 from simtrue.arrays import Array
 from simtrue.errors import listed
 from simtrue.findings import Finding
-from simtrue.identify.normal import Reduced
 from simtrue.identify.space import Space
 from simtrue.intervals import jackknife
+from simtrue.intervals.base_parameters import BaseParameter
+from simtrue.intervals.identifiability import Identifiability
+from simtrue.intervals.linalg import solve
+from simtrue.intervals.local import LocalCost
 from simtrue.intervals.variation import FALSE_ALARMS, Disagreement
+from simtrue.names import ParameterName
 
-_MATTERS = 0.02
+NEGLIGIBLE_CHANGE = 0.02
 """A change below this share of a value raises no alarm, however sure it is."""
+_LEAST_SIZE = 0.1
+"""In scales. A value nearer to 0 counts as this large, or else any change to it would be a large share."""
+_ON_BOUND = 1e-6
+"""In scales. The solver clips to a bound, so this only allows for rounding."""
+_COMBINATIONS_SHOWN = 3
+"""In one message. The manifest's evidence lists them all."""
+
+_REMEDIES = (
+    ({"strength"}, "A log with a known payload (see conditions), a measured force, or a measured mass"),
+    ({"kd", "damping"}, "Logs at two known gains (see conditions), or a measured force"),
+    ({"delay", "lag"}, "Commands with faster steps"),
+    ({"encoder_bias"}, "Poses in which gravity loads the joint"),
+    ({"mass"}, "Weighing one of the bodies, or a log with a known payload (see conditions)"),
+    ({"frictionloss", "damping"}, "Motion at both slow and fast speeds"),
+)
+"""What to record, by the properties among the undetermined parameters. The first that applies is given."""
+_GENERAL_REMEDY = "Richer motion of the joints concerned, or a direct measurement,"
 
 
-@dataclass(frozen=True)
-class Alarms:
-    space: Space
-    point: Array
-    firm: Array
-    """The coordinates that are determined."""
-
-    def at_bounds(self, curvature: Reduced, covariance: Array) -> list[Finding]:
-        """A user's bound is reported whenever it is reached; a physical one, only when the data pushes past it."""
-        space, found = self.space, []
-        mean, precision = space.prior(self.point)
-        gradient = curvature.gradients.sum(axis=0) + precision * (self.point - mean)
-        wanted = -jackknife.solve(curvature.hessians.sum(axis=0) + np.diag(precision), gradient[:, None])[:, 0]
-        sure = jackknife.student(len(curvature.gradients), 1 - FALSE_ALARMS) * np.sqrt(np.diag(covariance))
-        for j, coordinate in enumerate(space.coordinates):
-            name = coordinate.moves[0]
-            for side, (word, edge, sign) in enumerate((("lower", space.lower[j], -1), ("upper", space.upper[j], 1))):
-                if abs(self.point[j] - edge) > 1e-6 or space.parameters[name].is_moment:
-                    continue
-                bound = coordinate.bounds[side]
-                if bound != space.parameters[name].about.limits[side]:
-                    cure = "Widen its bounds, unless you know that the value cannot lie beyond."
-                elif sign * wanted[j] > max(sure[j], _MATTERS):
-                    cure = "The data asks for an impossible value, so something that is not fitted is wrong."
-                else:
-                    continue
-                found.append(Finding("at_bound", coordinate.moves, f"{name} is at its {word} bound, {bound:g}. {cure}"))
-        return found
-
-    def per_log(self, disagreement: Disagreement) -> dict[str, dict[str, float]]:
-        spread = np.linalg.norm(disagreement.factors, axis=1)
-        points = np.clip(self.point + disagreement.offsets, self.space.lower, self.space.upper)
-        values = self.space.values(points)
-        return {
-            name: dict(zip(disagreement.logs, map(float, values[name]), strict=True))
-            for j in np.flatnonzero(disagreement.significant & self._matters(2 * spread))
-            for name in self.space.coordinates[j].moves
-        }
-
-    def drift(self, change: Array) -> list[Finding]:
-        found = []
-        for j in np.flatnonzero(self._matters(change)):
-            moves = self.space.coordinates[j].moves
-            ends = self.space.values(self.point + np.outer([-0.5, 0.5], change * (np.arange(len(change)) == j)))[
-                moves[0]
-            ]
-            message = (
-                f"{moves[0]} drifts from about {ends[0]:.3g} to {ends[1]:.3g} along a log. "
-                "The robot may be warming up, "
-                "or the motion changes and the model lacks something. Warm it up first, or leave this to adaptation."
-            )
-            found.append(Finding("drift", moves, message))
-        return found
-
-    def _matters(self, change: Array) -> Array:
-        size = np.maximum(np.abs(self.space.centre / self.space.scale + self.point), 0.1)
-        return np.asarray(self.firm & (np.abs(change) > _MATTERS * size))
+def too_little_data(space: Space, groups: int) -> list[Finding]:
+    names = tuple(dict.fromkeys(name for coordinate in space.coordinates for name in coordinate.moves))
+    message = (
+        f"The fit data makes only {groups} independent stretches, too few for an honest interval, so none is given "
+        f"for {listed(names)}. Record for longer."
+    )
+    return [Finding("undetermined", names, message)]
 
 
-def disagreeing(per_log: dict[str, dict[str, float]]) -> list[Finding]:
-    found = []
-    for name, estimates in per_log.items():
-        low, high = min(estimates, key=estimates.__getitem__), max(estimates, key=estimates.__getitem__)
+def undetermined(identifiability: Identifiability) -> list[Finding]:
+    """One finding per set of parameters that trade off, and one for those that hardly show at all."""
+    findings = []
+    coupled_sets = _coupled_sets(identifiability.base_parameters)
+    for members in coupled_sets:
+        names = [name for name in identifiability.undetermined if name in members]
+        combinations = [str(base) for base in identifiability.base_parameters if members.issuperset(base.parameters)]
         message = (
-            f"The logs disagree on {name} by more than their noise: from {estimates[low]:.3g} in {low} to "
-            f"{estimates[high]:.3g} in {high}. Its range allows for that. If you know what differed, "
+            f"The data cannot tell {listed(names)} apart. "
+            f"It determines only {listed(combinations, _COMBINATIONS_SHOWN)}. {_remedy(names)} would separate them."
+        )
+        findings.append(Finding("undetermined", tuple(names), message))
+    coupled = set[str]().union(*coupled_sets)
+    uncoupled = [name for name in identifiability.undetermined if name not in coupled]
+    if uncoupled:
+        message = (
+            f"The data says too little about {listed(uncoupled)} for an interval. {_remedy(uncoupled)} would help."
+        )
+        findings.append(Finding("undetermined", tuple(uncoupled), message))
+    return findings
+
+
+def _coupled_sets(base_parameters: tuple[BaseParameter, ...]) -> list[set[str]]:
+    """The connected components of the parameters, where each base parameter joins those that it is made of."""
+    components: list[set[str]] = []
+    for base in base_parameters:
+        members = set(base.parameters)
+        touched = [component for component in components if component & members]
+        untouched = [component for component in components if not component & members]
+        components = [*untouched, members.union(*touched)]
+    return components
+
+
+def _remedy(names: list[str]) -> str:
+    properties = {ParameterName(name).prop for name in names}
+    for needed, remedy in _REMEDIES:
+        if needed <= properties:
+            return remedy
+    return _GENERAL_REMEDY
+
+
+def at_bounds(cost: LocalCost, covariance: Array) -> list[Finding]:
+    """A user's bound is reported whenever it is reached; a physical one, only when the data pushes past it.
+
+    The data pushes past it if the Gauss-Newton step without bounds does so significantly, by the jackknife's
+    `covariance`.
+    """
+    space = cost.space
+    step = _unbounded_step(cost)
+    significant_step = jackknife.student(cost.group_count, 1 - FALSE_ALARMS) * np.sqrt(np.diag(covariance))
+    findings = []
+    for j, coordinate in enumerate(space.coordinates):
+        name = coordinate.moves[0]
+        parameter = space.parameters[name]
+        if parameter.is_moment:  # the bounds are on log-Cholesky coordinates, and mean nothing to the user
+            continue
+        sides = (("lower", space.lower[j], -step[j]), ("upper", space.upper[j], step[j]))
+        for side, (word, edge, outward_step) in enumerate(sides):
+            if abs(cost.point[j] - edge) > _ON_BOUND:
+                continue
+            bound = coordinate.bounds[side]
+            if bound != parameter.about.limits[side]:
+                advice = "Widen its bounds, unless you know that the value cannot lie beyond."
+            elif outward_step > max(significant_step[j], NEGLIGIBLE_CHANGE):
+                advice = "The data asks for an impossible value, so something that is not fitted is wrong."
+            else:
+                continue
+            findings.append(
+                Finding("at_bound", coordinate.moves, f"{name} is at its {word} bound, {bound:g}. {advice}")
+            )
+    return findings
+
+
+def _unbounded_step(cost: LocalCost) -> Array:
+    """-(H + Λ)⁻¹ (g + Λ (u - μ)), at the estimate u and with the prior's mean μ."""
+    prior_mean, precision = cost.space.prior(cost.point)
+    gradient = cost.by_group.gradients.sum(axis=0) + precision * (cost.point - prior_mean)
+    return -solve(jackknife.hessian_with_prior(cost.by_group, precision), gradient[:, None])[:, 0]
+
+
+def estimates_per_log(cost: LocalCost, disagreement: Disagreement, identifiable: Array) -> dict[str, dict[str, float]]:
+    """By parameter and log, for the parameters on which the logs disagree significantly and by enough to matter."""
+    space = cost.space
+    sigma = np.linalg.norm(disagreement.factors, axis=1)
+    disputed = disagreement.significant & identifiable & _matters(cost, 2 * sigma)
+    values = space.values(np.clip(cost.point + disagreement.offsets, space.lower, space.upper))
+    per_log = {}
+    for j in np.flatnonzero(disputed):
+        for name in space.coordinates[j].moves:
+            per_log[name] = dict(zip(disagreement.logs, values[name].tolist(), strict=True))
+    return per_log
+
+
+def logs_disagree(per_log: dict[str, dict[str, float]]) -> list[Finding]:
+    findings = []
+    for name, estimates in per_log.items():
+        lowest = min(estimates, key=estimates.__getitem__)
+        highest = max(estimates, key=estimates.__getitem__)
+        message = (
+            f"The logs disagree on {name} by more than their noise: from {estimates[lowest]:.3g} in {lowest} to "
+            f"{estimates[highest]:.3g} in {highest}. Its range allows for that. If you know what differed, "
             "say so in conditions."
         )
-        found.append(Finding("logs_disagree", (name, low, high), message))
-    return found
+        findings.append(Finding("logs_disagree", (name, lowest, highest), message))
+    return findings
 
 
-def too_little(space: Space, blocks: int) -> Finding:
-    names = tuple(name for coordinate in space.coordinates for name in coordinate.moves)
-    message = (
-        f"The fit data makes only {blocks} independent stretches, too few for an honest interval, so none is given "
-        f"for {listed(dict.fromkeys(names))}. Record for longer."
-    )
-    return Finding("undetermined", tuple(dict.fromkeys(names)), message)
+def drifts(cost: LocalCost, change: Array, identifiable: Array) -> list[Finding]:
+    """`change` is each coordinate's, from the start of a log to its end."""
+    findings = []
+    for j in np.flatnonzero(identifiable & _matters(cost, change)):
+        names = cost.space.coordinates[j].moves
+        ends = np.tile(cost.point, (2, 1))
+        ends[:, j] += [-change[j] / 2, change[j] / 2]
+        first, last = cost.space.values(ends)[names[0]]
+        message = (
+            f"{names[0]} drifts from about {first:.3g} to {last:.3g} along a log. The robot may be warming up, "
+            "or the motion changes and the model lacks something. Warm it up first, or leave this to adaptation."
+        )
+        findings.append(Finding("drift", names, message))
+    return findings
+
+
+def _matters(cost: LocalCost, change: Array) -> Array:
+    """(coordinate,): whether the change is more than a negligible share of the value."""
+    value_in_scales = cost.space.centre / cost.space.scale + cost.point
+    size = np.maximum(np.abs(value_in_scales), _LEAST_SIZE)
+    return np.asarray(np.abs(change) > NEGLIGIBLE_CHANGE * size)

@@ -11,9 +11,21 @@ from simtrue.arrays import Array
 from simtrue.identify.estimate import Blocks
 from simtrue.identify.normal import Reduced
 from simtrue.intervals import jackknife
+from simtrue.intervals.jackknife import Z_95
+from simtrue.intervals.linalg import TINY, solve
 
 FALSE_ALARMS = 0.003
 """The chance per fit, for each of the two tests, of an alarm about a robot that never changed."""
+_WIDENING_LEVEL = 0.05
+"""The p-value below which variation between logs widens a range. That does less harm than a false alarm."""
+_LEAST_BLOCKS_PER_LOG = 4
+"""A log with fewer blocks is too short to be resampled, or to show a trend."""
+_LEAST_BLOCKS_FOR_DRIFT = 8
+"""Over all logs. The test for drift doubles the unknowns, and resamples them."""
+_SHORT_LOG_INFLATION = 3
+"""For a log that cannot be resampled. Its textbook variance rests on weights that are known to about this factor."""
+_NO_CORRELATION = 1e-12
+"""Stands in for a mean squared correlation of 0, so that it can be divided by."""
 
 
 @dataclass(frozen=True)
@@ -24,67 +36,125 @@ class Disagreement:
     factors: Array
     """(coordinate, log): the variation beyond estimation noise has the covariance F Fᵀ."""
     significant: Array
+    """(coordinate,)"""
 
 
-def between_logs(blocks: Blocks, curvature: Reduced, precision: Array) -> Disagreement:
-    """DerSimonian and Laird's random effects, coordinate by coordinate."""
-    logs, size = list(dict.fromkeys(blocks.logs)), len(precision)
-    offsets, variances = np.zeros((len(logs), size)), np.ones((len(logs), size))
+def between_logs(blocks: Blocks, equations: Reduced, precision: Array) -> Disagreement:
+    """A random-effects model of the K logs' own estimates yₖ, with variances vₖ, coordinate by coordinate.
+
+        wₖ = 1 / vₖ,  ȳ = Σ wₖ yₖ / Σ wₖ
+        Q  = Σ wₖ (yₖ - ȳ)²                                 Cochran's Q: χ² with K - 1 degrees if the logs agree
+        τ² = max(Q - (K - 1), 0) / (Σ wₖ - Σ wₖ² / Σ wₖ)    the variance between logs
+
+    Q is tested with Bonferroni's correction for the number of coordinates. `equations` has a row per block.
+    Reference: DerSimonian and Laird (1986), Meta-analysis in clinical trials.
+    """
+    logs = list(dict.fromkeys(blocks.logs))
+    size = len(precision)
+    offsets = np.zeros((len(logs), size))
     if len(logs) < 2 or not size:
-        return Disagreement(logs, offsets, offsets.T[:, :0], np.zeros(size, bool))
+        return Disagreement(logs, offsets, factors=np.zeros((size, 0)), significant=np.zeros(size, bool))
+    variances = np.empty_like(offsets)
     for k, log in enumerate(logs):
-        own = np.array(blocks.logs) == log
-        part = Reduced(curvature.hessians[own], curvature.gradients[own])
-        inverse = jackknife.textbook(part, precision)
-        offsets[k], variances[k] = -inverse @ part.gradients.sum(axis=0), np.diag(inverse)
-        if (count := int(own.sum())) >= 4:
-            resampled = jackknife.scatter(jackknife.grouped(part, jackknife.grouping(count)), precision).covariance
-            variances[k] = np.maximum(
-                variances[k], np.diag(resampled) * (jackknife.student(min(count, 16)) / 1.96) ** 2
-            )
-        else:  # too few blocks to resample; the weights alone are known only to about this factor
-            variances[k] *= 3
+        in_log = np.array(blocks.logs) == log
+        log_equations = Reduced(equations.hessians[in_log], equations.gradients[in_log])
+        offsets[k], variances[k] = _estimate_from_one_log(log_equations, precision)
+
     weights = 1 / variances
     deviations = offsets - np.average(offsets, axis=0, weights=weights)
-    statistic, freedom = np.sum(weights * deviations**2, axis=0), len(logs) - 1
-    chance = chdtrc(freedom, statistic)
-    information = weights.sum(axis=0) - np.sum(weights**2, axis=0) / weights.sum(axis=0)
-    significant = chance < FALSE_ALARMS / size
-    varies = (chance < 0.05) | significant.any()  # once the logs are known to differ, weaker signs count too
-    excess = np.where(varies, np.maximum(statistic - freedom, 0) / np.maximum(information, 1e-300), 0.0)
-    shrunk = deviations * excess / (excess + variances)
-    shape = shrunk / np.maximum(np.linalg.norm(shrunk, axis=0), 1e-300)
-    return Disagreement(logs, offsets, (shape * np.sqrt(excess * (1 + 1 / len(logs)))).T, significant)
+    cochran_q = np.sum(weights * deviations**2, axis=0)
+    degrees = len(logs) - 1
+    p_value = chdtrc(degrees, cochran_q)
+    significant = p_value < FALSE_ALARMS / size
+    varies = (p_value < _WIDENING_LEVEL) | significant.any()  # once logs are known to differ, weaker signs count too
+
+    effective_weight = weights.sum(axis=0) - np.sum(weights**2, axis=0) / weights.sum(axis=0)
+    tau_squared = np.maximum(cochran_q - degrees, 0) / np.maximum(effective_weight, TINY)
+    tau_squared = np.where(varies, tau_squared, 0.0)
+    return Disagreement(logs, offsets, _next_log_factors(deviations, variances, tau_squared), significant)
 
 
-def without_chance(factors: Array, firm: Array) -> Array:
+def _estimate_from_one_log(equations: Reduced, precision: Array) -> tuple[Array, Array]:
+    """The step -A⁻¹g to the log's own minimum, and its variance: the larger of the textbook's and the jackknife's."""
+    textbook = jackknife.textbook_covariance(equations, precision)
+    offset = -textbook @ equations.gradients.sum(axis=0)
+    count = len(equations.gradients)
+    if count < _LEAST_BLOCKS_PER_LOG:
+        return offset, np.diag(textbook) * _SHORT_LOG_INFLATION
+    resampled = jackknife.delete_one(jackknife.grouped(equations, jackknife.grouping(count)), precision)
+    student = jackknife.student(min(count, jackknife.USUAL_GROUPS))
+    return offset, np.maximum(np.diag(textbook), np.diag(resampled.covariance) * (student / Z_95) ** 2)
+
+
+def _next_log_factors(deviations: Array, variances: Array, tau_squared: Array) -> Array:
+    """(coordinate, log): factors that give each coordinate the variance τ² (1 + 1/K) of a new log about the mean.
+
+    Their directions, and so the correlations, are those of the logs' predicted effects, (yₖ - ȳ) τ² / (τ² + vₖ).
+    """
+    effects = deviations * tau_squared / (tau_squared + variances)
+    directions = effects / np.maximum(np.linalg.norm(effects, axis=0), TINY)
+    sigma = np.sqrt(tau_squared * (1 + 1 / len(deviations)))
+    return np.asarray((directions * sigma).T)
+
+
+def shrink_chance_correlations(factors: Array, identifiable: Array) -> Array:
     """Shrink the correlations of factors that have a column per log or unit, by the share that chance explains.
 
-    A few of them span only a few directions, so a policy would never meet, say, a light robot with a long delay.
-    Coordinates that are not `firm` keep their correlations: only their combinations were measured.
+    A few columns span only a few directions, so a policy would never meet, say, a light robot with a long delay.
+    Between independent coordinates, K columns give a mean squared correlation of 1 / (K - 1). With λ as the ratio of
+    that to the observed mean, at most 1, the covariance C becomes (1 - λ) C + λ diag(C). Coordinates that are not
+    identifiable keep their correlations: only their combinations were measured.
+
+    `factors` is (coordinate, K), and the result (coordinate, K + coordinate).
     """
     sigma = np.linalg.norm(factors, axis=1)
-    directions = (factors / np.maximum(sigma, 1e-300)[:, None])[firm & (sigma > 0)]
-    squares = (directions @ directions.T)[np.triu_indices(len(directions), 1)] ** 2
-    chance = min(1 / (factors.shape[1] - 1) / max(squares.mean(), 1e-12), 1.0) if len(squares) else 1.0
-    alone = np.where(firm, chance, 0.0)
-    return np.hstack([factors * np.sqrt(1 - alone)[:, None], np.diag(sigma * np.sqrt(alone))])
+    directions = (factors / np.maximum(sigma, TINY)[:, None])[identifiable & (sigma > 0)]
+    correlations = (directions @ directions.T)[np.triu_indices(len(directions), 1)]
+    chance_share = 1.0
+    if len(correlations):
+        by_chance = 1 / (factors.shape[1] - 1)
+        observed = max(np.mean(correlations**2), _NO_CORRELATION)
+        chance_share = min(by_chance / observed, 1.0)
+    shrinkage = np.where(identifiable, chance_share, 0.0)
+    correlated = factors * np.sqrt(1 - shrinkage)[:, None]
+    independent = np.diag(sigma * np.sqrt(shrinkage))
+    return np.hstack([correlated, independent])
 
 
-def drift(blocks: Blocks, curvature: Reduced, precision: Array) -> Array:
-    """Each coordinate's change from the start of a log's fit data to its end; 0 unless it is significant."""
-    size, logs = len(precision), np.array(blocks.logs)
-    middle, place = (blocks.start + blocks.end) / 2, np.zeros(len(logs))
-    for log in set(blocks.logs):
-        if (own := logs == log).sum() >= 4:
-            place[own] = (middle[own] - middle[own].mean()) / (blocks.end[own].max() - blocks.start[own].min())
-    if np.count_nonzero(place) < 8 or not size:
+def drift(blocks: Blocks, equations: Reduced, precision: Array) -> Array:
+    """(coordinate,): the change from the start of a log's fit data to its end; 0 unless it is significant.
+
+    Let the block at the place s in its log have the coordinates a + s b. Over (a, b), its normal equations are
+
+        [[1, s], [s, s²]] ⊗ Hₖ   and   [gₖ, s gₖ].
+
+    The change b is then tested against its jackknife error, by Student's t with Bonferroni's correction.
+    """
+    size = len(precision)
+    places = _places_in_log(blocks)
+    if np.count_nonzero(places) < _LEAST_BLOCKS_FOR_DRIFT or not size:
         return np.zeros(size)
-    hessians = np.array([np.kron([[1, s], [s, s * s]], h) for s, h in zip(place, curvature.hessians, strict=True)])
-    gradients = np.hstack([curvature.gradients, place[:, None] * curvature.gradients])
-    both, held = jackknife.grouped(Reduced(hessians, gradients), jackknife.grouping(len(logs))), np.tile(precision, 2)
-    change = -jackknife.solve(hessians.sum(axis=0) + np.diag(held), gradients.sum(axis=0)[:, None])[size:, 0]
-    error = np.sqrt(np.diag(jackknife.scatter(both, held).covariance))[size:]
-    return np.where(
-        np.abs(change) > jackknife.student(len(both.gradients), 1 - FALSE_ALARMS / size) * error, change, 0.0
-    )
+    hessians = [np.kron([[1, s], [s, s * s]], hessian) for s, hessian in zip(places, equations.hessians, strict=True)]
+    gradients = np.hstack([equations.gradients, places[:, None] * equations.gradients])
+    with_trend = Reduced(np.array(hessians), gradients)
+    trend_precision = np.tile(precision, 2)
+
+    step = -solve(jackknife.hessian_with_prior(with_trend, trend_precision), gradients.sum(axis=0)[:, None])
+    change = step[size:, 0]
+    by_group = jackknife.grouped(with_trend, jackknife.grouping(len(places)))
+    standard_error = np.sqrt(np.diag(jackknife.delete_one(by_group, trend_precision).covariance))[size:]
+    critical = jackknife.student(len(by_group.gradients), 1 - FALSE_ALARMS / size)
+    return np.where(np.abs(change) > critical * standard_error, change, 0.0)
+
+
+def _places_in_log(blocks: Blocks) -> Array:
+    """(block,): from about -1/2 at the start of its log's fit data to 1/2 at the end; 0 throughout a short log."""
+    logs = np.array(blocks.logs)
+    middles = (blocks.start + blocks.end) / 2
+    places = np.zeros(len(logs))
+    for log in set(blocks.logs):
+        in_log = logs == log
+        if in_log.sum() >= _LEAST_BLOCKS_PER_LOG:
+            duration = blocks.end[in_log].max() - blocks.start[in_log].min()
+            places[in_log] = (middles[in_log] - middles[in_log].mean()) / duration
+    return places

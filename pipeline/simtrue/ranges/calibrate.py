@@ -6,12 +6,13 @@ import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import mujoco
 import numpy as np
 
 from simtrue import progress, residuals
 from simtrue.arrays import Array
 from simtrue.identify import forecast, nearby
-from simtrue.identify.estimate import Estimate
+from simtrue.identify.estimate import Blocks, Estimate
 from simtrue.identify.setup import Setup
 from simtrue.identify.windows import Window, about, cut
 from simtrue.intervals.uncertainty import Uncertainty
@@ -22,8 +23,24 @@ from simtrue.ranges.bands import band
 from simtrue.ranges.law import Law
 
 MAX_WIDENING = 4.0
+"""The samples then spread up to four times as far as the residuals. What is still outside, no parameter expresses."""
+_SHORTFALL_WITHOUT_WIDENING = 0.02
+"""A coverage this near to the target needs no widening at all. It is itself measured from a few dozen samples."""
+_COVERAGE_RESOLUTION = 0.01
+"""A smaller shortfall from the target, or a smaller gain from doubling the widening, is not worth wider ranges."""
+
 BAND_STEPS = 30_000
-"""Physics steps times degrees of freedom that each sample of a band simulates, roughly."""
+"""Physics steps times degrees of freedom that each sample of a band simulates, roughly. It bounds the run time."""
+_LEAST_BAND_SECONDS = 8.0
+_LEAST_BAND_WINDOWS = 3
+"""However large the model, a band is scored on this much data, and in this many places."""
+_LEAST_FOLDS = 3
+"""A window spans at most a third of the fit data, so that the estimate without it still rests on most of it."""
+
+_NOISE_SECONDS = 30.0
+"""Of the fit data that is simulated again to measure the sensors' noise. It bounds the run time on long logs."""
+_OUTLIER_SIGMAS = 10
+"""A residual beyond this is a spike, and no part of a sensor's noise."""
 
 
 @dataclass(frozen=True)
@@ -32,79 +49,104 @@ class Ranges:
     variances: Array
     """(source, parameter): estimation, between logs, between units, model error."""
     floored: Array
+    """(parameter,): whether its model error is only the floor that the settings ask for."""
     widening: float
     coverage: float | None
     """On the fit data, cross-validated."""
     noise: Array
-    """Per channel."""
+    """(channel,): the standard deviation of the sensor's noise."""
     noise_time: Array
+    """(channel,): its correlation time, s."""
+
+    @classmethod
+    def of(cls, law: Law, widening: float, coverage: float | None, noise: Array, noise_time: Array) -> Ranges:
+        variances = np.array([np.sum(factors**2, axis=1) for factors in law.sources(widening)])
+        return cls(law.distribution(widening), variances, law.floored(widening), widening, coverage, noise, noise_time)
 
 
 def ranges(job: Job, aligned: Aligned, estimate: Estimate, uncertainty: Uncertainty) -> Ranges:
+    """The distribution at the least widening for which the 90% band of its simulations has the target coverage.
+
+    The coverage is cross-validated: each window is predicted from around the estimate that the other data gives.
+    """
+    settings = job.settings.ranges
     setup = Setup(job, aligned)
-    law, settings = Law(setup, estimate, uncertainty), job.settings.ranges
+    law = Law(setup.space, aligned, estimate, uncertainty, settings.floor)
     noise, noise_time = _sensor_noise(setup, estimate)
-    segments = [segment for segment in aligned.fit if setup.weight_of(segment.log) > 0]
-    windows = cut(forecast.windows_for(setup, estimate, segments), max(seconds(aligned.fit) / 3, estimate.window))
-    windows = for_bands(setup, windows)
-    ahead = forecast.Forecast(setup, estimate, windows, setup.space.at(estimate.point))
-    shifts = np.array([_without(window, estimate, uncertainty) for window in windows]).T
+    windows = _calibration_windows(setup, estimate)
+    prediction = forecast.Forecast(setup, estimate, windows, setup.space.at(estimate.point))
+    anything_scored = any(scored.any() for scored in prediction.scored)
+    if not estimate.converged or prediction.diverged or not anything_scored:
+        return Ranges.of(law, 0.0, None, noise, noise_time)
+
+    shifts = np.array([_shift_without(window, estimate.blocks, uncertainty) for window in windows]).T
 
     @functools.cache
-    def coverage(widening: float) -> float:
-        """Each window is predicted from around the estimate that the other windows give."""
+    def coverage_at(widening: float) -> float:
         progress.say(f"ranges: trying a widening of {widening:.2g}")
-        drawn = law.distribution(widening, with_assumed=False).sample(settings.samples, np.random.default_rng(0))
-        moved = {
-            name: np.clip(drawn[name][:, None] + shifts[i], law.lower[i], law.upper[i])
+        random = np.random.default_rng(0)  # the same draws each time, so that only the widening changes the coverage
+        samples = law.distribution(widening, with_assumed=False).sample(settings.samples, random)
+        per_window = {
+            name: np.clip(samples[name][:, None] + shifts[i], law.lower[i], law.upper[i])
             for i, name in enumerate(uncertainty.names)
         }
-        return band(ahead, moved, noise).coverage
+        return band(prediction, per_window, noise).coverage
 
-    usable = estimate.converged and not ahead.diverged and any(counts.any() for counts in ahead.scored)
-    widening, reached = _least_widening(coverage, settings.coverage) if usable else (0.0, None)
-    return assemble(law, widening, reached, noise, noise_time)
-
-
-def assemble(law: Law, widening: float, coverage: float | None, noise: Array, noise_time: Array) -> Ranges:
-    variances = np.array([np.sum(part**2, axis=1) for part in law.parts(widening)])
-    return Ranges(law.distribution(widening), variances, law.floored(widening), widening, coverage, noise, noise_time)
+    widening, coverage = _least_widening(coverage_at, settings.coverage)
+    return Ranges.of(law, widening, coverage, noise, noise_time)
 
 
-def for_bands(setup: Setup, windows: list[Window]) -> list[Window]:
-    """As many of the windows as a band can afford."""
-    return about(windows, max(BAND_STEPS * setup.plant.dt / setup.plant.model.nv, 8.0), 3)
+def affordable_windows(windows: list[Window], model: mujoco.MjModel) -> list[Window]:
+    """As many of the windows as a band can afford, evenly spaced."""
+    budget_seconds = BAND_STEPS * float(model.opt.timestep) / model.nv
+    return about(windows, max(budget_seconds, _LEAST_BAND_SECONDS), _LEAST_BAND_WINDOWS)
 
 
-def _least_widening(coverage: Callable[[float], float], target: float) -> tuple[float, float]:
-    """Bracket the target, then interpolate. Widening that buys next to nothing is not taken."""
-    low, high = 0.0, 1.0
-    if coverage(low) >= target - 0.02:
-        return low, coverage(low)
-    while coverage(high) < target - 0.01:
-        if high >= MAX_WIDENING or coverage(2 * high) < coverage(high) + 0.01:
-            return high, coverage(high)
-        low, high = high, 2 * high
-    between = float(np.interp(target, [coverage(low), coverage(high)], [low, high]))
-    return between, min(target, coverage(high))
+def _calibration_windows(setup: Setup, estimate: Estimate) -> list[Window]:
+    fit_data = setup.aligned.fit
+    segments = [segment for segment in fit_data if setup.weight_of(segment.log) > 0]
+    longest = max(seconds(fit_data) / _LEAST_FOLDS, estimate.window)
+    windows = cut(forecast.windows_for(setup, estimate, segments), longest)
+    return affordable_windows(windows, setup.plant.model)
 
 
-def _without(window: Window, estimate: Estimate, uncertainty: Uncertainty) -> Array:
-    """How the estimate moves when the jackknife's groups that overlap the window are left out."""
-    blocks = estimate.blocks
+def _least_widening(coverage_at: Callable[[float], float], target: float) -> tuple[float, float]:
+    """Bracket the target by doubling, then interpolate. Widening that buys next to nothing is not taken."""
+    if coverage_at(0.0) >= target - _SHORTFALL_WITHOUT_WIDENING:
+        return 0.0, coverage_at(0.0)
+    low = 0.0
+    high = 1.0
+    while coverage_at(high) < target - _COVERAGE_RESOLUTION:
+        if high >= MAX_WIDENING or coverage_at(2 * high) < coverage_at(high) + _COVERAGE_RESOLUTION:
+            return high, coverage_at(high)
+        low = high
+        high = 2 * high
+    widening = float(np.interp(target, [coverage_at(low), coverage_at(high)], [low, high]))
+    return widening, min(target, coverage_at(high))
+
+
+def _shift_without(window: Window, blocks: Blocks, uncertainty: Uncertainty) -> Array:
+    """(parameter,): how the estimate moves, to first order, without the jackknife's groups that overlap the window."""
     overlap = np.minimum(blocks.end, window.start + window.duration) - np.maximum(blocks.start, window.start)
-    own = (np.array(blocks.logs) == window.segment.log) & (overlap > 0)
-    return np.asarray(uncertainty.left_out[:, np.unique(uncertainty.groups[own])].sum(axis=1))
+    overlapping = (np.array(blocks.logs) == window.segment.log) & (overlap > 0)
+    groups = np.unique(uncertainty.groups[overlapping])
+    return np.asarray(uncertainty.jackknife_shifts[:, groups].sum(axis=1))
 
 
 def _sensor_noise(setup: Setup, estimate: Estimate) -> tuple[Array, Array]:
-    problem = nearby.sample_of_fit(setup, estimate, seconds=30.0)
-    errors, found = problem.trial(estimate.point).errors, np.zeros((2, len(setup.channels)))
-    for column, name in enumerate(setup.aligned.channels):
-        if tracks := forecast.tracks(problem, errors, problem.scored, column):
-            wild = 10 * estimate.noise.sigma[column]
-            anatomy = residuals.dissect(
-                [t.error[np.abs(t.error) < wild] for t in tracks], setup.aligned.sampling[name].period
-            )
-            found[:, column] = anatomy.noise, anatomy.noise_time
-    return found[0], found[1]
+    """Per channel, the standard deviation and the correlation time of the jagged part of the fit's residuals."""
+    aligned = setup.aligned
+    problem = nearby.sample_of_fit(setup, estimate, seconds=_NOISE_SECONDS)
+    fit_residuals = problem.trial(estimate.point).errors
+    noise = np.zeros(len(aligned.channels))
+    noise_time = np.zeros(len(aligned.channels))
+    for column, channel in enumerate(aligned.channels):
+        tracks = forecast.tracks(problem, fit_residuals, problem.scored, column)
+        if not tracks:
+            continue
+        limit = _OUTLIER_SIGMAS * estimate.noise.sigma[column]
+        without_spikes = [track.error[np.abs(track.error) < limit] for track in tracks]
+        anatomy = residuals.dissect(without_spikes, aligned.sampling[channel].period)
+        noise[column] = anatomy.noise
+        noise_time[column] = anatomy.noise_time
+    return noise, noise_time

@@ -1,4 +1,12 @@
-"""Adding up the sources of a range: estimation error, variation between logs and between units, and model error."""
+"""The training distribution: a normal about the estimate, truncated to the ranges.
+
+Its covariance adds up four independent sources, each given as factors F that stand for F Fᵀ:
+
+    Σ = Σ_estimation + Σ_logs + Σ_units + G diag(s²) Gᵀ,    s = max(widening × unit spread, floor)
+
+G is d value / d coordinate. The last term is the model's error: independent noise on each coordinate that stands in
+for what the model lacks. Its one free number, the widening, is calibrated on the fit data.
+"""
 
 from __future__ import annotations
 
@@ -6,99 +14,170 @@ import numpy as np
 
 from simtrue.arrays import Array
 from simtrue.identify.estimate import Estimate
-from simtrue.identify.setup import Setup
+from simtrue.identify.space import Space
+from simtrue.intervals.jackknife import LEAST_INFORMATION
 from simtrue.intervals.uncertainty import Uncertainty
+from simtrue.logs.data import Aligned
 from simtrue.manifest.distribution import Distribution
 
 REACH = 2.5
-"""A range reaches this many standard deviations to either side."""
+"""A range reaches this many standard deviations to either side, which holds about 99% of a normal."""
+_SCALE_PER_TYPICAL = 1.5
+"""`Space` makes a coordinate's scale this many times its typical size. A moment's coordinate has only the scale."""
+_TYPICAL_PER_LEAST_SIZE = 10
+"""For the floor, a magnitude counts as at least a tenth of its typical size, so one fitted at 0 still gets a range."""
+_SIZE_PER_UNIT_SPREAD = 4
+"""At a widening of 1, no sigma exceeds a quarter of the value, however little the value moves the signals."""
+_ON_BOUND = 0.1
+"""In sigmas. A value this near to an edge of its range can in effect move only one way."""
+_NEGLIGIBLE_LOADING = 1e-4
+"""An entry of the factors below this share of its parameter's sigma is dropped, to keep the manifest short."""
 
 
 class Law:
-    """The training distribution, as a function of how much is added for what the model lacks."""
+    """The training distribution, as a function of the widening."""
 
-    def __init__(self, setup: Setup, estimate: Estimate, uncertainty: Uncertainty) -> None:
-        self.space = space = setup.space
-        self.uncertainty, self.slopes = uncertainty, space.slopes(estimate.point)
-        self.lower, self.upper = self._bounds()
-        level = np.abs(space.centre / space.scale + estimate.point)
-        amounts = [space.parameters[c.moves[0]] for c in space.coordinates]
-        is_amount = np.array([p.about.limits[0] >= 0 and not p.is_moment for p in amounts], bool)
-        typical = np.array(
-            [c.scale / 1.5 if p.is_moment else p.about.typical for c, p in zip(space.coordinates, amounts, strict=True)]
-        )
-        typical = np.minimum(typical / space.scale, 1.0)
-        self._floor = (
-            setup.job.settings.ranges.floor / REACH * np.where(is_amount, np.maximum(level, typical / 10), typical)
-        )
-        counts = sum(np.isfinite(segment.measured).sum(axis=0) for segment in setup.aligned.fit)
-        independent = float(np.sum(counts * setup.aligned.weights / estimate.noise.inflation))
-        information = np.diag(estimate.blocks.curvature.hessians.sum(axis=0))
-        equal_effect = np.sqrt(independent / (max(len(space), 1) * np.maximum(information, 1e-12)))
-        self._unit = np.minimum(equal_effect, np.maximum(level * is_amount, typical) / 4)
-        """At a widening of 1, the parameters share alike in a spread as large as the residuals."""
+    def __init__(
+        self, space: Space, aligned: Aligned, estimate: Estimate, uncertainty: Uncertainty, floor: float
+    ) -> None:
+        """`floor` is the least half-width of a fitted parameter's range, as a share of its value."""
+        self._space = space
+        self._uncertainty = uncertainty
+        self._value_jacobian = space.slopes(estimate.point)
+        self.lower, self.upper = _value_bounds(space)
 
-    def parts(self, widening: float) -> tuple[Array, ...]:
-        """The four sources, each as factors."""
-        u = self.uncertainty
-        model_error = self.slopes * np.maximum(widening * self._unit, self._floor)
-        return np.hstack([u.estimation, u.measurement]), u.between_logs, u.between_units, model_error
+        # From here on, every array is per coordinate and in scales.
+        size = np.abs(space.centre / space.scale + estimate.point)
+        typical = _typical_sizes(space)
+        is_magnitude = _is_magnitude(space)
+        size_for_floor = np.where(is_magnitude, np.maximum(size, typical / _TYPICAL_PER_LEAST_SIZE), typical)
+        self._floor = floor / REACH * size_for_floor
+        largest_spread = np.maximum(size * is_magnitude, typical) / _SIZE_PER_UNIT_SPREAD
+        self._unit_spread = np.minimum(_spread_of_equal_effect(aligned, estimate), largest_spread)
+
+    def sources(self, widening: float) -> tuple[Array, Array, Array, Array]:
+        """The factors of estimation error, variation between logs and between units, and model error."""
+        uncertainty = self._uncertainty
+        estimation = np.hstack([uncertainty.estimation, uncertainty.measurement])
+        model_error = self._value_jacobian * np.maximum(widening * self._unit_spread, self._floor)
+        return estimation, uncertainty.between_logs, uncertainty.between_units, model_error
 
     def floored(self, widening: float) -> Array:
-        """The parameters whose model error is only the floor that the settings ask for."""
-        return np.asarray(~self.slopes[:, widening * self._unit > self._floor].any(axis=1))
+        """(parameter,): whether its model error is only the floor that the settings ask for."""
+        above_floor = widening * self._unit_spread > self._floor
+        return np.asarray(~self._value_jacobian[:, above_floor].any(axis=1))
 
     def distribution(self, widening: float, with_assumed: bool = True) -> Distribution:
         """`with_assumed` adds the ranges that the user gave, under `randomize` and `adapt`."""
-        names, values = self.uncertainty.names, self.uncertainty.values
-        factors = np.hstack(self.parts(widening))
+        names = self._uncertainty.names
+        values = self._uncertainty.values
+        factors = np.hstack(self.sources(widening))
         sigma = np.linalg.norm(factors, axis=1)
-        low, high = np.maximum(values - REACH * sigma, self.lower), np.minimum(values + REACH * sigma, self.upper)
-        for name, estimates in (self.uncertainty.per_log | self.uncertainty.per_unit).items():
-            i = names.index(name)
-            low[i], high[i] = min(low[i], *estimates.values()), max(high[i], *estimates.values())
-        factors = self._off_the_bounds(factors, sigma, np.minimum(values - low, high - values) < 0.1 * sigma)
-        uniform = self._assumed(low, high) if with_assumed else ()
-        factors[[name in {n for members in uniform for n in members} for name in names]] = 0.0
-        factors[np.abs(factors) < 1e-4 * sigma[:, None]] = 0.0
-        return Distribution(
-            names, values, np.minimum(low, values), np.maximum(high, values), factors[:, factors.any(axis=0)], uniform
-        )
+        low, high = self._ranges(sigma)
+        on_bound = np.minimum(values - low, high - values) < _ON_BOUND * sigma
+        factors = self._decoupled(factors, sigma, on_bound)
 
-    def _bounds(self) -> tuple[Array, Array]:
-        space, names = self.space, list(self.space.parameters)
-        spans = {name: p.about.limits for name, p in space.parameters.items()}
-        for coordinate in space.coordinates:
-            if not space.parameters[coordinate.moves[0]].is_moment:
-                spans |= dict.fromkeys(coordinate.moves, coordinate.bounds)
-        for name, (leader, factor) in space.ties.items():
-            low, high = sorted(factor * edge for edge in spans[leader])
-            spans[name] = (low, high)
-        lower, upper = np.array([spans[name] for name in names], float).T
-        return lower, upper
+        uniform: tuple[dict[str, int], ...] = ()
+        if with_assumed:
+            assumed = _assumed_ranges(self._space)
+            uniform = _uniform_draws(self._space, list(assumed))
+            for name, (assumed_low, assumed_high) in assumed.items():
+                i = names.index(name)
+                low[i] = min(low[i], assumed_low)
+                high[i] = max(high[i], assumed_high)
+                factors[i] = 0.0
 
-    def _off_the_bounds(self, factors: Array, sigma: Array, pressed: Array) -> Array:
-        """Let a value on its bound vary alone. Two of them in one factor could block it both ways."""
-        alone = []
-        for column in self.slopes.T:
-            if (rows := column != 0).any() and pressed[rows].all():
-                alone.append(np.sign(column) * sigma)
-                factors[rows] = 0.0
-        return np.column_stack([factors, *alone])
+        factors[np.abs(factors) < _NEGLIGIBLE_LOADING * sigma[:, None]] = 0.0
+        factors = factors[:, factors.any(axis=0)]
+        return Distribution(names, values, np.minimum(low, values), np.maximum(high, values), factors, uniform)
 
-    def _assumed(self, low: Array, high: Array) -> tuple[dict[str, int], ...]:
-        """Widen `low` and `high` in place to what the user asked for, and say which parameters share a draw."""
-        space, names = self.space, list(self.space.parameters)
-        draws: dict[tuple[str, str], dict[str, int]] = {}
-        for i, (name, p) in enumerate(space.parameters.items()):
-            leader, factor = space.ties.get(name, (name, 1.0))
-            head = space.parameters[leader]
-            spans = [p.entry.span] if p.entry.span else []
-            if head.entry.span:
-                spans.append((factor * head.entry.span[0], factor * head.entry.span[1]))
-            if spans:
-                edges = [max(edge, p.about.limits[0]) for span in spans for edge in span]
-                low[i], high[i] = min(low[i], *edges), max(high[i], *edges)
-                key = (head.pattern, head.prop) if head.entry.shared else (leader if head.entry.span else name, "")
-                draws.setdefault(key, {})[names[i]] = 1 if factor > 0 else -1
-        return tuple(draws.values())
+    def _ranges(self, sigma: Array) -> tuple[Array, Array]:
+        """The value ± `REACH` sigmas, inside the bounds, and wide enough for every log's and unit's own estimate."""
+        uncertainty = self._uncertainty
+        low = np.maximum(uncertainty.values - REACH * sigma, self.lower)
+        high = np.minimum(uncertainty.values + REACH * sigma, self.upper)
+        for name, estimates in (uncertainty.per_log | uncertainty.per_unit).items():
+            i = uncertainty.names.index(name)
+            low[i] = min(low[i], *estimates.values())
+            high[i] = max(high[i], *estimates.values())
+        return low, high
+
+    def _decoupled(self, factors: Array, sigma: Array, on_bound: Array) -> Array:
+        """Give each coordinate on a bound a factor of its own. Two of them in one factor could block it both ways."""
+        shared = factors.copy(order="K")
+        separate = []
+        for column in self._value_jacobian.T:
+            moved = column != 0
+            if moved.any() and on_bound[moved].all():
+                separate.append(np.sign(column) * sigma)
+                shared[moved] = 0.0
+        return np.column_stack([shared, *separate])
+
+
+def _is_magnitude(space: Space) -> Array:
+    """(coordinate,): whether its value cannot be negative, as a mass cannot. A share of such a value has a meaning."""
+    leaders = [space.parameters[coordinate.moves[0]] for coordinate in space.coordinates]
+    return np.array([leader.about.limits[0] >= 0 and not leader.is_moment for leader in leaders], bool)
+
+
+def _typical_sizes(space: Space) -> Array:
+    """(coordinate,): in scales, and at most one."""
+    sizes = []
+    for coordinate in space.coordinates:
+        leader = space.parameters[coordinate.moves[0]]
+        sizes.append(coordinate.scale / _SCALE_PER_TYPICAL if leader.is_moment else leader.about.typical)
+    return np.asarray(np.minimum(np.array(sizes) / space.scale, 1.0))
+
+
+def _spread_of_equal_effect(aligned: Aligned, estimate: Estimate) -> Array:
+    """(coordinate,): the sigmas at which all move the signals alike, and together as far as the residuals are large.
+
+    The weighted residuals of N independent samples cost about N. Noise of the size sⱼ on coordinate j adds Hⱼⱼ sⱼ², so
+    each of n coordinates has an equal share at sⱼ = √(N / (n Hⱼⱼ)).
+    """
+    samples_per_channel = sum(np.isfinite(segment.measured).sum(axis=0) for segment in aligned.fit)
+    independent_samples = float(np.sum(samples_per_channel * aligned.weights / estimate.noise.inflation))
+    information = np.maximum(np.diag(estimate.blocks.curvature.hessians.sum(axis=0)), LEAST_INFORMATION)
+    return np.asarray(np.sqrt(independent_samples / (len(information) * information)))
+
+
+def _value_bounds(space: Space) -> tuple[Array, Array]:
+    """(parameter,), twice: the fit's bounds where there are any, and otherwise what is physically possible."""
+    bounds = {name: parameter.about.limits for name, parameter in space.parameters.items()}
+    for coordinate in space.coordinates:
+        if not space.parameters[coordinate.moves[0]].is_moment:
+            bounds |= dict.fromkeys(coordinate.moves, coordinate.bounds)
+    for follower, (leader, scale) in space.ties.items():
+        low, high = sorted(scale * edge for edge in bounds[leader])
+        bounds[follower] = (low, high)
+    lower, upper = np.array(list(bounds.values()), float).T
+    return lower, upper
+
+
+def _assumed_ranges(space: Space) -> dict[str, tuple[float, float]]:
+    """The ranges under `randomize` and `adapt`. A tied parameter takes on its leader's too, scaled."""
+    ranges = {}
+    for name, parameter in space.parameters.items():
+        leader, scale = space.ties.get(name, (name, 1.0))
+        edges = list(parameter.entry.span or ())
+        edges += [scale * edge for edge in space.parameters[leader].entry.span or ()]
+        if edges:
+            possible = [max(edge, parameter.about.limits[0]) for edge in edges]
+            ranges[name] = (min(possible), max(possible))
+    return ranges
+
+
+def _uniform_draws(space: Space, names: list[str]) -> tuple[dict[str, int], ...]:
+    """The names grouped by the uniform draw that they share, each with -1 if a negative tie mirrors it, or else 1."""
+    draws: dict[tuple[str, str], dict[str, int]] = {}
+    for name in names:
+        leader_name, scale = space.ties.get(name, (name, 1.0))
+        leader = space.parameters[leader_name]
+        if leader.entry.shared:
+            key = (leader.pattern, leader.prop)
+        elif leader.entry.span:
+            key = (leader_name, "")
+        else:
+            key = (name, "")
+        draws.setdefault(key, {})[name] = 1 if scale > 0 else -1
+    return tuple(draws.values())

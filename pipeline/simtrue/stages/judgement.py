@@ -2,33 +2,40 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass
-from typing import Any
 
-import mujoco
-
+from simtrue.arrays import Array
 from simtrue.errors import listed
 from simtrue.findings import Finding
 from simtrue.fleet import summary
 from simtrue.identify.estimate import Estimate
 from simtrue.identify.setup import Setup
+from simtrue.identify.space import Space
 from simtrue.intervals.uncertainty import Uncertainty
-from simtrue.logs.data import seconds
+from simtrue.logs.data import Aligned, seconds
 from simtrue.logs.mistakes import mistakes
 from simtrue.manifest import schema
 from simtrue.model.bundle import Bundle
-from simtrue.model.parameters import CUSTOM
+from simtrue.names import ParameterName
 from simtrue.ranges.calibrate import Ranges
+from simtrue.settings.schema import Plugins
 from simtrue.stages import provenance
 from simtrue.verdict import checks, delay, entries, evidence, missing
+
+_LOW_COVERAGE = 0.7
+"""Of held-out samples in the 90% band. It leaves room for chance, which is large since neighbouring samples agree."""
+_WORST_CHANNELS_SHOWN = 3
+_SINGULAR = 1e-7
+"""The eigenvalues of JᵀJ are rounding errors below the square of this ratio, so no condition number is given."""
 
 
 @dataclass(frozen=True)
 class Judgement:
     document: schema.Document
     model: Bundle
-    held: evidence.HeldOut | None
+    """The exported one, on which the verdict was reached."""
+    held_out: evidence.HeldOut | None
 
 
 def judge(
@@ -38,61 +45,78 @@ def judge(
     ranges: Ranges,
     members: Mapping[str, summary.Member] | None = None,
 ) -> Judgement:
-    """With `members`, the fit is a fleet's typical unit."""
-    job, aligned = setup.job, setup.aligned
-    reloaded = Setup(job, aligned, exported=setup.space.at(estimate.point))
+    """With `members`, the fit is a fleet's typical unit. They were diagnosed each on its own, so it is not."""
+    job = setup.job
+    aligned = setup.aligned
+    members = members or {}
+    values = setup.space.at(estimate.point)
+    reloaded = Setup(job, aligned, exported=values)
     exported = reloaded.exports[job.settings.model]
-    held = evidence.held_out(setup, reloaded, estimate, ranges)
+
+    held_out = evidence.held_out(setup, reloaded, estimate, ranges)
     suspects = [] if members else missing.suspects(setup, estimate)
-    verdict = checks.verdict(job.settings.verdict, aligned, estimate, uncertainty, held, suspects)
+    verdict = checks.verdict(job.settings.verdict, aligned, estimate, uncertainty, held_out, suspects)
     if members:
-        verdict = summary.verdict(members, verdict, diverges=bool(held and held.identified.diverged))
-    own = [
-        *([] if verdict.accepted or members else mistakes(setup.source, aligned)),
-        *missing.findings(setup, suspects),
-        *uncertainty.findings,
-        *_narrow_ranges(held),
+        verdict = summary.verdict(members, verdict, diverges=bool(held_out and held_out.identified.diverged))
+
+    likely_mistakes = [] if verdict.accepted or members else mistakes(setup.source, aligned)
+    left_out = exported.left_out | _in_plugins(job.settings.plugins, setup.space)
+    findings = [
+        *_for_manifest(likely_mistakes),
+        *_for_manifest(missing.findings(setup.space, setup.catalogue, suspects)),
+        *_for_manifest(uncertainty.findings),
+        *_for_manifest(_low_coverage(held_out)),
+        *summary.findings(members),
+        *_for_manifest(_not_exported(left_out)),
+        *_for_manifest(aligned.findings),
     ]
-    general = [*_not_exported(exported.left_out | _in_plugins(setup)), *aligned.findings]
-    findings = [schema.Finding(**asdict(finding)) for finding in (*own, *general)]
-    findings[len(own) : len(own)] = summary.findings(members or {})
+    delay_budget = delay.budget(aligned, setup.catalogue, setup.plant.actuators, values)
     document = schema.Document(
         robot=job.name,
         verdict=verdict,
         findings=findings,
-        parameters=entries.entries(setup, uncertainty, ranges, verdict.accepted),
+        parameters=entries.entries(setup.space, aligned, setup.catalogue, uncertainty, ranges, verdict.accepted),
         distribution=schema.Law(**ranges.distribution.to_json()) if verdict.accepted else schema.Law(),
-        evidence=_evidence(setup, estimate, uncertainty, ranges, held, suspects),
-        fleet=summary.entries(members or {}),
-        provenance=_provenance(setup),
+        evidence=_evidence(aligned, estimate, uncertainty, ranges, held_out, suspects, delay_budget),
+        fleet=summary.entries(members),
+        provenance=provenance.for_manifest(job, setup.source.model),
         metadata=job.settings.metadata,
     )
-    return Judgement(document, exported.bundle, held)
+    return Judgement(document, exported.bundle, held_out)
 
 
-def _in_plugins(setup: Setup) -> dict[str, str]:
-    """Whatever a controller or a transform does stays outside the XML."""
-    plugins = setup.job.settings.plugins
-    used = [reference for reference in (plugins.controller, plugins.transform) if reference]
-    custom = [name for name in setup.space.parameters if name.startswith(CUSTOM) and name not in plugins.parameters]
-    return dict.fromkeys(custom or used, f"that is the work of the plug-in {listed(used)}") if used else {}
+def _for_manifest(findings: Iterable[Finding]) -> list[schema.Finding]:
+    return [schema.Finding(**asdict(finding)) for finding in findings]
+
+
+def _in_plugins(plugins: Plugins, space: Space) -> dict[str, str]:
+    """What a controller or a transform keeps out of the XML, with the reason: its parameters, or else itself."""
+    references = [reference for reference in (plugins.controller, plugins.transform) if reference]
+    if not references:
+        return {}
+    custom = [name for name in space.parameters if ParameterName(name).is_custom and name not in plugins.parameters]
+    return dict.fromkeys(custom or references, f"that is the work of the plug-in {listed(references)}")
 
 
 def _not_exported(left_out: dict[str, str]) -> list[Finding]:
-    found = []
+    """One finding for each reason."""
+    findings = []
     for reason in dict.fromkeys(left_out.values()):
         names = tuple(name for name in left_out if left_out[name] == reason)
         message = (
             f"model.xml does not hold {listed(names)} as fitted: {reason}. Apply the manifest's value in your trainer."
         )
-        found.append(Finding("not_exported", names, message))
-    return found
+        findings.append(Finding("not_exported", names, message))
+    return findings
 
 
-def _narrow_ranges(held: evidence.HeldOut | None) -> list[Finding]:
-    if held is None or not held.moves or (score := held.bands["ranges"]).coverage >= 0.7:
+def _low_coverage(held_out: evidence.HeldOut | None) -> list[Finding]:
+    if held_out is None or not held_out.moves:
         return []
-    worst = sorted(score.channels, key=lambda name: score.channels[name]["coverage"])[:3]
+    score = held_out.bands["ranges"]
+    if score.coverage >= _LOW_COVERAGE:
+        return []
+    worst = sorted(score.channels, key=lambda name: score.channels[name]["coverage"])[:_WORST_CHANNELS_SHOWN]
     message = (
         f"Only {score.coverage:.0%} of the held-out samples lie inside the 90% band of the ranges, fewest for "
         f"{listed(worst)}. The robot does things that these parameters cannot express; fit or randomize more of them."
@@ -101,31 +125,30 @@ def _narrow_ranges(held: evidence.HeldOut | None) -> list[Finding]:
 
 
 def _evidence(
-    setup: Setup,
+    aligned: Aligned,
     estimate: Estimate,
     uncertainty: Uncertainty,
     ranges: Ranges,
-    held: evidence.HeldOut | None,
+    held_out: evidence.HeldOut | None,
     suspects: list[schema.Suspect],
+    delay_budget: schema.DelayBudget | None,
 ) -> schema.Evidence:
-    aligned, singular = setup.aligned, uncertainty.singular_values
-    invertible = len(singular) and singular[-1] > 1e-7 * singular[0]
     return schema.Evidence(
         holdout_logs=list(dict.fromkeys(segment.log for segment in aligned.holdout)),
         holdout_seconds=seconds(aligned.holdout),
-        horizon=held.horizon if held else None,
-        nrmse=held.nrmse if held else None,
-        nrmse_nominal=held.nrmse_nominal if held else None,
-        channels=held.channels if held else {},
-        bands=held.bands if held else {},
+        horizon=held_out.horizon if held_out else None,
+        nrmse=held_out.nrmse if held_out else None,
+        nrmse_nominal=held_out.nrmse_nominal if held_out else None,
+        channels=held_out.channels if held_out else {},
+        bands=held_out.bands if held_out else {},
         identifiability=schema.Identifiability(
-            singular_values=singular.tolist(),
-            condition_number=singular[0] / singular[-1] if invertible else None,
-            combinations=[schema.Combination(**asdict(combination)) for combination in uncertainty.combinations],
-            blocks=uncertainty.blocks,
+            singular_values=uncertainty.singular_values.tolist(),
+            condition_number=_condition_number(uncertainty.singular_values),
+            combinations=[schema.Combination(**asdict(base)) for base in uncertainty.base_parameters],
+            blocks=uncertainty.group_count,
         ),
         missing=suspects,
-        delay_budget=delay.budget(setup, setup.space.at(estimate.point)),
+        delay_budget=delay_budget,
         fit={
             "solver": estimate.solver,
             "seconds_of_data": seconds(aligned.fit),
@@ -137,14 +160,8 @@ def _evidence(
     )
 
 
-def _provenance(setup: Setup) -> dict[str, Any]:
-    job, option = setup.job, setup.source.model.opt
-    settings = provenance.settings_of(job)
-    return {
-        "fingerprint": provenance.fingerprint(job),
-        **provenance.sources(job),
-        "settings_hash": provenance.digest(settings),
-        "settings": settings,
-        "timestep": option.timestep,
-        "integrator": mujoco.mjtIntegrator(option.integrator).name.removeprefix("mjINT_").lower(),
-    }
+def _condition_number(singular_values: Array) -> float | None:
+    """From the singular values, the largest first. None if nothing was fitted, or some direction has no effect."""
+    if len(singular_values) and singular_values[-1] > _SINGULAR * singular_values[0]:
+        return float(singular_values[0] / singular_values[-1])
+    return None

@@ -19,6 +19,8 @@ from simtrue.verdict.checks import check_limits
 
 @dataclass(frozen=True)
 class Piece:
+    """The call `function(job, *arguments)`, made so that it gives the same bits wherever it runs."""
+
     stage: str
     function: Callable[..., Any]
     job: Job
@@ -31,7 +33,9 @@ class Piece:
             with threadpool_limits(1), progress.about(self.job.unit):  # BLAS rounds differently on each thread count
                 return self.function(self.job, *self.arguments)
         except InputError as error:
-            raise InputError(f"For {self.job.unit}: {error}") if self.job.unit else error from None
+            if self.job.unit:
+                raise InputError(f"For {self.job.unit}: {error}") from None
+            raise error from None
 
 
 Spread = Callable[[Sequence[Piece]], list[Any]]
@@ -45,19 +49,37 @@ def here(pieces: Sequence[Piece]) -> list[Any]:
 def compute(stage: Stage, job: Job, earlier: Sequence[Any], spread: Spread = here) -> Any:
     """The stage's value, from those of the stages before it. The logs are always read on this machine."""
     if not earlier:
-        aligned = store.as_if_reloaded(Piece(stage.name, stage.function, job)())
-        check_limits(job.settings.verdict, aligned)  # rather now than after the fit
-        return aligned
-    aligned, *fitted = earlier
-    data, is_last = units.split(job, aligned), stage.value is results.Results
-    function = results.member if is_last and job.settings.fleet else stage.function
-    pieces = [
-        Piece(stage.name, function, replace(job, unit=unit), (own, *(values[unit] for values in fitted)))
-        for unit, own in data.items()
-    ]
-    found = dict(zip(data, spread(pieces), strict=True))
-    if not is_last:
-        return {unit: store.as_if_reloaded(value) for unit, value in found.items()}
+        return _aligned(stage, job)
+    if stage.value is results.Results:
+        return _results(stage, job, earlier, spread)
+    by_unit = _for_each_unit(stage.name, stage.function, job, earlier, spread)
+    return {unit: store.as_if_reloaded(value) for unit, value in by_unit.items()}
+
+
+def _aligned(stage: Stage, job: Job) -> Any:
+    piece = Piece(stage.name, stage.function, job)
+    aligned = store.as_if_reloaded(piece())
+    check_limits(job.settings.verdict, aligned)  # rather now than after the fit
+    return aligned
+
+
+def _results(stage: Stage, job: Job, earlier: Sequence[Any], spread: Spread) -> Any:
+    """A fleet's units are judged each alone, and then pooled in one more piece."""
     if not job.settings.fleet:
-        return found[units.ALONE]
-    return spread([Piece(stage.name, results.fleet_results, job, (*earlier, found))])[0]
+        return _for_each_unit(stage.name, stage.function, job, earlier, spread)[units.ALONE]
+    members = _for_each_unit(stage.name, results.member, job, earlier, spread)
+    [pooled] = spread([Piece(stage.name, results.fleet_results, job, (*earlier, members))])
+    return pooled
+
+
+def _for_each_unit(
+    stage_name: str, function: Callable[..., Any], job: Job, earlier: Sequence[Any], spread: Spread
+) -> dict[str, Any]:
+    """Call the function on each unit's share of the logs, and on its own values from the stages since `align`."""
+    aligned, *values_by_unit = earlier
+    unit_logs = units.split(job, aligned)
+    pieces = []
+    for unit, logs in unit_logs.items():
+        values = [by_unit[unit] for by_unit in values_by_unit]
+        pieces.append(Piece(stage_name, function, replace(job, unit=unit), (logs, *values)))
+    return dict(zip(unit_logs, spread(pieces), strict=True))

@@ -9,29 +9,39 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
+import mujoco
+
 import simtrue
 from simtrue.job import Job
 
+SHORT_HASH = 16
+"""Hex digits that are kept where a hash only has to tell one project's versions apart."""
+_SOURCE_SUFFIXES = (".py", ".html", ".js", ".css")
+
 
 def digest(value: Any) -> str:
+    """The SHA-256 of a JSON value, whatever the order of its keys."""
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
 
 
 @functools.cache
 def versions() -> dict[str, str]:
     """`code` changes with any edit of the package, which DVC cannot see."""
-    package, code = Path(simtrue.__file__).parent, hashlib.sha256()
-    for path in sorted(p for p in package.rglob("*") if p.suffix in (".py", ".html", ".js", ".css")):
+    package = Path(simtrue.__file__).parent
+    code = hashlib.sha256()
+    for path in sorted(path for path in package.rglob("*") if path.suffix in _SOURCE_SUFFIXES):
         code.update(path.read_bytes())
     libraries = {name: metadata.version(name) for name in ("mujoco", "numpy", "scipy")}
-    return {"simtrue": simtrue.__version__, "code": code.hexdigest()[:16], **libraries}
+    return {"simtrue": simtrue.__version__, "code": code.hexdigest()[:SHORT_HASH], **libraries}
 
 
 def settings_of(job: Job) -> dict[str, Any]:
+    """The settings that can change a fit, without those at their defaults."""
     return job.settings.model_dump(mode="json", exclude_defaults=True, by_alias=True, exclude={"excite"})
 
 
 def sources(job: Job) -> dict[str, Any]:
+    """Hashes of the files that a fit reads, and the versions of the code that reads them."""
     return {
         "logs": dict(job.logs),
         "models": {name: bundle.digest() for name, bundle in job.models.items()},
@@ -43,3 +53,17 @@ def sources(job: Job) -> dict[str, Any]:
 def fingerprint(job: Job) -> str:
     """Equal fingerprints give equal manifests."""
     return digest([job.name, settings_of(job), sources(job)])
+
+
+def for_manifest(job: Job, model: mujoco.MjModel) -> dict[str, Any]:
+    """The manifest's `provenance`. Fitted values hold for the timestep and integrator of `model`."""
+    settings = settings_of(job)
+    integrator = mujoco.mjtIntegrator(model.opt.integrator)
+    return {
+        "fingerprint": fingerprint(job),
+        **sources(job),
+        "settings_hash": digest(settings),
+        "settings": settings,
+        "timestep": model.opt.timestep,
+        "integrator": integrator.name.removeprefix("mjINT_").lower(),
+    }

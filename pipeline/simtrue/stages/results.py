@@ -29,16 +29,20 @@ from simtrue.stages.judgement import Judgement, judge
 @dataclass(frozen=True)
 class Results:
     files: dict[str, bytes]
+    """By their paths under `results/<robot>/`."""
 
     def write(self, folder: Path) -> None:
         write_together(folder, self.files, seal="manifest.json")
 
 
 def results(job: Job, aligned: Aligned, estimate: Estimate, uncertainty: Uncertainty, ranges: Ranges) -> Results:
-    return Results(_files(judge(Setup(job, aligned), estimate, uncertainty, ranges), job, estimate, uncertainty))
+    """Those of a robot that is no fleet."""
+    judged = judge(Setup(job, aligned), estimate, uncertainty, ranges)
+    return Results(_files(judged, job, estimate, uncertainty))
 
 
 def member(job: Job, aligned: Aligned, estimate: Estimate, uncertainty: Uncertainty, ranges: Ranges) -> summary.Member:
+    """The judgement on one unit of a fleet."""
     judged = judge(Setup(job, aligned), estimate, uncertainty, ranges)
     return summary.Member(judged.document, judged.model.xml)
 
@@ -51,42 +55,45 @@ def fleet_results(
     ranges: Mapping[str, Ranges],
     members: Mapping[str, summary.Member],
 ) -> Results:
+    """Those of the typical unit, with each unit's own model beside them."""
     setup = Setup(job, aligned)
-    estimate, uncertainty, pooled = pool(setup, estimates, uncertainties, ranges)
-    files = _files(judge(setup, estimate, uncertainty, pooled, members), job, estimate, uncertainty)
-    return Results(files | {f"model/{summary.model_file(unit)}": own.xml.encode() for unit, own in members.items()})
+    floor = job.settings.ranges.floor
+    estimate, uncertainty, pooled_ranges = pool(setup.space, aligned, estimates, uncertainties, ranges, floor)
+    judged = judge(setup, estimate, uncertainty, pooled_ranges, members)
+    unit_models = {f"model/{summary.model_file(name)}": unit.xml.encode() for name, unit in members.items()}
+    return Results(_files(judged, job, estimate, uncertainty) | unit_models)
 
 
 def _files(judged: Judgement, job: Job, estimate: Estimate, uncertainty: Uncertainty) -> dict[str, bytes]:
     document = judged.document
-    video = film(job, judged.held) if job.settings.report.video else Video()
+    video = film(job, judged.held_out) if job.settings.report.video else Video()
     progress.say("writing the report")
-    horizons = [(n, t, e) for n, channel in document.evidence.channels.items() for t, e in channel.error_by_horizon]
+    model_files = {f"model/{name}": content for name, content in judged.model.files().items()}
     return {
         "manifest.json": json_bytes(document.model_dump(mode="json")),
         "metrics.json": json_bytes(_metrics(document, estimate, uncertainty)),
-        "report.html": render(document, estimate, uncertainty, judged.held, video).encode(),
+        "report.html": render(document, estimate, uncertainty, judged.held_out, video).encode(),
         f"model/{SOURCE_FILE}": job.bundle.xml.encode(),  # values refer to it, so samples are applied through it
-        "plots/cost.csv": _csv(
-            ("iteration", "nrmse", "phase"), ((k, i.nrmse, i.phase) for k, i in enumerate(estimate.history))
-        ),
-        "plots/horizon.csv": _csv(("channel", "seconds", "rms"), horizons),
-    } | {f"model/{name}": content for name, content in judged.model.files().items()}
+        "plots/cost.csv": _cost_table(estimate),
+        "plots/horizon.csv": _horizon_table(document.evidence),
+        **model_files,
+    }
 
 
 def _metrics(document: schema.Document, estimate: Estimate, uncertainty: Uncertainty) -> dict[str, float | None]:
     """The same keys for every robot; null where nothing could be measured."""
-    found = document.evidence
-    ours, broad = found.bands.get("ranges"), found.bands.get("broad")
+    evidence = document.evidence
+    ranges = evidence.bands.get("ranges")
+    broad = evidence.bands.get("broad")
     fitted = [entry for entry in document.parameters.values() if entry.source == "estimated"]
     return {
         "accepted": int(document.verdict.accepted),
-        "holdout_nrmse": found.nrmse,
-        "holdout_nrmse_nominal": found.nrmse_nominal,
-        "holdout_seconds": found.holdout_seconds,
-        "range_coverage": ours.coverage if ours else None,
-        "range_width": ours.width if ours else None,
-        "range_crps": ours.crps if ours else None,
+        "holdout_nrmse": evidence.nrmse,
+        "holdout_nrmse_nominal": evidence.nrmse_nominal,
+        "holdout_seconds": evidence.holdout_seconds,
+        "range_coverage": ranges.coverage if ranges else None,
+        "range_width": ranges.width if ranges else None,
+        "range_crps": ranges.crps if ranges else None,
         "range_coverage_broad": broad.coverage if broad else None,
         "range_width_broad": broad.width if broad else None,
         "range_crps_broad": broad.crps if broad else None,
@@ -96,6 +103,18 @@ def _metrics(document: schema.Document, estimate: Estimate, uncertainty: Uncerta
         "fit_seconds": round(estimate.seconds + uncertainty.seconds, 3),
         "fit_steps": estimate.steps + uncertainty.steps,
     }
+
+
+def _cost_table(estimate: Estimate) -> bytes:
+    rows = [(number, iteration.nrmse, iteration.phase) for number, iteration in enumerate(estimate.history)]
+    return _csv(("iteration", "nrmse", "phase"), rows)
+
+
+def _horizon_table(evidence: schema.Evidence) -> bytes:
+    rows = []
+    for name, channel in evidence.channels.items():
+        rows += [(name, horizon, rms) for horizon, rms in channel.error_by_horizon]
+    return _csv(("channel", "seconds", "rms"), rows)
 
 
 def _csv(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> bytes:

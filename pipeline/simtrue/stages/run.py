@@ -22,7 +22,9 @@ from simtrue.stages.table import STAGES, before
 
 
 def fit_robot(project: Project, robot: str) -> manifest.Manifest:
-    job, values = load_job(project, robot), list[Any]()
+    """Every stage in a row, in memory. Only the last one's files are written."""
+    job = load_job(project, robot)
+    values: list[Any] = []
     with exclusive(job):
         for stage in STAGES.values():
             values.append(compute(stage, job, values))
@@ -45,13 +47,16 @@ def write_inputs(job: Job) -> None:
 
 
 def run_stage(job: Job, name: str, spread: Spread = here) -> None:
+    """One stage, from the files of those before it to its own."""
     stage = STAGES[name]
-    value = compute(stage, job, [stored(job, earlier.name) for earlier in before(name)], spread)
-    write_file(job.results / stage.inputs_file, json_bytes(stage.inputs(job)))  # they may be newer than `inputs` saw
+    earlier_values = [stored(job, earlier.name) for earlier in before(name)]
+    value = compute(stage, job, earlier_values, spread)
+    inputs = stage.inputs(job)
+    write_file(job.results / stage.inputs_file, json_bytes(inputs))  # they may be newer than `write_inputs` saw
     if isinstance(value, Results):
         value.write(job.results)
     else:
-        store.save(job.results / stage.outputs[0], value, label=provenance.digest(stage.inputs(job)))
+        store.save(job.results / stage.outputs[0], value, label=provenance.digest(inputs))
 
 
 def stored(job: Job, name: str) -> Any:

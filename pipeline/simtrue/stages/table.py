@@ -18,8 +18,13 @@ from simtrue.ranges.calibrate import Ranges, ranges
 from simtrue.stages import provenance
 from simtrue.stages.results import Results, results
 
+# The sections of the settings that each stage reads, itself or through the stages before it.
 _ALIGN = ("logs", "time", "signals", "holdout", "rig", "align", "plugins")
 _IDENTIFY = (*_ALIGN, "model", "parameters", "conditions", "fleet", "identify")
+_INTERVALS = (*_IDENTIFY, "intervals")
+_RANGES = (*_INTERVALS, "ranges")
+
+_RESULT_FILES = ("manifest.json", "metrics.json", "report.html", "model", "plots/cost.csv", "plots/horizon.csv")
 
 
 @dataclass(frozen=True)
@@ -39,18 +44,24 @@ class Stage:
 
     def inputs(self, job: Job) -> dict[str, Any]:
         """All that can change the stage's value. When this stays the same, the stage need not run again."""
+        return {"settings": self._settings_read(job), **provenance.sources(job)}
+
+    def _settings_read(self, job: Job) -> dict[str, Any]:
         settings = provenance.settings_of(job)
-        if self.sections is not None:
-            for entry in settings["parameters"].values():
-                entry.pop("reason", None)
-            horizon = {"horizon": job.settings.verdict.horizon} if "ranges" in self.sections else {}
-            settings = {key: settings[key] for key in self.sections if key in settings} | horizon
-        return {"settings": settings, **provenance.sources(job)}
+        if self.sections is None:
+            return settings
+        for entry in settings["parameters"].values():
+            entry.pop("reason", None)  # it is only copied to the manifest
+        read = {section: settings[section] for section in self.sections if section in settings}
+        if "ranges" in self.sections:  # they are calibrated on forecasts as long as the verdict's
+            read["horizon"] = job.settings.verdict.horizon
+        return read
 
 
 def checkpoints(job: Job) -> Path:
     """Outside the stages' outputs, which DVC deletes before it runs one."""
-    return job.root / ".simtrue" / "checkpoints" / job.name / (file_name(job.unit) if job.unit else "")
+    folder = job.root / ".simtrue" / "checkpoints" / job.name
+    return folder / file_name(job.unit) if job.unit else folder
 
 
 def _align(job: Job) -> Aligned:
@@ -61,7 +72,8 @@ def _align(job: Job) -> Aligned:
 
 
 def _identify(job: Job, aligned: Aligned) -> Estimate:
-    return identify(job, aligned, checkpoints(job), provenance.digest(STAGES["identify"].inputs(job))[:16])
+    inputs_hash = provenance.digest(STAGES["identify"].inputs(job))  # a checkpoint serves only the same inputs
+    return identify(job, aligned, checkpoints(job), inputs_hash[: provenance.SHORT_HASH])
 
 
 STAGES = {
@@ -69,18 +81,14 @@ STAGES = {
     for stage in (
         Stage("align", _align, Aligned, _ALIGN, ("work/align.npz",)),
         Stage("identify", _identify, dict[str, Estimate], _IDENTIFY, ("work/identify.npz",)),
-        Stage("intervals", intervals, dict[str, Uncertainty], (*_IDENTIFY, "intervals"), ("work/intervals.npz",)),
-        Stage("ranges", ranges, dict[str, Ranges], (*_IDENTIFY, "intervals", "ranges"), ("work/ranges.npz",)),
-        Stage(
-            "manifest",
-            results,
-            Results,
-            None,
-            ("manifest.json", "metrics.json", "report.html", "model", "plots/cost.csv", "plots/horizon.csv"),
-        ),
+        Stage("intervals", intervals, dict[str, Uncertainty], _INTERVALS, ("work/intervals.npz",)),
+        Stage("ranges", ranges, dict[str, Ranges], _RANGES, ("work/ranges.npz",)),
+        Stage("manifest", results, Results, None, _RESULT_FILES),
     )
 }
 
 
 def before(name: str) -> list[Stage]:
-    return list(STAGES.values())[: list(STAGES).index(name)]
+    """The stages that come before this one, in order."""
+    position = list(STAGES).index(name)
+    return list(STAGES.values())[:position]

@@ -20,10 +20,14 @@ _LIMITS = {
     "max_autocorrelation": "autocorrelation",
     "max_error": "rms",
 }
+"""Each of the user's limits under `verdict`, with the field of `ChannelEvidence` that it bounds."""
+_TIE_RATIO = 1.05
+_TIE_MARGIN = 0.002
+"""A nominal model that was right already ties with the fit. Chance may put the fit's NRMSE this far above it."""
 
 
 def check_limits(settings: Verdict, aligned: Aligned) -> None:
-    """Refuse a limit that no channel would be held to."""
+    """Refuse a limit that applies to no channel."""
     for key in _LIMITS:
         for pattern in getattr(settings, key):
             if not any(patterns.matches(pattern, name) for name in aligned.channels):
@@ -38,77 +42,84 @@ def verdict(
     aligned: Aligned,
     estimate: Estimate,
     uncertainty: Uncertainty,
-    held: HeldOut | None,
-    missing: list[Suspect],
+    held_out: HeldOut | None,
+    suspects: list[Suspect],
 ) -> schema.Verdict:
     check_limits(settings, aligned)
-    word = "converged" if estimate.converged else "did not converge"
     checks = [
-        Check(name="converged", passed=estimate.converged, detail=f"The fit {word}: {estimate.stop}."),
-        Check(
-            name="enough_fit_data",
-            passed=uncertainty.enough,
-            detail=f"{seconds(aligned.fit):.3g} s were fitted, in {uncertainty.blocks} independent stretches."
-            + ("" if uncertainty.enough else " That is too few to say how sure the fit is; record for longer."),
-        ),
-        _enough_held_out(settings, aligned, held),
+        _converged(estimate),
+        _enough_fit_data(aligned, uncertainty),
+        _enough_holdout(settings, aligned, held_out),
     ]
-    if held:
-        checks += [_predicts(settings, held), _beats_nominal(held), *_within_limits(settings, held)]
-    checks.append(_nothing_missing(settings, estimate, missing))
+    if held_out:
+        checks.append(_predicts_holdout(settings, held_out))
+        checks.append(_beats_nominal(held_out))
+        checks += [_within_limit(settings, key, held_out) for key in _LIMITS if getattr(settings, key)]
+    checks.append(_nothing_missing(settings, estimate, suspects))
     return schema.Verdict(accepted=all(check.passed for check in checks), checks=checks)
 
 
-def _enough_held_out(settings: Verdict, aligned: Aligned, held: HeldOut | None) -> Check:
-    length, detail = seconds(aligned.holdout), ""
-    if held is None or length < settings.min_holdout_seconds:
-        detail = f" At least {settings.min_holdout_seconds:g} s are needed; record for longer, or raise 'holdout'."
-    elif not held.moves:
-        detail = " Nothing moves in them, so they prove nothing; record the robot in motion, to the end of the log."
-    return Check(name="enough_holdout", passed=not detail, detail=f"{length:.3g} s were held out.{detail}")
+def _converged(estimate: Estimate) -> Check:
+    outcome = "converged" if estimate.converged else "did not converge"
+    return Check(name="converged", passed=estimate.converged, detail=f"The fit {outcome}: {estimate.stop}.")
 
 
-def _predicts(settings: Verdict, held: HeldOut) -> Check:
-    if held.identified.diverged:
+def _enough_fit_data(aligned: Aligned, uncertainty: Uncertainty) -> Check:
+    detail = f"{seconds(aligned.fit):.3g} s were fitted, in {uncertainty.group_count} independent stretches."
+    if not uncertainty.enough_data:
+        detail += " That is too few to say how sure the fit is; record for longer."
+    return Check(name="enough_fit_data", passed=uncertainty.enough_data, detail=detail)
+
+
+def _enough_holdout(settings: Verdict, aligned: Aligned, held_out: HeldOut | None) -> Check:
+    duration = seconds(aligned.holdout)
+    fault = ""
+    if held_out is None or duration < settings.min_holdout_seconds:
+        fault = f" At least {settings.min_holdout_seconds:g} s are needed; record for longer, or raise 'holdout'."
+    elif not held_out.moves:
+        fault = " Nothing moves in them, so they prove nothing; record the robot in motion, to the end of the log."
+    return Check(name="enough_holdout", passed=not fault, detail=f"{duration:.3g} s were held out.{fault}")
+
+
+def _predicts_holdout(settings: Verdict, held_out: HeldOut) -> Check:
+    if held_out.identified.diverged:
         detail = "The identified model diverges on the held-out data. Try a shorter timestep or an implicit integrator."
         return Check(name="predicts_holdout", passed=False, detail=detail)
     detail = (
-        f"Over forecasts of {held.horizon:.2g} s, the held-out error is {held.nrmse:.1%} of the signals' spread, "
-        f"and {held.beyond_noise:.1%} without the sensors' noise. The limit is {settings.max_nrmse:.0%}."
+        f"Over forecasts of {held_out.horizon:.2g} s, the held-out error is {held_out.nrmse:.1%} of the signals' "
+        f"spread, and {held_out.beyond_noise:.1%} without the sensors' noise. The limit is {settings.max_nrmse:.0%}."
     )
-    return Check(name="predicts_holdout", passed=held.beyond_noise <= settings.max_nrmse, detail=detail)
+    return Check(name="predicts_holdout", passed=held_out.beyond_noise <= settings.max_nrmse, detail=detail)
 
 
-def _beats_nominal(held: HeldOut) -> Check:
-    """A nominal model that was right already ties with the fit, give or take chance."""
-    if held.nrmse_nominal is None:
+def _beats_nominal(held_out: HeldOut) -> Check:
+    nominal = held_out.nrmse_nominal
+    if nominal is None:
         return Check(name="beats_nominal", passed=True, detail="The nominal model diverges on the held-out data.")
-    passed = held.nrmse <= 1.05 * held.nrmse_nominal + 0.002
-    detail = f"The held-out error is {held.nrmse:.1%}, against {held.nrmse_nominal:.1%} for the nominal model."
+    passed = held_out.nrmse <= _TIE_RATIO * nominal + _TIE_MARGIN
+    detail = f"The held-out error is {held_out.nrmse:.1%}, against {nominal:.1%} for the nominal model."
     return Check(name="beats_nominal", passed=passed, detail=detail)
 
 
-def _within_limits(settings: Verdict, held: HeldOut) -> list[Check]:
-    checks = []
-    for key, field in _LIMITS.items():
-        if limits := getattr(settings, key):
-            over = [
-                f"{name} has {size:.3g} against {limits[pattern]:g}"
-                for name, channel in held.channels.items()
-                if (pattern := patterns.winner(limits, name, f"params.yaml, verdict.{key}"))
-                and (size := abs(getattr(channel, field))) > limits[pattern]
-            ]
-            detail = f"Over verdict.{key}: {listed(over)}." if over else f"Every channel is within verdict.{key}."
-            checks.append(Check(name=key, passed=not over, detail=detail))
-    return checks
+def _within_limit(settings: Verdict, key: str, held_out: HeldOut) -> Check:
+    limit_by_pattern = getattr(settings, key)
+    excesses = []
+    for name, channel in held_out.channels.items():
+        pattern = patterns.winner(limit_by_pattern, name, f"params.yaml, verdict.{key}")
+        size = abs(getattr(channel, _LIMITS[key]))
+        if pattern and size > limit_by_pattern[pattern]:
+            excesses.append(f"{name} has {size:.3g} against {limit_by_pattern[pattern]:g}")
+    if excesses:
+        return Check(name=key, passed=False, detail=f"Over verdict.{key}: {listed(excesses)}.")
+    return Check(name=key, passed=True, detail=f"Every channel is within verdict.{key}.")
 
 
-def _nothing_missing(settings: Verdict, estimate: Estimate, missing: list[Suspect]) -> Check:
+def _nothing_missing(settings: Verdict, estimate: Estimate, suspects: list[Suspect]) -> Check:
     if estimate.rough or not estimate.converged:
         return Check(name="nothing_missing", passed=True, detail="Not tested: that needs a smooth cost at its minimum.")
-    if missing and missing[0].share > settings.max_missing_share:
+    if suspects and suspects[0].share > settings.max_missing_share:
         detail = (
-            f"Fitting {missing[0].parameter} would remove about {missing[0].share:.0%} of the squared error, "
+            f"Fitting {suspects[0].parameter} would remove about {suspects[0].share:.0%} of the squared error, "
             "so the other values are making up for it. Fit it too."
         )
         return Check(name="nothing_missing", passed=False, detail=detail)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,10 +12,34 @@ from simtrue.arrays import Array
 from simtrue.identify.estimate import Estimate
 from simtrue.identify.forecast import LONGEST, SHORTEST, Forecast, windows_for
 from simtrue.identify.setup import Setup
+from simtrue.identify.space import Space
 from simtrue.identify.windows import about, cut, whole
+from simtrue.logs.data import Aligned, Segment
 from simtrue.manifest.schema import BandScore, ChannelEvidence
+from simtrue.names import ParameterName
 from simtrue.ranges.bands import Band, band
-from simtrue.ranges.calibrate import Ranges, for_bands
+from simtrue.ranges.calibrate import Ranges, affordable_windows
+
+_MOTION_OVER_NOISE = 3
+"""A channel moves if its spread is more than this many times its noise."""
+_ROUNDING = 1e-9
+"""A smaller spread is a constant signal's rounding error."""
+_BROAD_FACTORS = (0.5, 1.5)
+"""What people train on without identifying: each value evenly within 50% of the model's."""
+
+_SHORT_FORECASTS = 32
+"""Each gives the curve of error against horizon one sample at its first step, so that needs many."""
+_LONG_HORIZON = 12 * LONGEST
+_LONG_SECONDS = 60.0
+"""The curve's end comes from forecasts of at most `_LONG_HORIZON` s, about this long together. Both bound the time."""
+_WORTH_A_LONG_FORECAST = 1.5
+"""They are made only if some segment is this many times as long as the verdict's own forecasts."""
+_OCTAVE_SLACK = 0.1
+"""In octaves. It keeps a sample that is 2ᵏ periods old in octave k, though its stamp is a little late."""
+_LEAST_HORIZON_RATIO = 1.2
+"""Between neighbouring points of the curve, so that a longer forecast adds only what the shorter did not reach."""
+_LEAST_PERIOD = 1e-9
+"""Stands in for the period of a channel that has none, so that it can be divided by."""
 
 
 @dataclass(frozen=True)
@@ -24,13 +49,16 @@ class HeldOut:
     shown: Forecast
     """The windows that the bands were drawn on."""
     band: Band
+    """That of the ranges."""
     spread: Array
+    """(channel,): the standard deviation of the held-out signal."""
     nrmse: float
     nrmse_nominal: float | None
     """None if the nominal model diverged."""
     beyond_noise: float
     """`nrmse` without the white-noise floor, which no model can predict."""
     moves: bool
+    """Whether any held-out signal is more than noise."""
     channels: dict[str, ChannelEvidence]
     bands: dict[str, BandScore]
 
@@ -40,50 +68,81 @@ class HeldOut:
 
 
 def held_out(setup: Setup, reloaded: Setup, estimate: Estimate, ranges: Ranges) -> HeldOut | None:
-    """None when nothing usable was held out."""
-    segments, space = tuple(s for s in setup.aligned.holdout if setup.weight_of(s.log) > 0), setup.space
-    if not (windows := windows_for(setup, estimate, segments)):
+    """None when nothing usable was held out. `reloaded` runs the exported XML."""
+    segments = holdout_segments(setup)
+    windows = windows_for(setup, estimate, segments)
+    if not windows:
         return None
+
     progress.say("verdict: predicting the held-out data")
-    values, first_guess = space.at(estimate.point), {name: p.about.nominal for name, p in space.parameters.items()}
-    identified, nominal = Forecast(reloaded, estimate, windows, values), Forecast(setup, estimate, windows, first_guess)
-    squares, squares_nominal = identified.mean_squares(), nominal.mean_squares()
-    if not (scored := np.isfinite(squares)).any():
+    values = setup.space.at(estimate.point)
+    nominal_values = {name: parameter.about.nominal for name, parameter in setup.space.parameters.items()}
+    identified = Forecast(reloaded, estimate, windows, values)
+    nominal = Forecast(setup, estimate, windows, nominal_values)
+    mean_squares = identified.mean_squares()
+    nominal_mean_squares = nominal.mean_squares()
+    scored = np.isfinite(mean_squares)
+    if not scored.any():
         return None
+
+    by_horizon = _forecasts_by_horizon(reloaded, estimate, segments, values, identified)
+    channels = {}
+    white_noise = np.zeros(len(scored))
+    for column in np.flatnonzero(scored).tolist():
+        rms_nominal = None if nominal.diverged else nominal_mean_squares[column] ** 0.5
+        channel = _channel_evidence(identified, by_horizon, column, rms_nominal)
+        channels[setup.aligned.channels[column]] = channel
+        white_noise[column] = channel.white_noise
     spread = setup.spread_of(segments)
-    reach = [Forecast(reloaded, estimate, about(cut(windows, SHORTEST), 0.0, 32), values, lead_in=False), identified]
-    if max(segment.duration for segment in segments) > 1.5 * max(window.duration for window in windows):
-        reach.append(Forecast(reloaded, estimate, about(cut(whole(segments), 12 * LONGEST), 60.0, 1), values))
-    channels = {
-        setup.aligned.channels[c]: _channel(
-            identified, reach, c, None if nominal.diverged else squares_nominal[c] ** 0.5
-        )
-        for c in np.flatnonzero(scored).tolist()
-    }
-    white = np.zeros(len(scored))
-    white[scored] = [channel.white_noise for channel in channels.values()]
+    moving = (spread > _MOTION_OVER_NOISE * np.maximum(white_noise, ranges.noise)) & (spread > _ROUNDING)
 
     progress.say("verdict: testing the ranges")
-    shown = Forecast(setup, estimate, for_bands(setup, windows), values)
-    count, random = setup.job.settings.ranges.samples, np.random.default_rng(1)
-    ours = band(shown, ranges.distribution.sample(count, random), ranges.noise)
-    broad = band(shown, _broad(setup, count, random), ranges.noise)
+    shown = Forecast(setup, estimate, affordable_windows(windows, setup.plant.model), values)
+    count = setup.job.settings.ranges.samples
+    random = np.random.default_rng(1)  # other draws than those that the ranges were calibrated with
+    ranges_band = band(shown, ranges.distribution.sample(count, random), ranges.noise)
+    broad_band = band(shown, _broad_samples(setup.space, count, random), ranges.noise)
+
+    def score(scored_band: Band) -> BandScore:
+        return _band_score(scored_band, setup.aligned, setup.by_unit(np.isfinite(scored_band.inside)), spread)
+
     return HeldOut(
         identified=identified,
         nominal=nominal,
         shown=shown,
-        band=ours,
+        band=ranges_band,
         spread=spread,
-        nrmse=setup.nrmse(squares, scored, spread),
-        nrmse_nominal=None if nominal.diverged else setup.nrmse(squares_nominal, scored, spread),
-        beyond_noise=setup.nrmse(np.maximum(squares - white**2, 0), scored, spread),
-        moves=bool(np.any(scored & (spread > 3 * np.maximum(white, ranges.noise)) & (spread > 1e-9))),
+        nrmse=setup.nrmse(mean_squares, scored, spread),
+        nrmse_nominal=None if nominal.diverged else setup.nrmse(nominal_mean_squares, scored, spread),
+        beyond_noise=setup.nrmse(np.maximum(mean_squares - white_noise**2, 0), scored, spread),
+        moves=bool(np.any(scored & moving)),
         channels=channels,
-        bands={"ranges": _score(setup, ours, spread), "broad": _score(setup, broad, spread)},
+        bands={"ranges": score(ranges_band), "broad": score(broad_band)},
     )
 
 
-def _channel(forecast: Forecast, reach: list[Forecast], column: int, rms_nominal: float | None) -> ChannelEvidence:
+def holdout_segments(setup: Setup) -> tuple[Segment, ...]:
+    """Without those of logs that have no weight."""
+    return tuple(segment for segment in setup.aligned.holdout if setup.weight_of(segment.log) > 0)
+
+
+def _forecasts_by_horizon(
+    reloaded: Setup, estimate: Estimate, segments: tuple[Segment, ...], values: Mapping[str, float], usual: Forecast
+) -> list[Forecast]:
+    """Short forecasts straight from the logged state, the verdict's usual ones, and long ones if the logs allow."""
+    short_windows = about(cut(usual.windows, SHORTEST), seconds=0.0, least=_SHORT_FORECASTS)
+    forecasts = [Forecast(reloaded, estimate, short_windows, values, lead_in=False), usual]
+    longest_segment = max(segment.duration for segment in segments)
+    longest_window = max(window.duration for window in usual.windows)
+    if longest_segment > _WORTH_A_LONG_FORECAST * longest_window:
+        long_windows = about(cut(whole(segments), _LONG_HORIZON), seconds=_LONG_SECONDS, least=1)
+        forecasts.append(Forecast(reloaded, estimate, long_windows, values))
+    return forecasts
+
+
+def _channel_evidence(
+    forecast: Forecast, by_horizon: list[Forecast], column: int, rms_nominal: float | None
+) -> ChannelEvidence:
     channel = forecast.setup.channels[column]
     period = forecast.setup.aligned.sampling[channel.name].period
     anatomy = residuals.dissect([track.error for track in forecast.tracks(column)], period)
@@ -97,50 +156,59 @@ def _channel(forecast: Forecast, reach: list[Forecast], column: int, rms_nominal
         correlated=anatomy.correlated,
         correlation_time=anatomy.correlation_time,
         autocorrelation=anatomy.autocorrelation,
-        error_by_horizon=_by_horizon(reach, column, period),
+        error_by_horizon=_error_by_horizon(by_horizon, column, period),
     )
 
 
-def _by_horizon(reach: list[Forecast], column: int, period: float) -> list[tuple[float, float]]:
-    """The RMS error of forecasts that are 1, 2, 4, … samples old, from ever longer rollouts."""
+def _error_by_horizon(forecasts: list[Forecast], column: int, period: float) -> list[tuple[float, float]]:
+    """Pairs of seconds and RMS error, for predictions that are up to 1, 2, 4, … samples old."""
     curve: list[tuple[float, float]] = []
-    for forecast in reach:
-        if forecast.diverged or not (tracks := forecast.tracks(column)):
+    for forecast in forecasts:
+        tracks = [] if forecast.diverged else forecast.tracks(column)
+        if not tracks:
             continue
         age = np.concatenate([track.elapsed for track in tracks])
         error = np.concatenate([track.error for track in tracks])
-        octave = np.ceil(np.log2(np.maximum(age / max(period, 1e-9), 1)) - 0.1)
-        for own in (octave == k for k in np.unique(octave)):
-            if not curve or age[own].max() > 1.2 * curve[-1][0]:
-                curve.append((float(age[own].max()), float(np.sqrt(np.mean(error[own] ** 2)))))
+        age_in_samples = np.maximum(age / max(period, _LEAST_PERIOD), 1)
+        octaves = np.ceil(np.log2(age_in_samples) - _OCTAVE_SLACK)
+        for octave in np.unique(octaves):
+            in_octave = octaves == octave
+            horizon = float(age[in_octave].max())
+            if not curve or horizon > _LEAST_HORIZON_RATIO * curve[-1][0]:
+                curve.append((horizon, float(np.sqrt(np.mean(error[in_octave] ** 2)))))
     return curve
 
 
-def _broad(setup: Setup, count: int, random: np.random.Generator) -> dict[str, Array]:
-    """What people train on without identifying: each value evenly within 50% of the model's."""
-    parameters, drawn = setup.space.parameters, dict[str, Array]()
-    for name, p in parameters.items():
-        factor = random.uniform(0.5, 1.5, count) if p.entry.fixed is None else np.ones(count)
-        if p.is_moment:  # a body keeps its shape
-            mass = name.removesuffix(p.prop) + "mass"
-            factor = drawn[mass] / parameters[mass].about.nominal
-        drawn[name] = p.about.nominal * factor
-    return drawn
+def _broad_samples(space: Space, count: int, random: np.random.Generator) -> dict[str, Array]:
+    """The baseline that the ranges are compared with. A body keeps its shape, so its moments follow its mass."""
+    samples: dict[str, Array] = {}
+    for name, parameter in space.parameters.items():
+        factor = random.uniform(*_BROAD_FACTORS, count) if parameter.entry.fixed is None else np.ones(count)
+        if parameter.is_moment:
+            mass = ParameterName(name).sibling("mass")
+            factor = samples[mass] / space.parameters[mass].about.nominal
+        samples[name] = parameter.about.nominal * factor
+    return samples
 
 
-def _score(setup: Setup, found: Band, spread: Array) -> BandScore:
-    scored = np.isfinite(found.inside)
-    groups = [own for own in setup.by_unit(scored) if spread[own].any()]
+def _band_score(scored_band: Band, aligned: Aligned, unit_masks: list[Array], spread: Array) -> BandScore:
+    """`unit_masks` has a mask of the scored channels for each physical unit."""
+    channels = {}
+    for column in np.flatnonzero(np.isfinite(scored_band.inside)):
+        channels[aligned.channels[column]] = {
+            "coverage": scored_band.inside[column],
+            "width": scored_band.width[column],
+            "crps": scored_band.crps[column],
+        }
+    return BandScore(
+        coverage=scored_band.coverage,
+        width=_relative_to_spread(scored_band.width, unit_masks, spread),
+        crps=_relative_to_spread(scored_band.crps, unit_masks, spread),
+        channels=channels,
+    )
 
-    def relative(sizes: Array) -> float:
-        return (
-            float(np.mean([sizes[own].mean() / np.sqrt(np.mean(spread[own] ** 2)) for own in groups]))
-            if groups
-            else 0.0
-        )
 
-    channels = {
-        setup.aligned.channels[c]: {"coverage": found.inside[c], "width": found.width[c], "crps": found.crps[c]}
-        for c in np.flatnonzero(scored)
-    }
-    return BandScore(coverage=found.coverage, width=relative(found.width), crps=relative(found.crps), channels=channels)
+def _relative_to_spread(sizes: Array, unit_masks: list[Array], spread: Array) -> float:
+    """The mean size over the RMS spread among channels of one unit, then averaged over the units, as NRMSE is."""
+    ratios = [sizes[mask].mean() / np.sqrt(np.mean(spread[mask] ** 2)) for mask in unit_masks if spread[mask].any()]
+    return float(np.mean(ratios)) if ratios else 0.0

@@ -1,0 +1,88 @@
+"""Which parameters the data determines without any help from a prior."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from simtrue.arrays import Array
+from simtrue.intervals import jackknife
+from simtrue.intervals.base_parameters import BaseParameter, base_parameters
+from simtrue.intervals.linalg import solve
+from simtrue.intervals.local import LocalCost, leading_rows
+from simtrue.model.parameters import Resolved
+
+_NO_PRIOR = 1e-4
+"""The precision under which a parameter is judged: a hundred times wider than the weak prior."""
+_FINEST_PART_OF_BOUNDS = 20
+"""A half-width under a twentieth of the user's bounds is informative, however small the value itself is."""
+
+
+@dataclass(frozen=True)
+class Identifiability:
+    determined: Array
+    """(parameter,): fitted, and with an interval that says something."""
+    identifiable: Array
+    """(coordinate,): the same, by coordinate."""
+    undetermined: list[str]
+    """The names of the other fitted parameters."""
+    base_parameters: tuple[BaseParameter, ...]
+    """The combinations of those that the data does determine."""
+
+
+def assess(cost: LocalCost, enough_data: bool) -> Identifiability:
+    """A parameter is determined if its 95% half-width without a prior is below `_informative_width`.
+
+    That half-width is t √diag(G (C₀ + B/t²) Gᵀ), where C₀ is the jackknife's covariance under `_NO_PRIOR`.
+    """
+    jacobian = cost.value_jacobian
+    resampled = jackknife.delete_one(cost.by_group, np.full(len(cost.space), _NO_PRIOR))
+    covariance = jacobian @ (resampled.covariance + cost.bias_allowance / cost.student**2) @ jacobian.T
+    half_widths = cost.student * np.sqrt(np.diag(covariance))
+    parameters = cost.space.parameters.values()
+    limits = np.array([_informative_width(p, value) for p, value in zip(parameters, cost.values, strict=True)])
+
+    fitted = np.abs(jacobian).any(axis=1)
+    determined = fitted & enough_data & (half_widths < limits)
+    undetermined = np.flatnonzero(fitted & ~determined)
+    return Identifiability(
+        determined=determined,
+        identifiable=determined[leading_rows(cost.space)],
+        undetermined=[cost.names[i] for i in undetermined],
+        base_parameters=_base_parameters(cost, undetermined, covariance, limits) if enough_data else (),
+    )
+
+
+def singular_values(cost: LocalCost) -> Array:
+    """Those of the weighted Jacobian, the largest first: the roots of the eigenvalues of JᵀJ."""
+    return np.asarray(np.sqrt(np.maximum(np.linalg.eigvalsh(cost.information), 0))[::-1])
+
+
+def _informative_width(parameter: Resolved, value: float) -> float:
+    """The half-width up to which an interval says something: less than the value's own size, and than its bounds."""
+    size = parameter.about.typical
+    if parameter.about.limits[0] >= 0:  # a signed value, such as an offset, is no measure of its own size
+        size = max(abs(value), size)
+    if not parameter.stated_bounds:
+        return size
+    low, high = parameter.stated_bounds
+    width = high - low
+    return min(max(size, width / _FINEST_PART_OF_BOUNDS), width / 2)
+
+
+def _base_parameters(
+    cost: LocalCost, undetermined: Array, covariance: Array, limits: Array
+) -> tuple[BaseParameter, ...]:
+    """Parameters that share a coordinate would trade off trivially, so only the one that names it takes part."""
+    leading = set(leading_rows(cost.space).tolist())
+    rows = [i for i in undetermined if i in leading]
+    jacobian = cost.value_jacobian[rows]
+    hessian = cost.information + _NO_PRIOR * np.eye(len(cost.space))
+    return base_parameters(
+        names=[cost.names[i] for i in rows],
+        values=cost.values[rows],
+        textbook=jacobian @ solve(hessian, jacobian.T),
+        covariance_95=cost.student**2 * covariance[np.ix_(rows, rows)],
+        limits=limits[rows],
+    )

@@ -1,0 +1,79 @@
+"""The score test: from the gradient at the estimate, how far the cost would fall if more coordinates were set free.
+
+Split the coordinates into the fitted ones f and the rest. The fitted ones may make up for a change in the others, so
+they are eliminated by Schur complement. With the weak prior's unit precision, and gₖ as window k's gradient at the
+minimum over f:
+
+    H̃  = H - H_·f (H_ff + I)⁻¹ H_f· + I        the efficient information
+    sₖ = gₖ - H_·f (H_ff + I)⁻¹ gₖ,f            the efficient score, and s = Σ sₖ
+
+A step d in some of the others then lowers the cost by -(2 sᵀd + dᵀ H̃ d). Without bounds its greatest value is
+sᵀ H̃⁻¹ s, the statistic of Rao (1948), also known as the Lagrange multiplier test.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from simtrue.arrays import Array
+from simtrue.identify.normal import Reduced, bounded_step
+from simtrue.identify.space import Space
+from simtrue.intervals import jackknife
+from simtrue.intervals.linalg import solve
+
+_LONGEST_STEP = 10
+"""In scales. A linear model says nothing about values further away."""
+_ON_BOUND = 1e-9
+"""In scales. A fitted coordinate this near to a bound is not free to make up for anything."""
+_SIGNIFICANCE = 1e-4
+"""The chance, per suspect, that noise alone passes the test."""
+_OVERWHELMING_RATIO = 5
+_OVERWHELMING_CHI_SQUARED = 30
+_OVERWHELMING_PER_COORDINATE = 3
+"""A reduction of this many times the least of interest, and this far out in χ², counts even if few windows show it."""
+
+
+class Scores:
+    def __init__(self, space: Space, equations: Reduced, fitted: list[int]) -> None:
+        """`equations` are each window's, at `space.start`. `fitted` lists the coordinates that the fit has moved."""
+        self._lower = np.maximum(space.lower - space.start, -_LONGEST_STEP)
+        self._upper = np.minimum(space.upper - space.start, _LONGEST_STEP)
+        free = [j for j in fitted if self._lower[j] < -_ON_BOUND and self._upper[j] > _ON_BOUND]
+
+        hessian = equations.hessians.sum(axis=0)
+        inverse = solve(hessian[np.ix_(free, free)] + np.eye(len(free)), np.eye(len(free)))
+        step_to_minimum = np.zeros(len(space))  # the estimate is the minimum on all the data, not on these windows
+        step_to_minimum[free] = -inverse @ equations.gradients[:, free].sum(axis=0)
+        gradients = equations.shifted(step_to_minimum).gradients
+
+        compensation = inverse @ hessian[free]
+        self._information = hessian - hessian[:, free] @ compensation + np.eye(len(space))
+        self._scores: Array = gradients - gradients[:, free] @ compensation
+        """(window, coordinate)"""
+
+    def best_step(self, members: list[int]) -> Array:
+        """The step in these coordinates, inside their bounds, that lowers the cost most."""
+        information = self._information[np.ix_(members, members)]
+        score = self._scores[:, members].sum(axis=0)
+        return bounded_step(information, score, self._lower[members], self._upper[members])
+
+    def predicted_reduction(self, members: list[int], least: float) -> float:
+        """The fall in cost from fitting these coordinates too; 0 if it is below `least`, or not significant."""
+        information = self._information[np.ix_(members, members)]
+        scores = self._scores[:, members]
+        step = self.best_step(members)
+        reduction = float(-step @ (2 * scores.sum(axis=0) + information @ step))
+        if reduction < least:
+            return 0.0
+        beyond_chance = _OVERWHELMING_CHI_SQUARED + _OVERWHELMING_PER_COORDINATE * len(members)
+        overwhelming = reduction > max(_OVERWHELMING_RATIO * least, beyond_chance)
+        return reduction if overwhelming or _windows_agree(-scores @ step, len(members)) else 0.0
+
+
+def _windows_agree(descents: Array, coordinates: int) -> bool:
+    """A t test that the windows' costs fall along the step. Unlike χ², it holds for residuals correlated in time.
+
+    The step's direction was chosen from the same data, so with m coordinates the critical value is raised by √m - 1.
+    """
+    critical = jackknife.student(len(descents), 1 - _SIGNIFICANCE) + np.sqrt(coordinates) - 1
+    return bool(descents.sum() > critical * descents.std(ddof=1) * np.sqrt(len(descents)))
