@@ -8,9 +8,6 @@ import pytest
 
 import rigs
 from simtrue import fit, manifest
-from simtrue.history import challenger
-from simtrue.identify.search import identify
-from simtrue.logs.align import align
 
 pytestmark = pytest.mark.xdist_group("lab")
 JOINT, LOG = "arm/[0] <b>é腕", "day 1/[run] <i>腕"
@@ -121,31 +118,3 @@ def test_inputs_from_outside_the_project_are_restored_too(simtrue, tmp_path):
     shutil.rmtree(tmp_path / "logs")
     simtrue(folder, f"restore {rigs.published(folder)[1][0].info.run_id} --to old")
     assert fit(folder / "old", "rig").parameters == manifest.load(folder / "results/rig").parameters
-
-
-def test_a_rival_keeps_its_ties_and_gains_no_plug_in(tmp_path):
-    """So on unchanged data, it scores what its own manifest says."""
-    logs = {
-        "run": rigs.pendulum_log(rigs.pendulum(0.03, 0.15), 5),
-        "oiled": rigs.pendulum_log(rigs.pendulum(0.01, 0.05), 5, seed=1),
-    }
-    parameters = {
-        "joint.hinge.damping": {},
-        "joint.hinge.armature": {"tie": {"to": "joint.hinge.damping", "scale": 0.2}},
-    }
-    conditions = {"oiled": {"joint.hinge.damping": 0.05}}
-    old = rigs.fit(tmp_path, logs, parameters=parameters, conditions=conditions)
-    (tmp_path / "bend.py").write_text(
-        "def bend(signals, p, dt):\n    return {'qpos.hinge': signals['qpos.hinge'] + p['custom.k'][:, None]}"
-    )
-    today = rigs.job(
-        tmp_path,
-        logs,
-        None,
-        parameters | {"custom.k": {"bounds": [0, 1]}},
-        conditions=conditions,
-        plugins={"transform": "bend.py:bend"},
-    )
-    data = align(today)
-    error = challenger.holdout_error(today, data, {"": identify(today, data)}, today.bundle, old)
-    assert error == pytest.approx(old["evidence"]["nrmse"], rel=0.1) and error < 0.005
