@@ -122,7 +122,8 @@ class _Fleet:
         measurement = np.mean([unit.measurement for unit in self.units], axis=0)
         systematic = np.hstack([jackknife.Z_95 * measurement, value_jacobian * bias_allowance])  # no mean lessens it
         half_widths = np.hypot(self._half_widths_of_mean(), np.linalg.norm(systematic, axis=1))
-        fitted = np.flatnonzero(value_jacobian.any(axis=1))
+        fitted = np.flatnonzero(value_jacobian.any(axis=1)).tolist()
+        odd_units = np.flatnonzero(self.is_outlier.any(axis=1)).tolist()
         return replace(
             self.units[0],
             values=np.array(list(self.space.at(self.typical_point).values())),
@@ -140,7 +141,7 @@ class _Fleet:
             per_log={},
             per_unit={self.names[i]: self._by_unit(i) for i in fitted},
             drifting=tuple(dict.fromkeys(name for unit in self.units for name in unit.drifting)),
-            findings=tuple(self._odd_unit(k) for k in np.flatnonzero(self.is_outlier.any(axis=1))),
+            findings=tuple(self._odd_unit(unit) for unit in odd_units),
             steps=sum(unit.steps for unit in self.units),
             seconds=sum(unit.seconds for unit in self.units),
         )
