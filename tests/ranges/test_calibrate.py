@@ -2,8 +2,10 @@
 
 import pytest
 from pytest import approx
+from scipy import stats
 
 from rigs import fit, pendulum_log, value
+from simtrue.ranges.calibrate import _least_widening
 
 
 @pytest.fixture(scope="module")
@@ -26,3 +28,15 @@ def test_held_out_data_changes_no_value_and_no_range(tmp_path, clean):
     log = pendulum_log()
     log.loc[log.time > 5.61, "qpos.hinge"] += 0.003
     assert fit(tmp_path, log).parameters == clean.parameters
+
+
+def test_the_reported_coverage_is_the_one_measured_at_the_chosen_widening():
+    """Coverage saturates, so at an interpolated widening it lies above the chord, and so above the target."""
+
+    def coverage_at(widening):
+        return float(2 * stats.norm.cdf(0.5 + 2 * widening) - 1)
+
+    widening, coverage = _least_widening(coverage_at, target=0.9)
+    assert 0 < widening < 1
+    assert coverage == coverage_at(widening)
+    assert coverage > 0.95

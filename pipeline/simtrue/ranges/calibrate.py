@@ -111,7 +111,10 @@ def _calibration_windows(setup: Setup, estimate: Estimate) -> list[Window]:
 
 
 def _least_widening(coverage_at: Callable[[float], float], target: float) -> tuple[float, float]:
-    """Bracket the target by doubling, then interpolate. Widening that buys next to nothing is not taken."""
+    """The widening, and the coverage that was measured at it.
+
+    Bracket the target by doubling, then interpolate. Widening that buys next to nothing is not taken.
+    """
     if coverage_at(0.0) >= target - _SHORTFALL_WITHOUT_WIDENING:
         return 0.0, coverage_at(0.0)
     low = 0.0
@@ -122,7 +125,7 @@ def _least_widening(coverage_at: Callable[[float], float], target: float) -> tup
         low = high
         high = 2 * high
     widening = float(np.interp(target, [coverage_at(low), coverage_at(high)], [low, high]))
-    return widening, min(target, coverage_at(high))
+    return widening, coverage_at(widening)
 
 
 def _shift_without(window: Window, blocks: Blocks, uncertainty: Uncertainty) -> Array:
