@@ -8,7 +8,8 @@ from pytest import approx
 import rigs
 import simtrue
 from simtrue import InputError
-from simtrue.fleet import scatter
+from simtrue.fleet import scatter, summary
+from simtrue.manifest.schema import Check, Document, Verdict
 from simtrue.ranges.law import REACH
 
 DAMPING = "joint.hinge.damping"
@@ -103,3 +104,16 @@ def test_alike_units_raise_few_alarms_and_two_outliers_do_not_hide_each_other():
     fleets, errors = np.random.default_rng(0).normal(1, 0.05, (600, 8)), np.full(8, 0.001)
     assert np.mean([scatter.outliers(values, errors, 1).any() for values in fleets]) < 0.08
     assert scatter.outliers(fleets[0] * [2, 2, 1, 1, 1, 1, 1, 1], errors, 3).tolist() == [True] * 2 + [False] * 6
+
+
+def test_a_unit_that_was_not_tested_is_not_hidden_behind_one_that_passed(folder):
+    document = Document.model_validate_json((folder / "results/rig/manifest.json").read_text("utf-8"))
+
+    def unit(detail):
+        verdict = Verdict(accepted=True, checks=[Check(name="nothing_missing", passed=True, detail=detail)])
+        return summary.Member(document.model_copy(update={"verdict": verdict}), xml="")
+
+    members = {"a": unit("Nothing is missing."), "b": unit("Not tested: it diverged.")}
+    check = summary.verdict(members, document.verdict, diverges=False).checks[0]
+    assert check.passed
+    assert check.detail.endswith("For b: Not tested: it diverged.")

@@ -9,6 +9,7 @@ from simtrue.errors import listed
 from simtrue.files import file_name
 from simtrue.manifest import schema
 from simtrue.manifest.schema import Check, Document
+from simtrue.verdict.checks import NOT_TESTED
 
 
 @dataclass(frozen=True)
@@ -50,14 +51,15 @@ def _checks_by_name(members: Mapping[str, Member]) -> dict[str, dict[str, Check]
 
 
 def _for_all_units(name: str, by_unit: dict[str, Check]) -> Check:
-    """One check for the fleet, which quotes one unit's detail."""
+    """One check for the fleet, which quotes one unit's detail: of one that failed, or else was not tested, if any."""
     failed = [unit for unit, check in by_unit.items() if not check.passed]
+    untested = [unit for unit, check in by_unit.items() if check.detail.startswith(NOT_TESTED)]
     if failed:
         outcome = f"Failed by {listed(failed)}"
         quoted = failed[0]
     else:
         outcome = f"Passed by all {len(by_unit)} units that it applies to"
-        quoted = next(iter(by_unit))
+        quoted = untested[0] if untested else next(iter(by_unit))
     return Check(name=name, passed=not failed, detail=f"{outcome}. For {quoted}: {by_unit[quoted].detail}")
 
 

@@ -54,8 +54,11 @@ def judge(
     exported = reloaded.exports[job.settings.model]
 
     held_out = evidence.held_out(setup, reloaded, estimate, ranges)
-    suspects = [] if members else missing.suspects(setup, estimate)
-    verdict = checks.verdict(job.settings.verdict, aligned, estimate, uncertainty, held_out, suspects)
+    if members:
+        diagnosis = missing.Diagnosis([], why_untested="the typical unit has no data of its own")
+    else:
+        diagnosis = missing.diagnose(setup, estimate)
+    verdict = checks.verdict(job.settings.verdict, aligned, estimate, uncertainty, held_out, diagnosis)
     if members:
         verdict = summary.verdict(members, verdict, diverges=bool(held_out and held_out.identified.diverged))
 
@@ -63,7 +66,7 @@ def judge(
     left_out = exported.left_out | _in_plugins(job.settings.plugins, setup.space)
     findings = [
         *_for_manifest(likely_mistakes),
-        *_for_manifest(missing.findings(setup.space, setup.catalogue, suspects)),
+        *_for_manifest(missing.findings(setup.space, setup.catalogue, diagnosis.suspects)),
         *_for_manifest(uncertainty.findings),
         *_for_manifest(_low_coverage(held_out)),
         *summary.findings(members),
@@ -77,7 +80,7 @@ def judge(
         findings=findings,
         parameters=entries.entries(setup.space, aligned, setup.catalogue, uncertainty, ranges, verdict.accepted),
         distribution=schema.Law(**ranges.distribution.to_json()) if verdict.accepted else schema.Law(),
-        evidence=_evidence(aligned, estimate, uncertainty, ranges, held_out, suspects, delay_budget),
+        evidence=_evidence(aligned, estimate, uncertainty, ranges, held_out, diagnosis.suspects, delay_budget),
         fleet=summary.entries(members),
         provenance=provenance.for_manifest(job, setup.source.model),
         metadata=job.settings.metadata,

@@ -8,10 +8,13 @@ from simtrue.identify.estimate import Estimate
 from simtrue.intervals.uncertainty import Uncertainty
 from simtrue.logs.data import Aligned, seconds
 from simtrue.manifest import schema
-from simtrue.manifest.schema import Check, Suspect
+from simtrue.manifest.schema import Check
 from simtrue.settings.schema import Verdict
 from simtrue.verdict.evidence import HeldOut
+from simtrue.verdict.missing import Diagnosis
 
+NOT_TESTED = "Not tested"
+"""Opens the detail of a check that could not be made. Such a check rejects nothing."""
 _LIMITS = {
     "max_bias": "bias",
     "max_noise": "white_noise",
@@ -43,7 +46,7 @@ def verdict(
     estimate: Estimate,
     uncertainty: Uncertainty,
     held_out: HeldOut | None,
-    suspects: list[Suspect],
+    diagnosis: Diagnosis,
 ) -> schema.Verdict:
     check_limits(settings, aligned)
     checks = [
@@ -55,7 +58,7 @@ def verdict(
         checks.append(_predicts_holdout(settings, held_out))
         checks.append(_beats_nominal(held_out))
         checks += [_within_limit(settings, key, held_out) for key in _LIMITS if getattr(settings, key)]
-    checks.append(_nothing_missing(settings, estimate, suspects))
+    checks.append(_nothing_missing(settings, diagnosis))
     return schema.Verdict(accepted=all(check.passed for check in checks), checks=checks)
 
 
@@ -114,9 +117,10 @@ def _within_limit(settings: Verdict, key: str, held_out: HeldOut) -> Check:
     return Check(name=key, passed=True, detail=f"Every channel is within verdict.{key}.")
 
 
-def _nothing_missing(settings: Verdict, estimate: Estimate, suspects: list[Suspect]) -> Check:
-    if estimate.rough or not estimate.converged:
-        return Check(name="nothing_missing", passed=True, detail="Not tested: that needs a smooth cost at its minimum.")
+def _nothing_missing(settings: Verdict, diagnosis: Diagnosis) -> Check:
+    if diagnosis.why_untested:
+        return Check(name="nothing_missing", passed=True, detail=f"{NOT_TESTED}: {diagnosis.why_untested}.")
+    suspects = diagnosis.suspects
     if suspects and suspects[0].share > settings.max_missing_share:
         detail = (
             f"Fitting {suspects[0].parameter} would remove about {suspects[0].share:.0%} of the squared error, "

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import json
 import re
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -36,16 +37,26 @@ _NEGLIGIBLE_COST = 1.0
 _PLAIN_YAML_KEY = re.compile(r"[\w.*/-]+")
 
 
-def suspects(setup: Setup, estimate: Estimate) -> list[Suspect]:
-    """The strongest first. A property is tried on each element alone, and on all elements together."""
+@dataclass(frozen=True)
+class Diagnosis:
+    suspects: list[Suspect]
+    """The strongest first."""
+    why_untested: str = ""
+    """Empty if the test was made. Otherwise there are no suspects, and that proves nothing."""
+
+
+def diagnose(setup: Setup, estimate: Estimate) -> Diagnosis:
+    """A property is tried on each element alone, and on all elements together."""
     if estimate.rough or not estimate.converged:
-        return []
+        return Diagnosis([], why_untested="that needs a smooth cost at its minimum")
     progress.say("verdict: looking for parameters that are missing")
     candidates = _candidates(setup, estimate)
     extended = nearby.look(setup, estimate, candidates, _SECONDS)
     cost = extended.costs.sum()
-    if not np.isfinite(cost) or cost < _NEGLIGIBLE_COST:
-        return []
+    if not np.isfinite(cost):
+        return Diagnosis([], why_untested="the simulation diverged in the search for missing parameters")
+    if cost < _NEGLIGIBLE_COST:
+        return Diagnosis([])
 
     index_of = {coordinate.moves[0]: j for j, coordinate in enumerate(extended.space.coordinates)}
     fitted = [index_of[coordinate.moves[0]] for coordinate in setup.space.coordinates]
@@ -58,7 +69,7 @@ def suspects(setup: Setup, estimate: Estimate) -> list[Suspect]:
         share = nearby.refit_share(setup, estimate, {name: candidates[name] for name in hypotheses[label]}, _SECONDS)
         if share >= WORTH_TELLING:
             confirmed.append(Suspect(parameter=label, share=share))
-    return sorted(confirmed, key=lambda suspect: -suspect.share)
+    return Diagnosis(sorted(confirmed, key=lambda suspect: -suspect.share))
 
 
 def _candidates(setup: Setup, estimate: Estimate) -> dict[str, Property]:
