@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from simtrue.errors import InputError
+from simtrue.errors import InputError, listed
 from simtrue.fleet.pool import merged_estimate
 from simtrue.identify.estimate import Estimate
 from simtrue.identify.forecast import Forecast, windows_for
@@ -37,7 +37,7 @@ def holdout_error(
     today = Setup(job, aligned)
     try:
         setup = _setup_for(today, source, fit)
-    except (InputError, KeyError):
+    except InputError:  # its model does not suit today's channels, rig or conditions
         return math.inf
     estimate = merged_estimate(estimates)
     segments = holdout_segments(today)
@@ -51,6 +51,9 @@ def holdout_error(
 def _setup_for(today: Setup, source: Bundle, fit: Manifest) -> Setup:
     job = today.job
     _, rigged_source = rigged(source.lean, job.settings.rig)
+    lacking = [name for name in today.aligned.channels if name not in rigged_source.channels]
+    if lacking:
+        raise InputError(f"{source.origin} has no channel {listed(lacking)}.")
     known = _fixed_parameters(fit, Catalogue(rigged_source), today.space)
     conditions = {  # spelt out per log, with the followers of ties
         log: condition.model_copy(update={"values": values}) for log, (condition, values) in today.conditions.items()
