@@ -12,15 +12,24 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+_DRAFTS = ".*.[0-9]*.tmp"
+"""The glob that finds every path from `_draft_beside`."""
+_MAX_NAME_LENGTH = 60
+"""Well inside every file system's limit, with room for a digest and a suffix."""
+_DIGEST_LENGTH = 8
+"""Hexadecimal digits: enough to tell apart the few texts that give one plain name."""
 
-def _beside(path: Path, suffix: str) -> Path:
+
+def _draft_beside(path: Path) -> Path:
+    """A hidden path of this process's own. It is in the same folder, so that renaming it to `path` is atomic."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    return path.with_name(f".{path.name}.{os.getpid()}.{suffix}")
+    return path.with_name(f".{path.name}.{os.getpid()}.tmp")
 
 
 @contextmanager
 def _replacing(path: Path) -> Iterator[Path]:
-    draft = _beside(path, "tmp")
+    """A draft to write, which takes the place of `path` unless the block raises."""
+    draft = _draft_beside(path)
     try:
         yield draft
         draft.replace(path)
@@ -48,13 +57,14 @@ def write_together(folder: Path, contents: Mapping[str, bytes], seal: str) -> No
 
     The file `seal` goes first and comes back last, so that one which exists matches the files beside it.
     """
-    draft = _beside(folder / "new", "tmp")
+    draft = _draft_beside(folder / "new")
     try:
         for name, content in contents.items():
             (draft / name).parent.mkdir(parents=True, exist_ok=True)
             (draft / name).write_bytes(content)
         (folder / seal).unlink(missing_ok=True)
-        for entry in sorted(draft.iterdir(), key=lambda entry: entry.name == seal):
+        seal_last = sorted(draft.iterdir(), key=lambda entry: entry.name == seal)
+        for entry in seal_last:
             if entry.is_dir():
                 shutil.rmtree(folder / entry.name, ignore_errors=True)
             entry.replace(folder / entry.name)
@@ -64,14 +74,20 @@ def write_together(folder: Path, contents: Mapping[str, bytes], seal: str) -> No
 
 def sweep(folder: Path) -> None:
     """Remove the drafts that a killed writer left. Call it only while nobody else writes there."""
-    for draft in list(folder.rglob(".*.[0-9]*.tmp")):
-        shutil.rmtree(draft) if draft.is_dir() else draft.unlink()
+    for draft in list(folder.rglob(_DRAFTS)):
+        if draft.is_dir():
+            shutil.rmtree(draft)
+        else:
+            draft.unlink()
 
 
 def file_name(text: str) -> str:
     """Any text as a name that every file system takes. Different texts get names that differ in more than case."""
-    plain = re.sub(r"[^a-z0-9_-]+", "_", text.lower())[:60]
-    return plain if plain == text else f"{plain}-{hashlib.sha256(text.encode()).hexdigest()[:8]}"
+    plain = re.sub(r"[^a-z0-9_-]+", "_", text.lower())[:_MAX_NAME_LENGTH]
+    if plain == text:
+        return plain
+    digest = hashlib.sha256(text.encode()).hexdigest()
+    return f"{plain}-{digest[:_DIGEST_LENGTH]}"
 
 
 def json_bytes(value: Any) -> bytes:

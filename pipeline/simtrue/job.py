@@ -42,8 +42,9 @@ class Job:
 
     def check_logs(self) -> None:
         """Make sure that the files are still those that were hashed."""
-        if (now := _digests(self.root, self.settings.logs)) != self.logs:
-            changed = sorted({name for name, _ in now.items() ^ self.logs.items()})
+        current = _log_digests(self.root, self.settings.logs)
+        if current != self.logs:
+            changed = sorted(name for name in current | self.logs if current.get(name) != self.logs.get(name))
             raise InputsChanged(
                 f"The log {listed(changed)} changed during the run, so nothing was recorded. "
                 "Run again once it is written."
@@ -51,25 +52,36 @@ class Job:
 
 
 def load_job(project: Project, name: str, with_logs: bool = True) -> Job:
-    settings, root = project.robot(name), project.root
-    files = [settings.model, *(condition.model for condition in settings.conditions.values() if condition.model)]
-    named = settings.plugins
-    references = [*named.parameters.values(), named.transform, named.controller]
+    """Read a robot's models and plug-ins, and hash its logs. Without `with_logs`, these need not exist."""
+    settings = project.robot(name)
+    root = project.root
     return Job(
         name=name,
         root=root,
         settings=settings,
-        models={file: load_bundle(root, file) for file in dict.fromkeys(files)},
-        plugins={reference: read_plugin(root, reference) for reference in references if reference},
-        logs=_digests(root, settings.logs) if with_logs else {},
+        models={file: load_bundle(root, file) for file in _model_files(settings)},
+        plugins={reference: read_plugin(root, reference) for reference in _plugin_references(settings)},
+        logs=_log_digests(root, settings.logs) if with_logs else {},
     )
 
 
-def _digests(root: Path, logs: str) -> dict[str, str]:
-    return {log: _digest(path) for log, path in find_logs(root, logs).items()}
+def _model_files(settings: Robot) -> list[str]:
+    """Each once, with the robot's own first."""
+    of_conditions = [condition.model for condition in settings.conditions.values() if condition.model]
+    return list(dict.fromkeys([settings.model, *of_conditions]))
 
 
-def _digest(path: Path) -> str:
+def _plugin_references(settings: Robot) -> list[str]:
+    plugins = settings.plugins
+    references = [*plugins.parameters.values(), plugins.transform, plugins.controller]
+    return [reference for reference in references if reference]
+
+
+def _log_digests(root: Path, logs: str) -> dict[str, str]:
+    return {log: _log_digest(path) for log, path in find_logs(root, logs).items()}
+
+
+def _log_digest(path: Path) -> str:
     try:
         return digest_of(path)
     except OSError as error:

@@ -16,6 +16,7 @@ def say(message: str) -> None:
 
 @contextmanager
 def listen(listener: Callable[[str], None]) -> Iterator[None]:
+    """Send the messages from within the block to `listener`."""
     token = _listener.set(listener)
     try:
         yield
@@ -26,6 +27,11 @@ def listen(listener: Callable[[str], None]) -> Iterator[None]:
 @contextmanager
 def about(subject: str) -> Iterator[None]:
     """Begin each message with the subject, if there is one."""
-    outer = _listener.get()
-    with listen(lambda message: outer(f"{subject}: {message}" if subject else message) if outer else None):
+    outer_listener = _listener.get()
+
+    def relay(message: str) -> None:
+        if outer_listener:
+            outer_listener(f"{subject}: {message}" if subject else message)
+
+    with listen(relay):
         yield

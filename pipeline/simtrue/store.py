@@ -22,14 +22,18 @@ from simtrue.files import write_file
 
 T = TypeVar("T")
 
+_TREE = "value.json"
+"""The member that holds all but the arrays. In an array's place, it has the number of that array's member."""
+
 
 def save(path: Path, value: Any, label: str = "") -> None:
+    """`label_of` reads the label back without loading the value."""
     arrays: list[Array] = []
     tree = json.dumps(_encode(value, arrays))
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
         archive.comment = label.encode()
-        archive.writestr(zipfile.ZipInfo("value.json"), tree)
+        archive.writestr(zipfile.ZipInfo(_TREE), tree)  # a bare ZipInfo has a fixed date
         for number, array in enumerate(arrays):
             with archive.open(zipfile.ZipInfo(f"{number}.npy"), "w", force_zip64=True) as member:
                 np.lib.format.write_array(member, array, allow_pickle=False)
@@ -39,7 +43,8 @@ def save(path: Path, value: Any, label: str = "") -> None:
 def load(path: Path, kind: type[T]) -> T:
     with np.load(path, allow_pickle=False) as archive:
         arrays = [archive[str(number)] for number in range(len(archive.files) - 1)]
-        return typing.cast(T, _decode(json.loads(archive["value.json"]), kind, arrays))
+        tree = json.loads(archive[_TREE])
+    return typing.cast(T, _decode(tree, kind, arrays))
 
 
 def label_of(path: Path) -> str:
@@ -50,10 +55,12 @@ def label_of(path: Path) -> str:
 def as_if_reloaded(value: T) -> T:
     """The value as `load` would return it. Memory layout changes rounding, so every way to run must see the same."""
     arrays: list[Array] = []
-    return typing.cast(T, _decode(_encode(value, arrays), type(value), arrays))
+    tree = _encode(value, arrays)
+    return typing.cast(T, _decode(tree, type(value), arrays))
 
 
 def _encode(value: Any, arrays: list[Array]) -> Any:
+    """The value as a tree of JSON's types. Its arrays are appended to `arrays`."""
     if isinstance(value, np.ndarray):
         arrays.append(np.ascontiguousarray(value))
         return len(arrays) - 1
@@ -63,13 +70,17 @@ def _encode(value: Any, arrays: list[Array]) -> Any:
         return {key: _encode(item, arrays) for key, item in value.items()}
     if isinstance(value, tuple | list):
         return [_encode(item, arrays) for item in value]
-    return value.item() if isinstance(value, np.generic) else value
+    if isinstance(value, np.generic):
+        return value.item()
+    return value
 
 
 def _decode(tree: Any, kind: Any, arrays: list[Array]) -> Any:
-    origin, arguments = typing.get_origin(kind), typing.get_args(kind)
+    """The value of the type `kind`. A union must be `X | None`, and a tuple's items must all be of one type."""
     if tree is None:
         return None
+    origin = typing.get_origin(kind)
+    arguments = typing.get_args(kind)
     if origin in (types.UnionType, typing.Union):
         return _decode(tree, arguments[0], arrays)
     if origin is np.ndarray:
@@ -80,5 +91,6 @@ def _decode(tree: Any, kind: Any, arrays: list[Array]) -> Any:
         return {key: _decode(item, arguments[1], arrays) for key, item in tree.items()}
     if isinstance(kind, type) and dataclasses.is_dataclass(kind):
         hints = typing.get_type_hints(kind)
-        return kind(**{name: _decode(item, hints[name], arrays) for name, item in tree.items()})
+        fields = {name: _decode(item, hints[name], arrays) for name, item in tree.items()}
+        return kind(**fields)
     return tree

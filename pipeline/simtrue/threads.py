@@ -15,21 +15,27 @@ from simtrue.errors import InputError
 
 T = TypeVar("T")
 R = TypeVar("R")
+
 VARIABLE = "SIMTRUE_THREADS"
+_WORTH_A_THREAD = 200_000
+"""Numbers per item. On fewer, starting threads and sharing Python's lock cost more than they save."""
+_IN_FLIGHT = 2
+"""One item in Python and one in MuJoCo, which has threads of its own. More would only take memory."""
 
 
 def count() -> int:
     """`SIMTRUE_THREADS`, or else the CPUs that this process may use, by affinity and by cgroup quota."""
-    if chosen := os.environ.get(VARIABLE):
-        if not chosen.isdecimal() or int(chosen) < 1:
-            raise InputError(f"{VARIABLE} is '{chosen}'. Set it to a whole number from 1 up, or unset it.")
-        return int(chosen)
-    return _usable()
+    chosen = os.environ.get(VARIABLE)
+    if not chosen:
+        return _usable_cpus()
+    if not chosen.isdecimal() or int(chosen) < 1:
+        raise InputError(f"{VARIABLE} is '{chosen}'. Set it to a whole number from 1 up, or unset it.")
+    return int(chosen)
 
 
 def each(work: Callable[[T], None], items: Sequence[T], size: int) -> None:
     """Do NumPy work on the items side by side, if each is large enough to be worth a thread. `size` is in numbers."""
-    if count() == 1 or len(items) < 2 or size < 200_000:
+    if count() == 1 or len(items) < 2 or size < _WORTH_A_THREAD:
         for item in items:
             work(item)
     else:
@@ -42,9 +48,9 @@ def overlapped(work: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
     if count() == 1 or len(items) < 2:
         yield from map(work, items)
         return
-    with ThreadPoolExecutor(2) as pool:
-        running = collections.deque(pool.submit(work, item) for item in items[:2])
-        for item in items[2:]:
+    with ThreadPoolExecutor(_IN_FLIGHT) as pool:
+        running = collections.deque(pool.submit(work, item) for item in items[:_IN_FLIGHT])
+        for item in items[_IN_FLIGHT:]:
             running.append(pool.submit(work, item))
             yield running.popleft().result()
         while running:
@@ -52,8 +58,9 @@ def overlapped(work: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
 
 
 @functools.cache
-def _usable() -> int:
-    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+def _usable_cpus() -> int:
+    has_affinity = hasattr(os, "sched_getaffinity")
+    allowed = len(os.sched_getaffinity(0)) if has_affinity else (os.cpu_count() or 1)
     try:
         quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
         return min(allowed, math.ceil(int(quota) / int(period)))
