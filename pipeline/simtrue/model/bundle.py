@@ -14,8 +14,12 @@ from typing import Any
 import mujoco
 
 from simtrue.errors import InputError
+from simtrue.model.channels import SCALAR_JOINTS
 
-MODEL_FILE, SOURCE_FILE = "model.xml", "source.xml"
+MODEL_FILE = "model.xml"
+SOURCE_FILE = "source.xml"
+_PACKAGE_DEPTH = 3
+"""How many folders above a URDF's own are searched for its meshes. A ROS package keeps the two side by side."""
 
 
 @dataclass(frozen=True)
@@ -34,22 +38,25 @@ class Bundle:
     def lean(self) -> Bundle:
         """Without the geoms, meshes and textures that are only there to be seen, unless air or rays meet them."""
         spec = self.spec()
-        rays = any(sensor.type == mujoco.mjtSensor.mjSENS_RANGEFINDER for sensor in spec.sensors)
-        if rays or spec.option.density or spec.option.viscosity or spec.plugins or not spec.discard_visual():
+        if _needs_visual_geoms(spec) or not spec.discard_visual():
             return self
         spec.compile()
         xml = spec.to_xml()
-        named = {value for element in ET.fromstring(xml).iter() for value in element.attrib.values()}
-        return Bundle(self.origin, xml, {name: content for name, content in self.assets.items() if name in named})
+        mentioned: set[str] = set()
+        for element in ET.fromstring(xml).iter():
+            mentioned.update(element.attrib.values())
+        assets = {name: content for name, content in self.assets.items() if name in mentioned}
+        return Bundle(self.origin, xml, assets)
 
     def files(self) -> dict[str, bytes]:
         return {MODEL_FILE: self.xml.encode(), **self.assets}
 
     def digest(self) -> str:
-        whole = hashlib.sha256()
+        """The SHA-256 of all its files' names and contents."""
+        combined = hashlib.sha256()
         for name, content in sorted(self.files().items()):
-            whole.update(name.encode() + hashlib.sha256(content).digest())
-        return whole.hexdigest()
+            combined.update(name.encode() + hashlib.sha256(content).digest())
+        return combined.hexdigest()
 
 
 def load_bundle(root: Path, name: str) -> Bundle:
@@ -61,14 +68,14 @@ def load_bundle(root: Path, name: str) -> Bundle:
         )
     mujoco.set_mju_user_warning(_ignore)
     try:
-        is_urdf = re.search(rb"<(robot|mujoco)[\s>]", re.sub(rb"(?s)<!--.*?-->", b"", path.read_bytes()))
-        if is_urdf and is_urdf[1] == b"robot":
-            spec, known = _from_urdf(path), [path]
+        if _is_urdf(path):
+            spec = _from_urdf(path)
+            dependencies = [path]
         else:
             spec = _as_written(mujoco.MjSpec.from_file(str(path)))
-            known = [Path(file) for file in mujoco.mju_getXMLDependencies(str(path))]
+            dependencies = [Path(file) for file in mujoco.mju_getXMLDependencies(str(path))]
         spec.compile()
-        bundle = _gather(name, spec, path.parent, known)
+        bundle = _gather_assets(name, spec, path.parent, dependencies)
         bundle.spec().compile()
     except (ValueError, OSError, mujoco.FatalError) as error:
         cause = " ".join(str(error).replace(f"{root}/", "").split())
@@ -82,60 +89,100 @@ def _ignore(_warning: str) -> None:
 
 def _as_written(spec: mujoco.MjSpec) -> mujoco.MjSpec:
     """Make `to_xml` keep every digit and the user's notation."""
-    spec.compiler.savecompiled = spec.compiler.savecanonical = False
+    spec.compiler.savecompiled = False
+    spec.compiler.savecanonical = False
     return spec
+
+
+def _needs_visual_geoms(spec: mujoco.MjSpec) -> bool:
+    """Whether geoms that never collide may still act: on a range finder, in a fluid, or through a MuJoCo plug-in."""
+    casts_rays = any(sensor.type == mujoco.mjtSensor.mjSENS_RANGEFINDER for sensor in spec.sensors)
+    has_fluid = spec.option.density or spec.option.viscosity
+    return bool(casts_rays or has_fluid or spec.plugins)
+
+
+def _is_urdf(path: Path) -> bool:
+    """By its root element, since both formats may end in .xml."""
+    without_comments = re.sub(rb"(?s)<!--.*?-->", b"", path.read_bytes())
+    root = re.search(rb"<(robot|mujoco)[\s>]", without_comments)
+    return root is not None and root[1] == b"robot"
 
 
 def _from_urdf(path: Path) -> mujoco.MjSpec:
     spec = _as_written(mujoco.MjSpec.from_string(path.read_text(encoding="utf-8-sig")))
     spec.compiler.fusestatic = False
     spec.discard_visual()
-    spec.compiler.discardvisual = spec.strippath = False
+    spec.compiler.discardvisual = False
+    spec.strippath = False
     for mesh in spec.meshes:
-        mesh.file = str(_urdf_mesh(path.parent, spec.meshdir, mesh.file))
+        mesh.file = str(_find_urdf_mesh(path.parent, spec.meshdir, mesh.file))
     for joint in spec.joints:
-        if joint.type in (mujoco.mjtJoint.mjJNT_HINGE, mujoco.mjtJoint.mjJNT_SLIDE):
-            spec.add_actuator(name=joint.name, target=joint.name, trntype=mujoco.mjtTrn.mjTRN_JOINT).set_to_motor()
+        if joint.type in SCALAR_JOINTS:
+            actuator = spec.add_actuator(name=joint.name, target=joint.name, trntype=mujoco.mjtTrn.mjTRN_JOINT)
+            actuator.set_to_motor()
     return spec
 
 
-def _urdf_mesh(folder: Path, meshdir: str, file: str) -> Path:
+def _find_urdf_mesh(folder: Path, meshdir: str, file: str) -> Path:
     """Find a mesh with no ROS at hand: `package://name/rest` is some tail of that path, near the URDF."""
     parts = Path(re.sub(r"^\w+://", "", file)).parts
-    places = [folder / meshdir, folder, folder / "meshes", *folder.parents[:3]]
-    tried = (place.joinpath(*parts[skip:]) for skip in range(len(parts)) for place in places)
-    return next((path for path in tried if path.is_file()), folder / file)
+    places = [folder / meshdir, folder, folder / "meshes", *folder.parents[:_PACKAGE_DEPTH]]
+    for skipped in range(len(parts)):
+        for place in places:
+            candidate = place.joinpath(*parts[skipped:])
+            if candidate.is_file():
+                return candidate
+    return folder / file
 
 
-def _gather(origin: str, spec: mujoco.MjSpec, folder: Path, known: list[Path]) -> Bundle:
+def _gather_assets(origin: str, spec: mujoco.MjSpec, folder: Path, dependencies: list[Path]) -> Bundle:
     """Move every asset to `assets/`, under a name of its own."""
     tree = ET.fromstring(spec.to_xml(), ET.XMLParser(target=ET.TreeBuilder(insert_comments=True)))
-    names: dict[Path, str] = {}
-    for element, key, directory in _file_references(spec, tree):
-        file = element.attrib[key]
-        tail = Path(directory, file)
-        ending = tuple(part for part in tail.parts if part != "..")
-        tried = [folder / tail, *(path for path in known if path.parts[-len(ending) :] == ending)]
-        source = next((path for path in tried if path.is_file()), tried[0]).resolve()
-        if source not in names:
-            taken = any(name.lower() == f"assets/{source.name}".lower() for name in names.values())
-            names[source] = f"assets/{len(names)}_{source.name}" if taken else f"assets/{source.name}"
-        element.set(key, names[source])
+    new_names: dict[Path, str] = {}
+    for element, attribute, directory in _file_references(spec, tree):
+        path = _find_asset(Path(directory, element.attrib[attribute]), folder, dependencies)
+        if path not in new_names:
+            new_names[path] = _asset_name(path, taken=list(new_names.values()))
+        element.set(attribute, new_names[path])
     for compiler in tree.findall("compiler"):
-        for key in ("meshdir", "texturedir", "assetdir", "strippath"):
-            compiler.attrib.pop(key, None)
-    assets = {name: path.read_bytes() for path, name in names.items()}
-    return Bundle(origin, ET.tostring(tree, encoding="unicode"), assets, (*filter(Path.is_file, known), *names))
+        for attribute in ("meshdir", "texturedir", "assetdir", "strippath"):
+            compiler.attrib.pop(attribute, None)
+    assets = {name: path.read_bytes() for path, name in new_names.items()}
+    read_from = (*filter(Path.is_file, dependencies), *new_names)
+    return Bundle(origin, ET.tostring(tree, encoding="unicode"), assets, read_from)
+
+
+def _find_asset(reference: Path, folder: Path, dependencies: list[Path]) -> Path:
+    """A reference is relative to the model's folder; or else to an included file's, and ends a dependency's path."""
+    ending = tuple(part for part in reference.parts if part != "..")
+    same_ending = [path for path in dependencies if path.parts[-len(ending) :] == ending]
+    for candidate in (folder / reference, *same_ending):
+        if candidate.is_file():
+            return candidate.resolve()
+    return (folder / reference).resolve()
+
+
+def _asset_name(path: Path, taken: list[str]) -> str:
+    """The file's own name, numbered if another asset has it. Case does not count, as on some file systems."""
+    name = f"assets/{path.name}"
+    if any(other.lower() == name.lower() for other in taken):
+        return f"assets/{len(taken)}_{path.name}"
+    return name
 
 
 def _file_references(spec: mujoco.MjSpec, tree: ET.Element) -> Iterator[tuple[ET.Element, str, str]]:
-    owners: dict[str, list[Any]] = {
-        "mesh": spec.meshes, "hfield": spec.hfields, "skin": spec.skins, "texture": spec.textures,
-    }  # fmt: skip
-    for tag, assets in owners.items():
-        compilers = {asset.name: asset.compiler for asset in assets}
+    """Each element and attribute that names a file, with the directory that the compiler puts before that name."""
+    assets_by_tag: dict[str, list[Any]] = {
+        "mesh": spec.meshes,
+        "hfield": spec.hfields,
+        "skin": spec.skins,
+        "texture": spec.textures,
+    }
+    for tag, assets in assets_by_tag.items():
+        compilers = {asset.name: asset.compiler for asset in assets}  # an attached model has its own
         for element in tree.findall(f"./*/{tag}"):
             compiler = compilers.get(element.get("name"), spec.compiler)
-            for key in element.attrib:
-                if key.startswith("file"):
-                    yield element, key, compiler.texturedir if tag == "texture" else compiler.meshdir
+            directory = compiler.texturedir if tag == "texture" else compiler.meshdir
+            for attribute in element.attrib:
+                if attribute.startswith("file"):
+                    yield element, attribute, directory

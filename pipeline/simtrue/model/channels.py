@@ -9,8 +9,9 @@ import mujoco
 
 SCALAR_JOINTS = (mujoco.mjtJoint.mjJNT_HINGE, mujoco.mjtJoint.mjJNT_SLIDE)
 PD_INPUTS = ("vel", "ff", "kp", "kd")
+"""The optional inputs of a PD loop, beside its position target."""
 EXTRA_INPUT = "input."
-"""Channels named so are held like commands, and go to a controller plug-in."""
+"""Channels named so are under a zero-order hold, like commands, and go to a controller plug-in."""
 
 _SENSOR_UNITS = {
     "ACCELEROMETER": "m/s^2", "FRAMELINACC": "m/s^2", "FRAMEANGACC": "rad/s^2", "GYRO": "rad/s",
@@ -18,6 +19,23 @@ _SENSOR_UNITS = {
     "FRAMEQUAT": "rad", "BALLQUAT": "rad", "FORCE": "N", "TOUCH": "N", "TORQUE": "N m", "RANGEFINDER": "m",
     "TENDONPOS": "m", "TENDONVEL": "m/s", "JOINTACTFRC": "N m", "ACTUATORFRC": "N m",
 }  # fmt: skip
+_STATE_SENSORS = {"JOINTPOS": "qpos", "BALLQUAT": "qpos", "JOINTVEL": "qvel", "BALLANGVEL": "qvel"}
+"""The kinds of sensor that read a joint's state directly, and the field that each reads."""
+
+_TRANSLATION = {".x": "m", ".y": "m", ".z": "m"}
+_ORIENTATION = {".qw": "rad", ".qx": "rad", ".qy": "rad", ".qz": "rad"}
+_LINEAR_VELOCITY = {".vx": "m/s", ".vy": "m/s", ".vz": "m/s"}
+_ANGULAR_VELOCITY = {".wx": "rad/s", ".wy": "rad/s", ".wz": "rad/s"}
+_JOINT_COMPONENTS = {
+    int(mujoco.mjtJoint.mjJNT_HINGE): {"qpos": {"": "rad"}, "qvel": {"": "rad/s"}},
+    int(mujoco.mjtJoint.mjJNT_SLIDE): {"qpos": {"": "m"}, "qvel": {"": "m/s"}},
+    int(mujoco.mjtJoint.mjJNT_BALL): {"qpos": _ORIENTATION, "qvel": _ANGULAR_VELOCITY},
+    int(mujoco.mjtJoint.mjJNT_FREE): {
+        "qpos": _TRANSLATION | _ORIENTATION,
+        "qvel": _LINEAR_VELOCITY | _ANGULAR_VELOCITY,
+    },
+}
+"""By type of joint and by field: each channel's suffix and unit, in MuJoCo's order."""
 
 
 @dataclass(frozen=True)
@@ -42,8 +60,9 @@ class Channel:
 
 
 def channels_of(model: mujoco.MjModel, pd: Container[int] = ()) -> dict[str, Channel]:
-    every = [*_actuators(model, pd), *_joints(model), *_sensors(model)]
-    return {channel.name: channel for channel in every}
+    """Every channel by name. `pd` has the ids of the motors that ran under a PD loop."""
+    channels = [*_actuator_channels(model, pd), *_joint_channels(model), *_sensor_channels(model)]
+    return {channel.name: channel for channel in channels}
 
 
 def actuator_name(model: mujoco.MjModel, actuator: int) -> str:
@@ -51,11 +70,11 @@ def actuator_name(model: mujoco.MjModel, actuator: int) -> str:
     if name := model.actuator(actuator).name:
         return str(name)
     if model.actuator_trntype[actuator] == mujoco.mjtTrn.mjTRN_JOINT:
-        target = model.actuator_trnid[actuator, 0]
-        joint = model.joint(target).name
-        alone = (model.actuator_trnid[:, 0] == target).sum() == 1
-        if joint and alone and mujoco.mj_name2id(model, mujoco.mjtObj.mjOBJ_ACTUATOR, joint) < 0:
-            return str(joint)
+        joint = model.actuator_trnid[actuator, 0]
+        joint_name = model.joint(joint).name
+        is_only_driver = (model.actuator_trnid[:, 0] == joint).sum() == 1
+        if joint_name and is_only_driver and not _has_actuator_named(model, joint_name):
+            return str(joint_name)
     return str(actuator)
 
 
@@ -65,50 +84,77 @@ def is_linear(model: mujoco.MjModel, actuator: int) -> bool:
     return not on_joint or model.jnt_type[model.actuator_trnid[actuator, 0]] == mujoco.mjtJoint.mjJNT_SLIDE
 
 
-def _actuators(model: mujoco.MjModel, pd: Container[int]) -> Iterator[Channel]:
-    for i in range(model.nactuator):
-        name, first, count = actuator_name(model, i), int(model.actuator_ctrladr[i]), model.actuator_ctrlnum[i]
-        for k in range(count):
-            suffix = f".{mujoco.mj_actuatorInputName(model, i, k) or k}" if count > 1 else ""
-            yield Channel(
-                f"ctrl.{name}{suffix}", "ctrl", first + k, "", i, optional=suffix in (".vel", ".ff") and k > 0
-            )
-        if i in pd:
-            yield from (Channel(f"ctrl.{name}.{extra}", "pd", first, "", i, optional=True) for extra in PD_INPUTS)
-        if model.actuator_outnum[i] == 1:
-            unit = "N" if is_linear(model, i) else "N m"
-            yield Channel(f"force.{name}", "actuator_force", int(model.actuator_outadr[i]), unit, i)
+def _has_actuator_named(model: mujoco.MjModel, name: str) -> bool:
+    return bool(mujoco.mj_name2id(model, mujoco.mjtObj.mjOBJ_ACTUATOR, name) >= 0)
 
 
-def _joints(model: mujoco.MjModel) -> Iterator[Channel]:
-    for j in range(model.njnt):
-        name, kind = model.joint(j).name, int(model.jnt_type[j])
+def _actuator_channels(model: mujoco.MjModel, pd: Container[int]) -> Iterator[Channel]:
+    for actuator in range(model.nactuator):
+        name = actuator_name(model, actuator)
+        first_input = int(model.actuator_ctrladr[actuator])
+        inputs = model.actuator_ctrlnum[actuator]
+        for k in range(inputs):
+            suffix = f".{mujoco.mj_actuatorInputName(model, actuator, k) or k}" if inputs > 1 else ""
+            optional = k > 0 and suffix in (".vel", ".ff")
+            yield Channel(f"ctrl.{name}{suffix}", "ctrl", first_input + k, unit="", owner=actuator, optional=optional)
+        if actuator in pd:
+            for pd_input in PD_INPUTS:
+                yield Channel(f"ctrl.{name}.{pd_input}", "pd", first_input, unit="", owner=actuator, optional=True)
+        if model.actuator_outnum[actuator] == 1:
+            output = int(model.actuator_outadr[actuator])
+            unit = "N" if is_linear(model, actuator) else "N m"
+            yield Channel(f"force.{name}", "actuator_force", output, unit, owner=actuator)
+
+
+def _joint_channels(model: mujoco.MjModel) -> Iterator[Channel]:
+    for joint in range(model.njnt):
+        name = model.joint(joint).name
         if not name:
             continue
-        if kind in SCALAR_JOINTS:
-            unit = "m" if kind == mujoco.mjtJoint.mjJNT_SLIDE else "rad"
-            positions, rates = [("", unit)], [("", unit + "/s")]
-        else:
-            moves = "xyz" if kind == mujoco.mjtJoint.mjJNT_FREE else ""
-            positions = [(f".{axis}", "m") for axis in moves] + [(f".q{axis}", "rad") for axis in "wxyz"]
-            rates = [(f".v{axis}", "m/s") for axis in moves] + [(f".w{axis}", "rad/s") for axis in "xyz"]
-        for field, first, parts in (("qpos", model.jnt_qposadr[j], positions), ("qvel", model.jnt_dofadr[j], rates)):
-            for index, (suffix, unit) in enumerate(parts, int(first)):
-                group = f"qpos.{name}" if suffix.startswith(".q") else None
-                yield Channel(f"{field}.{name}{suffix}", field, index, unit, j, group, (field, index))
+        for field, components in _JOINT_COMPONENTS[int(model.jnt_type[joint])].items():
+            first_index = _first_index(model, field, joint)
+            for index, (suffix, unit) in enumerate(components.items(), first_index):
+                yield Channel(
+                    name=f"{field}.{name}{suffix}",
+                    field=field,
+                    index=index,
+                    unit=unit,
+                    owner=joint,
+                    quaternion=f"qpos.{name}" if suffix in _ORIENTATION else None,
+                    state=(field, index),
+                )
 
 
-def _sensors(model: mujoco.MjModel) -> Iterator[Channel]:
-    for s in range(model.nsensor):
-        name, size, target = model.sensor(s).name, model.sensor_dim[s], model.sensor_objid[s]
-        kind = mujoco.mjtSensor(model.sensor_type[s]).name.removeprefix("mjSENS_")
-        unit = _SENSOR_UNITS.get(kind, "")
-        reads = {"JOINTPOS": "qpos", "BALLQUAT": "qpos", "JOINTVEL": "qvel", "BALLANGVEL": "qvel"}.get(kind)
-        if kind in ("JOINTPOS", "JOINTVEL"):
-            unit = ("m" if model.jnt_type[target] == mujoco.mjtJoint.mjJNT_SLIDE else "rad") + "/s" * (reads == "qvel")
-        group = f"sensor.{name}" if model.sensor_datatype[s] == mujoco.mjtDataType.mjDATATYPE_QUATERNION else None
-        for k in range(size if name else 0):
-            first = model.jnt_qposadr if reads == "qpos" else model.jnt_dofadr
-            state = (reads, int(first[target]) + k) if reads else None
-            label = f"sensor.{name}.{k}" if size > 1 else f"sensor.{name}"
-            yield Channel(label, "sensordata", int(model.sensor_adr[s]) + k, unit, s, group, state)
+def _sensor_channels(model: mujoco.MjModel) -> Iterator[Channel]:
+    for sensor in range(model.nsensor):
+        name = model.sensor(sensor).name
+        if not name:
+            continue
+        kind = mujoco.mjtSensor(model.sensor_type[sensor]).name.removeprefix("mjSENS_")
+        target = model.sensor_objid[sensor]
+        size = model.sensor_dim[sensor]
+        state_field = _STATE_SENSORS.get(kind)
+        is_quaternion = model.sensor_datatype[sensor] == mujoco.mjtDataType.mjDATATYPE_QUATERNION
+        for k in range(size):
+            yield Channel(
+                name=f"sensor.{name}.{k}" if size > 1 else f"sensor.{name}",
+                field="sensordata",
+                index=int(model.sensor_adr[sensor]) + k,
+                unit=_sensor_unit(model, kind, target),
+                owner=sensor,
+                quaternion=f"sensor.{name}" if is_quaternion else None,
+                state=(state_field, _first_index(model, state_field, target) + k) if state_field else None,
+            )
+
+
+def _sensor_unit(model: mujoco.MjModel, kind: str, target: int) -> str:
+    if kind in ("JOINTPOS", "JOINTVEL"):
+        components = _JOINT_COMPONENTS[int(model.jnt_type[target])]
+        return components[_STATE_SENSORS[kind]][""]
+    return _SENSOR_UNITS.get(kind, "")
+
+
+def _first_index(model: mujoco.MjModel, field: str, joint: int) -> int:
+    """Where a joint's entries begin in `qpos` or `qvel`."""
+    addresses = model.jnt_qposadr if field == "qpos" else model.jnt_dofadr
+    return int(addresses[joint])

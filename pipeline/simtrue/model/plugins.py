@@ -37,33 +37,43 @@ class Plugin:
     """A function with the text of its file, so that it travels with the job and is hashed with it."""
 
     reference: str
+    """`file.py:function`."""
     code: str
 
     def load(self) -> Callable[..., Any]:
-        file, _, name = self.reference.rpartition(":")
-        key = "simtrue_plugin_" + hashlib.sha256(self.code.encode()).hexdigest()[:16]
-        if key not in sys.modules:
-            sys.modules[key] = module = types.ModuleType(key)
-            try:
-                exec(compile(self.code, file, "exec"), module.__dict__)
-            except Exception as error:
-                del sys.modules[key]
-                raise self._failure(error) from None
-        functions = {n: value for n, value in vars(sys.modules[key]).items() if callable(value)}
-        if name not in functions:
-            raise InputError(f"{file} has no function '{name}'. {suggest(name, functions)}")
+        """The function. Any exception in it becomes an `InputError` that names the user's line."""
+        file, _, function_name = self.reference.rpartition(":")
+        functions = {name: value for name, value in vars(self._module()).items() if callable(value)}
+        if function_name not in functions:
+            raise InputError(f"{file} has no function '{function_name}'. {suggest(function_name, functions)}")
 
         def guarded(*arguments: Any) -> Any:
             try:
-                return functions[name](*arguments)
+                return functions[function_name](*arguments)
             except Exception as error:
                 raise self._failure(error) from None
 
         return guarded
 
+    @property
+    def _file(self) -> str:
+        return self.reference.rpartition(":")[0]
+
+    def _module(self) -> types.ModuleType:
+        """The code, run once per process. It is named by its hash, so that an edited file is run anew."""
+        name = "simtrue_plugin_" + hashlib.sha256(self.code.encode()).hexdigest()[:16]
+        if name not in sys.modules:
+            module = types.ModuleType(name)
+            sys.modules[name] = module  # before it runs, as an import does: a dataclass looks itself up there
+            try:
+                exec(compile(self.code, self._file, "exec"), module.__dict__)
+            except Exception as error:
+                del sys.modules[name]
+                raise self._failure(error) from None
+        return sys.modules[name]
+
     def _failure(self, error: Exception) -> InputError:
-        file = self.reference.rpartition(":")[0]
-        return raised(error, f"the plug-in {self.reference}", file, file)
+        return raised(error, f"the plug-in {self.reference}", self._file, shown_as=self._file)
 
 
 def read_plugin(root: Path, reference: str) -> Plugin:

@@ -1,4 +1,4 @@
-"""The model as it was recorded: bodies held still, and motors under an on-board PD loop."""
+"""The model as it was recorded: bodies fixed to the world, and motors under an on-board PD loop."""
 
 from __future__ import annotations
 
@@ -8,15 +8,17 @@ import numpy as np
 from simtrue import patterns
 from simtrue.errors import InputError, suggest
 from simtrue.model.bundle import Bundle
-from simtrue.model.channels import SCALAR_JOINTS, actuator_name
+from simtrue.model.channels import actuator_name
 from simtrue.model.source import UNNAMED, Source, editable
 from simtrue.settings import Rig
+from simtrue.settings.schema import Pose
 
 
 def rigged(bundle: Bundle, rig: Rig) -> tuple[mujoco.MjSpec, Source]:
+    """The model on its rig: a spec to edit, and the compiled source that parameter values refer to."""
     spec = editable(bundle)
     try:
-        _hold_bodies(spec, rig)
+        _fix_bodies(spec, rig)
         model = spec.compile()
     except ValueError as error:
         raise InputError(
@@ -28,49 +30,23 @@ def rigged(bundle: Bundle, rig: Rig) -> tuple[mujoco.MjSpec, Source]:
     return spec, Source(model, pd_gains(model, rig))
 
 
-def _hold_bodies(spec: mujoco.MjSpec, rig: Rig) -> None:
-    """Remove the joints of each body in `rig.fix`."""
-    names = [body.name for body in spec.bodies[1:] if body.name]
-    _all_match(list(rig.fix), names, "rig.fix", "body")
-    for name in names:
-        if (pattern := patterns.winner(rig.fix, name, "params.yaml, rig.fix")) is None:
-            continue
-        model = spec.compile()
-        body, pose = spec.body(name), rig.fix[pattern]
-        carrier = spec.bodies[model.body_weldid[body.id]]
-        if model.body_weldid[model.body_parentid[carrier.id]] != 0:
-            raise InputError(
-                f"params.yaml, rig.fix: '{name}' hangs from joints of other bodies. "
-                f"Fix the robot's root, '{model.body(model.body_rootid[body.id]).name}', as well or instead."
-            )
-        if pose.pos or pose.quat:
-            if model.body_parentid[body.id]:
-                raise InputError(f"params.yaml, rig.fix: only a child of the world takes a pose, and '{name}' is none.")
-            body.pos = pose.pos or body.pos
-            if pose.quat:
-                body.quat, body.alt.type = pose.quat, mujoco.mjtOrientation.mjORIENTATION_QUAT
-        if carrier.id:
-            _keep_contact_filter(spec, model, carrier.id)
-            _remove_joints(spec, model, list(carrier.joints))
-
-
 def pd_gains(model: mujoco.MjModel, rig: Rig) -> dict[int, tuple[float, float]]:
-    """The gains by actuator id. A kp that was left out is NaN, and must come from the logs."""
+    """kp and kd by actuator id. A kp that was left out is NaN, and must come from the logs."""
     names = [actuator_name(model, i) for i in range(model.nactuator)]
-    _all_match(list(rig.pd), names, "rig.pd", "actuator")
+    _check_all_match(list(rig.pd), names, "rig.pd", "actuator")
     gains = {}
     for i, name in enumerate(names):
-        if (pattern := patterns.winner(rig.pd, name, "params.yaml, rig.pd")) is None:
+        pattern = patterns.winner(rig.pd, name, "params.yaml, rig.pd")
+        if pattern is None:
             continue
-        joint = Source(model).driven_joint(i)
-        plain = model.actuator_gaintype[i] == mujoco.mjtGain.mjGAIN_FIXED and not model.actuator_biasprm[i, 1:].any()
-        if not plain or joint is None or int(model.jnt_type[joint]) not in SCALAR_JOINTS:
+        if not _is_plain_joint_motor(model, i):
             raise InputError(
                 f"params.yaml, rig.pd: '{name}' is not a plain motor on a hinge or slide joint. "
                 "Name only the torque motors; a servo has its own kp and kd."
             )
-        entry = rig.pd[pattern]
-        gains[i] = (np.nan if entry.kp is None else entry.kp, entry.kd or 0.0)
+        stated = rig.pd[pattern]
+        kp = np.nan if stated.kp is None else stated.kp
+        gains[i] = (kp, stated.kd or 0.0)
     return gains
 
 
@@ -80,35 +56,90 @@ def close_loops(spec: mujoco.MjSpec, source: Source) -> None:
         actuator = spec.actuators[i]
         actuator.biastype = mujoco.mjtBias.mjBIAS_AFFINE
         actuator.ctrllimited = mujoco.mjtLimited.mjLIMITED_FALSE
-        actuator.forcelimited, actuator.forcerange = mujoco.mjtLimited.mjLIMITED_TRUE, [-1, 1]
+        actuator.forcelimited = mujoco.mjtLimited.mjLIMITED_TRUE
+        actuator.forcerange = [-1, 1]  # any range that compiles
 
 
-def _all_match(wanted: list[str], names: list[str], key: str, what: str) -> None:
-    for pattern in wanted:
-        if not any(patterns.matches(pattern, name) for name in names):
-            raise InputError(f"params.yaml, {key}: the model has no {what} '{pattern}'. {suggest(pattern, names)}")
+def _is_plain_joint_motor(model: mujoco.MjModel, actuator: int) -> bool:
+    source = Source(model)
+    joint = source.driven_joint(actuator)
+    has_fixed_gain = model.actuator_gaintype[actuator] == mujoco.mjtGain.mjGAIN_FIXED
+    has_feedback = model.actuator_biasprm[actuator, 1:].any()
+    return has_fixed_gain and not has_feedback and joint is not None and source.is_scalar(joint)
 
 
-def _keep_contact_filter(spec: mujoco.MjSpec, model: mujoco.MjModel, held: int) -> None:
+def _check_all_match(stated: list[str], names: list[str], setting: str, kind: str) -> None:
+    for pattern in stated:
+        if not patterns.select(pattern, names):
+            raise InputError(f"params.yaml, {setting}: the model has no {kind} '{pattern}'. {suggest(pattern, names)}")
+
+
+def _fix_bodies(spec: mujoco.MjSpec, rig: Rig) -> None:
+    """Parents come first, so that a child may be fixed along with them."""
+    names = [body.name for body in spec.bodies[1:] if body.name]
+    _check_all_match(list(rig.fix), names, "rig.fix", "body")
+    for name in names:
+        pattern = patterns.winner(rig.fix, name, "params.yaml, rig.fix")
+        if pattern is not None:
+            _fix_body(spec, name, rig.fix[pattern])
+
+
+def _fix_body(spec: mujoco.MjSpec, name: str, pose: Pose) -> None:
+    """Remove the joints that move a body: its own, or those of the ancestor that it is welded to."""
+    model = spec.compile()
+    body = spec.body(name)
+    weld_root = spec.bodies[model.body_weldid[body.id]]
+    parent_moves = model.body_weldid[model.body_parentid[weld_root.id]] != 0
+    if parent_moves:
+        robot_root = model.body(model.body_rootid[body.id]).name
+        raise InputError(
+            f"params.yaml, rig.fix: '{name}' hangs from joints of other bodies. "
+            f"Fix the robot's root, '{robot_root}', as well or instead."
+        )
+    if (pose.pos or pose.quat) and model.body_parentid[body.id] != 0:
+        raise InputError(f"params.yaml, rig.fix: only a child of the world takes a pose, and '{name}' is none.")
+    if pose.pos:
+        body.pos = pose.pos
+    if pose.quat:
+        body.quat = pose.quat
+        body.alt.type = mujoco.mjtOrientation.mjORIENTATION_QUAT
+    if weld_root.id != 0:
+        _keep_contact_filter(spec, model, weld_root.id)
+        _remove_joints(spec, model, list(weld_root.joints))
+
+
+def _keep_contact_filter(spec: mujoco.MjSpec, model: mujoco.MjModel, fixed: int) -> None:
     """MuJoCo skips contacts between a body and its parent, but not once the parent is welded to the world."""
     weld = model.body_weldid
-    children = np.flatnonzero((weld[model.body_parentid[weld]] == held) & (weld != held) & (model.body_geomnum > 0))
+    parent_weld = weld[model.body_parentid[weld]]
+    has_geoms = model.body_geomnum > 0
+    parents = np.flatnonzero((weld == fixed) & has_geoms)
+    children = np.flatnonzero((parent_weld == fixed) & (weld != fixed) & has_geoms)
     excluded = {frozenset((pair.bodyname1, pair.bodyname2)) for pair in spec.excludes}
-    for parent in np.flatnonzero((weld == held) & (model.body_geomnum > 0)):
+    for parent in parents:
         for child in children:
-            one, other = spec.bodies[parent], spec.bodies[child]
-            one.name, other.name = one.name or f"{UNNAMED}{parent}", other.name or f"{UNNAMED}{child}"
-            if frozenset((one.name, other.name)) not in excluded:
-                spec.add_exclude(bodyname1=one.name, bodyname2=other.name)
+            parent_name = _ensure_name(spec, int(parent))
+            child_name = _ensure_name(spec, int(child))
+            if frozenset((parent_name, child_name)) not in excluded:
+                spec.add_exclude(bodyname1=parent_name, bodyname2=child_name)
+
+
+def _ensure_name(spec: mujoco.MjSpec, body_id: int) -> str:
+    """The body's name. One that has none is lent one, since an exclusion goes by names."""
+    body = spec.bodies[body_id]
+    if not body.name:
+        body.name = f"{UNNAMED}{body_id}"
+    return str(body.name)
 
 
 def _remove_joints(spec: mujoco.MjSpec, model: mujoco.MjModel, joints: list[mujoco.MjsJoint]) -> None:
-    ids = [joint.id for joint in joints]
-    owner = np.searchsorted(model.jnt_qposadr, np.arange(model.nq), side="right") - 1
-    poses = [pose[~np.isin(owner, ids)] for pose in model.key_qpos]
+    """Of the keyframes only the first one's pose stays, which gives joints that were not logged their start."""
+    joint_of_position = np.searchsorted(model.jnt_qposadr, np.arange(model.nq), side="right") - 1
+    stays = ~np.isin(joint_of_position, [joint.id for joint in joints])
+    first_pose = model.key_qpos[0, stays] if model.nkey else None
     for key in list(spec.keys):
         spec.delete(key)
     for joint in joints:
         spec.delete(joint)
-    for pose in poses[:1]:  # the first keyframe gives joints that were not logged their start
-        spec.add_key(qpos=pose)
+    if first_pose is not None:
+        spec.add_key(qpos=first_pose)

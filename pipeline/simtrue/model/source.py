@@ -14,10 +14,19 @@ from simtrue.model.channels import SCALAR_JOINTS, Channel, channels_of
 
 UNNAMED = "simtrue:unnamed:"
 """Begins the name that a rig lends to an unnamed body. Patterns skip it."""
+_LEAST_SIZE = 1e-3
+"""In m. Typical sizes scale with a robot's, so that of a point mass must not be 0."""
+_LEAST_MASS = 1e-12
+"""In kg. It keeps 0 / 0 out of a massless body's radius of gyration."""
+_JOINT_TRANSMISSIONS = (mujoco.mjtTrn.mjTRN_JOINT, mujoco.mjtTrn.mjTRN_JOINTINPARENT)
+_DCMOTOR_KP = 4
+"""Where a `dcmotor` keeps its position gain in `gainprm`."""
 
 
 @dataclass(frozen=True, eq=False)
 class Source:
+    """A compiled model, and what it says of its elements, which go by their ids."""
+
     model: mujoco.MjModel
     pd: dict[int, tuple[float, float]] = field(default_factory=dict)
     """kp and kd of the motors that ran under an on-board PD loop, by actuator id."""
@@ -28,57 +37,78 @@ class Source:
 
     @cached_property
     def size(self) -> float:
-        """A length typical of the robot, m."""
+        """A length typical of the robot, m: its longest link, offset of a centre of mass, or radius of gyration."""
         model = self.model
-        links = np.linalg.norm(model.body_pos[model.body_parentid > 0], axis=1)
-        reach = np.concatenate([links, np.linalg.norm(model.body_ipos, axis=1)])
-        gyration = np.sqrt(model.body_inertia.max(axis=1) / np.maximum(model.body_mass, 1e-12))
-        return float(max(reach.max(), gyration.max(), 1e-3))
+        link_lengths = np.linalg.norm(model.body_pos[model.body_parentid > 0], axis=1)
+        mass_offsets = np.linalg.norm(model.body_ipos, axis=1)
+        gyration_radii = np.sqrt(model.body_inertia.max(axis=1) / np.maximum(model.body_mass, _LEAST_MASS))
+        lengths = np.concatenate([link_lengths, mass_offsets, gyration_radii])
+        return float(max(lengths.max(), _LEAST_SIZE))
 
     def dofs(self, joint: int) -> slice:
-        firsts = self.model.jnt_dofadr
-        return slice(int(firsts[joint]), int(firsts[joint + 1]) if joint + 1 < len(firsts) else self.model.nv)
+        """The joint's entries in `qvel`."""
+        model = self.model
+        is_last = joint + 1 == model.njnt
+        end = model.nv if is_last else int(model.jnt_dofadr[joint + 1])
+        return slice(int(model.jnt_dofadr[joint]), end)
 
     def tendon_joints(self, tendon: int) -> list[tuple[int, float]]:
         """The joints of a fixed tendon, with their coefficients. A spatial tendon has none."""
         model = self.model
-        wraps = range(model.tendon_adr[tendon], model.tendon_adr[tendon] + model.tendon_num[tendon])
-        joint = mujoco.mjtWrap.mjWRAP_JOINT
-        return [(int(model.wrap_objid[w]), float(model.wrap_prm[w])) for w in wraps if model.wrap_type[w] == joint]
+        first = model.tendon_adr[tendon]
+        return [
+            (int(model.wrap_objid[wrap]), float(model.wrap_prm[wrap]))
+            for wrap in range(first, first + model.tendon_num[tendon])
+            if model.wrap_type[wrap] == mujoco.mjtWrap.mjWRAP_JOINT
+        ]
 
     def driven_joint(self, actuator: int) -> int | None:
-        direct = (mujoco.mjtTrn.mjTRN_JOINT, mujoco.mjtTrn.mjTRN_JOINTINPARENT)
-        model = self.model
-        return int(model.actuator_trnid[actuator, 0]) if int(model.actuator_trntype[actuator]) in direct else None
+        """The joint that the actuator acts on directly, if any."""
+        if int(self.model.actuator_trntype[actuator]) not in _JOINT_TRANSMISSIONS:
+            return None
+        return int(self.model.actuator_trnid[actuator, 0])
 
     def is_scalar(self, joint: int) -> bool:
+        """Whether it is a hinge or a slide."""
         return int(self.model.jnt_type[joint]) in SCALAR_JOINTS
 
     def servo_joint(self, actuator: int) -> int | None:
         """The joint whose position the actuator is commanded to hold, if any."""
-        model, dynamics = self.model, self.model.actuator_dyntype[actuator]
-        by_voltage = model.actuator_gaintype[actuator] == mujoco.mjtGain.mjGAIN_DCMOTOR
-        holds = model.actuator_gainprm[actuator, 4] > 0 if by_voltage else model.actuator_biasprm[actuator, 1] < 0
-        is_servo = actuator in self.pd or (holds and dynamics != mujoco.mjtDyn.mjDYN_INTEGRATOR)
+        model = self.model
+        if model.actuator_gaintype[actuator] == mujoco.mjtGain.mjGAIN_DCMOTOR:
+            has_position_feedback = model.actuator_gainprm[actuator, _DCMOTOR_KP] > 0
+        else:
+            has_position_feedback = model.actuator_biasprm[actuator, 1] < 0
+        commands_velocity = model.actuator_dyntype[actuator] == mujoco.mjtDyn.mjDYN_INTEGRATOR
+        is_servo = actuator in self.pd or (has_position_feedback and not commands_velocity)
         return self.driven_joint(actuator) if is_servo else None
 
     def servo_response(self, actuator: int, joint: int, hertz: Array) -> Array:
-        """Position over command, taking the servo's joint as a lone mass."""
-        model, dof, s = self.model, self.model.jnt_dofadr[joint], 2j * np.pi * hertz
-        kp, kd = self.pd.get(actuator, -model.actuator_biasprm[actuator, 1:3] * self.gear(actuator) ** 2)
-        return np.asarray(
-            kp / (model.dof_M0[dof] * s**2 + (kd + model.dof_damping[dof]) * s + kp) if kp > 0 else 1 + 0 * s
-        )
+        """Position over command at each frequency f, taking the servo's joint as a lone mass m with the damping b.
+
+        That is kp / (m s² + (kd + b) s + kp), at s = 2πi f and with the gains at the joint; or 1 if kp is unknown.
+        """
+        model = self.model
+        gains_at_joint = -model.actuator_biasprm[actuator, 1:3] * self.gear(actuator) ** 2
+        kp, kd = self.pd.get(actuator, gains_at_joint)
+        s = 2j * np.pi * hertz
+        if not kp > 0:
+            return np.ones_like(s)
+        dof = model.jnt_dofadr[joint]
+        return np.asarray(kp / (model.dof_M0[dof] * s**2 + (kd + model.dof_damping[dof]) * s + kp))
 
     def gear(self, actuator: int) -> float:
-        return float(self.model.actuator_gear[self.model.actuator_outadr[actuator], 0]) or 1.0
+        """The first entry of its `gear`; 1 where that is 0, so that it is safe to divide by."""
+        output = self.model.actuator_outadr[actuator]
+        return float(self.model.actuator_gear[output, 0]) or 1.0
 
     def can_touch(self, geom: int) -> Array:
         """The geoms on other rigid bodies whose contact masks meet this one's."""
-        m = self.model
-        masks = (m.geom_contype & m.geom_conaffinity[geom]) | (m.geom_conaffinity & m.geom_contype[geom])
-        weld = m.body_weldid[m.geom_bodyid]
-        return np.flatnonzero((masks != 0) & (weld != weld[geom]))
+        contype = self.model.geom_contype
+        conaffinity = self.model.geom_conaffinity
+        shared_bits = (contype & conaffinity[geom]) | (conaffinity & contype[geom])
+        rigid_body = self.model.body_weldid[self.model.geom_bodyid]
+        return np.flatnonzero((shared_bits != 0) & (rigid_body != rigid_body[geom]))
 
 
 def editable(bundle: Bundle) -> mujoco.MjSpec:
@@ -89,16 +119,38 @@ def editable(bundle: Bundle) -> mujoco.MjSpec:
     """
     spec = bundle.spec()
     model = spec.compile()
-    if (
-        spec.compiler.settotalmass > 0
-        or spec.compiler.inertiafromgeom == mujoco.mjtInertiaFromGeom.mjINERTIAFROMGEOM_TRUE
-    ):
+    _write_out_masses(spec, model)
+    _write_out_actuators(spec, model)
+    _write_out_springs(spec, model)
+    return spec
+
+
+def write_inertial(body: mujoco.MjsBody, model: mujoco.MjModel) -> None:
+    """Give a spec's body the compiled one's inertial. Without this, a mass that comes from geoms ignores edits."""
+    body.explicitinertial = True
+    body.mass = model.body_mass[body.id]
+    body.inertia = model.body_inertia[body.id]
+    body.ipos = model.body_ipos[body.id]
+    body.iquat = model.body_iquat[body.id]
+    body.ialt.type = mujoco.mjtOrientation.mjORIENTATION_QUAT
+    body.fullinertia = [np.nan, 0, 0, 0, 0, 0]  # MuJoCo's mark for "not given"
+
+
+def _write_out_masses(spec: mujoco.MjSpec, model: mujoco.MjModel) -> None:
+    """Where the compiler would overrule a body's own inertial."""
+    rescales_masses = spec.compiler.settotalmass > 0
+    always_uses_geoms = spec.compiler.inertiafromgeom == mujoco.mjtInertiaFromGeom.mjINERTIAFROMGEOM_TRUE
+    if rescales_masses or always_uses_geoms:
         for body in spec.bodies[1:]:
             write_inertial(body, model)
         spec.compiler.settotalmass = -1
         spec.compiler.inertiafromgeom = mujoco.mjtInertiaFromGeom.mjINERTIAFROMGEOM_AUTO
+
+
+def _write_out_actuators(spec: mujoco.MjSpec, model: mujoco.MjModel) -> None:
     for actuator in spec.actuators:
-        if actuator.biasprm[2] > 0:
+        has_dampratio = actuator.biasprm[2] > 0  # a spec keeps it where the model has -kd
+        if has_dampratio:
             actuator.biasprm[2] = model.actuator_biasprm[actuator.id, 2]
         if actuator.inheritrange > 0:
             actuator.inheritrange = 0
@@ -106,21 +158,15 @@ def editable(bundle: Bundle) -> mujoco.MjSpec:
                 actuator.actrange = model.actuator_actrange[actuator.id]
             else:
                 actuator.ctrlrange = model.actuator_ctrlrange[model.actuator_ctrladr[actuator.id]]
+
+
+def _write_out_springs(spec: mujoco.MjSpec, model: mujoco.MjModel) -> None:
     for joint in spec.joints:
         if np.any(joint.springdamper):
             joint.springdamper = [0, 0]
             joint.stiffness[0] = model.jnt_stiffness[joint.id]
             joint.damping[0] = model.dof_damping[model.jnt_dofadr[joint.id]]
     for tendon in spec.tendons:
-        if tendon.springlength[0] == -1 and model.tendon_stiffness[tendon.id]:
+        length_is_derived = tendon.springlength[0] == -1
+        if length_is_derived and model.tendon_stiffness[tendon.id]:
             tendon.springlength = model.tendon_lengthspring[tendon.id]
-    return spec
-
-
-def write_inertial(body: mujoco.MjsBody, model: mujoco.MjModel) -> None:
-    """Give a spec's body the compiled one's inertial. Without this, a mass that comes from geoms ignores edits."""
-    body.explicitinertial = True
-    body.mass, body.inertia = model.body_mass[body.id], model.body_inertia[body.id]
-    body.ipos, body.iquat = model.body_ipos[body.id], model.body_iquat[body.id]
-    body.ialt.type = mujoco.mjtOrientation.mjORIENTATION_QUAT
-    body.fullinertia = [np.nan, 0, 0, 0, 0, 0]
