@@ -10,8 +10,12 @@ import numpy as np
 
 from simtrue import inertia
 from simtrue.arrays import Array
+from simtrue.names import ParameterName
 
 _SWEEPS = 16
+"""Passes over the factors. Every draw starts at the identified values, and needs several to forget them."""
+_HALVINGS = 20
+"""These leave a millionth of the way from the estimate. A draw that is still not physical becomes the estimate."""
 
 
 @dataclass(frozen=True)
@@ -21,58 +25,84 @@ class Distribution:
     low: Array
     high: Array
     factors: Array
-    """(parameter, factor)."""
+    """F: (parameter, factor)."""
     uniform: tuple[dict[str, int], ...]
     """Parameters that are drawn evenly over their ranges instead. Those in one mapping share a draw; -1 mirrors it."""
 
     def sample(self, n: int, random: np.random.Generator) -> dict[str, Array]:
-        drawn = dict(zip(self.names, self._truncated(n, random).T, strict=True))
+        """`n` draws, as an array per name."""
+        draws = dict(zip(self.names, self._truncated_normal(n, random).T, strict=True))
         for members in self.uniform:
-            share = random.random(n)
+            fraction = random.random(n)
             for name, sign in members.items():
                 i = self.names.index(name)
-                drawn[name] = self.low[i] + (self.high[i] - self.low[i]) * (share if sign > 0 else 1 - share)
-        return self.physical(drawn)
+                along_range = fraction if sign > 0 else 1 - fraction
+                draws[name] = self.low[i] + (self.high[i] - self.low[i]) * along_range
+        return self.physical(draws)
 
-    def physical(self, drawn: dict[str, Array]) -> dict[str, Array]:
-        for stem in (
-            name.removesuffix("ixx") for name in self.names if name.startswith("body.") and name.endswith(".ixx")
-        ):
-            self._make_physical(drawn, [stem + prop for prop in inertia.MOMENTS])
-        return drawn
+    def physical(self, draws: dict[str, Array]) -> dict[str, Array]:
+        """Correct in place the moments of inertia that no body can have, and return the draws."""
+        for name in map(ParameterName, self.names):
+            if name.is_a("body", "ixx"):
+                self._make_physical(draws, [name.sibling(prop) for prop in inertia.MOMENTS])
+        return draws
 
-    def _truncated(self, n: int, random: np.random.Generator) -> Array:
-        """Slice-sample one factor after another. Clipping instead would break what the data did determine."""
-        x, z = np.tile(self.values, (n, 1)), np.zeros((self.factors.shape[1], n))
+    def moves_within_ranges(self, x: Array, factor: Array) -> tuple[Array, Array]:
+        """The least and the greatest t, per row of `x`, for which x + t × factor is inside every range.
+
+        `x` is (draw, parameter), and `factor` is a column of `factors`.
+        """
+        moved = np.flatnonzero(factor)
+        to_low = (self.low[moved] - x[:, moved]) / factor[moved]
+        to_high = (self.high[moved] - x[:, moved]) / factor[moved]
+        least = np.minimum(to_low, to_high).max(axis=1, initial=-np.inf)
+        greatest = np.maximum(to_low, to_high).min(axis=1, initial=np.inf)
+        return least, greatest
+
+    def _truncated_normal(self, n: int, random: np.random.Generator) -> Array:
+        """(draw, parameter), by slice sampling one factor after another (Neal, "Slice sampling", 2003).
+
+        A level drawn evenly under the normal density at z leaves the slice |z'| ≤ √(z² + 2e), with e standard
+        exponential. The new z' is drawn evenly from the part of it that keeps every parameter in its range.
+        Clipping plain normal draws instead would break what the data did determine.
+        """
+        x = np.tile(self.values, (n, 1))
+        z = np.zeros((self.factors.shape[1], n))
         for _ in range(_SWEEPS):
-            for column, own in zip(self.factors.T, z, strict=True):
-                rows = np.flatnonzero(column)
-                down, up = (self.low[rows] - x[:, rows]) / column[rows], (self.high[rows] - x[:, rows]) / column[rows]
-                reach = np.sqrt(own**2 + 2 * random.standard_exponential(n))
-                least = np.maximum(np.minimum(down, up).max(axis=1, initial=-np.inf), -reach - own)
-                most = np.minimum(np.maximum(down, up).min(axis=1, initial=np.inf), reach - own)
-                move = least + (most - least) * random.random(n)
-                own += move
-                x[:, rows] += move[:, None] * column[rows]
-        return np.asarray(np.clip(x, self.low, self.high))
+            for k, factor in enumerate(self.factors.T):
+                least, greatest = self.moves_within_ranges(x, factor)
+                slice_edge = np.sqrt(z[k] ** 2 + 2 * random.standard_exponential(n))
+                least = np.maximum(least, -slice_edge - z[k])
+                greatest = np.minimum(greatest, slice_edge - z[k])
+                move = least + (greatest - least) * random.random(n)
+                z[k] += move
+                moved = np.flatnonzero(factor)
+                x[:, moved] += move[:, None] * factor[moved]
+        return np.asarray(np.clip(x, self.low, self.high))  # for rounding alone
 
-    def _make_physical(self, drawn: dict[str, Array], names: list[str]) -> None:
+    def _make_physical(self, draws: dict[str, Array], names: list[str]) -> None:
         """Physical moments form a convex set, so halving the way to the estimate always ends inside it."""
-        centre = self.values[[self.names.index(name) for name in names]]
-        moments = np.column_stack([drawn[name] for name in names])
-        for share in [0.5] * 20 + [0.0]:
-            if (wrong := ~inertia.is_physical(moments)).any():
-                moments[wrong] = centre + share * (moments[wrong] - centre)
-        drawn.update(zip(names, moments.T, strict=True))
+        estimate = self.values[[self.names.index(name) for name in names]]
+        moments = np.column_stack([draws[name] for name in names])
+        for _ in range(_HALVINGS):
+            unphysical = ~inertia.is_physical(moments)
+            moments[unphysical] = estimate + 0.5 * (moments[unphysical] - estimate)
+        moments[~inertia.is_physical(moments)] = estimate
+        draws.update(zip(names, moments.T, strict=True))
 
     def to_json(self) -> dict[str, Any]:
-        factors = [{self.names[i]: float(column[i]) for i in np.flatnonzero(column)} for column in self.factors.T]
+        """The manifest's `distribution`. Each factor lists only the parameters that it moves."""
+        factors = []
+        for factor in self.factors.T:
+            factors.append({self.names[i]: float(factor[i]) for i in np.flatnonzero(factor)})
         return {"law": "truncated_normal", "factors": factors, "uniform": list(self.uniform)}
 
     @classmethod
     def from_json(cls, law: Mapping[str, Any], parameters: Mapping[str, Mapping[str, Any]]) -> Distribution:
-        entries = parameters.values()
-        low, high = np.array([entry["range"] for entry in entries], float).T
-        factors = np.array([[factor.get(name, 0.0) for factor in law["factors"]] for name in parameters], float)
-        values = np.array([entry["value"] for entry in entries], float)
+        """From the manifest's `distribution` and `parameters`."""
+        values = np.array([entry["value"] for entry in parameters.values()], float)
+        low, high = np.array([entry["range"] for entry in parameters.values()], float).T
+        factors = np.zeros((len(parameters), len(law["factors"])))
+        for k, factor in enumerate(law["factors"]):
+            factors[:, k] = [factor.get(name, 0.0) for name in parameters]
         return cls(tuple(parameters), values, low, high, factors, tuple(law["uniform"]))

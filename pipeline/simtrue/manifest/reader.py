@@ -15,6 +15,7 @@ from simtrue.errors import InputError
 from simtrue.manifest.distribution import Distribution
 
 FORMAT = 1
+"""The newest format that this release reads."""
 
 
 class Manifest(Mapping[str, Any]):
@@ -46,6 +47,7 @@ class Manifest(Mapping[str, Any]):
 
     @property
     def law(self) -> Distribution:
+        """The training distribution. A rejected fit has none, and raises `InputError`."""
         if not self.accepted:
             failed = "; ".join(check["detail"] for check in self.verdict["checks"] if not check["passed"])
             raise InputError(f"The fit of {self.robot} was rejected, so it has no ranges to train over. {failed}")
@@ -54,7 +56,9 @@ class Manifest(Mapping[str, Any]):
 
 def load(path: str | PathLike[str]) -> Manifest:
     """Read a `manifest.json`, or the one in a robot's results folder."""
-    file = Path(path) / "manifest.json" if Path(path).is_dir() else Path(path)
+    file = Path(path)
+    if file.is_dir():
+        file = file / "manifest.json"
     try:
         document = json.loads(file.read_bytes())
         if document["format"] > FORMAT:

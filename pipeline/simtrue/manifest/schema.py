@@ -1,4 +1,7 @@
-"""The manifest's format. `python -m simtrue.manifest.schema` prints its JSON Schema."""
+"""The manifest's format. `python -m simtrue.manifest.schema` prints its JSON Schema.
+
+The classes' names and docstrings, and those of their fields, are published in `docs/manifest.schema.json`.
+"""
 
 from __future__ import annotations
 
