@@ -17,11 +17,19 @@ from simtrue.settings.schema import Excite
 
 _MARGIN = 0.03
 """The share of a joint's range that is kept clear of each stop."""
+_NO_STOP = 1e9
+"""Where the stops of an unlimited joint are taken to be. It is finite, so that a range has a width."""
+_HINGE_REACH = 0.5
+_SLIDE_REACH = 0.2
+"""How far a joint may go from the centre, in rad or m, where `excite.reach` does not say."""
+_HINGE_SPEED = 3.0
+_SLIDE_SPEED = 1.0
+"""How fast a joint may go, in rad/s or m/s, where `excite.max_velocity` does not say."""
 
 
 @dataclass(frozen=True)
 class Limits:
-    """Per hinge or slide joint, but `force`, which is (actuator, low or high)."""
+    """Every field but `force` has an entry per hinge or slide joint."""
 
     joints: list[int]
     names: list[str]
@@ -30,48 +38,94 @@ class Limits:
     high: Array
     velocity: Array
     force: Array
+    """(actuator, low or high); infinite where there is no limit."""
 
 
 def limits_of(source: Source, settings: Excite) -> Limits:
     model = source.model
     joints = [j for j in range(model.njnt) if source.is_scalar(j)]
     names = [model.joint(j).name or f"joint {j}" for j in joints]
-    turns = model.jnt_type[joints] == mujoco.mjtJoint.mjJNT_HINGE
-    stops = np.where(model.jnt_limited[joints, None], model.jnt_range[joints], [-1e9, 1e9])
-    margin = np.where(model.jnt_limited[joints], _MARGIN * np.ptp(stops, axis=1), 0.0)
-    low, high = stops[:, 0] + margin, stops[:, 1] - margin
-    reach = _per_name(settings.reach, names, np.where(turns, 0.5, 0.2), "reach")
+    is_hinge = model.jnt_type[joints] == mujoco.mjtJoint.mjJNT_HINGE
+    low, high = _clear_of_stops(model, joints)
+    reach = _per_name(settings.reach, names, np.where(is_hinge, _HINGE_REACH, _SLIDE_REACH), "reach")
+
     room = np.minimum(reach, (high - low) / 2)
-    rest = (model.key_qpos[0] if model.nkey else model.qpos0)[model.jnt_qposadr[joints]]
-    centre = _per_name(settings.centre, names, np.clip(rest, low + room, high - room), "centre")
-    for name, x, a, b in zip(names, centre, low, high, strict=True):
-        if not a < x < b:
-            raise InputError(
-                f"params.yaml, excite.centre: {name} at {x:g} is at or past a stop. Choose from {a:.3g} to {b:.3g}."
-            )
-    actuators = [actuator_name(model, i) for i in range(model.nactuator)]
-    force = _per_name(settings.max_force, actuators, np.full(len(actuators), np.inf), "max_force")[:, None] * [-1, 1]
-    for i, own in enumerate(force):
-        joint, command = source.driven_joint(i), model.actuator_ctrladr[i]
-        spans = [model.actuator_forcerange[i]] if model.actuator_forcelimited[i] else []
-        if source.servo_joint(i) is None or i in source.pd:
-            spans += [model.actuator_gainprm[i, 0] * model.actuator_ctrlrange[command]] * bool(
-                model.actuator_ctrllimited[command]
-            )
-        if joint is not None and model.jnt_actfrclimited[joint]:
-            spans.append(model.jnt_actfrcrange[joint] / source.gear(i))
-        own[:] = max([own[0], *map(min, spans)]), min([own[1], *map(max, spans)])
-    velocity = _per_name(settings.max_velocity, names, np.where(turns, 3.0, 1.0), "max_velocity")
+    rest_off_stops = np.clip(rest_pose(model)[model.jnt_qposadr[joints]], low + room, high - room)
+    centre = _per_name(settings.centre, names, rest_off_stops, "centre")
+    _check_centre(names, centre, low, high)
+
+    force = _force_limits(source, settings)
+    velocity = _per_name(settings.max_velocity, names, np.where(is_hinge, _HINGE_SPEED, _SLIDE_SPEED), "max_velocity")
     return Limits(
-        joints, names, centre, np.maximum(low, centre - reach), np.minimum(high, centre + reach), velocity, force
+        joints=joints,
+        names=names,
+        centre=centre,
+        low=np.maximum(low, centre - reach),
+        high=np.minimum(high, centre + reach),
+        velocity=velocity,
+        force=force,
     )
 
 
-def _per_name(stated: Mapping[str, float], names: list[str], default: Array, key: str) -> Array:
+def rest_pose(model: mujoco.MjModel) -> Array:
+    """The first keyframe's `qpos`, or else the model's own."""
+    return model.key_qpos[0] if model.nkey else model.qpos0
+
+
+def _clear_of_stops(model: mujoco.MjModel, joints: list[int]) -> tuple[Array, Array]:
+    """Each joint's lowest and highest position that keeps the margin."""
+    limited = model.jnt_limited[joints]
+    stops = np.where(limited[:, None], model.jnt_range[joints], [-_NO_STOP, _NO_STOP])
+    margin = np.where(limited, _MARGIN * np.ptp(stops, axis=1), 0.0)
+    return stops[:, 0] + margin, stops[:, 1] - margin
+
+
+def _check_centre(names: list[str], centre: Array, low: Array, high: Array) -> None:
+    for k, name in enumerate(names):
+        if not low[k] < centre[k] < high[k]:
+            raise InputError(
+                f"params.yaml, excite.centre: {name} at {centre[k]:g} is at or past a stop. "
+                f"Choose from {low[k]:.3g} to {high[k]:.3g}."
+            )
+
+
+def _force_limits(source: Source, settings: Excite) -> Array:
+    """(actuator, low or high): the tightest of `excite.max_force` and the model's own limits."""
+    names = [actuator_name(source.model, i) for i in range(source.model.nactuator)]
+    max_force = _per_name(settings.max_force, names, np.full(len(names), np.inf), "max_force")
+    limits = np.column_stack([-max_force, max_force])
+    for i in range(len(names)):
+        for ends in _force_ranges(source, i):
+            limits[i, 0] = max(limits[i, 0], min(ends))
+            limits[i, 1] = min(limits[i, 1], max(ends))
+    return limits
+
+
+def _force_ranges(source: Source, actuator: int) -> list[Array]:
+    """Each range that the model keeps the actuator's force in. A negative gain or gear leaves one reversed."""
+    model = source.model
+    ranges = []
+    if model.actuator_forcelimited[actuator]:
+        ranges.append(model.actuator_forcerange[actuator])
+    command = model.actuator_ctrladr[actuator]
+    is_motor = source.servo_joint(actuator) is None or actuator in source.pd
+    if is_motor and model.actuator_ctrllimited[command]:
+        ranges.append(model.actuator_gainprm[actuator, 0] * model.actuator_ctrlrange[command])
+    joint = source.driven_joint(actuator)
+    if joint is not None and model.jnt_actfrclimited[joint]:
+        ranges.append(model.jnt_actfrcrange[joint] / source.gear(actuator))
+    return ranges
+
+
+def _per_name(stated: Mapping[str, float], names: list[str], defaults: Array, key: str) -> Array:
+    """The setting `excite.<key>`, which is stated by pattern, for each name."""
+    where = f"params.yaml, excite.{key}"
     for pattern in stated:
         if not patterns.select(pattern, names):
-            raise InputError(f"params.yaml, excite.{key}: the model has no '{pattern}'. {suggest(pattern, names)}")
-    winners = [patterns.winner(stated, name, f"params.yaml, excite.{key}") for name in names]
-    return np.array(
-        [x if pattern is None else stated[pattern] for pattern, x in zip(winners, default, strict=True)], float
-    )
+            raise InputError(f"{where}: the model has no '{pattern}'. {suggest(pattern, names)}")
+    values = np.array(defaults, float)
+    for k, name in enumerate(names):
+        governing = patterns.winner(stated, name, where)
+        if governing is not None:
+            values[k] = stated[governing]
+    return values

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import copy
 import dataclasses
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import mujoco
 import numpy as np
@@ -12,7 +14,7 @@ import numpy as np
 from simtrue import patterns
 from simtrue.arrays import Array
 from simtrue.errors import InputError
-from simtrue.excite.limits import limits_of
+from simtrue.excite.limits import Limits, limits_of, rest_pose
 from simtrue.identify import horizon
 from simtrue.identify.problem import Problem
 from simtrue.identify.rollout import roll
@@ -25,10 +27,25 @@ from simtrue.job import Job
 from simtrue.logs.data import Aligned, Sampling, Segment, Series
 from simtrue.manifest import Manifest
 from simtrue.model.rig import rigged
+from simtrue.model.source import Source
+from simtrue.names import ParameterName
 
-_SETTLE = 1.0
-"""Seconds for which the robot holds the centre pose before the signal begins."""
+AT_LIMIT = 1 - 1e-9
+"""A use of this much is on the limit. A clipped force comes to 1 only to within rounding."""
+_SETTLE_SECONDS = 1.0
+"""How long the robot holds the centre pose before the signal begins."""
+_VELOCITY_NOISE_RATIO = 20
+"""A velocity's noise over a position's, in 1/s. `excite.noise` states only the latter, and velocities are noisier."""
+_Z_95 = 1.96
+"""The half-width of a 95% interval, in standard deviations of a normal distribution."""
+_NARROWEST_INTERVAL = 1e-9
+"""As a share of a coordinate's scale. It keeps the precision finite where an interval has no width."""
 _LOG = "excitation"
+"""The name of the log that the signal would give."""
+_STATE = ("qpos", "qvel", "act")
+
+_Entries = Mapping[str, Mapping[str, Any]]
+"""A manifest's parameters."""
 
 
 @dataclass(frozen=True)
@@ -38,160 +55,240 @@ class Motion:
     """qpos, qvel and act at each physics step."""
     use: dict[str, Array]
     """Per joint, the share of its `position` and `velocity` limits that it reached; per actuator, of its `force`."""
-    collides: float | None
+    collision_time: float | None
     """When a new contact was first made."""
     diverged: bool
 
 
 class Rehearsal:
+    """The model on its rig, ready to play commands that are (time, actuator)."""
+
     def __init__(self, job: Job, time: Array, manifest: Manifest | None) -> None:
         """With an accepted manifest, the model has its values, and its channels are taken to be the logged ones."""
-        source = rigged(job.bundle.lean, job.settings.rig)[1]
-        self.time, self.limits, self.manifest = time, limits_of(source, job.settings.excite), manifest
-        self.commands = [c for c in source.channels.values() if c.field == "ctrl" and not c.optional]
-        if len(self.commands) != source.model.nactuator or not self.commands or not self.limits.joints:
-            raise InputError(
-                f"{job.settings.model} needs actuators with one command each, and hinge or slide joints, to be excited."
-            )
-        if any(np.isnan(gains[0]) for gains in source.pd.values()):
-            raise InputError("params.yaml, rig.pd: the gains that the signal will be played with are needed. Give kp.")
+        _, source = rigged(job.bundle.lean, job.settings.rig)
+        self.time = time
+        self.manifest = manifest
+        self.limits = limits_of(source, job.settings.excite)
+        self.commands = [
+            channel for channel in source.channels.values() if channel.field == "ctrl" and not channel.optional
+        ]
+        self._check_excitable(job, source)
+
         known = manifest.parameters if manifest else {}
-        wanted = [
-            p.removeprefix("signal.").rpartition(".")[0] for p in job.settings.parameters if p.startswith("signal.")
-        ]
-        named = {name for pattern in wanted if pattern != "*" for name in patterns.select(pattern, source.channels)}
-        defaults = {f"qpos.{name}" for name in self.limits.names} | named
-        measured = [
-            n
-            for n, c in source.channels.items()
-            if not c.is_command and (n in defaults or f"signal.{n}.noise" in known)
-        ]
-        rough = [job.settings.excite.noise * (20 if n.startswith("qvel") else 1) for n in measured]
-        sigma = [known.get(f"signal.{n}.noise", {}).get("value") or x for n, x in zip(measured, rough, strict=True)]
-        self.noise = Noise(np.array(sigma), np.ones(len(measured)))
-        sampling = dict.fromkeys(measured, Sampling(float(time[1]), 0.0, 0.0, 0.0))
-        blank = Segment(_LOG, time, np.zeros((len(time), len(measured))), {})
-        aligned = Aligned((_LOG,), tuple(measured), np.ones(len(measured)), {}, (blank,), (), sampling, ())
+        measured = _measured_channels(job, source, self.limits, known)
+        sigmas = [_noise_sigma(channel, job, known) for channel in measured]
+        self.noise = Noise(np.array(sigmas), np.ones(len(measured)))
+        aligned = _blank_log(time, measured)
         job = dataclasses.replace(job, settings=job.settings.model_copy(update={"conditions": {}}))
         self.setup = Setup(job, aligned)
         around = {name: entry["value"] for name, entry in known.items()}
         self.setup.space = Space(
             self.setup.space.parameters, around if around.keys() >= self.setup.space.parameters.keys() else {}
         )
-        self.hold, self.start, self._contacts = self._centre()
+
+        centre = self._at_centre()
+        self.hold = self._holding_commands(centre)
+        """The commands that hold the centre pose."""
+        self.start, self._contacts_at_rest = self._settle(centre)
         self._stride: int | None = None
 
-    def _centre(self) -> tuple[Array, Array, int]:
-        """The commands that hold the centre pose, the state that they settle to, and how many contacts that has."""
-        source, model = self.setup.source, self.setup.plant.model
-        data = mujoco.MjData(model)
-        data.qpos = model.key_qpos[0] if model.nkey else model.qpos0
-        data.qpos[model.jnt_qposadr[self.limits.joints]] = self.limits.centre
-        mujoco.mj_forward(model, data)
-        hold = np.zeros(model.nactuator)
-        for i in range(model.nactuator):
-            if (joint := source.servo_joint(i)) is not None:
-                hold[i] = data.qpos[model.jnt_qposadr[joint]] * (1.0 if i in source.pd else source.gear(i))
-            elif (joint := source.driven_joint(i)) is not None and model.actuator_gaintype[
-                i
-            ] == mujoco.mjtGain.mjGAIN_FIXED:
-                load = (data.qfrc_bias - data.qfrc_passive)[model.jnt_dofadr[joint]]
-                hold[i] = load / source.gear(i) / model.actuator_gainprm[i, 0]
-        state = np.concatenate([data.qpos, data.qvel, data.act])
-        fields, _ = self._roll(np.tile(hold, (len(self.time), 1)), state, round(_SETTLE / model.opt.timestep))
-        settled = np.concatenate([fields[name][-1] for name in ("qpos", "qvel", "act")])
-        floats = len(self.limits.joints) < model.njnt
-        return hold, settled, int(fields["ncon"].max() if floats else data.ncon)
-
     def without_force_limit(self) -> list[str]:
-        return [self.setup.plant.actuators[i] for i in np.flatnonzero(np.isinf(self.limits.force).any(axis=1))]
+        """The actuators whose force cannot be checked."""
+        unlimited = np.isinf(self.limits.force).any(axis=1)
+        return [self.setup.plant.actuators[i] for i in np.flatnonzero(unlimited)]
 
     def shortened(self, seconds: float) -> Rehearsal:
-        other = copy.copy(self)
-        other.time = self.time[self.time <= seconds]
-        return other
-
-    def _segment(self, commands: Array) -> Segment:
-        held = {
-            channel.name: Series(self.time, column) for channel, column in zip(self.commands, commands.T, strict=True)
-        }
-        return Segment(_LOG, self.time, self.setup.aligned.fit[0].measured[: len(self.time)], held)
-
-    def _roll(self, commands: Array, start: Array, steps: int) -> tuple[dict[str, Array], bool]:
-        setup = self.setup
-        [one] = pack(setup, [Window(self._segment(commands), 0, 3)])
-        values = setup.per_window(setup.space.values(setup.space.start[None]), one.logs, 1)
-        moved = roll(
-            setup,
-            one,
-            values,
-            start[None, None],
-            ("qpos", "qvel", "act", "actuator_force", "ncon"),
-            setup.plant.dt,
-            steps,
-        )
-        return {name: array[0] for name, array in moved.fields.items()}, bool(moved.failed[0])
+        """One that plays only the start of a periodic signal. Its intervals still stand for the whole."""
+        shorter = copy.copy(self)
+        shorter.time = self.time[self.time <= seconds]
+        return shorter
 
     def play(self, commands: Array) -> Motion:
-        model, limits, dt = self.setup.plant.model, self.limits, self.setup.plant.dt
-        fields, diverged = self._roll(commands, self.start, int(self.time[-1] / dt) + 2)
-        position = fields["qpos"][:, model.jnt_qposadr[limits.joints]]
+        model = self.setup.plant.model
+        dt = self.setup.plant.dt
+        limits = self.limits
+        fields, diverged = self._simulate(commands, self.start, steps=int(self.time[-1] / dt) + 2)
+        positions = fields["qpos"][:, model.jnt_qposadr[limits.joints]]
+        velocities = fields["qvel"][:, model.jnt_dofadr[limits.joints]]
         use = {
-            "position": _share(position, limits.low, limits.high),
-            "velocity": np.abs(fields["qvel"][:, model.jnt_dofadr[limits.joints]]).max(axis=0) / limits.velocity,
-            "force": _share(fields["actuator_force"], *limits.force.T),
+            "position": _use_of_range(positions, limits.low, limits.high),
+            "velocity": np.abs(velocities).max(axis=0) / limits.velocity,
+            "force": self._force_use(fields["actuator_force"], commands),
         }
-        source = self.setup.source.model
-        for i, channel in enumerate(self.commands):
-            if source.actuator_ctrllimited[channel.index] and i not in self.setup.source.pd:
-                use["force"][i] = max(
-                    use["force"][i], _share(commands[:, i], *source.actuator_ctrlrange[channel.index])
-                )
-        hits = np.flatnonzero(fields["ncon"] > self._contacts)
-        state = np.hstack([fields[name] for name in ("qpos", "qvel", "act")])
-        return Motion(np.arange(len(state)) * dt, state, use, float(hits[0] * dt) if len(hits) else None, diverged)
+        colliding_steps = np.flatnonzero(fields["ncon"] > self._contacts_at_rest)
+        collision_time = float(colliding_steps[0] * dt) if len(colliding_steps) else None
+        state = np.hstack([fields[name] for name in _STATE])
+        return Motion(np.arange(len(state)) * dt, state, use, collision_time, diverged)
 
     def half_widths(self, commands: Array, motion: Motion, caution: float) -> Array:
-        """Each parameter's 95% interval, as a fit under white sensor noise would report it.
+        """Each parameter's 95% half-width, as the jackknife would report it after a fit under white sensor noise.
 
-        This is the jackknife's mean, from each block's Fisher information, plus `caution` times its standard deviation.
-        Information that lies in only a few blocks thus counts for less.
+        Let Hₖ be the Fisher information of block k out of K, Λ the prior's precision, A = Σ Hₖ + Λ, and s a
+        parameter's gradient in the coordinates. The jackknife's squared half-width is then about Σ cₖ χ²₁, with
+
+            cₖ = t² (K - 1) / K × sᵀ (A - Hₖ)⁻¹ Hₖ (A - Hₖ)⁻¹ s
+
+        and Student's t. To its mean Σ cₖ are added 1.96² sᵀ A⁻¹ Λ A⁻¹ s, which the data leaves to the prior, and
+        `caution` times its standard deviation √(2 Σ cₖ²). Information that lies in few blocks thus counts for less.
         """
-        setup, space = self.setup, self.setup.space
+        space = self.setup.space
+        information = self._information_by_block(commands, motion)
+        repeats = self.setup.aligned.fit[0].duration / self.time[-1]  # a shortened signal stands for the whole
+        blocks = repeats * len(information)
+        gradients = space.slopes(space.start).T  # (coordinate, parameter)
+        _, prior_precision = space.prior(space.start)
+        precision = prior_precision + self._manifest_precision()
+        total = repeats * information.sum(axis=0) + np.diag(precision)
+
+        without_block = jackknife.solve(total - information, gradients)  # (block, coordinate, parameter)
+        shift_variances = np.sum(without_block * (information @ without_block), axis=1)
+        student = jackknife.student(round(blocks))
+        contributions = shift_variances * (blocks - 1) / blocks * student**2
+
+        from_data = repeats * contributions.sum(axis=0)
+        from_prior = (_Z_95**2 * precision) @ jackknife.solve(total, gradients) ** 2
+        deviation = np.sqrt(2 * repeats * np.sum(contributions**2, axis=0))
+        return np.asarray(np.sqrt(from_data + from_prior + caution * deviation))
+
+    def _information_by_block(self, commands: Array, motion: Motion) -> Array:
+        """(block, coordinate, coordinate): Jᵀ W J, with the windows' initial states eliminated."""
+        setup = self.setup
+        space = setup.space
         windows = cut(whole([self._segment(commands)]), horizon.lengths(setup)[-1])
         starts = motion.state[[round(window.start / setup.plant.dt) for window in windows]]
         problem = Problem(setup, windows, space.start, starts, stride=self._stride or 1)
         if self._stride is None:
             self._stride = problem.jacobian.stride = problem.jacobian.longest_stride(space.start)
-        blocks = problem.linearize(problem.flawless(space.start), self.noise).eliminate()[0]
-        hessians = jackknife.grouped(blocks, jackknife.grouping(len(windows))).hessians
-        repeats = setup.aligned.fit[0].duration / self.time[-1]  # a shortened signal stands for the whole
-        count, slopes = repeats * len(hessians), space.slopes(space.start)
-        precision = space.prior(space.start)[1] + self._known()
-        total = repeats * hessians.sum(axis=0) + np.diag(precision)
-        without = jackknife.solve(total - hessians, slopes.T)
-        shares = (
-            np.sum(without * (hessians @ without), axis=1) * (count - 1) / count * jackknife.student(round(count)) ** 2
-        )
-        left_open = 1.96**2 * precision @ jackknife.solve(total, slopes.T) ** 2
-        chance = np.sqrt(2 * repeats * np.sum(shares**2, axis=0))
-        return np.asarray(np.sqrt(repeats * shares.sum(axis=0) + left_open + caution * chance))
+        by_window = problem.linearize(problem.flawless(space.start), self.noise).eliminate()[0]
+        return jackknife.grouped(by_window, jackknife.grouping(len(windows))).hessians
 
-    def _known(self) -> Array:
-        """The precision that the manifest already has, so that a design aims at the rest."""
-        space, entries = self.setup.space, self.manifest.parameters if self.manifest else {}
+    def _manifest_precision(self) -> Array:
+        """The precision that the manifest already has in each coordinate, so that a design aims at the rest."""
+        space = self.setup.space
+        entries = self.manifest.parameters if self.manifest else {}
         precision = np.zeros(len(space))
         for j, coordinate in enumerate(space.coordinates):
-            entry = entries.get(coordinate.moves[0], {})
-            if entry.get("interval") and not space.parameters[coordinate.moves[0]].is_moment:
-                half = max(abs(edge - entry["value"]) for edge in entry["interval"])
-                precision[j] = (1.96 * coordinate.scale / max(half, 1e-9 * coordinate.scale)) ** 2
+            name = coordinate.moves[0]
+            entry = entries.get(name, {})
+            if not entry.get("interval") or space.parameters[name].is_moment:
+                continue
+            half_width = max(abs(edge - entry["value"]) for edge in entry["interval"])
+            half_width = max(half_width, _NARROWEST_INTERVAL * coordinate.scale)
+            precision[j] = (_Z_95 * coordinate.scale / half_width) ** 2
         return precision
 
+    def _check_excitable(self, job: Job, source: Source) -> None:
+        if len(self.commands) != source.model.nactuator or not self.commands or not self.limits.joints:
+            raise InputError(
+                f"{job.settings.model} needs actuators with one command each, and hinge or slide joints, to be excited."
+            )
+        if any(np.isnan(kp) for kp, _ in source.pd.values()):
+            raise InputError("params.yaml, rig.pd: the gains that the signal will be played with are needed. Give kp.")
 
-def _share(values: Array, low: Array, high: Array) -> Array:
-    """How far values go from their first towards a limit; 1 is on it. A start past a limit is infinite."""
+    def _at_centre(self) -> mujoco.MjData:
+        """The robot at rest in the centre pose, with its forces and contacts computed."""
+        model = self.setup.plant.model
+        data = mujoco.MjData(model)
+        data.qpos = rest_pose(model)
+        data.qpos[model.jnt_qposadr[self.limits.joints]] = self.limits.centre
+        mujoco.mj_forward(model, data)
+        return data
+
+    def _holding_commands(self, centre: mujoco.MjData) -> Array:
+        """A servo is sent its joint's position, a motor the static load on its joint, and any other actuator 0."""
+        source = self.setup.source
+        model = self.setup.plant.model
+        static_load = centre.qfrc_bias - centre.qfrc_passive
+        commands = np.zeros(model.nactuator)
+        for i in range(model.nactuator):
+            joint = source.driven_joint(i)
+            if joint is None:
+                continue
+            if source.servo_joint(i) is not None:
+                position = centre.qpos[model.jnt_qposadr[joint]]
+                commands[i] = position if i in source.pd else position * source.gear(i)
+            elif model.actuator_gaintype[i] == mujoco.mjtGain.mjGAIN_FIXED:
+                commands[i] = static_load[model.jnt_dofadr[joint]] / source.gear(i) / model.actuator_gainprm[i, 0]
+        return commands
+
+    def _settle(self, centre: mujoco.MjData) -> tuple[Array, int]:
+        """The state that the holding commands settle to, and the number of contacts that is no collision.
+
+        A robot with a free or ball joint comes to rest on something, so the contacts that it makes meanwhile count.
+        """
+        model = self.setup.plant.model
+        commands = np.tile(self.hold, (len(self.time), 1))
+        start = np.concatenate([centre.qpos, centre.qvel, centre.act])
+        fields, _ = self._simulate(commands, start, steps=round(_SETTLE_SECONDS / model.opt.timestep))
+        settled = np.concatenate([fields[name][-1] for name in _STATE])
+        is_floating = len(self.limits.joints) < model.njnt
+        contacts = fields["ncon"].max() if is_floating else centre.ncon
+        return settled, int(contacts)
+
+    def _force_use(self, forces: Array, commands: Array) -> Array:
+        """Per actuator. A command that is clipped to `ctrlrange` saturates it too, unless a PD loop takes it first."""
+        source = self.setup.source
+        use = _use_of_range(forces, *self.limits.force.T)
+        for i, channel in enumerate(self.commands):
+            if source.model.actuator_ctrllimited[channel.index] and i not in source.pd:
+                command_use = _use_of_range(commands[:, i], *source.model.actuator_ctrlrange[channel.index])
+                use[i] = max(use[i], command_use)
+        return use
+
+    def _segment(self, commands: Array) -> Segment:
+        """The blank log, with these commands under a zero-order hold."""
+        series = {channel.name: Series(self.time, commands[:, i]) for i, channel in enumerate(self.commands)}
+        blank = self.setup.aligned.fit[0].measured[: len(self.time)]
+        return Segment(_LOG, self.time, blank, series)
+
+    def _simulate(self, commands: Array, start: Array, steps: int) -> tuple[dict[str, Array], bool]:
+        """The state, the actuators' forces and the number of contacts at each step; and whether it diverged."""
+        setup = self.setup
+        [packed] = pack(setup, [Window(self._segment(commands), 0, 3)])
+        values = setup.per_window(setup.space.values(setup.space.start[None]), packed.logs, 1)
+        recorded = (*_STATE, "actuator_force", "ncon")
+        trajectory = roll(setup, packed, values, start[None, None], recorded, setup.plant.dt, steps)
+        fields = {name: array[0] for name, array in trajectory.fields.items()}
+        return fields, bool(trajectory.failed[0])
+
+
+def _measured_channels(job: Job, source: Source, limits: Limits, known: _Entries) -> list[str]:
+    """The channels that will be logged: joint positions, those that parameters name, and those of the manifest."""
+    expected = {f"qpos.{joint}" for joint in limits.names}
+    for pattern in map(ParameterName, job.settings.parameters):
+        if pattern.is_signal and pattern.element != "*":
+            expected.update(patterns.select(pattern.element, source.channels))
+    measured = []
+    for name, channel in source.channels.items():
+        was_logged = ParameterName.of("signal", name, "noise") in known
+        if not channel.is_command and (name in expected or was_logged):
+            measured.append(name)
+    return measured
+
+
+def _noise_sigma(channel: str, job: Job, known: _Entries) -> float:
+    """The noise that the last fit measured on a channel, or else a guess from `excite.noise`."""
+    entry = known.get(ParameterName.of("signal", channel, "noise"), {})
+    if entry.get("value"):
+        return float(entry["value"])
+    if channel.startswith("qvel"):
+        return job.settings.excite.noise * _VELOCITY_NOISE_RATIO
+    return job.settings.excite.noise
+
+
+def _blank_log(time: Array, channels: list[str]) -> Aligned:
+    """A log with the signal's stamps, whose readings are all 0. Fisher information needs no readings."""
+    sampling = dict.fromkeys(channels, Sampling(float(time[1]), 0.0, 0.0, 0.0))
+    blank = Segment(_LOG, time, np.zeros((len(time), len(channels))), {})
+    return Aligned((_LOG,), tuple(channels), np.ones(len(channels)), {}, (blank,), (), sampling, ())
+
+
+def _use_of_range(values: Array, low: Array, high: Array) -> Array:
+    """Per column, how far the values go from their first toward a limit; 1 is on it. A start past one is infinite."""
     first = values[0]
     with np.errstate(divide="ignore", invalid="ignore"):
-        shares = np.maximum((values.max(axis=0) - first) / (high - first), (first - values.min(axis=0)) / (first - low))
-    return np.where((low < first) & (first < high), shares, np.inf)
+        upward = (values.max(axis=0) - first) / (high - first)
+        downward = (first - values.min(axis=0)) / (first - low)
+        use = np.maximum(upward, downward)
+    starts_inside = (low < first) & (first < high)
+    return np.where(starts_inside, use, np.inf)

@@ -1,4 +1,4 @@
-"""The shapes of commands: (time, actuator), within ±1, with a soft start and stop."""
+"""The shapes of commands: (time, actuator), within ±1. `count` is the number of actuators."""
 
 from __future__ import annotations
 
@@ -9,57 +9,101 @@ import numpy as np
 from simtrue.arrays import Array
 
 Band = tuple[float, float]
-TONES = 6
+"""The lowest and the highest frequency, Hz."""
+
+_RAMP_SECONDS = 1.0
+_RAMPS_PER_SIGNAL = 10
+"""A signal fades in and out, so that it does not jolt the robot. Each ramp takes at most a tenth of it."""
+_STAGGER = 0.381966
+"""The phase from one actuator to the next, in cycles. The golden angle spreads any number of them evenly."""
+_TONES = 6
+"""Per actuator of a plain multisine. With few tones, each is large within the same peak."""
+_REGISTER_BITS = (4, 24)
+"""The shortest and the longest shift register. A sequence has 2ⁿ - 1 entries, all of which are kept in memory."""
+_SWEEP_SPEEDS = 4
+"""Dry and viscous friction look alike at one speed, and a line through several tells them apart."""
+_SWEEP_SHARPNESS = 0.999
+"""Just below 1, which rounds the corners of the triangle wave."""
 
 
-def soft(time: Array) -> Array:
-    """A raised cosine over the first and the last second, or over a tenth of a short signal."""
-    share = np.clip(np.minimum(time, time[-1] - time) / min(1.0, time[-1] / 10), 0, 1)
-    return np.asarray((1 - np.cos(np.pi * share))[:, None] / 2)
+def raised_cosine(time: Array, ramp_seconds: float) -> Array:
+    """(time, 1): an envelope that rises as (1 - cos(π t / ramp)) / 2, stays at 1, and falls alike at the end."""
+    from_nearer_end = np.minimum(time, time[-1] - time)
+    risen = np.clip(from_nearer_end / ramp_seconds, 0, 1)
+    return np.asarray((1 - np.cos(np.pi * risen))[:, None] / 2)
+
+
+def soft_envelope(time: Array) -> Array:
+    """(time, 1): the soft start and stop of every generated signal."""
+    return raised_cosine(time, min(_RAMP_SECONDS, time[-1] / _RAMPS_PER_SIGNAL))
 
 
 def chirp(time: Array, count: int, band: Band, _random: np.random.Generator) -> Array:
-    """An exponential sweep. Staggered phases keep the joints from moving as one."""
-    growth = np.log(band[1] / band[0]) / time[-1]
-    cycles = band[0] * np.expm1(growth * time) / growth
-    return np.asarray(np.sin(2 * np.pi * (cycles[:, None] + np.arange(count) * 0.381966)))
+    """An exponential sweep, at the frequency low × exp(growth t). Staggered phases keep joints from moving as one."""
+    low, high = band
+    growth = np.log(high / low) / time[-1]
+    cycles = low * np.expm1(growth * time) / growth
+    return np.asarray(np.sin(2 * np.pi * _staggered(cycles, count)))
 
 
 def prbs(time: Array, count: int, band: Band, random: np.random.Generator) -> Array:
-    """A maximum-length sequence, which each actuator enters at another place."""
+    """A pseudo-random binary sequence of maximum length, which each actuator enters at another place.
+
+    A bit lasts half a cycle of the band's top frequency, and the sequence is long enough not to repeat.
+    """
     from scipy.signal import max_len_seq
 
-    bit = (time * 2 * band[1]).astype(int)
-    sequence = 2.0 * max_len_seq(int(np.clip(np.ceil(np.log2(bit[-1] + 2 * count + 2)), 4, 24)))[0] - 1
-    entry = random.integers(len(sequence)) + np.arange(count) * (len(sequence) // count)
-    return np.asarray(sequence[(bit[:, None] + entry) % len(sequence)])
-
-
-def tones(time: Array, count: int, band: Band, random: np.random.Generator) -> Array:
-    """(time, actuator, tone). Each actuator has frequencies of its own, so that their effects can be told apart."""
-    places = (np.arange(TONES) + random.permuted(np.tile(np.arange(count), (TONES, 1)), axis=1).T / count) / (
-        TONES - 1 / count
-    )
-    hertz = band[0] * (band[1] / band[0]) ** places
-    return np.asarray(np.sin(2 * np.pi * (hertz * time[:, None, None] + random.random((count, TONES)))))
-
-
-def mixed(waves: Array, sizes: Array) -> Array:
-    total = np.sum(waves * sizes, axis=2)
-    return np.asarray(total / np.abs(total).max(axis=0))
+    bit_index = (time * 2 * band[1]).astype(int)
+    length_needed = bit_index[-1] + 2 * count + 2
+    register_bits = int(np.clip(np.ceil(np.log2(length_needed)), *_REGISTER_BITS))
+    bits, _ = max_len_seq(register_bits)
+    sequence = 2.0 * bits - 1
+    entry_points = random.integers(len(sequence)) + np.arange(count) * (len(sequence) // count)
+    return np.asarray(sequence[(bit_index[:, None] + entry_points) % len(sequence)])
 
 
 def multisine(time: Array, count: int, band: Band, random: np.random.Generator) -> Array:
-    return mixed(tones(time, count, band, random), np.geomspace(1, np.sqrt(band[0] / band[1]), TONES))
+    """Tones at random phases, whose amplitudes fall as 1 / √frequency.
+
+    All actuators' tones interleave on one logarithmic grid over the band. Each actuator thus has frequencies of its
+    own, so that their effects can be told apart.
+    """
+    low, high = band
+    turns = random.permuted(np.tile(np.arange(count), (_TONES, 1)), axis=1).T  # (actuator, tone)
+    place_in_band = (np.arange(_TONES) + turns / count) / (_TONES - 1 / count)
+    hertz = low * (high / low) ** place_in_band
+    phases = random.random((count, _TONES))
+    amplitudes = np.geomspace(1, np.sqrt(low / high), _TONES)
+    return mix(sines(time, hertz, phases), amplitudes)
 
 
 def sweep(time: Array, count: int, band: Band, _random: np.random.Generator) -> Array:
-    """Back and forth at four constant speeds, which separates dry from viscous friction."""
-    hertz = band[0] * 2.0 ** (np.minimum(4 * time // time[-1], 3) - 1)
-    cycles = np.cumsum(hertz * np.gradient(time))[:, None] + np.arange(count) * 0.381966
-    return np.asarray(np.arcsin(0.999 * np.sin(2 * np.pi * cycles)) / np.arcsin(0.999))
+    """Back and forth at constant speeds: a triangle wave from half the band's lowest frequency, doubling by stages."""
+    stage = np.minimum(_SWEEP_SPEEDS * time // time[-1], _SWEEP_SPEEDS - 1)
+    hertz = band[0] * 2.0 ** (stage - 1)
+    cycles = np.cumsum(hertz * np.gradient(time))
+    sine = np.sin(2 * np.pi * _staggered(cycles, count))
+    return np.asarray(np.arcsin(_SWEEP_SHARPNESS * sine) / np.arcsin(_SWEEP_SHARPNESS))
+
+
+def sines(time: Array, hertz: Array, phases: Array) -> Array:
+    """(time, actuator, tone): sin 2π(f t + φ). The frequencies f and the phases φ are (actuator, tone)."""
+    return np.asarray(np.sin(2 * np.pi * (hertz * time[:, None, None] + phases)))
+
+
+def mix(tones: Array, amplitudes: Array) -> Array:
+    """(time, actuator): the weighted sum of each actuator's tones, scaled to a peak of 1."""
+    total = np.sum(tones * amplitudes, axis=2)
+    return np.asarray(total / np.abs(total).max(axis=0))
+
+
+def _staggered(cycles: Array, count: int) -> Array:
+    return np.asarray(cycles[:, None] + np.arange(count) * _STAGGER)
 
 
 SHAPES: dict[str, Callable[[Array, int, Band, np.random.Generator], Array]] = {
-    "chirp": chirp, "prbs": prbs, "multisine": multisine, "sweep": sweep,
-}  # fmt: skip
+    "chirp": chirp,
+    "prbs": prbs,
+    "multisine": multisine,
+    "sweep": sweep,
+}

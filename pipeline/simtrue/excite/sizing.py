@@ -1,35 +1,86 @@
-"""Making a signal as large as the limits allow."""
+"""Making a signal as large as the limits allow.
+
+A motion's *use* of a limit is the share of it that the motion reaches. Use is nearly proportional to amplitude, so
+the iteration amplitude ← amplitude × target / use ends in a few simulations.
+"""
 
 from __future__ import annotations
 
 import numpy as np
 
 from simtrue.arrays import Array
-from simtrue.excite.rehearsal import Motion, Rehearsal
+from simtrue.excite.rehearsal import AT_LIMIT, Motion, Rehearsal
 
-AIM = 0.9
+TARGET_USE = 0.9
 """The share of each limit that a signal is sized to reach. The rest is room for the model's error."""
-FIRST_SIZE = 0.05
+FIRST_AMPLITUDE = 0.05
+"""In the command's unit. It is small, since a motion that saturates or collides says little about the right size."""
+_MAX_USE = 0.95
+_MIN_USE = TARGET_USE - 0.06
+"""Between these the search ends early, since joints that shake each other seldom all meet the target."""
+_STEP_LIMITS = (0.2, 4)
+"""The least and the greatest factor of one round. Friction and gravity spoil the proportion over larger steps."""
+_SATURATED_FACTOR = 0.6
+"""For an actuator at its force limit, whose clipped force does not show how far over it is."""
+_CRASH_FACTOR = 0.7
+"""For all actuators after a collision or a divergence, which does not show whose fault it was."""
+_SHRINK_LIMITS = (0.3, 1)
+"""As `_STEP_LIMITS`, once the rounds are spent and amplitudes may only shrink."""
+_SHRINK_ROUNDS = 30
+"""A bound that ends the loop. A signal that is still unsafe after these is refused by the caller."""
+_LEAST_USE = 1e-9
+"""Keeps the factor finite for a joint that does not move."""
 
 
-def sized(rehearsal: Rehearsal, shape: Array, sizes: Array | None, rounds: int) -> tuple[Array, Motion]:
-    """Each actuator's amplitude, at which the limits that it answers for are nearly reached and none is broken."""
-    source, joints = rehearsal.setup.source, rehearsal.limits.joints
-    driven = [joints.index(j) if (j := source.driven_joint(i)) in joints else None for i in range(shape.shape[1])]
-    passive = [k for k in range(len(joints)) if k not in driven]
-    sizes = np.full(shape.shape[1], FIRST_SIZE) if sizes is None else sizes
-    for attempt in range(rounds + 30):
-        motion = rehearsal.play(rehearsal.hold + shape * sizes)
-        by_joint = np.maximum(motion.use["position"], motion.use["velocity"])
-        own = [by_joint.max() if k is None else by_joint[[k, *passive]].max() for k in driven]
-        use = np.maximum(own, motion.use["force"])
-        crashed = motion.diverged or motion.collides is not None
-        if not crashed and use.max() < 0.95 and (attempt >= rounds or use.min() > AIM - 0.06):
+def find_amplitudes(
+    rehearsal: Rehearsal, shape: Array, rounds: int, start: Array | None = None
+) -> tuple[Array, Motion]:
+    """Each actuator's amplitude, at which the limits that it answers for are nearly reached and none is broken.
+
+    `shape` is (time, actuator). For `rounds` simulations each amplitude moves toward its own target; after those, or
+    after a crash, they only shrink. The last simulation's motion is returned too.
+    """
+    amplitudes = np.full(shape.shape[1], FIRST_AMPLITUDE) if start is None else start
+    has_crashed = False
+    for attempt in range(rounds + _SHRINK_ROUNDS):
+        motion = rehearsal.play(rehearsal.hold + shape * amplitudes)
+        if motion.diverged or motion.collision_time is not None:
+            has_crashed = True
+            amplitudes = _CRASH_FACTOR * amplitudes
+            continue
+        use = _use_by_actuator(rehearsal, motion)
+        may_grow = attempt < rounds and not has_crashed
+        if use.max() < _MAX_USE and (use.min() > _MIN_USE or not may_grow):
             break
-        if crashed:
-            sizes, rounds = 0.7 * sizes, 0
-        elif attempt < rounds:
-            sizes = sizes * np.clip(np.where(motion.use["force"] >= 1 - 1e-9, 0.6, AIM / np.maximum(use, 1e-9)), 0.2, 4)
-        else:  # a joint may be shaken by its neighbours, so all give way
-            sizes = sizes * np.clip(AIM / use.max(), 0.3, 1) ** np.where(use >= 0.95, 1.0, 0.5)
-    return sizes, motion
+        factors = _factors_to_target(use, motion) if may_grow else _factors_to_safety(use)
+        amplitudes = amplitudes * factors
+    return amplitudes, motion
+
+
+def _use_by_actuator(rehearsal: Rehearsal, motion: Motion) -> Array:
+    """The greatest use among the limits that each actuator answers for.
+
+    Those are its force, its own joint and the passive joints; or all joints, if it drives none directly.
+    """
+    joints = np.array(rehearsal.limits.joints)
+    driven_joints = [rehearsal.setup.source.driven_joint(i) for i in range(len(rehearsal.hold))]
+    is_passive = np.array([joint not in driven_joints for joint in joints])
+    use_by_joint = np.maximum(motion.use["position"], motion.use["velocity"])
+    joint_use = []
+    for driven in driven_joints:
+        is_driven = joints == driven
+        answered_for = use_by_joint[is_driven | is_passive] if is_driven.any() else use_by_joint
+        joint_use.append(answered_for.max())
+    return np.asarray(np.maximum(joint_use, motion.use["force"]))
+
+
+def _factors_to_target(use: Array, motion: Motion) -> Array:
+    proportional = TARGET_USE / np.maximum(use, _LEAST_USE)
+    is_saturated = motion.use["force"] >= AT_LIMIT
+    return np.clip(np.where(is_saturated, _SATURATED_FACTOR, proportional), *_STEP_LIMITS)
+
+
+def _factors_to_safety(use: Array) -> Array:
+    """A joint may be shaken by its neighbours, so those that keep their limits give way too, by the square root."""
+    factor = np.clip(TARGET_USE / use.max(), *_SHRINK_LIMITS)
+    return np.asarray(factor ** np.where(use >= _MAX_USE, 1.0, 0.5))

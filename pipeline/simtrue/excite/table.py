@@ -21,24 +21,33 @@ def check_suffix(path: Path) -> None:
 
 
 def read(path: Path) -> dict[str, Array]:
+    """The time and the commands, with NaN for an empty cell. Other columns are ignored."""
     check_suffix(path)
     try:
-        table = pyarrow.csv.read_csv(path) if path.suffix.lower() == ".csv" else pyarrow.parquet.read_table(path)
-        names = ["time", *(name for name in table.column_names if name.startswith("ctrl."))]
-        columns = {name: np.array(table[name].cast(pa.float64()).fill_null(np.nan)) for name in names}
+        table = pyarrow.csv.read_csv(path) if _is_csv(path) else pyarrow.parquet.read_table(path)
+        commands = [name for name in table.column_names if name.startswith("ctrl.")]
+        columns = {name: _as_floats(table[name]) for name in ["time", *commands]}
     except (pa.ArrowException, OSError, KeyError) as error:
         raise InputError(
             f"{path} is no signal ({error}). It needs 'time' in seconds, and ctrl.<actuator> columns."
         ) from None
-    if len(names) < 2 or len(table) < 2 or not (np.diff(columns["time"]) > 0).all():
+    time_rises = len(table) > 1 and (np.diff(columns["time"]) > 0).all()
+    if not commands or not time_rises:
         raise InputError(f"{path} is no signal. It needs a 'time' that rises, and ctrl.<actuator> columns.")
     return columns
 
 
 def write(path: Path, columns: Mapping[str, object]) -> None:
     check_suffix(path)
+    write_table = pyarrow.csv.write_csv if _is_csv(path) else pyarrow.parquet.write_table
     buffer = pa.BufferOutputStream()
-    (pyarrow.csv.write_csv if path.suffix.lower() == ".csv" else pyarrow.parquet.write_table)(
-        pa.table(dict(columns)), buffer
-    )
+    write_table(pa.table(dict(columns)), buffer)
     write_file(path, buffer.getvalue().to_pybytes())
+
+
+def _is_csv(path: Path) -> bool:
+    return path.suffix.lower() == ".csv"
+
+
+def _as_floats(column: pa.ChunkedArray) -> Array:
+    return np.array(column.cast(pa.float64()).fill_null(np.nan))
