@@ -4,14 +4,16 @@ from __future__ import annotations
 
 from simtrue.identify.estimate import Estimate
 from simtrue.intervals.uncertainty import Uncertainty
-from simtrue.manifest.schema import Document
+from simtrue.manifest.schema import Document, Finding
 from simtrue.model.catalogue.signal import MEASURED
+from simtrue.names import ParameterName
 from simtrue.report import plots
 from simtrue.report.template import fill
 from simtrue.report.video import Video
 from simtrue.verdict.evidence import HeldOut
 
 LOG_FINDINGS = ("repaired", "dropped_channel")
+"""The codes that are shown with the logs, apart from the findings about the fit."""
 TITLES = {
     "missing_parameter": "Missing parameters",
     "odd_unit": "Units that differ",
@@ -23,27 +25,39 @@ TITLES = {
     "clock_offset": "Two clocks",
     "not_exported": "Not in model.xml",
 }
+"""The heading of each code's findings. Any other code is its own heading."""
 
 
-def render(document: Document, estimate: Estimate, uncertainty: Uncertainty, held: HeldOut | None, video: Video) -> str:
-    entries = {name: document.parameters[name] for name in uncertainty.names}
-    quality: dict[str, list[float]] = {}
-    for name, entry in document.parameters.items():
-        if name.startswith("signal.") and name.rpartition(".")[2] in MEASURED:
-            quality.setdefault(name.removeprefix("signal.").rpartition(".")[0], [0.0] * len(MEASURED))[
-                MEASURED.index(name.rpartition(".")[2])
-            ] = entry.value
-    codes = dict.fromkeys(finding.code for finding in document.findings if finding.code not in LOG_FINDINGS)
+def render(
+    document: Document, estimate: Estimate, uncertainty: Uncertainty, held_out: HeldOut | None, video: Video
+) -> str:
+    """The report's HTML."""
     return fill(
         "report",
         doc=document,
         video=video,
-        entries=entries,
-        quality=quality,
-        findings={
-            TITLES.get(code, code.replace("_", " ").capitalize()): [f for f in document.findings if f.code == code]
-            for code in codes
-        },
+        entries={name: document.parameters[name] for name in uncertainty.names},
+        quality=_signal_quality(document),
+        findings=_findings_by_title(document),
         repairs=[finding for finding in document.findings if finding.code in LOG_FINDINGS],
-        data=plots.data(document, estimate, uncertainty, held),
+        data=plots.data(document, estimate, uncertainty, held_out),
     )
+
+
+def _signal_quality(document: Document) -> dict[str, list[float]]:
+    """By channel, the size of each property in `MEASURED`; 0 for one that the manifest lacks."""
+    quality: dict[str, list[float]] = {}
+    for name in map(ParameterName, document.parameters):
+        if name.is_a("signal", *MEASURED):
+            sizes = quality.setdefault(name.element, [0.0] * len(MEASURED))
+            sizes[MEASURED.index(name.prop)] = document.parameters[name].value
+    return quality
+
+
+def _findings_by_title(document: Document) -> dict[str, list[Finding]]:
+    by_title: dict[str, list[Finding]] = {}
+    for finding in document.findings:
+        if finding.code not in LOG_FINDINGS:
+            title = TITLES.get(finding.code, finding.code.replace("_", " ").capitalize())
+            by_title.setdefault(title, []).append(finding)
+    return by_title

@@ -13,62 +13,88 @@ from simtrue.intervals.uncertainty import Uncertainty
 from simtrue.manifest.schema import Document
 from simtrue.verdict.evidence import HeldOut
 
-POINTS = 40_000
-"""Per curve, over all channels."""
-MAX_CORRELATED = 120
+_POINTS = 40_000
+"""Per kind of curve, over all channels. It bounds the file's size."""
+_POINTS_PER_CHANNEL = 3000
+"""More than a plot is wide in pixels."""
+_DIGITS = 5
+"""The significant digits of each point. A plot shows no more, and the rest would only add to the file."""
+_MAX_CORRELATED = 120
+"""The most parameters in the correlation matrix, whose size grows as their square."""
+_PLOTTED_KEYS = {"nominal", "value", "interval", "range", "unit"}
 
 
-def data(document: Document, estimate: Estimate, uncertainty: Uncertainty, held: HeldOut | None) -> dict[str, Any]:
-    sigma = np.linalg.norm(uncertainty.estimation, axis=1)
-    rows = np.flatnonzero(sigma > 0)[:MAX_CORRELATED]
-    unit = uncertainty.estimation[rows] / sigma[rows, None]
-    keys = {"nominal", "value", "interval", "range", "unit"}
+def data(document: Document, estimate: Estimate, uncertainty: Uncertainty, held_out: HeldOut | None) -> dict[str, Any]:
+    """What `report.js` draws, as JSON."""
     return {
-        "parameters": [
-            {"name": n, "units": uncertainty.per_unit.get(n, {})} | document.parameters[n].model_dump(include=keys)
-            for n in uncertainty.names
-        ],
-        "correlation": {"names": [uncertainty.names[i] for i in rows], "matrix": np.round(unit @ unit.T, 2).tolist()},
+        "parameters": [_parameter(name, document, uncertainty) for name in uncertainty.names],
+        "correlation": _correlation(uncertainty),
         "history": [[step.phase, step.nrmse] for step in estimate.history],
         "singular": document.evidence.identifiability.singular_values,
-        "channels": _channels(held) if held else [],
+        "channels": [_channel(name, held_out) for name in held_out.channels] if held_out else [],
     }
 
 
-def _channels(held: HeldOut) -> list[dict[str, Any]]:
-    """The windows of the bands, end to end on one axis, with a break between them."""
-    shown, found = held.shown, []
-    for name, evidence in held.channels.items():
-        column = shown.setup.aligned.channels.index(name)
-        low, high = (
-            forecast.tracks(shown.problem, [edges[side] for edges in held.band.edges], shown.scored, column)
-            for side in (0, 1)
-        )
-        identified, nominal = (
-            {t.window: t for t in source.tracks(column)} for source in (held.identified, held.nominal)
-        )
-        every = 1 + sum(len(track.error) for track in low) // min(POINTS // len(held.channels), 3000)
-        pieces, elapsed = [], 0.0
-        turn = shown.setup.channels[column].quaternion is not None
-        for below, above in zip(low, high, strict=True):
-            window = below.window
-            base = np.zeros(len(below.error)) if turn else below.measured
-            curves = {
-                "time": elapsed + below.elapsed,
-                "measured": base,
-                "low": base + below.error,
-                "high": base + above.error,
-            }
-            curves |= {"identified": base + identified[window].error, "residual": identified[window].error}
-            if not held.nominal.diverged:
-                curves["nominal"] = base + nominal[window].error
-            label = f"{window.segment.log}, from {window.start:.2f} s"
-            pieces.append({"label": label} | {key: _short(curve[::every]) for key, curve in curves.items()})
-            elapsed += window.duration
-        unit = "rad from the measured orientation" if turn else evidence.unit
-        found.append({"name": name, "unit": unit, "pieces": pieces, "horizon": evidence.error_by_horizon})
-    return found
+def _parameter(name: str, document: Document, uncertainty: Uncertainty) -> dict[str, Any]:
+    entry = document.parameters[name].model_dump(include=_PLOTTED_KEYS)
+    return {"name": name, "units": uncertainty.per_unit.get(name, {}), **entry}
 
 
-def _short(values: Array) -> list[float]:
-    return [float(f"{value:.5g}") for value in values.tolist()]
+def _correlation(uncertainty: Uncertainty) -> dict[str, Any]:
+    """Of the estimation errors. Their covariance is F Fᵀ, so this is the same product with F's rows at unit length."""
+    factors = uncertainty.estimation
+    sigmas = np.linalg.norm(factors, axis=1)
+    rows = np.flatnonzero(sigmas > 0)[:_MAX_CORRELATED]
+    normalized = factors[rows] / sigmas[rows, None]
+    return {
+        "names": [uncertainty.names[i] for i in rows],
+        "matrix": np.round(normalized @ normalized.T, 2).tolist(),
+    }
+
+
+def _channel(name: str, held_out: HeldOut) -> dict[str, Any]:
+    """The windows that the band was drawn on, end to end on one time axis, as a piece each."""
+    setup = held_out.shown.setup
+    column = setup.aligned.channels.index(name)
+    is_orientation = setup.channels[column].quaternion is not None
+    lower_edges = _band_edge(held_out, 0, column)
+    upper_edges = _band_edge(held_out, 1, column)
+    identified = {track.window: track.error for track in held_out.identified.tracks(column)}
+    nominal = {track.window: track.error for track in held_out.nominal.tracks(column)}
+
+    samples = sum(len(track.error) for track in lower_edges)
+    points = min(_POINTS // len(held_out.channels), _POINTS_PER_CHANNEL)
+    stride = 1 + samples // points
+
+    pieces = []
+    offset = 0.0
+    for lower, upper in zip(lower_edges, upper_edges, strict=True):
+        window = lower.window
+        measured = np.zeros(len(lower.error)) if is_orientation else lower.measured
+        curves = {
+            "time": offset + lower.elapsed,
+            "measured": measured,
+            "low": measured + lower.error,
+            "high": measured + upper.error,
+            "identified": measured + identified[window],
+            "residual": identified[window],
+        }
+        if not held_out.nominal.diverged:
+            curves["nominal"] = measured + nominal[window]
+        thinned = {key: _rounded(curve[::stride]) for key, curve in curves.items()}
+        pieces.append({"label": f"{window.segment.log}, from {window.start:.2f} s", **thinned})
+        offset += window.duration
+
+    evidence = held_out.channels[name]
+    unit = "rad from the measured orientation" if is_orientation else evidence.unit
+    return {"name": name, "unit": unit, "pieces": pieces, "horizon": evidence.error_by_horizon}
+
+
+def _band_edge(held_out: HeldOut, side: int, column: int) -> list[forecast.Track]:
+    """The band's lower (0) or upper (1) edge, as residuals from the measurements, per window."""
+    edge = [edges[side] for edges in held_out.band.edges]
+    return forecast.tracks(held_out.shown.problem, edge, held_out.shown.scored, column)
+
+
+def _rounded(values: Array) -> list[float]:
+    return [float(f"{value:.{_DIGITS}g}") for value in values.tolist()]

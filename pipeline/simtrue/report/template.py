@@ -20,19 +20,23 @@ def fill(page: str, **values: Any) -> str:
     )
     environment.filters |= {"number": _number, "span": _span, "percent": _percent}
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
-    parts = {"style": _own("report.css"), "script": _own("drawing.js") + _own(f"{page}.js"), "plotly": _plotly()}
-    return environment.get_template(f"{page}.html").render(values | parts)
+    inlined = {
+        "style": _resource("report.css"),
+        "script": _resource("drawing.js") + _resource(f"{page}.js"),
+        "plotly": _plotly_script(),
+    }
+    return environment.get_template(f"{page}.html").render(values | inlined)
 
 
-def _own(name: str) -> str:
+def _resource(name: str) -> str:
     return resources.files(__package__).joinpath(name).read_text(encoding="utf-8")
 
 
-def _plotly() -> str:
-    """The library's script, found without importing it, which is slow."""
-    found = importlib.util.find_spec("plotly")
-    assert found and found.origin
-    return (Path(found.origin).parent / "package_data" / "plotly.min.js").read_text(encoding="utf-8")
+def _plotly_script() -> str:
+    """Found without importing the library, which is slow."""
+    spec = importlib.util.find_spec("plotly")
+    assert spec and spec.origin
+    return (Path(spec.origin).parent / "package_data" / "plotly.min.js").read_text(encoding="utf-8")
 
 
 def _number(value: float | None, digits: int = 4) -> str:

@@ -23,8 +23,13 @@ from simtrue.job import Job
 from simtrue.model.rig import rigged
 from simtrue.verdict.evidence import HeldOut
 
-FPS, SECONDS = 20, 5.0
-_PATIENCE = 120
+FPS = 20
+SECONDS = 5.0
+"""A short clip is enough to show a model that strays, and keeps the report small."""
+_TIMEOUT_SECONDS = 120
+"""A graphics driver that hangs must not hold up the results."""
+_MAX_CAUSE_LENGTH = 200
+"""The characters of a renderer's error that fit in a sentence of the report."""
 
 
 @dataclass(frozen=True)
@@ -35,61 +40,86 @@ class Video:
     """Why a video that was asked for is missing."""
 
 
-def film(job: Job, held: HeldOut | None) -> Video:
-    if held is None:
+def film(job: Job, held_out: HeldOut | None) -> Video:
+    """A video of the first held-out forecasts, or the reason that there is none."""
+    if held_out is None:
         return Video(excuse="nothing was held out")
     if not importlib.util.find_spec("av"):
         return Video(excuse="it needs simtrue's `video` extra")
     progress.say("rendering the video")
+    _, source = rigged(job.bundle, job.settings.rig)
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        mujoco.mj_saveModel(rigged(job.bundle, job.settings.rig)[1].model, str(folder / "model.mjb"))
-        np.save(folder / "poses.npy", _poses(held))
-        cause = ""
-        for backend in _backends():  # in a process of its own, since a faulty graphics driver crashes its host
-            command = [sys.executable, "-m", "simtrue.report.camera", name, str(FPS)]
-            try:
-                environment = os.environ | {"MUJOCO_GL": backend}
-                done = subprocess.run(
-                    command, env=environment, cwd=name, capture_output=True, text=True, timeout=_PATIENCE
-                )
-            except subprocess.TimeoutExpired:
-                return Video(excuse=f"rendering took more than {_PATIENCE} s")
-            if done.returncode == 0:
-                return Video(base64.b64encode((folder / "video.webm").read_bytes()).decode())
-            cause = "".join(done.stderr.strip().splitlines()[-1:])[:200]
+        mujoco.mj_saveModel(source.model, str(folder / "model.mjb"))
+        np.save(folder / "poses.npy", _poses(held_out))
+        return _render(folder)
+
+
+def _render(folder: Path) -> Video:
+    """Try each graphics back end in a process of its own, since a faulty driver crashes its host."""
+    command = [sys.executable, "-m", "simtrue.report.camera", str(folder), str(FPS)]
+    cause = ""
+    for backend in _backends():
+        environment = os.environ | {"MUJOCO_GL": backend}
+        try:
+            process = subprocess.run(
+                command, env=environment, cwd=folder, capture_output=True, text=True, timeout=_TIMEOUT_SECONDS
+            )
+        except subprocess.TimeoutExpired:
+            return Video(excuse=f"rendering took more than {_TIMEOUT_SECONDS} s")
+        if process.returncode == 0:
+            webm = (folder / "video.webm").read_bytes()
+            return Video(webm=base64.b64encode(webm).decode())
+        error_lines = process.stderr.strip().splitlines()
+        cause = error_lines[-1][:_MAX_CAUSE_LENGTH] if error_lines else ""
     return Video(excuse=f"rendering failed ({cause}). Without a screen it needs EGL or OSMesa")
 
 
 def _backends() -> list[str]:
-    usual = ["egl", "osmesa"] if sys.platform == "linux" else ["cgl" if sys.platform == "darwin" else "glfw"]
-    return [os.environ["MUJOCO_GL"]] if os.environ.get("MUJOCO_GL") else usual
+    if chosen := os.environ.get("MUJOCO_GL"):
+        return [chosen]
+    by_platform = {"linux": ["egl", "osmesa"], "darwin": ["cgl"]}
+    return by_platform.get(sys.platform, ["glfw"])
 
 
-def _poses(held: HeldOut) -> Array:
+def _poses(held_out: HeldOut) -> Array:
     """(recorded or nominal or identified, frame, qpos) of the first forecasts, end to end."""
-    pieces, left = [], SECONDS
-    for w, window in enumerate(held.identified.windows):
-        times = np.arange(0, min(window.duration, left), 1 / FPS)
-        nominal, identified = (_simulated(forecast, w, times) for forecast in (held.nominal, held.identified))
-        pieces.append([_recorded(held.identified, window, times, identified), nominal, identified])
-        if (left := left - window.duration) <= 0:
+    pieces = []
+    seconds_left = SECONDS
+    for index, window in enumerate(held_out.identified.windows):
+        times = np.arange(0, min(window.duration, seconds_left), 1 / FPS)
+        nominal = _simulated_poses(held_out.nominal, index, times)
+        identified = _simulated_poses(held_out.identified, index, times)
+        recorded = _recorded_poses(held_out.identified, window, times, unmeasured=identified)
+        pieces.append([recorded, nominal, identified])
+        seconds_left -= window.duration
+        if seconds_left <= 0:
             break
     return np.concatenate(pieces, axis=1)
 
 
-def _simulated(forecast: Forecast, w: int, times: Array) -> Array:
-    setup, rows = forecast.setup, np.round(times / forecast.setup.plant.dt).astype(int)
-    [one] = pack(setup, [forecast.windows[w]])
-    values, start = setup.per_window(setup.space.values(np.zeros((1, 0))), one.logs, 1), forecast.problem.guesses[w]
-    return roll(setup, one, values, start[None, None], ("qpos",), one.plant.dt, rows[-1] + 2).fields["qpos"][0, rows]
+def _simulated_poses(forecast: Forecast, window_index: int, times: Array) -> Array:
+    """(frame, qpos), at these times from the window's start."""
+    setup = forecast.setup
+    steps = np.round(times / setup.plant.dt).astype(int)
+    [packed] = pack(setup, [forecast.windows[window_index]])
+    no_coordinates = np.zeros((1, 0))  # a forecast's parameters are all fixed
+    values = setup.per_window(setup.space.values(no_coordinates), packed.logs, 1)
+    start = forecast.problem.guesses[window_index]
+    trajectory = roll(setup, packed, values, start[None, None], ("qpos",), packed.plant.dt, steps[-1] + 2)
+    return trajectory.fields["qpos"][0, steps]
 
 
-def _recorded(forecast: Forecast, window: Window, times: Array, otherwise: Array) -> Array:
-    """The joints that no channel reads are drawn where the identified model has them."""
-    poses, measured = otherwise.copy(), window.segment.measured[window.first : window.end]
-    for channel, column in zip(forecast.setup.channels, measured.T, strict=True):
-        if channel.state and channel.state[0] == "qpos" and (rows := np.isfinite(column)).any():
-            nearest = np.minimum(np.searchsorted(window.time[rows], window.start + times), rows.sum() - 1)
-            poses[:, channel.state[1]] = column[rows][nearest]
+def _recorded_poses(forecast: Forecast, window: Window, times: Array, unmeasured: Array) -> Array:
+    """(frame, qpos), from each channel's next sample. Joints that no channel reads keep their place in `unmeasured`."""
+    poses = unmeasured.copy()
+    measured = window.segment.measured[window.first : window.end]
+    for channel, readings in zip(forecast.setup.channels, measured.T, strict=True):
+        sampled = np.isfinite(readings)
+        if not channel.state or not sampled.any():
+            continue
+        field, index = channel.state
+        if field == "qpos":
+            following = np.searchsorted(window.time[sampled], window.start + times)
+            poses[:, index] = readings[sampled][np.minimum(following, sampled.sum() - 1)]
     return poses
