@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -14,65 +14,121 @@ from simtrue.arrays import Array
 from simtrue.trainers import Dynamics
 
 FALSE_ALARMS = 0.01
-_SHOWN = 5
+"""The chance of naming any parameter, if the bad episodes depend on none."""
+_TESTS_PER_PARAMETER = 6
+"""For Bonferroni's correction: high, low and extreme values, each inside the ranges and outside them."""
+_MAX_CLUSTERS = 5
+"""The strongest few, which are as many as a user will act on."""
+_END = 0.5
+"""A normalized draw beyond ± this is at an end: in an outer quarter of its range, or past it."""
+_BOTH_ENDS_RATIO = 4
+"""Episodes go wrong at both ends if the rates there differ by less than this factor."""
+_MOSTLY = 0.5
+"""A range with a greater share of its variance from estimation is one that more data would narrow."""
+_LEAST_VARIANCE = 1e-12
+"""Gives a score of 0, not 0 / 0, where no episode went wrong or all did."""
+
+Side = Literal["low", "high", "both"]
 
 
 @dataclass(frozen=True)
 class Cluster:
     parameter: str
-    side: Literal["low", "high", "both"]
+    side: Side
     action: Literal["widen", "identify_better", "adapt"]
     message: str
 
 
-def clusters(dynamics: Dynamics, places: Mapping[str, Array], bad: Mapping[str, Array], what: str) -> list[Cluster]:
-    """`places` are the normalized draws of each region, and `bad` marks its episodes that went wrong."""
-    within = [region for region in places if region != "outside"]
-    found: dict[str, Cluster] = {}
-    for regions in (within, [region for region in places if region == "outside"]):
-        up, out = _scores([places[r] for r in regions], [bad[r] for r in regions], len(dynamics.names))
-        needed = ndtri(1 - FALSE_ALARMS / 6 / max(len(dynamics.names), 1))
-        for i in np.argsort(-np.maximum(np.abs(up), out), kind="stable"):
-            if max(abs(up[i]), out[i]) > needed and (name := dynamics.names[i]) not in found:
-                ends = [np.concatenate([bad[r][sign * places[r][:, i] > 0.5] for r in regions]) for sign in (-1, 1)]
-                rates = [end.mean() if len(end) else 0.0 for end in ends]
-                side = "both" if out[i] > needed and min(rates) > max(rates) / 4 else "high" if up[i] > 0 else "low"
-                found[name] = _advice(name, dynamics.manifest.parameters[name], side, regions is within, what)
-    return list(found.values())[:_SHOWN]
+@dataclass(frozen=True)
+class _Region:
+    draws: Array
+    """(episode, parameter), where -1 and 1 are the ends of each range."""
+    is_bad: Array
+    """Per episode."""
 
 
-def _scores(places: list[Array], bad: list[Array], count: int) -> Array:
-    """Rank-sum scores of the bad episodes, for high values and for values far from the middle.
+def clusters(dynamics: Dynamics, draws: Mapping[str, Array], bad: Mapping[str, Array], subject: str) -> list[Cluster]:
+    """The strongest first, and those inside the ranges before those that show only outside them.
 
-    Regions are ranked apart, since one with more failures also has more extreme values of every parameter.
+    By region, `draws` are the normalized draws, and `bad` marks the episodes that went wrong. `subject` names these
+    episodes, to begin each message.
     """
-    sums, variances = np.zeros((2, count)), np.full((2, count), 1e-12)
-    for own, marks in zip(places, bad, strict=True):
-        ranks = rankdata([own, np.abs(own)], axis=1) / (len(own) + 1) - 0.5
-        sums += ranks[:, marks].sum(axis=1)
-        variances += marks.sum() * (~marks).sum() / (len(own) - 1) * ranks.var(axis=1)
+    regions = {name: _Region(draws[name], bad[name]) for name in draws}
+    inside = [region for name, region in regions.items() if name != "outside"]
+    outside = [region for name, region in regions.items() if name == "outside"]
+    by_parameter: dict[str, Cluster] = {}
+    for group, is_inside in ((inside, True), (outside, False)):
+        for name, side in _significant_sides(group, dynamics.names).items():
+            if name not in by_parameter:
+                by_parameter[name] = _advice(name, dynamics.manifest.parameters[name], side, is_inside, subject)
+    return list(by_parameter.values())[:_MAX_CLUSTERS]
+
+
+def _significant_sides(regions: list[_Region], names: Sequence[str]) -> dict[str, Side]:
+    """The parameters that the bad episodes cluster on, the strongest first, each with the end where they do."""
+    high_scores, extreme_scores = _rank_sum_scores(regions, len(names))
+    threshold = ndtri(1 - FALSE_ALARMS / _TESTS_PER_PARAMETER / max(len(names), 1))
+    strengths = np.maximum(np.abs(high_scores), extreme_scores)
+    sides: dict[str, Side] = {}
+    for i in np.argsort(-strengths, kind="stable"):
+        if extreme_scores[i] > threshold and _is_bad_at_both_ends(regions, i):
+            sides[names[i]] = "both"
+        elif strengths[i] > threshold:
+            sides[names[i]] = "high" if high_scores[i] > 0 else "low"
+    return sides
+
+
+def _rank_sum_scores(regions: list[_Region], parameters: int) -> Array:
+    """(2, parameter): Wilcoxon's rank-sum z of the bad episodes, for high values and for values far from the middle.
+
+    Regions are ranked apart, since one with more failures also has more extreme values of every parameter. That is
+    van Elteren's stratified test: in a region of n episodes of which m are bad, the scores are r = rank / (n + 1) - ½,
+    and their sum over the bad episodes has by chance the mean 0 and the variance m (n - m) / (n - 1) × var(r).
+    """
+    sums = np.zeros((2, parameters))
+    variances = np.full((2, parameters), _LEAST_VARIANCE)
+    for region in regions:
+        episodes = len(region.draws)
+        bad_episodes = region.is_bad.sum()
+        ranks = rankdata([region.draws, np.abs(region.draws)], axis=1)  # (2, episode, parameter)
+        scores = ranks / (episodes + 1) - 0.5
+        sums += scores[:, region.is_bad].sum(axis=1)
+        variances += bad_episodes * (episodes - bad_episodes) / (episodes - 1) * scores.var(axis=1)
     return np.asarray(sums / np.sqrt(variances))
 
 
-def _advice(name: str, entry: Mapping[str, Any], side: Any, within: bool, what: str) -> Cluster:
-    where = f"{what} cluster at {'both ends' if side == 'both' else f'the {side} end'} of {name}"
-    if not within:
-        return Cluster(
-            name, side, "widen", f"{where}, but only outside its range. Widen the range if you want more margin."
+def _is_bad_at_both_ends(regions: list[_Region], parameter: int) -> bool:
+    draws = np.concatenate([region.draws[:, parameter] for region in regions])
+    is_bad = np.concatenate([region.is_bad for region in regions])
+    rates = [is_bad[at_end].mean() if at_end.any() else 0.0 for at_end in (draws < -_END, draws > _END)]
+    return bool(min(rates) > max(rates) / _BOTH_ENDS_RATIO)
+
+
+def _advice(name: str, entry: Mapping[str, Any], side: Side, is_inside: bool, subject: str) -> Cluster:
+    """`entry` is the parameter's in the manifest."""
+    ends = "both ends" if side == "both" else f"the {side} end"
+    opening = f"{subject} cluster at {ends} of {name}"
+    if not is_inside:
+        message = f"{opening}, but only outside its range. Widen the range if you want more margin."
+        return Cluster(name, side, "widen", message)
+    if _is_mostly_estimation_error(entry):
+        message = (
+            f"{opening}, whose range is mostly estimation error. Identify it better: "
+            "`simtrue excite --optimize` aims at it."
         )
-    if entry["source"] == "estimated" and (not entry["determined"] or entry["shares"]["estimation"] > 0.5):
-        return Cluster(
-            name,
-            side,
-            "identify_better",
-            f"{where}, whose range is mostly estimation error. Identify it better: "
-            "`simtrue excite --optimize` aims at it.",
-        )
-    if side == "both" or "adapt" in (entry["treatment"], (entry.get("recommendation") or {}).get("action")):
-        return Cluster(
-            name,
-            side,
-            "adapt",
-            f"{where}, and more data would not narrow its range. Adapt online, from a history of observations.",
-        )
-    return Cluster(name, side, "widen", f"{where}, inside its range. Widen the range on that side, and train again.")
+        return Cluster(name, side, "identify_better", message)
+    if side == "both" or _is_left_to_the_policy(entry):
+        message = f"{opening}, and more data would not narrow its range. Adapt online, from a history of observations."
+        return Cluster(name, side, "adapt", message)
+    return Cluster(name, side, "widen", f"{opening}, inside its range. Widen the range on that side, and train again.")
+
+
+def _is_mostly_estimation_error(entry: Mapping[str, Any]) -> bool:
+    if entry["source"] != "estimated":
+        return False
+    return not entry["determined"] or entry["shares"]["estimation"] > _MOSTLY
+
+
+def _is_left_to_the_policy(entry: Mapping[str, Any]) -> bool:
+    recommendation = entry.get("recommendation") or {}
+    return entry["treatment"] == "adapt" or recommendation.get("action") == "adapt"

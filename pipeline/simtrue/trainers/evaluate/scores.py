@@ -12,9 +12,16 @@ from scipy.special import betaincinv
 from simtrue.arrays import Array
 from simtrue.trainers.evaluate.episodes import Episodes
 
+_TAIL = 0.025
+"""The chance on each side of a 95% interval."""
+_RESAMPLES = 1000
+"""For the bootstrap. It leaves 25 in each tail, which is enough to place the ends."""
+
 
 @dataclass(frozen=True)
 class Figure:
+    """A statistic, and the ends of its interval."""
+
     value: float
     low: float
     high: float
@@ -31,22 +38,42 @@ class Score:
 
 
 def score(episodes: Episodes) -> Score:
-    """Intervals are bootstrapped, but the failure rate's is Clopper and Pearson's, which also holds at no failures."""
-    count, failures = len(episodes.failed), int(episodes.failed.sum())
-    low = betaincinv(failures, count - failures + 1, 0.025) if failures else 0.0
-    high = betaincinv(failures + 1, count - failures, 0.975) if failures < count else 1.0
     return Score(
-        _resampled(episodes.returns, lambda x: x.mean(axis=-1)),
-        _resampled(episodes.returns, worst_tenth),
-        Figure(failures / count, float(low), float(high)),
-        _resampled(episodes.settling, lambda x: np.sort(x)[..., count // 2]),
+        mean_return=_bootstrapped(episodes.returns, _mean),
+        worst_return=_bootstrapped(episodes.returns, worst_tenth),
+        failure_rate=_binomial_rate(int(episodes.failed.sum()), len(episodes.failed)),
+        settling_time=_bootstrapped(episodes.settling, _upper_median),
     )
 
 
 def worst_tenth(returns: Array) -> Array:
-    return np.asarray(np.sort(returns)[..., : math.ceil(returns.shape[-1] / 10)].mean(axis=-1))
+    """The mean of the lowest 10% along the last axis: the conditional value at risk."""
+    count = math.ceil(returns.shape[-1] / 10)
+    return _mean(np.sort(returns)[..., :count])
 
 
-def _resampled(values: Array, statistic: Callable[[Array], Array]) -> Figure:
-    again = np.sort(statistic(np.random.default_rng(0).choice(values, (1000, len(values)))))
-    return Figure(float(statistic(values)), float(again[24]), float(again[975]))
+def _mean(values: Array) -> Array:
+    return np.asarray(values.mean(axis=-1))
+
+
+def _upper_median(values: Array) -> Array:
+    """Along the last axis. It is always one of the values, some of which may be infinite."""
+    return np.sort(values)[..., values.shape[-1] // 2]
+
+
+def _binomial_rate(events: int, trials: int) -> Figure:
+    """With Clopper and Pearson's exact interval. Unlike a bootstrap, it also holds where there was no event.
+
+    For k events in n trials, its ends are quantiles of Beta(k, n - k + 1) and Beta(k + 1, n - k).
+    """
+    low = betaincinv(events, trials - events + 1, _TAIL) if events > 0 else 0.0
+    high = betaincinv(events + 1, trials - events, 1 - _TAIL) if events < trials else 1.0
+    return Figure(events / trials, float(low), float(high))
+
+
+def _bootstrapped(values: Array, statistic: Callable[[Array], Array]) -> Figure:
+    """With the percentile bootstrap's interval. `statistic` reduces the last axis."""
+    resamples = np.random.default_rng(0).choice(values, (_RESAMPLES, len(values)))
+    ordered = np.sort(statistic(resamples))
+    in_tail = round(_TAIL * _RESAMPLES)
+    return Figure(float(statistic(values)), float(ordered[in_tail - 1]), float(ordered[-in_tail]))

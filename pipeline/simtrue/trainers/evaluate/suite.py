@@ -15,12 +15,22 @@ from simtrue.trainers.evaluate.clusters import Cluster, clusters
 from simtrue.trainers.evaluate.episodes import Episodes, Simulator
 from simtrue.trainers.evaluate.scores import Score, score
 from simtrue.trainers.evaluate.task import Task
+from simtrue.trainers.regions import Samples
 
 REGIONS = {"inside": "training", "boundary": "boundary", "outside": "outside", "held_out": "held_out"}
+"""Each set of episodes, and the region that its dynamics are drawn from."""
 EXTRA_DELAYS = (0.005, 0.01, 0.02, 0.04, 0.08)
-MAX_SECONDS, MAX_EPISODES, MAX_STEPS = 600, 20_000, 50_000_000
-"""The last is episodes times the policy's steps."""
+"""Seconds. They double, so that a few runs show the policy's delay margin."""
+MIN_EPISODES = 20
+"""With fewer, the worst tenth is hardly more than one episode."""
+MAX_EPISODES = 20_000
+MAX_SECONDS = 600
+MAX_STEPS = 50_000_000
+"""Episodes times the policy's steps. These three bound the memory, since every step's reward is kept."""
 _ENOUGH_FAILURES = 5
+"""Fewer cannot show a cluster."""
+_POOR_QUANTILE = 0.1
+"""Without enough failures, this share of the episodes, the lowest in return, stands in for them."""
 
 
 @dataclass(frozen=True)
@@ -47,84 +57,133 @@ class Evaluation:
 
 
 def evaluate(job: Job, dynamics: Dynamics, task: Task, plan: Plan) -> Evaluation:
-    _validate(plan)
-    if plan.max_failure_rate is not None and task.failed is None:
-        raise InputError("--max-failure-rate needs a function failed(state), beside the policy or the reward. Add it.")
-    simulator, notes = Simulator(job, dynamics.manifest, plan.rate, plan.on_rig), _not_simulated(job)
-    plant = simulator.plant
-    if (
-        job.settings.rig.fix
-        and not plan.on_rig
-        and all(plant.model.body_weldid[list(pair)].all() for pair in plant.touching())
-    ):
-        notes.append("The robot is off its stand, and the model has no ground for it. Add one, or pass --on-rig.")
-    drawn, ran = {}, dict[str, Episodes]()
-    for k, (name, region) in enumerate(REGIONS.items()):
-        try:
-            drawn[name] = dynamics.sample(plan.episodes, np.random.default_rng([plan.seed, k]), region)
-        except InputError as error:
-            notes.append(str(error))
-    jumps = {"abrupt": drawn["boundary"]} if "boundary" in drawn else {}
-    for name in (*drawn, *jumps):
-        progress.say(f"evaluating: {name}")
-        ran[name] = simulator.run(task, drawn.get(name, drawn["inside"]), plan.seconds, plan.seed, jumps.get(name))
-    scores = {name: score(episodes) for name, episodes in ran.items()}
+    """Run the policy in each region, under an abrupt change of the dynamics, and with more delay."""
+    _validate(plan, task)
+    simulator = Simulator(job, dynamics.manifest, plan.rate, plan.on_rig)
+    notes = _notes_on_simulation(job, simulator, plan)
+    draws, missing_regions = _draw_regions(dynamics, plan)
+    notes += missing_regions
+
+    episodes = _run_regions(simulator, task, plan, draws)
+    scores = {name: score(outcome) for name, outcome in episodes.items()}
     by_delay = {0.0: scores["inside"]}
-    for extra in EXTRA_DELAYS:
-        progress.say(f"evaluating: {extra * 1000:g} ms more delay")
-        by_delay[extra] = score(simulator.run(task, drawn["inside"], plan.seconds, plan.seed, extra_delay=extra))
-    bad, what = {name: ran[name].failed for name in drawn}, "Failures"
-    if sum(marks.sum() for marks in bad.values()) < _ENOUGH_FAILURES:
-        poor = np.quantile(np.concatenate([ran[name].returns for name in drawn]), 0.1)
-        bad, what = (
-            {name: ran[name].returns < poor for name in drawn},
-            "There are hardly any failures. The lowest returns",
-        )
-    found = clusters(dynamics, {name: dynamics.normalize(samples) for name, samples in drawn.items()}, bad, what)
-    if jumps and scores["abrupt"].failure_rate.low > max(scores[n].failure_rate.high for n in ("inside", "boundary")):
-        notes.append(
-            "It fails more often when the dynamics change than under any steady ones. Adapt online, "
-            "and train with such changes."
-        )
-    if task.failed is None:
-        notes.append("The task has no function failed(state), so only an episode that diverges counts as a failure.")
-    return Evaluation(scores, by_delay, found, notes, _shortfalls(scores["inside"], plan))
+    for delay in EXTRA_DELAYS:
+        progress.say(f"evaluating: {delay * 1000:g} ms more delay")
+        by_delay[delay] = score(simulator.run(task, draws["inside"], plan.seconds, plan.seed, extra_delay=delay))
+
+    return Evaluation(
+        scores=scores,
+        by_delay=by_delay,
+        clusters=_clusters_of_bad_episodes(dynamics, draws, episodes),
+        notes=notes + _notes_on_failures(task, scores),
+        shortfalls=_shortfalls(scores["inside"], plan),
+    )
 
 
-def _validate(plan: Plan) -> None:
-    if not (20 <= plan.episodes <= MAX_EPISODES and 0 < plan.seconds <= MAX_SECONDS and 0 < plan.rate < math.inf):
+def _validate(plan: Plan, task: Task) -> None:
+    valid_episodes = MIN_EPISODES <= plan.episodes <= MAX_EPISODES
+    valid_seconds = 0 < plan.seconds <= MAX_SECONDS
+    valid_rate = 0 < plan.rate < math.inf
+    if not (valid_episodes and valid_seconds and valid_rate):
         raise InputError(
-            f"--episodes must be from 20 to {MAX_EPISODES:,}, "
+            f"--episodes must be from {MIN_EPISODES} to {MAX_EPISODES:,}, "
             f"--seconds above 0 and at most {MAX_SECONDS}, and --rate above 0."
         )
     if plan.episodes * plan.seconds * plan.rate > MAX_STEPS:
         raise InputError(f"--episodes × --seconds × --rate is above {MAX_STEPS:,}. Lower one of them.")
-    if not all(x is None or math.isfinite(x) for x in (plan.min_return, plan.min_worst_return, plan.max_failure_rate)):
-        raise InputError("A threshold is not a finite number. Correct it.")
+    for threshold in (plan.min_return, plan.min_worst_return, plan.max_failure_rate):
+        if threshold is not None and not math.isfinite(threshold):
+            raise InputError("A threshold is not a finite number. Correct it.")
+    if plan.max_failure_rate is not None and task.failed is None:
+        raise InputError("--max-failure-rate needs a function failed(state), beside the policy or the reward. Add it.")
 
 
-def _not_simulated(job: Job) -> list[str]:
-    plugins = job.settings.plugins
-    return [
-        f"The plug-in {name} needs the logs' own signals, and was not run."
-        for name in (plugins.controller, plugins.transform)
-        if name
-    ]
+def _draw_regions(dynamics: Dynamics, plan: Plan) -> tuple[dict[str, Samples], list[str]]:
+    """The draws of each region that this manifest has, and a note on each that it lacks."""
+    draws = {}
+    notes = []
+    for stream, (name, region) in enumerate(REGIONS.items()):
+        random = np.random.default_rng([plan.seed, stream])
+        try:
+            draws[name] = dynamics.sample(plan.episodes, random, region)
+        except InputError as error:
+            notes.append(str(error))
+    return draws, notes
+
+
+def _run_regions(simulator: Simulator, task: Task, plan: Plan, draws: dict[str, Samples]) -> dict[str, Episodes]:
+    """Each region's episodes; and `abrupt` ones, whose dynamics jump from inside to the boundary halfway."""
+    episodes = {}
+    for name, samples in draws.items():
+        progress.say(f"evaluating: {name}")
+        episodes[name] = simulator.run(task, samples, plan.seconds, plan.seed)
+    if "boundary" in draws:
+        progress.say("evaluating: abrupt")
+        episodes["abrupt"] = simulator.run(task, draws["inside"], plan.seconds, plan.seed, draws["boundary"])
+    return episodes
+
+
+def _clusters_of_bad_episodes(
+    dynamics: Dynamics, draws: dict[str, Samples], episodes: dict[str, Episodes]
+) -> list[Cluster]:
+    """The bad episodes are those that failed; or, if hardly any did, those with the lowest returns."""
+    normalized = {name: dynamics.normalize(samples) for name, samples in draws.items()}
+    failed = {name: episodes[name].failed for name in draws}
+    if sum(marks.sum() for marks in failed.values()) >= _ENOUGH_FAILURES:
+        return clusters(dynamics, normalized, failed, "Failures")
+    all_returns = np.concatenate([episodes[name].returns for name in draws])
+    poor_return = np.quantile(all_returns, _POOR_QUANTILE)
+    poor = {name: episodes[name].returns < poor_return for name in draws}
+    return clusters(dynamics, normalized, poor, "There are hardly any failures. The lowest returns")
+
+
+def _notes_on_simulation(job: Job, simulator: Simulator, plan: Plan) -> list[str]:
+    """What the simulation lacks."""
+    notes = []
+    for plugin in (job.settings.plugins.controller, job.settings.plugins.transform):
+        if plugin:
+            notes.append(f"The plug-in {plugin} needs the logs' own signals, and was not run.")
+    is_off_stand = job.settings.rig.fix and not plan.on_rig
+    if is_off_stand and not _has_ground(simulator):
+        notes.append("The robot is off its stand, and the model has no ground for it. Add one, or pass --on-rig.")
+    return notes
+
+
+def _has_ground(simulator: Simulator) -> bool:
+    """Whether any two bodies that can touch include one that is fixed to the world."""
+    plant = simulator.plant
+    is_static = plant.model.body_weldid == 0
+    return any(is_static[list(pair)].any() for pair in plant.touching())
+
+
+def _notes_on_failures(task: Task, scores: dict[str, Score]) -> list[str]:
+    notes = []
+    if "abrupt" in scores:
+        steady_at_most = max(scores["inside"].failure_rate.high, scores["boundary"].failure_rate.high)
+        if scores["abrupt"].failure_rate.low > steady_at_most:
+            notes.append(
+                "It fails more often when the dynamics change than under any steady ones. Adapt online, "
+                "and train with such changes."
+            )
+    if task.failed is None:
+        notes.append("The task has no function failed(state), so only an episode that diverges counts as a failure.")
+    return notes
 
 
 def _shortfalls(inside: Score, plan: Plan) -> list[str]:
     """A threshold holds only if the whole interval clears it."""
-    found = []
-    for name, figure, least in (
+    shortfalls = []
+    for name, figure, minimum in (
         ("mean return", inside.mean_return, plan.min_return),
         ("return of the worst 10%", inside.worst_return, plan.min_worst_return),
     ):
-        if least is not None and figure.low < least:
-            found.append(f"Inside the ranges, the {name} may be as low as {figure.low:.4g}, below {least:g}.")
-    if plan.max_failure_rate is not None and (rate := inside.failure_rate).high > plan.max_failure_rate:
-        more = " More --episodes would narrow that." * (rate.value <= plan.max_failure_rate)
-        found.append(
-            f"Inside the ranges, the failure rate may be as high as {rate.high:.1%}, "
-            f"above {plan.max_failure_rate:.1%}.{more}"
-        )
-    return found
+        if minimum is not None and figure.low < minimum:
+            shortfalls.append(f"Inside the ranges, the {name} may be as low as {figure.low:.4g}, below {minimum:g}.")
+    rate = inside.failure_rate
+    maximum = plan.max_failure_rate
+    if maximum is not None and rate.high > maximum:
+        message = f"Inside the ranges, the failure rate may be as high as {rate.high:.1%}, above {maximum:.1%}."
+        if rate.value <= maximum:
+            message += " More --episodes would narrow that."
+        shortfalls.append(message)
+    return shortfalls

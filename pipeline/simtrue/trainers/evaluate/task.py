@@ -15,6 +15,8 @@ from typing import Any
 from simtrue.arrays import Array
 from simtrue.errors import InputError, raised, suggest
 
+_OPTIONAL_FUNCTIONS = ("reset", "failed", "settled")
+
 
 @dataclass
 class State:
@@ -30,6 +32,8 @@ class State:
 
 @dataclass(frozen=True)
 class Task:
+    """The user's functions. Each works on all episodes at once."""
+
     act: Callable[[State], Array]
     reward: Callable[[State, Array], Array]
     reset: Callable[[State, Any], None] | None = None
@@ -38,57 +42,70 @@ class Task:
 
 
 def load_task(root: Path, policy: str, reward: str | None) -> Task:
-    """`reset`, `failed` and `settled` come from the reward's module, or else from the policy's."""
-    place, act = _function(root, policy, "--policy")
-    if reward is None and not hasattr(place, "reward"):
-        raise InputError(
-            f"{policy.rpartition(':')[0]} has no function reward(state, action). Add it, or give --reward."
-        )
-    rules, score = _function(root, reward or f"{policy.rpartition(':')[0]}:reward", "--reward")
-    others = {
-        name: _guarded(getattr(module, name), name, module)
-        for module in (place, rules)
-        for name in ("reset", "failed", "settled")
-        if callable(getattr(module, name, None))
-    }
-    return Task(act, score, **others)
+    """From references `module:function` or `file.py:function`. Without `reward`, that lies beside the policy.
+
+    `reset`, `failed` and `settled` come from the reward's module, or else from the policy's.
+    """
+    policy_module, act = _load_function(root, policy, "--policy")
+    policy_place = policy.rpartition(":")[0]
+    if reward is None and not hasattr(policy_module, "reward"):
+        raise InputError(f"{policy_place} has no function reward(state, action). Add it, or give --reward.")
+    reward_module, reward_function = _load_function(root, reward or f"{policy_place}:reward", "--reward")
+    optional = {}
+    for module in (policy_module, reward_module):
+        for name in _OPTIONAL_FUNCTIONS:
+            function: Any = getattr(module, name, None)
+            if callable(function):
+                optional[name] = _guarded(function, name, module.__file__)
+    return Task(act, reward_function, **optional)
 
 
-def _function(root: Path, reference: str, option: str) -> tuple[ModuleType, Callable[..., Any]]:
+def _load_function(root: Path, reference: str, option: str) -> tuple[ModuleType, Callable[..., Any]]:
+    """The module and the function that a command-line option names."""
     place, _, name = reference.rpartition(":")
     if not place or not name:
         raise InputError(f"{option} '{reference}' must be module:function, or file.py:function.")
+    module = _import(root, place, option)
+    function = getattr(module, name, None)
+    if not callable(function):
+        functions = [other for other, value in vars(module).items() if callable(value)]
+        raise InputError(f"{option}: {place} has no function '{name}'. {suggest(name, functions)}")
+    return module, _guarded(function, name, module.__file__)
+
+
+def _import(root: Path, place: str, option: str) -> ModuleType:
+    """`place` is a dotted name or a file. Its folder joins `sys.path`, so that it can import its neighbours."""
     file = root / place
-    folder, dotted = (file.parent, file.stem) if place.endswith(".py") else (root, place)
+    is_file = place.endswith(".py")
+    folder = file.parent if is_file else root
+    dotted_name = file.stem if is_file else place
     sys.path.insert(0, str(folder))
-    found = _guarded(_find, f"importing {place}", place)(dotted)
-    if found is None or (place.endswith(".py") and not file.is_file()):
+    spec = _guarded(_find_spec, f"importing {place}", place)(dotted_name)
+    if spec is None or (is_file and not file.is_file()):
         raise InputError(
             f"{option}: there is no module '{place}' in {root} or installed. Give its file or its dotted name."
         )
-    if place.endswith(".py") and not (found.origin and Path(found.origin).resolve() == file.resolve()):
+    if is_file and not (spec.origin and Path(spec.origin).resolve() == file.resolve()):
         raise InputError(f"{option}: {place} has the name of a module that is already in use. Rename the file.")
-    module = _guarded(importlib.import_module, "importing it", found.origin)(dotted)
-    if not callable(function := getattr(module, name, None)):
-        raise InputError(
-            f"{option}: {place} has no function '{name}'. "
-            f"{suggest(name, [n for n, x in vars(module).items() if callable(x)])}"
-        )
-    return module, _guarded(function, name, module)
+    return _guarded(importlib.import_module, "importing it", spec.origin)(dotted_name)
 
 
-def _find(dotted: str) -> ModuleSpec | None:
+def _find_spec(dotted_name: str) -> ModuleSpec | None:
     """This imports the packages above the module, which may fail in their own right."""
+    if dotted_name.startswith("."):
+        return None
     try:
-        return None if dotted.startswith(".") else importlib.util.find_spec(dotted)
+        return importlib.util.find_spec(dotted_name)
     except ModuleNotFoundError as error:
-        if f"{dotted}.".startswith(f"{error.name}."):
+        lacks_own_package = f"{dotted_name}.".startswith(f"{error.name}.")
+        if lacks_own_package:
             return None
         raise
 
 
-def _guarded(function: Callable[..., Any], what: str, origin: ModuleType | str | None) -> Callable[..., Any]:
-    file = str(origin.__file__ if isinstance(origin, ModuleType) else origin)
+def _guarded(function: Callable[..., Any], what: str, origin: str | None) -> Callable[..., Any]:
+    """The function, with any exception turned into an `InputError` that names its line in the file `origin`."""
+    file = str(origin)
 
     def call(*arguments: Any) -> Any:
         try:
