@@ -75,8 +75,8 @@ def run(
     """Pull the logs, run the stale stages as a Prefect flow, and publish to MLflow."""
     project = _for_flows(robots, threads)
     with environment.importing():
-        from simtrue_flows.flow import run_flow
-        from simtrue_flows.work import Options
+        from simtrue_flows.orchestration.flow import run_flow
+        from simtrue_flows.orchestration.work import Options
 
     raise typer.Exit(run_flow(project, robots or [], Options(sync or commit, commit, dask)))
 
@@ -95,8 +95,8 @@ def serve(
     """Do `simtrue run --sync` on a schedule, until stopped."""
     project = _for_flows(robots, threads)
     with environment.importing():
-        from simtrue_flows.schedule import serve_flow
-        from simtrue_flows.work import Options
+        from simtrue_flows.orchestration.schedule import serve_flow
+        from simtrue_flows.orchestration.work import Options
 
     serve_flow(project, robots or [], cron, timezone, port, Options(True, commit, dask, retries))
 
@@ -110,7 +110,7 @@ def compare(
 ) -> None:
     """Show robots, a fleet's units, or runs side by side."""
     from simtrue.settings import load_project
-    from simtrue_flows import comparing
+    from simtrue_flows.commands import compare as comparing
 
     comparing.compare(load_project(Path.cwd()), names or [], last, parameter, to)
 
@@ -122,7 +122,8 @@ def restore(
 ) -> None:
     """Bring back the logs, model and settings that made a run, as a project."""
     from simtrue.settings import load_project
-    from simtrue_flows import archive, terminal
+    from simtrue_flows import terminal
+    from simtrue_flows.tracking import archive
 
     robot = archive.restore(load_project(Path.cwd()).root, run, to.resolve())
     terminal.out.print(f"{to} holds the inputs of {robot}. `simtrue fit` there makes the result again.")
@@ -136,7 +137,8 @@ def stage(
     """Run one stage through its files, as dvc.yaml does."""
     with environment.importing():
         from simtrue.settings import load_project
-        from simtrue_flows import steps, terminal
+        from simtrue_flows import terminal
+        from simtrue_flows.orchestration import steps
 
     project = load_project(Path.cwd())
 
@@ -153,7 +155,7 @@ def init(
     logs: Annotated[Path | None, typer.Option(help="A Parquet file or a folder of them.")] = None,
 ) -> None:
     """Make this folder a project: params.yaml, dvc.yaml, and the logs tracked by DVC."""
-    from simtrue_flows.initialize import initialize
+    from simtrue_flows.commands.init import initialize
 
     initialize(Path.cwd(), model, logs)
 
@@ -162,7 +164,8 @@ def init(
 def check(robots: Robots = None) -> None:
     """Validate settings, model and logs, and print what would be fitted from what."""
     from simtrue.settings import load_project
-    from simtrue_flows import plan, terminal
+    from simtrue_flows import terminal
+    from simtrue_flows.commands import check as plan
 
     project = load_project(Path.cwd())
     raise typer.Exit(terminal.each(project.select(robots or []), lambda name: plan.show(project, name)))
@@ -182,7 +185,7 @@ def import_(
 ) -> None:
     """Convert CSV, ROS bags, LeRobot, JSON, MATLAB or NPZ recordings to Parquet logs."""
     from simtrue.logs.importing import Options
-    from simtrue_flows.recording import import_sources
+    from simtrue_flows.commands.excite import import_sources
 
     import_sources(sources, to, Options(rate, time, decimal, separate, force))
 
@@ -202,7 +205,8 @@ def excite(
     """Write commands to play on the robot, checked on the model, with a plot."""
     from simtrue.excite.design import Request
     from simtrue.settings import load_project
-    from simtrue_flows import recording, terminal
+    from simtrue_flows import terminal
+    from simtrue_flows.commands import excite as recording
 
     project, request = load_project(Path.cwd()), Request(signal, seconds, rate, amplitude, playback, optimize, seed)
     raise typer.Exit(terminal.each(project.select([robot]), lambda name: recording.excite(project, name, request, to)))
@@ -216,7 +220,8 @@ def export(
 ) -> None:
     """Write the model and its ranges for a trainer, as a module that does not need simtrue."""
     from simtrue.settings import load_project
-    from simtrue_flows import exporting, terminal
+    from simtrue_flows import terminal
+    from simtrue_flows.commands import export as exporting
 
     project = load_project(Path.cwd())
     raise typer.Exit(terminal.each(project.select([robot]), lambda name: exporting.export(project, name, target, to)))
@@ -240,7 +245,8 @@ def evaluate(
     """Run a policy inside, on the edge of and beyond the ranges, and say where it fails."""
     from simtrue.settings import load_project
     from simtrue.trainers.evaluate.suite import Plan
-    from simtrue_flows import evaluating, terminal
+    from simtrue_flows import terminal
+    from simtrue_flows.commands import evaluate as evaluating
 
     _use(threads)
     project = load_project(Path.cwd())
@@ -254,7 +260,7 @@ def evaluate(
 def ui(port: Annotated[int, typer.Option(min=1, max=65535)] = environment.UI_PORT) -> None:
     """Serve the MLflow UI on this project's runs, on loopback."""
     from simtrue.settings import load_project
-    from simtrue_flows.tracking import serve_ui
+    from simtrue_flows.tracking.store import serve_ui
 
     serve_ui(load_project(Path.cwd()).root, port)
 

@@ -12,8 +12,8 @@ from dvc.repo import Repo
 
 from simtrue.files import copy_file
 from simtrue.stages.table import STAGES
-from simtrue_flows import pointers, workspace
 from simtrue_flows.outages import Unreachable, brief, fault_of
+from simtrue_flows.versioning import pointers, workspace
 
 
 def fetch_logs(root: Path, logs: str) -> None:

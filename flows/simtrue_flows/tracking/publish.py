@@ -22,8 +22,10 @@ from simtrue.errors import InputError
 from simtrue.job import Job
 from simtrue.settings import Project
 from simtrue.stages.provenance import digest, fingerprint
-from simtrue_flows import archive, dvcfile, registry, tracking
-from simtrue_flows.runs import EVALUATED, FINGERPRINT, PARENT
+from simtrue_flows.tracking import archive, registry
+from simtrue_flows.tracking import store as tracking
+from simtrue_flows.tracking.runs import EVALUATED, FINGERPRINT, PARENT
+from simtrue_flows.versioning import dvcfile
 
 T = TypeVar("T")
 

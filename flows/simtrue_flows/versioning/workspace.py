@@ -18,8 +18,8 @@ from dvc.scm import SCMError
 
 from simtrue.errors import InputError, SimtrueError
 from simtrue.files import json_bytes, write_file
-from simtrue_flows import dvcfile, gitsync, pointers
 from simtrue_flows.environment import state_folder
+from simtrue_flows.versioning import dvcfile, gitsync, pointers
 
 _IN_USE = threading.RLock()
 """DVC's own locks keep only other processes out."""

@@ -15,7 +15,8 @@ from simtrue.logs.importing import Imported, Options, import_logs
 from simtrue.model.bundle import load_bundle
 from simtrue.model.source import Source
 from simtrue.settings import Project, load_project
-from simtrue_flows import guess, terminal
+from simtrue_flows import terminal
+from simtrue_flows.commands import guess
 
 _SHOWN_LOGS = 10
 

@@ -192,7 +192,7 @@ def test_ctrl_c_leaves_no_server_behind(lab):
     rigs.pendulum_log(seconds=200, seed=1).to_parquet(lab / "logs/long.parquet")
     with services.running("simtrue run", lab, (lab / "results/rig/work/align.npz").exists) as run:
         children = psutil.Process(run.pid).children(recursive=True)
-        assert any("simtrue_flows.servers" in child.cmdline() for child in children)
+        assert any("simtrue_flows.orchestration.servers" in child.cmdline() for child in children)
         os.killpg(run.pid, signal.SIGINT)
         assert run.wait(120) == 130 and "Traceback" not in run.log.read_text(), run.log.read_text()
         assert not any(child.is_running() for child in children)

@@ -19,9 +19,10 @@ from simtrue.errors import InputError
 from simtrue.files import file_name
 from simtrue.settings import Project
 from simtrue.stages.provenance import digest
-from simtrue_flows import flow, servers, terminal
+from simtrue_flows import terminal
+from simtrue_flows.orchestration import flow, servers
+from simtrue_flows.orchestration.work import Options
 from simtrue_flows.outages import brief
-from simtrue_flows.work import Options
 
 
 def serve_flow(

@@ -22,9 +22,11 @@ from simtrue.settings import Project, load_project
 from simtrue.stages.pieces import Spread, here
 from simtrue.stages.run import exclusive
 from simtrue.stages.table import STAGES
-from simtrue_flows import dvcfile, gitsync, steps, storage, terminal, workspace
+from simtrue_flows import terminal
+from simtrue_flows.orchestration import steps
+from simtrue_flows.orchestration.outcome import Outcome, announce
 from simtrue_flows.outages import Unreachable
-from simtrue_flows.outcome import Outcome, announce
+from simtrue_flows.versioning import dvcfile, gitsync, storage, workspace
 
 _ROBOTS_AT_ONCE, _STARTS = 16, 3
 
@@ -82,7 +84,7 @@ class Work:
         if not self.options.dask:
             yield lambda name: self._robot(project, name)
             return
-        from simtrue_flows import cluster
+        from simtrue_flows.orchestration import cluster
 
         pool = ThreadPoolExecutor(_ROBOTS_AT_ONCE)
         try:

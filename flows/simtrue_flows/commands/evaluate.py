@@ -15,7 +15,8 @@ from simtrue.trainers import Dynamics
 from simtrue.trainers.evaluate.scores import Figure, Score
 from simtrue.trainers.evaluate.suite import Evaluation, Plan, evaluate
 from simtrue.trainers.evaluate.task import load_task
-from simtrue_flows import terminal, tracking
+from simtrue_flows import terminal
+from simtrue_flows.tracking import store as tracking
 
 FILE = "evaluation.json"
 
@@ -63,7 +64,7 @@ def _finite(tree: Any) -> Any:
 def _log(root: Path, file: Path, fingerprint: str, settings: dict[str, Any], found: Evaluation) -> None:
     from mlflow.entities import Metric, Param
 
-    from simtrue_flows import publish, runs
+    from simtrue_flows.tracking import publish, runs
 
     now, metrics = int(time.time() * 1000), []
     series = [(name, 0, own) for name, own in found.scores.items()]

@@ -18,7 +18,9 @@ from simtrue.job import Job, load_job
 from simtrue.logs.read import find_logs
 from simtrue.settings import FILE, Project, load_project
 from simtrue.stages import provenance
-from simtrue_flows import runs, storage, tracking
+from simtrue_flows.tracking import runs
+from simtrue_flows.tracking import store as tracking
+from simtrue_flows.versioning import storage
 
 FOLDER, INDEX = "inputs", "logs.json"
 

@@ -14,7 +14,9 @@ from simtrue.files import write_file
 from simtrue.history import comparison
 from simtrue.history.comparison import Fit
 from simtrue.settings import Project
-from simtrue_flows import runs, terminal, tracking
+from simtrue_flows import terminal
+from simtrue_flows.tracking import runs
+from simtrue_flows.tracking import store as tracking
 
 _COLUMNS_AT_ONCE = 5
 

@@ -13,7 +13,9 @@ from simtrue.stages import run_stage, write_inputs
 from simtrue.stages.pieces import Spread, here
 from simtrue.stages.provenance import digest
 from simtrue.stages.run import exclusive
-from simtrue_flows import dvcfile, environment, tracking
+from simtrue_flows import environment
+from simtrue_flows.tracking import store as tracking
+from simtrue_flows.versioning import dvcfile
 
 
 def run_step(project: Project, name: str, robot: str) -> None:
@@ -30,7 +32,7 @@ def run_loaded(project: Project, job: Job, name: str, spread: Spread = here) -> 
         write_file(job.results / dvcfile.PUBLISH_INPUTS, json_bytes({"store": digest(tracking.destination())}))
     elif name == "publish":
         with contextlib.nullcontext() if "mlflow" in sys.modules else environment.importing():
-            from simtrue_flows.publish import publish  # importing MLflow takes seconds
+            from simtrue_flows.tracking.publish import publish  # importing MLflow takes seconds
 
         write_file(job.results / dvcfile.RECEIPT, json_bytes(publish(project, job)))
     else:

@@ -7,8 +7,8 @@ import pytest
 
 from services import IDENTITY, git
 from simtrue import InputError, SimtrueError
-from simtrue_flows import gitsync, storage, workspace
 from simtrue_flows.outages import Unreachable
+from simtrue_flows.versioning import gitsync, storage, workspace
 
 
 @contextlib.contextmanager

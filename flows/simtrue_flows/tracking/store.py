@@ -14,8 +14,9 @@ from urllib.parse import urlsplit
 
 from filelock import FileLock
 
-from simtrue_flows import outages, servers
+from simtrue_flows import outages
 from simtrue_flows.environment import UI_PORT, state_folder
+from simtrue_flows.orchestration import servers
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient

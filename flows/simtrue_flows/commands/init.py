@@ -8,8 +8,9 @@ from pathlib import Path
 from simtrue.errors import InputError, listed
 from simtrue.files import write_file
 from simtrue.settings import FILE, load_project
-from simtrue_flows import terminal, workspace
-from simtrue_flows.guess import guess_settings
+from simtrue_flows import terminal
+from simtrue_flows.commands.guess import guess_settings
+from simtrue_flows.versioning import workspace
 
 _IGNORED = ("/results/*/work/", "/.simtrue/")
 

@@ -13,8 +13,8 @@ from ruamel.yaml import YAML
 
 import rigs
 import services
-from simtrue_flows import dvcfile
-from simtrue_flows.publish import key
+from simtrue_flows.tracking.publish import key
+from simtrue_flows.versioning import dvcfile
 
 pytestmark = pytest.mark.xdist_group("lab")
 ROBOTS = """\

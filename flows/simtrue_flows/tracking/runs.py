@@ -11,7 +11,7 @@ from mlflow.entities import Run
 
 from simtrue import manifest
 from simtrue.errors import InputError
-from simtrue_flows import tracking
+from simtrue_flows.tracking import store as tracking
 
 FINGERPRINT, EVALUATED, PARENT = "simtrue.fingerprint", "simtrue.evaluated", "mlflow.parentRunId"
 """Tags: a fit's inputs, those of the fit that a policy was evaluated on, and MLflow's link between runs."""

@@ -19,7 +19,8 @@ from simtrue.model.bundle import Bundle, load_bundle
 from simtrue.settings import load_project
 from simtrue.stages.pieces import Piece
 from simtrue.stages.run import stored
-from simtrue_flows import archive, runs, tracking
+from simtrue_flows.tracking import archive, runs
+from simtrue_flows.tracking import store as tracking
 
 CHAMPION, TRAINED = "champion", "trained"
 """The user may put `trained` on the version that their policies come from. Otherwise the champion stands for it."""

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from simtrue.errors import InputError, SimtrueError, listed
 from simtrue.files import write_file
-from simtrue_flows import pointers
 from simtrue_flows.outages import PATIENCE, Unreachable, brief
+from simtrue_flows.versioning import pointers
 
 
 def _git(root: Path, *words: str, timeout: float = 600) -> subprocess.CompletedProcess[str]:

@@ -1,0 +1,1 @@
+"""What each command does and prints. `cli.py` declares their options, and imports only the one that is called."""

@@ -1,0 +1,1 @@
+"""Prefect and Dask: when the stages run, and where."""

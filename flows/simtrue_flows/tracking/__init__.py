@@ -1,0 +1,1 @@
+"""MLflow: the runs, their archived inputs, and the model registry."""
