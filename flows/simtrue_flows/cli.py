@@ -1,18 +1,17 @@
-"""The `simtrue` command. Each command imports what it needs late, so that `--help` is instant."""
+"""The `simtrue` command: each subcommand's options and help.
+
+What a subcommand does is in `commands/`, which is imported only once it is called, so that `--help` is instant.
+"""
 
 from __future__ import annotations
 
-import os
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
 import typer
 
 from simtrue_flows import environment
-
-if TYPE_CHECKING:
-    from simtrue.settings import Project
 
 app = typer.Typer(
     help="Identify a MuJoCo model from robot logs, and say which ranges to train a policy over.",
@@ -31,35 +30,14 @@ Dask = Annotated[
 ]
 
 
-def _use(threads: int | None) -> None:
-    if threads:
-        os.environ["SIMTRUE_THREADS"] = str(threads)
-
-
-def _for_flows(robots: list[str] | None, threads: int | None) -> Project:
-    """Call before importing Prefect."""
-    from simtrue.settings import load_project
-
-    _use(threads)
-    project = load_project(Path.cwd())
-    project.select(robots or [])
-    environment.for_prefect(project.root)
-    return project
-
-
 @app.command()
 def fit(robots: Robots = None, threads: Threads = None) -> None:
     """Run every stage but publish, in one process."""
+    environment.use_threads(threads)
     with environment.importing():
-        from simtrue.settings import load_project
-        from simtrue.stages import fit_robot
-        from simtrue_flows import terminal
+        from simtrue_flows.commands.fit import fit
 
-    _use(threads)
-    project = load_project(Path.cwd())
-    raise typer.Exit(
-        terminal.each(project.select(robots or []), lambda name: terminal.summarize(fit_robot(project, name)))
-    )
+    raise typer.Exit(fit(robots or []))
 
 
 @app.command()
@@ -73,12 +51,10 @@ def run(
     dask: Dask = None,
 ) -> None:
     """Pull the logs, run the stale stages as a Prefect flow, and publish to MLflow."""
-    project = _for_flows(robots, threads)
-    with environment.importing():
-        from simtrue_flows.orchestration.flow import run_flow
-        from simtrue_flows.orchestration.work import Options
+    from simtrue_flows.commands.run import run
 
-    raise typer.Exit(run_flow(project, robots or [], Options(sync or commit, commit, dask)))
+    environment.use_threads(threads)
+    raise typer.Exit(run(robots or [], sync=sync, commit=commit, dask=dask))
 
 
 @app.command()
@@ -87,18 +63,18 @@ def serve(
     robots: Robots = None,
     timezone: Annotated[str | None, typer.Option(help="By default this machine's.")] = None,
     retries: Annotated[int, typer.Option(min=0, max=50, help="For a service that is down.")] = 3,
-    port: Annotated[int, typer.Option(min=1, max=65535, help="For a Prefect server, if none is configured.")] = 4200,
+    port: Annotated[
+        int, typer.Option(min=1, max=65535, help="For a Prefect server, if none is configured.")
+    ] = environment.PREFECT_PORT,
     threads: Threads = None,
     commit: Commit = False,
     dask: Dask = None,
 ) -> None:
     """Do `simtrue run --sync` on a schedule, until stopped."""
-    project = _for_flows(robots, threads)
-    with environment.importing():
-        from simtrue_flows.orchestration.schedule import serve_flow
-        from simtrue_flows.orchestration.work import Options
+    from simtrue_flows.commands.serve import serve
 
-    serve_flow(project, robots or [], cron, timezone, port, Options(True, commit, dask, retries))
+    environment.use_threads(threads)
+    serve(robots or [], cron, timezone, port, commit=commit, dask=dask, retries=retries)
 
 
 @app.command()
@@ -109,10 +85,9 @@ def compare(
     to: Annotated[Path, typer.Option(help="The page with the plots.")] = Path("compare.html"),
 ) -> None:
     """Show robots, a fleet's units, or runs side by side."""
-    from simtrue.settings import load_project
-    from simtrue_flows.commands import compare as comparing
+    from simtrue_flows.commands.compare import compare
 
-    comparing.compare(load_project(Path.cwd()), names or [], last, parameter, to)
+    compare(names or [], last, parameter, to)
 
 
 @app.command()
@@ -121,12 +96,9 @@ def restore(
     to: Annotated[Path, typer.Option(help="A new folder.")],
 ) -> None:
     """Bring back the logs, model and settings that made a run, as a project."""
-    from simtrue.settings import load_project
-    from simtrue_flows import terminal
-    from simtrue_flows.tracking import archive
+    from simtrue_flows.commands.restore import restore
 
-    robot = archive.restore(load_project(Path.cwd()).root, run, to.resolve())
-    terminal.out.print(f"{to} holds the inputs of {robot}. `simtrue fit` there makes the result again.")
+    restore(run, to)
 
 
 @app.command()
@@ -136,17 +108,9 @@ def stage(
 ) -> None:
     """Run one stage through its files, as dvc.yaml does."""
     with environment.importing():
-        from simtrue.settings import load_project
-        from simtrue_flows import terminal
-        from simtrue_flows.orchestration import steps
+        from simtrue_flows.commands.stage import stage
 
-    project = load_project(Path.cwd())
-
-    def work(robot: str) -> int:
-        steps.run_step(project, name, robot)
-        return terminal.DONE
-
-    raise typer.Exit(terminal.each(project.select([robot]), work))
+    raise typer.Exit(stage(name, robot))
 
 
 @app.command()
@@ -155,20 +119,17 @@ def init(
     logs: Annotated[Path | None, typer.Option(help="A Parquet file or a folder of them.")] = None,
 ) -> None:
     """Make this folder a project: params.yaml, dvc.yaml, and the logs tracked by DVC."""
-    from simtrue_flows.commands.init import initialize
+    from simtrue_flows.commands.init import init
 
-    initialize(Path.cwd(), model, logs)
+    init(model, logs)
 
 
 @app.command()
 def check(robots: Robots = None) -> None:
     """Validate settings, model and logs, and print what would be fitted from what."""
-    from simtrue.settings import load_project
-    from simtrue_flows import terminal
-    from simtrue_flows.commands import check as plan
+    from simtrue_flows.commands.check import check
 
-    project = load_project(Path.cwd())
-    raise typer.Exit(terminal.each(project.select(robots or []), lambda name: plan.show(project, name)))
+    raise typer.Exit(check(robots or []))
 
 
 @app.command("import")
@@ -185,9 +146,9 @@ def import_(
 ) -> None:
     """Convert CSV, ROS bags, LeRobot, JSON, MATLAB or NPZ recordings to Parquet logs."""
     from simtrue.logs.importing import Options
-    from simtrue_flows.commands.excite import import_sources
+    from simtrue_flows.commands.import_ import import_
 
-    import_sources(sources, to, Options(rate, time, decimal, separate, force))
+    import_(sources, to, Options(rate, time, decimal, separate, force))
 
 
 @app.command()
@@ -204,12 +165,10 @@ def excite(
 ) -> None:
     """Write commands to play on the robot, checked on the model, with a plot."""
     from simtrue.excite.design import Request
-    from simtrue.settings import load_project
-    from simtrue_flows import terminal
-    from simtrue_flows.commands import excite as recording
+    from simtrue_flows.commands.excite import excite
 
-    project, request = load_project(Path.cwd()), Request(signal, seconds, rate, amplitude, playback, optimize, seed)
-    raise typer.Exit(terminal.each(project.select([robot]), lambda name: recording.excite(project, name, request, to)))
+    request = Request(signal, seconds, rate, amplitude, playback, optimize, seed)
+    raise typer.Exit(excite(robot, request, to))
 
 
 @app.command()
@@ -219,12 +178,9 @@ def export(
     to: Annotated[Path, typer.Option(help="The folder for the model and the module.")],
 ) -> None:
     """Write the model and its ranges for a trainer, as a module that does not need simtrue."""
-    from simtrue.settings import load_project
-    from simtrue_flows import terminal
-    from simtrue_flows.commands import export as exporting
+    from simtrue_flows.commands.export import export
 
-    project = load_project(Path.cwd())
-    raise typer.Exit(terminal.each(project.select([robot]), lambda name: exporting.export(project, name, target, to)))
+    raise typer.Exit(export(robot, target, to))
 
 
 @app.command()
@@ -243,26 +199,20 @@ def evaluate(
     threads: Threads = None,
 ) -> None:
     """Run a policy inside, on the edge of and beyond the ranges, and say where it fails."""
-    from simtrue.settings import load_project
     from simtrue.trainers.evaluate.suite import Plan
-    from simtrue_flows import terminal
-    from simtrue_flows.commands import evaluate as evaluating
+    from simtrue_flows.commands.evaluate import evaluate
 
-    _use(threads)
-    project = load_project(Path.cwd())
+    environment.use_threads(threads)
     plan = Plan(episodes, seconds, rate, seed, on_rig, min_return, min_worst_return, max_failure_rate)
-    raise typer.Exit(
-        terminal.each(project.select([robot]), lambda name: evaluating.run(project, name, policy, reward, plan))
-    )
+    raise typer.Exit(evaluate(robot, policy, reward, plan))
 
 
 @app.command()
 def ui(port: Annotated[int, typer.Option(min=1, max=65535)] = environment.UI_PORT) -> None:
     """Serve the MLflow UI on this project's runs, on loopback."""
-    from simtrue.settings import load_project
-    from simtrue_flows.tracking.store import serve_ui
+    from simtrue_flows.commands.ui import ui
 
-    serve_ui(load_project(Path.cwd()).root, port)
+    ui(port)
 
 
 def main() -> None:

@@ -1,4 +1,7 @@
-"""Settings that the libraries read from the environment. A user's own values win."""
+"""The process's surroundings: the variables that the libraries read, and the project's private folder.
+
+A user's own value of a variable wins. This module is loaded before NumPy, so it imports nothing of `simtrue`.
+"""
 
 from __future__ import annotations
 
@@ -12,28 +15,51 @@ from pathlib import Path
 STATE = ".simtrue"
 """The project's private folder: checkpoints, locks, and the local MLflow and Prefect stores."""
 UI_PORT = 5000
+"""MLflow's usual port."""
+PREFECT_PORT = 4200
+"""Prefect's usual port."""
 
-_DEFAULTS = {
+_NO_TELEMETRY = {
     "DO_NOT_TRACK": "true",
     "DVC_NO_ANALYTICS": "1",
     "MLFLOW_DISABLE_TELEMETRY": "true",
     "MLFLOW_MODEL_CATALOG_URI": "",
-    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "2",
-    "MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR": "1",
+    "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
+    "PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY": "false",
+}
+_NO_CHATTER = {
     "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
     "MLFLOW_LOGGING_LEVEL": "WARNING",
     "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
-    "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
-    "PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY": "false",
-    "OPENBLAS_NUM_THREADS": "1",
 }
+_FEW_RETRIES = {"MLFLOW_HTTP_REQUEST_MAX_RETRIES": "2", "MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR": "1"}
+"""With MLflow's own values, each call to a server that is down blocks for minutes."""
+_ONE_BLAS_THREAD = {"OPENBLAS_NUM_THREADS": "1"}
+"""BLAS rounds differently on each thread count."""
 
 
 def quiet() -> None:
     """Switch telemetry off, and let the stages that DVC starts find this installation's `simtrue`."""
-    for name, value in _DEFAULTS.items():
+    defaults = _NO_TELEMETRY | _NO_CHATTER | _FEW_RETRIES | _ONE_BLAS_THREAD
+    for name, value in defaults.items():
         os.environ.setdefault(name, value)
-    os.environ["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", "")])
+    programs = Path(sys.executable).parent
+    os.environ["PATH"] = os.pathsep.join([str(programs), os.environ.get("PATH", "")])
+
+
+def use_threads(threads: int | None) -> None:
+    """Through the environment, so that it also holds for the processes that this one starts."""
+    if threads:
+        os.environ["SIMTRUE_THREADS"] = str(threads)
+
+
+def for_prefect(root: Path) -> None:
+    """Call before importing Prefect. Without a server or a profile of the user's, its state stays in the project."""
+    configured = os.environ.keys() & {"PREFECT_API_URL", "PREFECT_PROFILE", "PREFECT_PROFILES_PATH"}
+    if not configured and not (Path.home() / ".prefect" / "profiles.toml").exists():
+        os.environ.setdefault("PREFECT_HOME", str(state_folder(root) / "prefect"))
+    os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
+    os.environ.setdefault("PREFECT_LOGGING_INTERNAL_LEVEL", "CRITICAL")
 
 
 @contextlib.contextmanager
@@ -48,17 +74,10 @@ def importing() -> Iterator[None]:
 
 
 def state_folder(root: Path) -> Path:
+    """The project's private folder, created if need be, and hidden from git."""
     folder = root / STATE
     folder.mkdir(exist_ok=True)
-    if not (folder / ".gitignore").exists() or not (folder / ".gitignore").stat().st_size:
-        (folder / ".gitignore").write_text("*\n")
+    gitignore = folder / ".gitignore"
+    if not gitignore.exists() or gitignore.stat().st_size == 0:
+        gitignore.write_text("*\n")
     return folder
-
-
-def for_prefect(root: Path) -> None:
-    """Call before importing Prefect. Without a server or a profile of the user's, its state stays in the project."""
-    configured = os.environ.keys() & {"PREFECT_API_URL", "PREFECT_PROFILE", "PREFECT_PROFILES_PATH"}
-    if not configured and not (Path.home() / ".prefect" / "profiles.toml").exists():
-        os.environ.setdefault("PREFECT_HOME", str(state_folder(root) / "prefect"))
-    os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
-    os.environ.setdefault("PREFECT_LOGGING_INTERNAL_LEVEL", "CRITICAL")

@@ -8,8 +8,11 @@ from collections.abc import Callable
 
 from simtrue.errors import SimtrueError
 
-PATIENCE = 6.0
-"""Seconds. The libraries would otherwise retry for minutes, in silence."""
+PROBE_TIMEOUT = 6.0
+"""Seconds that a service has to answer. The libraries would otherwise retry for minutes, in silence."""
+_MAX_CAUSE_LENGTH = 300
+"""Characters of a library's error that are quoted, so that the advice after it is still seen."""
+_CREDENTIALS = re.compile(r"(?<=://)[^/@\s]*@")
 
 
 class Unreachable(SimtrueError):
@@ -29,10 +32,15 @@ def fault_of(probe: Callable[[], object]) -> str | None:
 
     thread = threading.Thread(target=attempt, daemon=True)
     thread.start()
-    thread.join(PATIENCE)
-    return outcome[0] if outcome else f"no answer in {PATIENCE:g} s"
+    thread.join(PROBE_TIMEOUT)
+    return outcome[0] if outcome else f"no answer in {PROBE_TIMEOUT:g} s"
 
 
 def brief(text: object) -> str:
-    """On one line, and without the passwords in its addresses."""
-    return re.sub(r"(?<=://)[^/@\s]*@", "", " ".join(str(text).split()))[:300].rstrip(".")
+    """On one short line, and without the passwords in its addresses."""
+    public = _CREDENTIALS.sub("", one_line(text))
+    return public[:_MAX_CAUSE_LENGTH].rstrip(".")
+
+
+def one_line(text: object) -> str:
+    return " ".join(str(text).split())

@@ -7,7 +7,7 @@ import sys
 import time
 import traceback
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 from rich.console import Console
@@ -19,70 +19,91 @@ from simtrue.errors import InputError, SimtrueError
 from simtrue.manifest import Manifest
 from simtrue_flows.environment import STATE
 
-DONE, FAILED, BAD_INPUT, REJECTED, INTERRUPTED = 0, 1, 2, 3, 130
+DONE = 0
+FAILED = 1
+BAD_INPUT = 2
+REJECTED = 3
+INTERRUPTED = 130
+_WORST_FIRST = (INTERRUPTED, FAILED, BAD_INPUT, REJECTED, DONE)
+
 _SHOWN_FINDINGS = 8
+"""More would push the verdict off the screen. The report has them all."""
+_PROGRESS_PERIOD = 2.0
+"""Seconds between lines of progress in a file or a pipe, where one line cannot replace another."""
+_PIPED_WIDTH = 160
+"""Columns for a table in a file or a pipe. Rich would assume 80, and cut long names."""
 
 out = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
 err = Console(markup=False, highlight=False, emoji=False, soft_wrap=True, stderr=True)
 
 
-def each(robots: Iterable[str], work: Callable[[str], int]) -> int:
-    """One robot's failure never stops another."""
+def for_each_robot(robots: Iterable[str], work: Callable[[str], int]) -> int:
+    """Return the worst exit status. One robot's failure never stops another."""
     statuses = []
     for robot in robots:
         try:
             with showing_progress(robot):
                 statuses.append(work(robot))
         except KeyboardInterrupt:
-            return report_interrupt(robot)
+            return _report_interrupt(robot)
         except Exception as error:
             statuses.append(report_failure(error, robot))
     return worst(statuses)
 
 
 def worst(statuses: Iterable[int]) -> int:
-    return min(statuses, key=[INTERRUPTED, FAILED, BAD_INPUT, REJECTED, DONE].index, default=DONE)
+    return min(statuses, key=_WORST_FIRST.index, default=DONE)
 
 
-def report_interrupt(robot: str) -> int:
+def _report_interrupt(robot: str) -> int:
     sys.unraisablehook = lambda _: None  # libraries' objects that were caught half-built complain as they are freed
-    best = Path(STATE, "checkpoints", robot, "best.json")
-    kept = f" The best values so far are in {best}, and the next run resumes." if best.exists() else ""
-    err.print(f"{robot}: interrupted.{kept}")
+    checkpoint = Path(STATE, "checkpoints", robot, "best.json")
+    message = f"{robot}: interrupted."
+    if checkpoint.exists():
+        message += f" The best values so far are in {checkpoint}, and the next run resumes."
+    err.print(message)
     return INTERRUPTED
 
 
-def report_failure(error: BaseException, robot: str = "error") -> int:
+def report_failure(error: BaseException, subject: str = "error") -> int:
+    """Print the error, with a traceback only if it is a fault in simtrue. Return its exit status."""
+    cause = getattr(error, "orig", error)  # DVC and MLflow use SQLite, and SQLAlchemy wraps its errors
     if isinstance(error, SimtrueError):
-        err.print(f"{robot}: {error}", style="red")
-    elif isinstance(
-        cause := getattr(error, "orig", error), OSError | sqlite3.OperationalError
-    ):  # DVC and MLflow use it
-        err.print(f"{robot}: {cause}. Check the disk's free space and the folder's permissions.", style="red")
+        err.print(f"{subject}: {error}", style="red")
+    elif isinstance(cause, OSError | sqlite3.OperationalError):
+        err.print(f"{subject}: {cause}. Check the disk's free space and the folder's permissions.", style="red")
     else:
-        err.print(f"{robot}: this is a fault in simtrue.\n" + "".join(traceback.format_exception(error)))
+        err.print(f"{subject}: this is a fault in simtrue.\n" + "".join(traceback.format_exception(error)))
     return BAD_INPUT if isinstance(error, InputError) else FAILED
 
 
-@contextmanager
-def showing_progress(robot: str) -> Iterator[None]:
+def showing_progress(subject: str) -> AbstractContextManager[None]:
     """A status line on a terminal; elsewhere a line every few seconds."""
-    if err.is_terminal:
-        with (
-            err.status(Text(robot)) as status,
-            progress.listen(lambda message: status.update(Text(f"{robot}: {message}"))),
-        ):
+    return _status_line(subject) if err.is_terminal else _occasional_lines(subject)
+
+
+@contextmanager
+def _status_line(subject: str) -> Iterator[None]:
+    with err.status(Text(subject)) as status:
+
+        def show(message: str) -> None:
+            status.update(Text(f"{subject}: {message}"))
+
+        with progress.listen(show):
             yield
-        return
-    last = time.monotonic()
 
-    def line(message: str) -> None:
-        nonlocal last
-        if time.monotonic() - last > 2:
-            last = time.monotonic()
-            err.print(f"{robot}: {message}")
 
-    with progress.listen(line):
+@contextmanager
+def _occasional_lines(subject: str) -> Iterator[None]:
+    last_shown = time.monotonic()
+
+    def show(message: str) -> None:
+        nonlocal last_shown
+        if time.monotonic() - last_shown > _PROGRESS_PERIOD:
+            last_shown = time.monotonic()
+            err.print(f"{subject}: {message}")
+
+    with progress.listen(show):
         yield
 
 
@@ -90,29 +111,48 @@ def table(header: list[str], rows: Iterable[list[str]]) -> None:
     grid = Table(*header, box=None, pad_edge=False)
     for row in rows:
         grid.add_row(*map(Text, row))
-    Console(width=max(out.width, 160) if not out.is_terminal else None).print(grid)
+    width = None if out.is_terminal else max(out.width, _PIPED_WIDTH)
+    Console(width=width).print(grid)
 
 
 def summarize(manifest: Manifest) -> int:
-    def span(edges: list[float] | None, otherwise: str = "-") -> str:
-        return f"{edges[0]:.4g} to {edges[1]:.4g}" if edges else otherwise
-
-    out.print(
-        f"{manifest.robot}: {'accepted' if manifest.accepted else 'REJECTED'}",
-        style="bold green" if manifest.accepted else "bold red",
-    )
-    for check in manifest.verdict["checks"]:
-        if not check["passed"] or check["name"] == "beats_nominal":
-            out.print(f"  {'' if check['passed'] else 'Failed: '}{check['detail']}")
-    fitted = {name: entry for name, entry in manifest.parameters.items() if entry["source"] == "estimated"}
-    rows = [
-        [f"  {name}", f"{e['nominal']:.4g}", f"{e['value']:.4g}", span(e["interval"], "undetermined"), span(e["range"])]
-        for name, e in fitted.items()
-    ]
-    table(["  parameter", "nominal", "value", "95% interval", "range"], rows)
-    for finding in manifest.findings[:_SHOWN_FINDINGS]:
-        out.print(f"  {finding['code']}: {finding['message']}")
-    if (more := len(manifest.findings) - _SHOWN_FINDINGS) > 0:
-        out.print(f"  The report has {more} more.")
+    """Print a fit's verdict, estimates and findings. Return its exit status."""
+    _show_verdict(manifest)
+    _show_estimates(manifest)
+    _show_findings(manifest)
     out.print(f"  Report: results/{manifest.robot}/report.html")
     return DONE if manifest.accepted else REJECTED
+
+
+def _show_verdict(manifest: Manifest) -> None:
+    if manifest.accepted:
+        out.print(f"{manifest.robot}: accepted", style="bold green")
+    else:
+        out.print(f"{manifest.robot}: REJECTED", style="bold red")
+    for check in manifest.verdict["checks"]:
+        if not check["passed"]:
+            out.print(f"  Failed: {check['detail']}")
+        elif check["name"] == "beats_nominal":
+            out.print(f"  {check['detail']}")
+
+
+def _show_estimates(manifest: Manifest) -> None:
+    rows = []
+    for name, entry in manifest.parameters.items():
+        if entry["source"] == "estimated":
+            interval = _span(entry["interval"], otherwise="undetermined")
+            training_range = _span(entry["range"], otherwise="-")
+            rows.append([f"  {name}", f"{entry['nominal']:.4g}", f"{entry['value']:.4g}", interval, training_range])
+    table(["  parameter", "nominal", "value", "95% interval", "range"], rows)
+
+
+def _span(edges: list[float] | None, otherwise: str) -> str:
+    return f"{edges[0]:.4g} to {edges[1]:.4g}" if edges else otherwise
+
+
+def _show_findings(manifest: Manifest) -> None:
+    for finding in manifest.findings[:_SHOWN_FINDINGS]:
+        out.print(f"  {finding['code']}: {finding['message']}")
+    not_shown = len(manifest.findings) - _SHOWN_FINDINGS
+    if not_shown > 0:
+        out.print(f"  The report has {not_shown} more.")

@@ -137,7 +137,7 @@ def s3(tmp_path_factory):
 def hurry():
     from simtrue_flows import outages
 
-    outages.PATIENCE = 0.5
+    outages.PROBE_TIMEOUT = 0.5
 
 
 def _as_simtrue(folder, line, variables, output, fault):

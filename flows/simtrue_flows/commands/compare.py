@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import datetime
+from collections.abc import Sequence
 from pathlib import Path
 
 from mlflow import MlflowClient
@@ -12,57 +13,83 @@ from simtrue import manifest
 from simtrue.errors import InputError
 from simtrue.files import write_file
 from simtrue.history import comparison
-from simtrue.history.comparison import Fit
-from simtrue.settings import Project
+from simtrue.history.comparison import Column, Fit
+from simtrue.settings import Project, load_project
 from simtrue_flows import terminal
-from simtrue_flows.tracking import runs
-from simtrue_flows.tracking import store as tracking
+from simtrue_flows.tracking import runs, store
 
-_COLUMNS_AT_ONCE = 5
+_COLUMNS_PER_TABLE = 5
+"""Each cell holds a value and its interval, so more would not fit across a terminal."""
 
 
-def compare(project: Project, names: list[str], last: int, pattern: str, to: Path) -> None:
+def compare(names: list[str], last: int, pattern: str, to: Path) -> None:
     """One robot shows its runs, and several their latest. A result that was never published counts too."""
+    project = load_project(Path.cwd())
     if to.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"--to {to} must end in .html.")
-    wanted = list(dict.fromkeys(names)) or project.names
-    with tracking.connected(project.root) as client:
-        history = [_fits(client, project, name, last) for name in wanted]
-    if absent := [name for name, own in zip(wanted, history, strict=True) if not own and (names or not any(history))]:
-        raise InputError(f"There is no fit of {absent[0]} yet. Run `simtrue run {absent[0]}`.")
-    shown = comparison.columns(history[0] if len(history) == 1 else [own[-1] for own in history if own])
-    parameters = comparison.names(shown, pattern)
-    for first in range(0, len(shown), _COLUMNS_AT_ONCE):
-        part = shown[first : first + _COLUMNS_AT_ONCE]
-        rows = [
-            ["verdict", *(column.verdict for column in part)],
-            ["held-out error", *("-" if column.nrmse is None else f"{column.nrmse:.2%}" for column in part)],
-            *([name, *(comparison.cell(column.entries.get(name)) for column in part)] for name in parameters),
-        ]
-        terminal.table(["", *(column.label for column in part)], [row for row in rows if any(row[1:])])
-        terminal.out.print()
-    write_file(to, comparison.page(shown, [fit for own in history for fit in own], parameters).encode())
+    histories = _histories(project, names, last)
+    latest_fits = [history[-1] for history in histories if history]
+    columns = comparison.columns(histories[0] if len(histories) == 1 else latest_fits)
+    parameters = comparison.names(columns, pattern)
+    for start in range(0, len(columns), _COLUMNS_PER_TABLE):
+        _show_table(columns[start : start + _COLUMNS_PER_TABLE], parameters)
+    every_fit = [fit for history in histories for fit in history]
+    write_file(to, comparison.page(columns, every_fit, parameters).encode())
     terminal.out.print(f"The plots are in {to}.")
 
 
-def _fits(client: MlflowClient, project: Project, name: str, last: int) -> list[Fit]:
-    """The oldest first."""
-    found = runs.of_robot(client, name, last)
-    if not found and name not in project.names:
-        found = [runs.named(client, name)]
-    fits = [_published(client, run) for run in reversed(found)]
-    if name in project.names and (file := project.root / "results" / name / "manifest.json").exists():
-        local = manifest.load(file)
-        if all(fit.manifest["provenance"]["fingerprint"] != local["provenance"]["fingerprint"] for fit in fits):
-            fits.append(Fit(f"{name} (local)", _iso(file.stat().st_mtime), local))
+def _histories(project: Project, names: list[str], last: int) -> list[list[Fit]]:
+    """One for each name, or else for each robot. A robot that was not asked for by name may have no fit."""
+    wanted = list(dict.fromkeys(names)) or project.names
+    with store.connected(project.root) as client:
+        histories = {name: _history(client, project, name, last) for name in wanted}
+    without_fit = [name for name, history in histories.items() if not history]
+    if without_fit and (names or without_fit == wanted):
+        raise InputError(f"There is no fit of {without_fit[0]} yet. Run `simtrue run {without_fit[0]}`.")
+    return list(histories.values())
+
+
+def _history(client: MlflowClient, project: Project, name: str, last: int) -> list[Fit]:
+    """A robot's fits, the oldest first; or the one run of that name."""
+    published = runs.fits_of_robot(client, name, last)
+    if not published and name not in project.names:
+        published = [runs.fit_named(client, name)]
+    fits = [_published_fit(client, run) for run in reversed(published)]
+    local = _local_fit(project, name)
+    if local and _fingerprint(local) not in [_fingerprint(fit) for fit in fits]:
+        fits.append(local)
     return sorted(fits, key=lambda fit: fit.time)
 
 
-def _published(client: MlflowClient, run: Run) -> Fit:
-    return Fit(run.info.run_name, _iso(run.info.start_time / 1000), runs.manifest_of(client, run.info.run_id))
+def _published_fit(client: MlflowClient, run: Run) -> Fit:
+    started = _iso_time(run.info.start_time / 1000)
+    return Fit(run.info.run_name, started, runs.manifest_of(client, run.info.run_id))
 
 
-def _iso(seconds: float) -> str:
-    return (
-        datetime.datetime.fromtimestamp(seconds, datetime.UTC).replace(tzinfo=None).isoformat(timespec="milliseconds")
-    )
+def _local_fit(project: Project, name: str) -> Fit | None:
+    file = project.root / "results" / name / "manifest.json"
+    if name not in project.names or not file.exists():
+        return None
+    return Fit(f"{name} (local)", _iso_time(file.stat().st_mtime), manifest.load(file))
+
+
+def _fingerprint(fit: Fit) -> str:
+    return str(fit.manifest["provenance"]["fingerprint"])
+
+
+def _iso_time(epoch_seconds: float) -> str:
+    utc = datetime.datetime.fromtimestamp(epoch_seconds, datetime.UTC)
+    return utc.replace(tzinfo=None).isoformat(timespec="milliseconds")
+
+
+def _show_table(columns: Sequence[Column], parameters: list[str]) -> None:
+    labels = [column.label for column in columns]
+    verdicts = [column.verdict for column in columns]
+    errors = ["-" if column.nrmse is None else f"{column.nrmse:.2%}" for column in columns]
+    rows = [["verdict", *verdicts], ["held-out error", *errors]]
+    for name in parameters:
+        cells = [comparison.cell(column.entries.get(name)) for column in columns]
+        if any(cells):
+            rows.append([name, *cells])
+    terminal.table(["", *labels], rows)
+    terminal.out.print()

@@ -1,21 +1,30 @@
-"""`simtrue export`: what it writes, and what it tells the user."""
+"""`simtrue export`: write the model and its ranges for a trainer, and say what that cannot express."""
 
 from __future__ import annotations
 
 import textwrap
 from pathlib import Path
 
-from simtrue.settings import Project
+from simtrue.settings import Project, load_project
 from simtrue.trainers import Dynamics
 from simtrue.trainers import export as exports
 from simtrue_flows import terminal
 
+_MAX_LIMITATION_LENGTH = 300
+"""Characters. One may name every joint, and the exported module has it in full."""
 
-def export(project: Project, robot: str, target: str, to: Path) -> int:
-    limits = exports.export(Dynamics(project.root / "results" / robot / "manifest.json"), target, to)
+
+def export(robot: str, target: str, to: Path) -> int:
+    project = load_project(Path.cwd())
+    return terminal.for_each_robot(project.select([robot]), lambda robot: _export_robot(project, robot, target, to))
+
+
+def _export_robot(project: Project, robot: str, target: str, to: Path) -> int:
+    dynamics = Dynamics(project.root / "results" / robot / "manifest.json")
+    limitations = exports.export(dynamics, target, to)
     terminal.out.print(f"{robot}: wrote {to / exports.MODULE} and {to / 'model'}.")
-    if limits:
+    if limitations:
         terminal.out.print(f"What {target} cannot express, which the module lists in full as NOT_EXPRESSED:")
-    for limit in limits:
-        terminal.out.print("  " + textwrap.shorten(limit, 300, placeholder=" …"))
+    for limitation in limitations:
+        terminal.out.print("  " + textwrap.shorten(limitation, _MAX_LIMITATION_LENGTH, placeholder=" …"))
     return terminal.DONE

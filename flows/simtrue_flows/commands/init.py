@@ -9,67 +9,97 @@ from simtrue.errors import InputError, listed
 from simtrue.files import write_file
 from simtrue.settings import FILE, load_project
 from simtrue_flows import terminal
-from simtrue_flows.commands.guess import guess_settings
+from simtrue_flows.commands.guess.settings import guess_settings
 from simtrue_flows.versioning import workspace
 
-_IGNORED = ("/results/*/work/", "/.simtrue/")
+_IGNORED = (b"/results/*/work/", b"/.simtrue/")
+_SEARCHED_FOLDERS = ("", "*/", "*/*/")
+"""The project's folder and two levels below it, so that a large tree is not walked whole."""
 
 
-def initialize(root: Path, model: Path | None, logs: Path | None) -> None:
-    root, say = root.resolve(), terminal.out.print
+def init(model: Path | None, logs: Path | None) -> None:
+    root = Path.cwd().resolve()
     if (root / FILE).exists():
-        say(f"Kept {FILE}." + " It names the model and the logs, so the options were not used." * bool(model or logs))
+        unused = " It names the model and the logs, so the options were not used." if model or logs else ""
+        terminal.out.print(f"Kept {FILE}.{unused}")
     else:
-        places = [Path(os.path.relpath(path, root)).as_posix() for path in (model or _model(root), logs or _logs(root))]
-        write_file(root / FILE, guess_settings(root, *places).encode())
-        say(
-            f"Wrote {FILE}, guessed from {places[0]} and the columns of {places[1]}. Read it: "
-            "its comments say what to confirm."
-        )
+        _write_settings(root, model or _find_model(root), logs or _find_logs(root))
     project = load_project(root)
-    every = sorted({project.robot(name).logs for name in project.names})
+    log_paths = sorted({project.robot(name).logs for name in project.names})
     workspace.set_up(root)
     _ignore_private_files(root)
-    for path in every:
-        if workspace.track(root, path):
-            say(f"DVC tracks {path}.")
-        else:
-            say(
-                f"DVC does not store {path}, which is missing, outside the project, or in git. "
-                "Changes to it still cause a refit."
-            )
+    for path in log_paths:
+        _track(root, path)
     workspace.note_new_pointers(root)
-    say("Next: `simtrue check`, then `simtrue fit` to iterate, or `simtrue run` to record and publish.")
+    terminal.out.print("Next: `simtrue check`, then `simtrue fit` to iterate, or `simtrue run` to record and publish.")
 
 
-def _visible(root: Path, *patterns: str) -> list[Path]:
-    found = (path for pattern in patterns for depth in ("", "*/", "*/*/") for path in root.glob(depth + pattern))
-    return sorted(
-        p for p in found if not any(part.startswith(".") or part == "results" for part in p.relative_to(root).parts)
+def _write_settings(root: Path, model: Path, logs: Path) -> None:
+    model_path = Path(os.path.relpath(model, root)).as_posix()
+    logs_path = Path(os.path.relpath(logs, root)).as_posix()
+    write_file(root / FILE, guess_settings(root, model_path, logs_path).encode())
+    terminal.out.print(
+        f"Wrote {FILE}, guessed from {model_path} and the columns of {logs_path}. Read it: "
+        "its comments say what to confirm."
     )
 
 
-def _model(root: Path) -> Path:
-    found = [
-        p for p in _visible(root, "*.xml", "*.urdf") if b"<mujoco" in (text := p.read_bytes()) or b"<robot" in text
-    ]
-    top = [path for path in found if len(path.parts) == min(len(other.parts) for other in found)]
-    if len(top) != 1:
-        seen = listed(str(path.relative_to(root)) for path in top) or "none"
+def _track(root: Path, logs: str) -> None:
+    if workspace.track(root, logs):
+        terminal.out.print(f"DVC tracks {logs}.")
+    else:
+        terminal.out.print(
+            f"DVC does not store {logs}, which is missing, outside the project, or in git. "
+            "Changes to it still cause a refit."
+        )
+
+
+def _find_model(root: Path) -> Path:
+    """The one nearest the top. Those further down are taken for its parts."""
+    models = [path for path in _users_files(root, "*.xml", "*.urdf") if _is_model(path)]
+    least_depth = min((len(path.parts) for path in models), default=0)
+    topmost = [path for path in models if len(path.parts) == least_depth]
+    if len(topmost) != 1:
+        seen = listed(str(path.relative_to(root)) for path in topmost) or "none"
         raise InputError(f"Say which file is the model, with --model FILE. Found here: {seen}.")
-    return top[0]
+    return topmost[0]
 
 
-def _logs(root: Path) -> Path:
-    files = _visible(root, "*.parquet")
+def _is_model(path: Path) -> bool:
+    content = path.read_bytes()
+    return b"<mujoco" in content or b"<robot" in content
+
+
+def _find_logs(root: Path) -> Path:
+    """The folder that holds all Parquet files, or the only such file."""
+    files = _users_files(root, "*.parquet")
     folder = Path(os.path.commonpath([file.parent for file in files])) if files else root
-    if folder == root and len(files) != 1:
+    if folder != root:
+        return folder
+    if len(files) != 1:
         raise InputError("Say where the Parquet logs are, with --logs PATH: one file, or a folder of their own.")
-    return files[0] if folder == root else folder
+    return files[0]
+
+
+def _users_files(root: Path, *patterns: str) -> list[Path]:
+    """Those that are neither hidden nor results."""
+    files = []
+    for pattern in patterns:
+        for folder in _SEARCHED_FOLDERS:
+            files += [path for path in root.glob(folder + pattern) if not _is_private(path.relative_to(root))]
+    return sorted(files)
+
+
+def _is_private(path: Path) -> bool:
+    return any(part.startswith(".") or part == "results" for part in path.parts)
 
 
 def _ignore_private_files(root: Path) -> None:
     path = root / ".gitignore"
-    old = path.read_bytes() if path.exists() else b""
-    if new := [line.encode() + b"\n" for line in _IGNORED if line.encode() not in old.splitlines()]:
-        write_file(path, old + b"\n" * (not old.endswith(b"\n") and bool(old)) + b"".join(new))
+    content = path.read_bytes() if path.exists() else b""
+    missing = [line for line in _IGNORED if line not in content.splitlines()]
+    if not missing:
+        return
+    if content and not content.endswith(b"\n"):
+        content += b"\n"
+    write_file(path, content + b"\n".join(missing) + b"\n")

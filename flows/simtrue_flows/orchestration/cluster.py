@@ -6,6 +6,7 @@ import contextlib
 import pickle
 import tempfile
 import threading
+import urllib.error
 import urllib.request
 from collections.abc import Iterator, Sequence
 from concurrent.futures import CancelledError
@@ -24,78 +25,115 @@ from simtrue.stages.pieces import Piece, Spread
 from simtrue_flows import environment
 from simtrue_flows.outages import Unreachable, brief
 
-_PATIENCE = 10
-
-
-@task(task_run_name="{label}", cache_policy=NO_CACHE, persist_result=False)
-def work(label: str, packed: bytes, versions: dict[str, str]) -> bytes:
-    """Values travel as opaque bytes, so that neither Prefect nor Dask rebuilds an array in another layout."""
-    if different := [name for name, version in versions.items() if provenance.versions().get(name) != version]:
-        raise SimtrueError(f"A Dask worker has another version of {listed(different)}. Install the same everywhere.")
-    import scipy.linalg  # noqa: F401  # loads SciPy's own BLAS, so that the limit reaches it too
-
-    threadpool_limits(1)  # for good: a piece that ends must not lift it under another thread's
-    piece: Piece = pickle.loads(packed)
-    with tempfile.TemporaryDirectory() as scratch:
-        return pickle.dumps(replace(piece, job=replace(piece.job, root=Path(scratch)))(), protocol=4)
+_CONTACT_TIMEOUT = 10
+"""Seconds for the scheduler, a first worker or the Prefect server to answer, so that a wrong address fails soon."""
+_REPLACEMENT_TIMEOUT = 30
+"""Seconds to wait once no worker is left, which lets one restart. Dask itself would wait for ever."""
+_POLL_PERIOD = 2
+"""Seconds of waiting for a result, between checks that a worker is left."""
+_PICKLE_PROTOCOL = 4
+"""Fixed, so that arrays travel in the same way under every version of Python."""
 
 
 @contextlib.contextmanager
 def workers(address: str) -> Iterator[Spread]:
+    """Yield a function that does pieces on the workers of the scheduler at this address."""
     try:
         from prefect_dask import DaskTaskRunner
     except ImportError:
         raise InputError("--dask needs simtrue's `dask` extra. Install it here and on every worker.") from None
-    from distributed import KilledWorker
-
-    submitting, checked = threading.Lock(), list[bool]()
-    with DaskTaskRunner(address=address, client_kwargs={"timeout": _PATIENCE}) as runner:
-
-        def spread(pieces: Sequence[Piece]) -> list[Any]:
-            try:
-                with submitting:
-                    if not checked:
-                        _check(runner.client)
-                        checked.append(True)
-                    futures = [runner.submit(work.with_options(name=p.stage), _parameters(p)) for p in pieces]
-                return [pickle.loads(_awaited(runner.client, future)) for future in futures]
-            except KilledWorker:
-                raise SimtrueError("Several Dask workers died on the same task. Give them more memory.") from None
-            except (OSError, ValueError, CancelledError, RuntimeError) as error:
-                if checked and runner.client.status == "running" and runner.client.nthreads():
-                    raise
-                checked.clear()
-                raise Unreachable(
-                    f"No Dask worker answers at {address}: {brief(error)}. Start them, or leave out --dask."
-                ) from None
-
-        yield spread
+    with DaskTaskRunner(address=address, client_kwargs={"timeout": _CONTACT_TIMEOUT}) as runner:
+        yield _Cluster(runner, address).spread
 
 
-def _awaited(client: Any, future: Any) -> bytes:
-    """Dask itself would wait for a new worker for ever."""
-    while True:
-        with contextlib.suppress(TimeoutError):
-            return bytes(future.result(timeout=_PATIENCE / 5))
-        client.wait_for_workers(1, timeout=3 * _PATIENCE)
+class _Cluster:
+    """Shared by the threads of all robots."""
+
+    def __init__(self, runner: Any, address: str) -> None:
+        self._runner = runner
+        self._address = address
+        self._submitting = threading.Lock()
+        self._workers_checked = False
+
+    def spread(self, pieces: Sequence[Piece]) -> list[Any]:
+        from distributed import KilledWorker
+
+        try:
+            futures = self._submit(pieces)
+            return [pickle.loads(self._result_of(future)) for future in futures]
+        except KilledWorker:
+            raise SimtrueError("Several Dask workers died on the same task. Give them more memory.") from None
+        except (OSError, ValueError, CancelledError, RuntimeError) as error:
+            if self._is_alive():  # then the piece itself has failed
+                raise
+            self._workers_checked = False
+            raise Unreachable(
+                f"No Dask worker answers at {self._address}: {brief(error)}. Start them, or leave out --dask."
+            ) from None
+
+    def _submit(self, pieces: Sequence[Piece]) -> list[Any]:
+        with self._submitting:
+            if not self._workers_checked:
+                self._check_workers()
+                self._workers_checked = True
+            return [self._runner.submit(do_piece.with_options(name=piece.stage), _packed(piece)) for piece in pieces]
+
+    def _check_workers(self) -> None:
+        client = self._runner.client
+        client.wait_for_workers(1, timeout=_CONTACT_TIMEOUT)
+        faults = client.run(_prepare_worker, PREFECT_API_URL.value(), on_error="return")
+        for worker, fault in faults.items():
+            if fault:
+                raise SimtrueError(
+                    f"The Dask worker {worker} is not ready: {brief(fault)}. Each needs simtrue, and must reach the "
+                    "Prefect server; workers on other machines need a shared one, in PREFECT_API_URL."
+                )
+
+    def _result_of(self, future: Any) -> bytes:
+        while True:
+            with contextlib.suppress(TimeoutError):
+                return bytes(future.result(timeout=_POLL_PERIOD))
+            self._runner.client.wait_for_workers(1, timeout=_REPLACEMENT_TIMEOUT)
+
+    def _is_alive(self) -> bool:
+        if not self._workers_checked:
+            return False
+        client = self._runner.client
+        return client.status == "running" and bool(client.nthreads())
 
 
-def _parameters(piece: Piece) -> dict[str, Any]:
-    label = "-".join(filter(None, [piece.stage, piece.job.name, piece.job.unit, "remote"]))
-    return {"label": label, "packed": pickle.dumps(piece, protocol=4), "versions": provenance.versions()}
+def _packed(piece: Piece) -> dict[str, Any]:
+    """The parameters of `do_piece`."""
+    label_parts = [piece.stage, piece.job.name, piece.job.unit, "remote"]
+    return {
+        "label": "-".join(part for part in label_parts if part),
+        "pickled": pickle.dumps(piece, protocol=_PICKLE_PROTOCOL),
+        "versions": provenance.versions(),
+    }
 
 
-def _check(client: Any) -> None:
-    client.wait_for_workers(1, timeout=_PATIENCE)
-    for worker, fault in client.run(_greet, PREFECT_API_URL.value(), on_error="return").items():
-        if fault:
-            raise SimtrueError(
-                f"The Dask worker {worker} is not ready: {brief(fault)}. Each needs simtrue, and must reach the "
-                "Prefect server; workers on other machines need a shared one, in PREFECT_API_URL."
-            )
+# What follows runs on the workers.
 
 
-def _greet(api: str) -> None:
+@task(task_run_name="{label}", cache_policy=NO_CACHE, persist_result=False)
+def do_piece(label: str, pickled: bytes, versions: dict[str, str]) -> bytes:
+    """Values travel as opaque bytes, so that neither Prefect nor Dask rebuilds an array in another layout."""
+    installed = provenance.versions()
+    different = [name for name, version in versions.items() if installed.get(name) != version]
+    if different:
+        raise SimtrueError(f"A Dask worker has another version of {listed(different)}. Install the same everywhere.")
+    import scipy.linalg  # noqa: F401  # loads SciPy's own BLAS, so that the limit reaches it too
+
+    threadpool_limits(1)  # for good: a piece that ends must not lift it under another thread's
+    piece: Piece = pickle.loads(pickled)
+    with tempfile.TemporaryDirectory() as scratch:
+        local_job = replace(piece.job, root=Path(scratch))
+        value = replace(piece, job=local_job)()
+        return pickle.dumps(value, protocol=_PICKLE_PROTOCOL)
+
+
+def _prepare_worker(api: str) -> None:
+    """Switch telemetry off, and raise if the Prefect server cannot be reached from here."""
     environment.quiet()
     with contextlib.suppress(urllib.error.HTTPError):  # a server that wants a key is there all the same
-        urllib.request.urlopen(f"{api}/health", timeout=_PATIENCE).close()
+        urllib.request.urlopen(f"{api}/health", timeout=_CONTACT_TIMEOUT).close()

@@ -1,4 +1,4 @@
-"""`simtrue run`: the one Prefect flow, started by hand or by a schedule."""
+"""The one Prefect flow, started by hand or by a schedule."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ import json
 import os
 import time
 from collections.abc import Iterator
+from dataclasses import asdict
 from pathlib import Path
 from uuid import UUID
 
@@ -18,47 +19,82 @@ from prefect.client.orchestration import get_client
 from prefect.client.schemas.filters import FlowRunFilter, FlowRunFilterId
 from prefect.events.worker import EventsWorker
 from prefect.logging.handlers import APILogWorker
-from prefect.states import Completed, Failed, State
+from prefect.states import State
 
 from simtrue.errors import InputError
-from simtrue.settings import Project
 from simtrue_flows import terminal
 from simtrue_flows.environment import state_folder
 from simtrue_flows.orchestration import servers
 from simtrue_flows.orchestration.work import Options, Work
-from simtrue_flows.outages import Unreachable, brief
-from simtrue_flows.tracking import store as tracking
-from simtrue_flows.versioning import dvcfile, gitsync, storage
+from simtrue_flows.outages import Unreachable
+from simtrue_flows.tracking import store
+from simtrue_flows.versioning import dvcfile, git, storage
 
-SERVED = "SIMTRUE_SERVED"
+_SERVED = "SIMTRUE_SERVED"
 """How `simtrue serve` tells its runs the project and the options. As parameters, anyone could edit them in the UI."""
-_work: contextvars.ContextVar[Work] = contextvars.ContextVar("work")
+_DRAIN_POLLS = 50
+"""The wait for the task records is bounded, since they are only for show."""
+_DRAIN_PERIOD = 0.2
+"""Seconds between polls: short, since every run waits for the last one."""
+_TASK_PAGE_SIZE = 200
+"""The most task records that Prefect's server returns at once."""
+
+_manual_work: contextvars.ContextVar[Work] = contextvars.ContextVar("work")
 """Only a plain function may refer to it, since Prefect copies the flow's own code to every worker."""
 
 
 @flow(name="simtrue", persist_result=False)
 def pipeline(robots: list[str] | None = None) -> State[None]:
     """Refit the robots whose logs, model or settings have changed, and publish them. By default all robots."""
-    return _conduct(robots or [])
+    return _carry_out(robots or [])
 
 
-def _conduct(robots: list[str]) -> State[None]:
-    with contextlib.ExitStack() as stack:
-        if (work := _work.get(None)) is None:
-            served = json.loads(os.environ[SERVED])
-            work = Work(Path(served["root"]), Options(**served["options"]))
-            stack.enter_context(_alone_in(work.root))
+def _carry_out(robots: list[str]) -> State[None]:
+    work = _manual_work.get(None)
+    if work is not None:
+        return work.carry_out(robots)
+    served = json.loads(os.environ[_SERVED])
+    work = Work(Path(served["root"]), Options(**served["options"]))
+    with _alone_in(work.root):
+        return work.carry_out(robots)
+
+
+def pass_to_scheduled_runs(root: Path, options: Options) -> None:
+    """Each is a child process, which inherits the environment."""
+    os.environ[_SERVED] = json.dumps({"root": str(root), "options": asdict(options)})
+
+
+def check_project(root: Path, options: Options) -> None:
+    if not (root / dvcfile.FILE).exists():
+        raise InputError(f"There is no {dvcfile.FILE} here. Run `simtrue init`; it keeps your params.yaml.")
+    if options.commit:
+        git.check_repository(root)
+
+
+def run_flow(root: Path, robots: list[str], options: Options) -> int:
+    """Run the flow once, in this process. Return the exit status."""
+    check_project(root, options)
+    _warn_of_outages(root, options)
+    terminal.err.print("Starting the Prefect flow.")
+    work = Work(root, options)
+    run_name = root.name.replace("{", "(").replace("}", ")")  # Prefect takes the name for a template
+    with _alone_in(root), servers.prefect_api(root):
+        _manual_work.set(work)
         try:
-            work.carry_out(robots)
-        except Exception as error:
-            work.status = terminal.report_failure(error)
-            return Failed(message=brief(error))
-    summary = "; ".join(f"{outcome.robot}: {outcome.verdict}" for outcome in work.outcomes)
-    return (Completed if work.status in (terminal.DONE, terminal.REJECTED) else Failed)(message=summary)
+            state = pipeline.with_options(flow_run_name=run_name)(robots, return_state=True)
+            _drain(state.state_details.flow_run_id, work.tasks.count)
+        except (RuntimeError, httpx.TransportError) as error:
+            raise servers.unusable(error) from None
+    if any(outcome.manifest for outcome in work.outcomes):
+        terminal.out.print(
+            f"The reports are in {root / 'results'}/<robot>/report.html. `simtrue ui` compares the runs."
+        )
+    return work.exit_status
 
 
 @contextlib.contextmanager
 def _alone_in(root: Path) -> Iterator[None]:
+    """Work in the project's folder, once no other run does."""
     lock = FileLock(state_folder(root) / "run.lock")
     try:
         lock.acquire(timeout=0)
@@ -72,51 +108,28 @@ def _alone_in(root: Path) -> Iterator[None]:
         lock.release()
 
 
-def check_project(root: Path, options: Options) -> None:
-    if not (root / dvcfile.FILE).exists():
-        raise InputError(f"There is no {dvcfile.FILE} here. Run `simtrue init`; it keeps your params.yaml.")
-    if options.commit:
-        gitsync.check_repository(root)
-
-
-def run_flow(project: Project, robots: list[str], options: Options | None = None) -> int:
-    work = Work(project.root, options or Options())
-    check_project(project.root, work.options)
-    _warn_of_outages(project.root, work.options)
-    terminal.err.print("Starting the Prefect flow.")
-    with _alone_in(project.root), servers.prefect_api(project.root):
-        _work.set(work)
-        try:
-            state = pipeline.with_options(flow_run_name=project.root.name.replace("{", "(").replace("}", ")"))(
-                robots, return_state=True
-            )
-            _drain(state.state_details.flow_run_id, work.tasks)
-        except (RuntimeError, httpx.TransportError) as error:
-            raise servers.unusable(error) from None
-    if any(outcome.manifest for outcome in work.outcomes):
-        terminal.out.print(
-            f"The reports are in {project.root / 'results'}/<robot>/report.html. `simtrue ui` compares the runs."
-        )
-    return work.status
-
-
 def _warn_of_outages(root: Path, options: Options) -> None:
     """Now, and not after an hour of fitting. The run goes on, since its results are kept."""
-    for check in (tracking.check_reachable, *[storage.check_reachable] * options.sync):
+    checks = [store.check_reachable]
+    if options.sync:
+        checks.append(storage.check_reachable)
+    for check in checks:
         try:
             check(root)
         except Unreachable as error:
             terminal.err.print(f"Warning: {error}", style="yellow")
 
 
-def _drain(flow_run: UUID | None, tasks: int) -> None:
+def _drain(flow_run_id: UUID | None, task_count: int) -> None:
     """Wait for the task records to reach the server. A temporary one stops with this process, and would lose them."""
     APILogWorker.drain_all()
     EventsWorker.drain_all()
-    own = FlowRunFilter(id=FlowRunFilterId(any_=[flow_run] if flow_run else []))
+    this_run = FlowRunFilter(id=FlowRunFilterId(any_=[flow_run_id] if flow_run_id else []))
+    expected = min(task_count, _TASK_PAGE_SIZE)
     with get_client(sync_client=True) as client:
-        for _ in range(50):
-            runs = client.read_task_runs(flow_run_filter=own)
-            if sum(bool(run.state and run.state.is_final()) for run in runs) >= min(tasks, 200):
+        for _ in range(_DRAIN_POLLS):
+            records = client.read_task_runs(flow_run_filter=this_run)
+            final = [record for record in records if record.state and record.state.is_final()]
+            if len(final) >= expected:
                 return
-            time.sleep(0.2)
+            time.sleep(_DRAIN_PERIOD)

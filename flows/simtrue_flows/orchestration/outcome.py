@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -12,42 +12,62 @@ from prefect.artifacts import create_markdown_artifact
 from simtrue.files import file_name
 from simtrue.manifest import Manifest
 from simtrue_flows import terminal
+from simtrue_flows.outages import one_line
+
+_MARKDOWN_SYNTAX = re.compile(r"([\\`*_\[\]<>&|~#!])")
 
 
-@dataclass
+@dataclass(frozen=True)
 class Outcome:
     robot: str
-    ran: list[str] = field(default_factory=list)
-    manifest: Manifest | None = None
-    pushed: bool = False
-    receipt: dict[str, Any] = field(default_factory=dict)
-    errors: list[Exception] = field(default_factory=list)
+    stages_run: tuple[str, ...]
+    manifest: Manifest | None
+    pushed: bool
+    receipt: dict[str, Any]
+    """From `publish`; empty if that did not happen."""
+    errors: tuple[Exception, ...]
 
     @property
     def verdict(self) -> str:
-        return "failed" if self.manifest is None else "accepted" if self.manifest.accepted else "rejected"
+        if self.manifest is None:
+            return "failed"
+        return "accepted" if self.manifest.accepted else "rejected"
+
+    @property
+    def notes(self) -> list[str]:
+        """What the model registry had to say."""
+        return list(self.receipt.get("notes", ()))
 
     def show(self) -> int:
+        """Print it, and return its exit status."""
         statuses = []
         if self.manifest:
             statuses.append(terminal.summarize(self.manifest))
-            where = f" The run is in MLflow, as {self.receipt['name']}." if self.receipt else ""
-            terminal.out.print(f"  Ran: {', '.join(self.ran) or 'nothing, as all was up to date'}.{where}")
-            for note in self.receipt.get("notes", ()):
+            stages = ", ".join(self.stages_run) or "nothing, as all was up to date"
+            published = f" The run is in MLflow, as {self.receipt['name']}." if self.receipt else ""
+            terminal.out.print(f"  Ran: {stages}.{published}")
+            for note in self.notes:
                 terminal.out.print(f"  {note}")
-        return terminal.worst([*statuses, *(terminal.report_failure(error, self.robot) for error in self.errors)])
+        for error in self.errors:
+            statuses.append(terminal.report_failure(error, self.robot))
+        return terminal.worst(statuses)
 
 
 def announce(root: Path, outcomes: list[Outcome]) -> None:
-    """An artifact per robot. Under one key, Prefect keeps them as its history."""
+    """A Prefect artifact per robot. Under one key, Prefect keeps them as its history."""
     for outcome in outcomes:
-        checks = outcome.manifest.verdict["checks"] if outcome.manifest else []
-        lines = [*(c["detail"] for c in checks if not c["passed"]), *outcome.receipt.get("notes", ()), *outcome.errors]
-        link = f"[Its run in MLflow](<{outcome.receipt['url']}>)" if outcome.receipt else "It was not published."
-        body = [f"## {_plain(outcome.robot)}: {outcome.verdict}", link, *(f"- {_plain(line)}" for line in lines)]
         key = file_name(f"{root.name}-{outcome.robot}").replace("_", "-")
-        create_markdown_artifact("\n\n".join(body), key, f"{_plain(outcome.robot)}: {outcome.verdict}")
+        title = f"{_escaped(outcome.robot)}: {outcome.verdict}"
+        create_markdown_artifact(_markdown(title, outcome), key, title)
 
 
-def _plain(text: object) -> str:
-    return re.sub(r"([\\`*_\[\]<>&|~#!])", r"\\\1", " ".join(str(text).split()))
+def _markdown(title: str, outcome: Outcome) -> str:
+    link = f"[Its run in MLflow](<{outcome.receipt['url']}>)" if outcome.receipt else "It was not published."
+    checks = outcome.manifest.verdict["checks"] if outcome.manifest else []
+    failed_checks = [check["detail"] for check in checks if not check["passed"]]
+    bullets = [f"- {_escaped(item)}" for item in (*failed_checks, *outcome.notes, *outcome.errors)]
+    return "\n\n".join([f"## {title}", link, *bullets])
+
+
+def _escaped(text: object) -> str:
+    return _MARKDOWN_SYNTAX.sub(r"\\\1", one_line(text))

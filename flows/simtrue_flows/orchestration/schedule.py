@@ -1,11 +1,9 @@
-"""`simtrue serve`: the flow as a Prefect deployment on a schedule."""
+"""The flow as a Prefect deployment on a schedule."""
 
 from __future__ import annotations
 
-import json
-import os
 import socket
-from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
 from prefect import serve
@@ -17,34 +15,28 @@ from tzlocal import get_localzone_name
 
 from simtrue.errors import InputError
 from simtrue.files import file_name
-from simtrue.settings import Project
 from simtrue.stages.provenance import digest
 from simtrue_flows import terminal
 from simtrue_flows.orchestration import flow, servers
 from simtrue_flows.orchestration.work import Options
 from simtrue_flows.outages import brief
 
+_NO_OVERLAP = ConcurrencyLimitConfig(limit=1, collision_strategy=ConcurrencyLimitStrategy.CANCEL_NEW)
 
-def serve_flow(
-    project: Project, robots: list[str], cron: str, timezone: str | None, port: int, options: Options
-) -> None:
-    root, zone = project.root, timezone or get_localzone_name() or "UTC"
+
+def serve_flow(root: Path, robots: list[str], cron: str, timezone: str | None, port: int, options: Options) -> None:
+    """Until the process is stopped."""
+    zone = timezone or get_localzone_name() or "UTC"
     flow.check_project(root, options)
-    try:
-        CronSchedule(cron=cron, timezone=zone)
-    except ValueError:
-        raise InputError(
-            f"--cron '{cron}' in the time zone '{zone}' is no schedule. "
-            'Give five fields, as in --cron "0 3 * * *", and a zone such as Europe/Paris.'
-        ) from None
-    name = f"{file_name(root.name.lower())}-{digest([socket.gethostname(), str(root)])[:6]}"
+    _check_schedule(cron, zone)
+    name = _deployment_name(root)
     with servers.prefect_api(root, port) as api:
-        os.environ[flow.SERVED] = json.dumps({"root": str(root), "options": asdict(options)})
+        flow.pass_to_scheduled_runs(root, options)
         deployment: Any = flow.pipeline.to_deployment(
             name,
             schedule=Cron(cron, timezone=zone),
             parameters={"robots": robots},
-            concurrency_limit=ConcurrencyLimitConfig(limit=1, collision_strategy=ConcurrencyLimitStrategy.CANCEL_NEW),
+            concurrency_limit=_NO_OVERLAP,
             entrypoint_type=EntrypointType.MODULE_PATH,
         )
         terminal.out.print(
@@ -55,3 +47,19 @@ def serve_flow(
             serve(deployment, print_starting_message=False)
         except RuntimeError as error:
             raise servers.unusable(error) from None
+
+
+def _check_schedule(cron: str, zone: str) -> None:
+    try:
+        CronSchedule(cron=cron, timezone=zone)
+    except ValueError:
+        raise InputError(
+            f"--cron '{cron}' in the time zone '{zone}' is no schedule. "
+            'Give five fields, as in --cron "0 3 * * *", and a zone such as Europe/Paris.'
+        ) from None
+
+
+def _deployment_name(root: Path) -> str:
+    """One of its own for each clone, since several may share a Prefect server."""
+    short_hash = digest([socket.gethostname(), str(root)])[:6]
+    return f"{file_name(root.name.lower())}-{short_hash}"

@@ -1,4 +1,7 @@
-"""A Prefect server for users who have none. It ends with the process that started it, even if that is killed."""
+"""A Prefect server for users who have none. It ends with the process that started it, even if that is killed.
+
+That server's process runs this module, so Prefect is imported late.
+"""
 
 from __future__ import annotations
 
@@ -16,18 +19,22 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from simtrue.errors import InputError, SimtrueError
+from simtrue.errors import SimtrueError
 from simtrue.files import write_file
 from simtrue_flows.environment import importing, state_folder
 from simtrue_flows.outages import brief
+from simtrue_flows.ports import check_port_is_free
 
-_PATIENCE = 300
-
-
-def check_port(port: int) -> None:
-    with socket.socket() as probe:
-        if probe.connect_ex(("127.0.0.1", port)) == 0:
-            raise InputError(f"Port {port} is in use. Choose another with --port.")
+_START_TIMEOUT = 300
+"""Seconds. The first start creates the database, and Prefect's own 20 s are too few for that on a busy machine."""
+_POLL_PERIOD = 0.1
+"""Seconds between health checks of a server that is starting: short, since the run waits for it."""
+_HEALTH_TIMEOUT = 5
+"""Seconds for one health check, so that a server which hangs counts as absent."""
+_GRACEFUL_STOP = 2
+"""Seconds for open connections to end. The command that started the server waits for this."""
+_FORCED_STOP = 5
+"""Seconds until the process exits regardless; longer than the graceful stop."""
 
 
 def unusable(error: Exception) -> SimtrueError:
@@ -42,30 +49,39 @@ def prefect_api(root: Path, port: int | None = None) -> Iterator[str]:
     if configured := PREFECT_API_URL.value():
         yield configured
         return
-    notice = state_folder(root) / "prefect.url"
-    with contextlib.ExitStack() as stack:
-        if not (notice.exists() and _is_up(url := notice.read_text())):
-            url = stack.enter_context(_started(root, port))
-            if port:
-                write_file(notice, url.encode())
-                stack.callback(notice.unlink, missing_ok=True)
-        stack.enter_context(temporary_settings({PREFECT_API_URL: url}))
+    with _project_server(root, port) as url, temporary_settings({PREFECT_API_URL: url}):
         yield url
 
 
 @contextlib.contextmanager
-def _started(root: Path, port: int | None) -> Iterator[str]:
+def _project_server(root: Path, port: int | None) -> Iterator[str]:
+    """A server with a fixed port leaves its address in the project, so that runs by hand use it too."""
+    address_file = state_folder(root) / "prefect.url"
+    known_url = address_file.read_text() if address_file.exists() else None
+    if known_url and _is_up(known_url):
+        yield known_url
+        return
+    with _new_server(root, port) as url, contextlib.ExitStack() as cleanup:
+        if port:
+            write_file(address_file, url.encode())
+            cleanup.callback(address_file.unlink, missing_ok=True)
+        yield url
+
+
+@contextlib.contextmanager
+def _new_server(root: Path, port: int | None) -> Iterator[str]:
     if port:
-        check_port(port)
+        check_port_is_free(port)
     log = state_folder(root) / "prefect.log"
+    starting = FileLock(state_folder(root) / "prefect.lock")  # two servers must not create the tables at once
     with socket.create_server(("127.0.0.1", port or 0)) as listener, log.open("w") as output:
         url = f"http://127.0.0.1:{listener.getsockname()[1]}/api"
-        own = {"PREFECT_UI_API_URL": url} if port else {"PREFECT_UI_ENABLED": "0", "PREFECT__SERVER_EPHEMERAL": "1"}
-        first_use = FileLock(state_folder(root) / "prefect.lock")  # two servers must not create the tables at once
-        first_use.acquire()
+        with_ui = {"PREFECT_UI_API_URL": url}
+        without_ui = {"PREFECT_UI_ENABLED": "0", "PREFECT__SERVER_EPHEMERAL": "1"}
+        starting.acquire()
         server = subprocess.Popen(
             [sys.executable, "-m", __name__, str(listener.fileno())],
-            env=os.environ | own,
+            env=os.environ | (with_ui if port else without_ui),
             stdin=subprocess.PIPE,
             stdout=output,
             stderr=output,
@@ -73,40 +89,47 @@ def _started(root: Path, port: int | None) -> Iterator[str]:
             start_new_session=True,  # so that it outlasts a Ctrl-C for long enough to record it
         )
     try:
-        deadline = time.monotonic() + _PATIENCE
-        while not _is_up(url):
-            if server.poll() is not None or time.monotonic() > deadline:
-                raise SimtrueError(f"The local Prefect server did not start. {log} says why.")
-            time.sleep(0.1)
-        first_use.release()
+        _wait_until_up(server, url, log)
+        starting.release()
         yield url
     finally:
-        first_use.release()
-        server.communicate()
+        starting.release()
+        server.communicate()  # closes its input, which stops it
+
+
+def _wait_until_up(server: subprocess.Popen[bytes], url: str, log: Path) -> None:
+    deadline = time.monotonic() + _START_TIMEOUT
+    while not _is_up(url):
+        if server.poll() is not None or time.monotonic() > deadline:
+            raise SimtrueError(f"The local Prefect server did not start. {log} says why.")
+        time.sleep(_POLL_PERIOD)
 
 
 def _is_up(url: str) -> bool:
-    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    with contextlib.suppress(OSError, ValueError), direct.open(f"{url}/health", timeout=5):
-        return True
-    return False
+    without_proxy = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    try:
+        without_proxy.open(f"{url}/health", timeout=_HEALTH_TIMEOUT).close()
+    except (OSError, ValueError):
+        return False
+    return True
 
 
-def _serve(descriptor: int) -> None:
-    def stop_with_parent() -> None:
-        os.read(0, 1)  # returns once the parent's end of the pipe closes
-        os.kill(os.getpid(), signal.SIGTERM)
-        time.sleep(5)
-        os._exit(1)
-
-    threading.Thread(target=stop_with_parent, daemon=True).start()
+def _serve(listener_descriptor: int) -> None:
+    threading.Thread(target=_stop_with_parent, daemon=True).start()
     with importing():
         import uvicorn
         from prefect.server.api.server import create_app
 
         app = create_app(final=True)
-    config = uvicorn.Config(app, log_level="error", lifespan="on", timeout_graceful_shutdown=2)
-    uvicorn.Server(config).run([socket.socket(fileno=descriptor)])
+    config = uvicorn.Config(app, log_level="error", lifespan="on", timeout_graceful_shutdown=_GRACEFUL_STOP)
+    uvicorn.Server(config).run([socket.socket(fileno=listener_descriptor)])
+
+
+def _stop_with_parent() -> None:
+    os.read(0, 1)  # returns once the parent's end of the pipe closes
+    os.kill(os.getpid(), signal.SIGTERM)
+    time.sleep(_FORCED_STOP)
+    os._exit(1)
 
 
 if __name__ == "__main__":

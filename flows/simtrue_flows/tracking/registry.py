@@ -1,10 +1,13 @@
-"""MLflow's model registry: a version per accepted fit, the alias `champion`, and what has changed since it."""
+"""MLflow's model registry: a version per accepted fit, the alias `champion`, and what has changed since it.
+
+Each new version is a challenger. It takes the alias if it predicts its held-out data no worse than the champion does.
+"""
 
 from __future__ import annotations
 
 import math
 import tempfile
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from mlflow import MlflowClient
@@ -12,126 +15,180 @@ from mlflow.entities.model_registry import ModelVersion
 from mlflow.exceptions import MlflowException
 
 from simtrue.errors import InputError, listed
-from simtrue.history import challenger, changes
+from simtrue.history import changes
+from simtrue.history.challenger import holdout_error
 from simtrue.job import Job
 from simtrue.manifest import Manifest
 from simtrue.model.bundle import Bundle, load_bundle
 from simtrue.settings import load_project
 from simtrue.stages.pieces import Piece
 from simtrue.stages.run import stored
-from simtrue_flows.tracking import archive, runs
-from simtrue_flows.tracking import store as tracking
+from simtrue_flows.outages import one_line
+from simtrue_flows.tracking import archive, runs, store
 
-CHAMPION, TRAINED = "champion", "trained"
-"""The user may put `trained` on the version that their policies come from. Otherwise the champion stands for it."""
-NOTES, VERSION = "simtrue.notes", "model_version"
-"""The version's tag is written last, so a run that has it is done."""
+CHAMPION_ALIAS = "champion"
+TRAINED_ALIAS = "trained"
+"""The user may put it on the version that their policies come from. Otherwise the champion stands for it."""
+NOTES_TAG = "simtrue.notes"
+VERSION_TAG = "model_version"
+"""It is written last, so a run that has it is done."""
+
+_MAX_NOTES_LENGTH = 7000
+"""Below MLflow's limit for a tag's value."""
+_CHANGES_IN_A_NOTE = 5
+"""Keeps a note to a few lines. `changes.json` has them all."""
 
 
-def model_name(robot: str) -> str:
-    experiment = tracking.destination()[1]
-    return robot if experiment == tracking.EXPERIMENT else f"{experiment.replace('/', '.').replace(':', '.')}.{robot}"
+@dataclass(frozen=True)
+class _Fit:
+    """A registered version, with its manifest."""
+
+    version: int
+    run_id: str
+    manifest: Manifest
 
 
-def register(client: MlflowClient, job: Job, result: Manifest, run: str) -> list[str]:
+def register(client: MlflowClient, job: Job, result: Manifest, run_id: str) -> list[str]:
     """Return what the user should hear. Every step may be repeated, so a publish that was killed is simply redone."""
-    tags = client.get_run(run).data.tags
-    if VERSION in tags or not result.accepted:
-        return list(tags.get(NOTES, "").splitlines())
-    name = model_name(job.name)
-    version = _version(client, name, run)
-    aliases = {
-        alias: client.get_model_version(name, v) for alias, v in client.get_registered_model(name).aliases.items()
-    }
-    champion = aliases.get(CHAMPION)
-    if champion is None or champion.run_id == run:
-        wins, notes = True, tags.get(NOTES, f"Version {version} is the champion.").splitlines()
+    tags = client.get_run(run_id).data.tags
+    if VERSION_TAG in tags or not result.accepted:
+        return list(tags.get(NOTES_TAG, "").splitlines())
+    model = _model_name(job.name)
+    version = _ensure_version(client, model, run_id)
+    aliases = _aliases(client, model)
+    champion = aliases.get(CHAMPION_ALIAS)
+    if champion is None or champion.run_id == run_id:
+        wins = True
+        notes = tags.get(NOTES_TAG, f"Version {version} is the champion.").splitlines()
     elif not _is_readable(client, champion):
-        wins, notes = (
-            False,
-            [f"The champion's files are gone, so version {version} was not compared. Move the alias yourself."],
-        )
+        wins = False
+        notes = [f"The champion's files are gone, so version {version} was not compared. Move the alias yourself."]
     else:
-        old = runs.manifest_of(client, champion.run_id)
-        wins, verdict = _contest(client, job, result, run, champion, old)
-        trained = aliases[TRAINED] if TRAINED in aliases and _is_readable(client, aliases[TRAINED]) else champion
-        notes = [f"Version {version} {verdict}", *_changes(client, result, run, champion, old, trained)]
-    client.set_tag(run, NOTES, "\n".join(notes)[:7000])
+        challenger = _Fit(version, run_id, result)
+        champion_fit = _load(client, champion)
+        wins, decision = _challenge(client, job, challenger, champion_fit)
+        trained_fit = _trained_fit(client, aliases) or champion_fit
+        notes = [f"Version {version} {decision}", *_log_changes(client, challenger, champion_fit, trained_fit)]
+    client.set_tag(run_id, NOTES_TAG, "\n".join(notes)[:_MAX_NOTES_LENGTH])
     if wins:
-        client.set_registered_model_alias(name, CHAMPION, version)
-    client.set_tag(run, VERSION, version)
+        client.set_registered_model_alias(model, CHAMPION_ALIAS, str(version))
+    client.set_tag(run_id, VERSION_TAG, str(version))
     return notes
 
 
-def _version(client: MlflowClient, name: str, run: str) -> str:
+def _model_name(robot: str) -> str:
+    """All experiments share one registry, whose names may hold neither a slash nor a colon."""
+    experiment = store.experiment_name()
+    if experiment == store.DEFAULT_EXPERIMENT:
+        return robot
+    prefix = experiment.replace("/", ".").replace(":", ".")
+    return f"{prefix}.{robot}"
+
+
+def _ensure_version(client: MlflowClient, model: str, run_id: str) -> int:
     """Another machine may be registering the same run: the lowest number stays."""
     try:
-        client.create_registered_model(name)
+        client.create_registered_model(model)
     except MlflowException as error:
         if error.error_code != "RESOURCE_ALREADY_EXISTS":
             raise
-    own = None
-    if not client.search_model_versions(f"run_id = '{run}'"):
-        own = client.create_model_version(name, f"runs:/{run}/model", run).version
-    first = min(int(found.version) for found in client.search_model_versions(f"run_id = '{run}'"))
-    if own is not None and int(own) != first:
-        client.delete_model_version(name, own)
-    return str(first)
+    created = None
+    if not _versions_of(client, run_id):
+        created = client.create_model_version(model, f"runs:/{run_id}/model", run_id).version
+    lowest = min(_versions_of(client, run_id))
+    if created is not None and int(created) != lowest:
+        client.delete_model_version(model, created)
+    return lowest
+
+
+def _versions_of(client: MlflowClient, run_id: str) -> list[int]:
+    return [int(match.version) for match in client.search_model_versions(f"run_id = '{run_id}'")]
+
+
+def _aliases(client: MlflowClient, model: str) -> dict[str, ModelVersion]:
+    numbers = client.get_registered_model(model).aliases
+    return {alias: client.get_model_version(model, number) for alias, number in numbers.items()}
 
 
 def _is_readable(client: MlflowClient, version: ModelVersion) -> bool:
+    """Whether its run still has the manifest and the inputs."""
+    if not version.run_id:
+        return False
     try:
-        return bool(version.run_id) and all(
-            runs.has(client, version.run_id, n) for n in ("manifest.json", archive.FOLDER)
-        )
+        return all(runs.has_artifact(client, version.run_id, name) for name in ("manifest.json", archive.FOLDER))
     except MlflowException as error:
         if error.error_code != "RESOURCE_DOES_NOT_EXIST":
             raise
         return False
 
 
-def _contest(
-    client: MlflowClient, job: Job, result: Manifest, run: str, champion: ModelVersion, old: Manifest
-) -> tuple[bool, str]:
-    aligned, estimates = stored(job, "align"), stored(job, "identify")
+def _load(client: MlflowClient, version: ModelVersion) -> _Fit:
+    return _Fit(int(version.version), version.run_id, runs.manifest_of(client, version.run_id))
 
-    def error(source: Bundle, fit: Manifest) -> float:
-        return float(Piece("publish", challenger.holdout_error, job, (aligned, estimates, source, fit))())
 
-    if gone := old["provenance"]["plugins"].keys() - job.plugins.keys():  # code from the store is never run
-        return (
-            False,
-            f"was not compared: the champion needs the plug-in {listed(sorted(gone))}. Move the alias yourself.",
-        )
-    with tempfile.TemporaryDirectory() as folder:
-        inputs = runs.download(client, champion.run_id, archive.FOLDER, Path(folder))
+def _trained_fit(client: MlflowClient, aliases: dict[str, ModelVersion]) -> _Fit | None:
+    version = aliases.get(TRAINED_ALIAS)
+    if version is None or not _is_readable(client, version):
+        return None
+    return _load(client, version)
+
+
+def _challenge(client: MlflowClient, job: Job, challenger: _Fit, champion: _Fit) -> tuple[bool, str]:
+    """Whether the challenger wins, and the rest of a sentence about it that says why."""
+    aligned = stored(job, "align")
+    estimates = stored(job, "identify")
+
+    def error_of(source: Bundle, fit: Manifest) -> float:
+        return float(Piece("publish", holdout_error, job, (aligned, estimates, source, fit))())
+
+    missing_plugins = champion.manifest["provenance"]["plugins"].keys() - job.plugins.keys()
+    if missing_plugins:  # code from the store is never run
+        names = listed(sorted(missing_plugins))
+        return False, f"was not compared: the champion needs the plug-in {names}. Move the alias yourself."
+
+    with tempfile.TemporaryDirectory() as scratch:
+        inputs = runs.download(client, champion.run_id, archive.FOLDER, Path(scratch))
         try:
-            theirs = error(load_bundle(inputs, load_project(inputs).robot(old.robot).model), old)
+            champions_settings = load_project(inputs).robot(champion.manifest.robot)
+            champions_error = error_of(load_bundle(inputs, champions_settings.model), champion.manifest)
         except InputError:
-            theirs = math.inf
-    ours = error(job.bundle, result)
-    if math.isinf(theirs):
+            champions_error = math.inf
+    challengers_error = error_of(job.bundle, challenger.manifest)
+    if math.isinf(champions_error):
         return True, f"is the champion: version {champion.version} cannot predict the new held-out data at all."
-    client.log_metric(run, "holdout_nrmse_champion", theirs)
-    errors = f"on the new held-out data, its error is {ours:.3%} against {theirs:.3%} for version {champion.version}."
-    return ours <= theirs, f"is {'now' if ours <= theirs else 'not'} the champion: {errors}"
+
+    client.log_metric(challenger.run_id, "holdout_nrmse_champion", champions_error)
+    evidence = (
+        f"on the new held-out data, its error is {challengers_error:.3%} "
+        f"against {champions_error:.3%} for version {champion.version}."
+    )
+    if challengers_error <= champions_error:
+        return True, f"is now the champion: {evidence}"
+    return False, f"is not the champion: {evidence}"
 
 
-def _changes(
-    client: MlflowClient, result: Manifest, run: str, champion: ModelVersion, old: Manifest, trained: ModelVersion
-) -> list[str]:
-    moved = changes.moved(result, old)
-    outside = changes.outside(result, old if trained is champion else runs.manifest_of(client, trained.run_id))
-    record = {"champion": int(champion.version), "trained": int(trained.version)}
-    client.log_dict(run, record | {"moved": [*map(asdict, moved)], "outside": [*map(asdict, outside)]}, "changes.json")
-    client.log_metric(run, "parameters_moved", len(moved))
-    client.log_metric(run, "parameters_outside_trained_range", len(outside))
-    client.set_tag(run, "left_trained_range", "yes" if outside else "no")
-    notes = [f"Since version {champion.version}: {_some(moved)}"] if moved else []
+def _log_changes(client: MlflowClient, challenger: _Fit, champion: _Fit, trained: _Fit) -> list[str]:
+    """Record what has moved since the champion, and what has left the trained ranges. Return a note on each."""
+    moved = changes.moved(challenger.manifest, champion.manifest)
+    outside = changes.outside(challenger.manifest, trained.manifest)
+    record = {
+        "champion": champion.version,
+        "trained": trained.version,
+        "moved": [asdict(change) for change in moved],
+        "outside": [asdict(change) for change in outside],
+    }
+    client.log_dict(challenger.run_id, record, "changes.json")
+    client.log_metric(challenger.run_id, "parameters_moved", len(moved))
+    client.log_metric(challenger.run_id, "parameters_outside_trained_range", len(outside))
+    client.set_tag(challenger.run_id, "left_trained_range", "yes" if outside else "no")
+    notes = []
+    if moved:
+        notes.append(f"Since version {champion.version}: {_sentence(moved)}")
     if outside:
-        notes.append(f"The robot has left the ranges of version {trained.version}, so retrain: {_some(outside)}")
+        notes.append(f"The robot has left the ranges of version {trained.version}, so retrain: {_sentence(outside)}")
     return notes
 
 
-def _some(found: list[changes.Change]) -> str:
-    return listed((" ".join(change.message.split()).removesuffix(".") for change in found), 5) + "."
+def _sentence(changed: list[changes.Change]) -> str:
+    clauses = [one_line(change.message).removesuffix(".") for change in changed]
+    return listed(clauses, _CHANGES_IN_A_NOTE) + "."

@@ -1,4 +1,4 @@
-"""Reading back what was published."""
+"""The experiment, and the runs that were published in it."""
 
 from __future__ import annotations
 
@@ -8,46 +8,88 @@ from pathlib import Path
 
 from mlflow import MlflowClient
 from mlflow.entities import Run
+from mlflow.exceptions import MlflowException
 
 from simtrue import manifest
 from simtrue.errors import InputError
-from simtrue_flows.tracking import store as tracking
+from simtrue_flows.tracking import store
 
-FINGERPRINT, EVALUATED, PARENT = "simtrue.fingerprint", "simtrue.evaluated", "mlflow.parentRunId"
-"""Tags: a fit's inputs, those of the fit that a policy was evaluated on, and MLflow's link between runs."""
+FINGERPRINT_TAG = "simtrue.fingerprint"
+"""On a fit: the hash of its inputs."""
+EVALUATED_TAG = "simtrue.evaluated"
+"""On a policy's evaluation: the fingerprint of the fit that it ran on."""
+PARENT_TAG = "mlflow.parentRunId"
+"""MLflow's link from an evaluation to its fit."""
+
+_EXPERIMENT_TAGS = {"mlflow.experimentKind": "custom_model_development"}
+"""Opens the UI on runs, not on traces."""
+_RUN_ID = re.compile(r"[0-9a-f]{32}")
+_PLAIN_NAME = re.compile(r"[\w-]+")
+"""What a robot or a run can be called. Nothing else goes into a query."""
 
 
-def fits(client: MlflowClient, condition: str = "", most: int = 1000) -> list[Run]:
-    """The finished fits, the newest first."""
-    if (experiment := client.get_experiment_by_name(tracking.destination()[1])) is None:
+def ensure_experiment(client: MlflowClient, root: Path) -> str:
+    """Return the experiment's id, after creating or restoring it if need be."""
+    name = store.experiment_name()
+    experiment = client.get_experiment_by_name(name)
+    if experiment is None:
+        try:
+            return str(client.create_experiment(name, store.artifact_root(root), _EXPERIMENT_TAGS))
+        except MlflowException:  # another machine may have made it first
+            experiment = client.get_experiment_by_name(name)
+            if experiment is None:
+                raise
+    if experiment.lifecycle_stage == "deleted":  # its name cannot be used again
+        client.restore_experiment(experiment.experiment_id)
+    return str(experiment.experiment_id)
+
+
+def name_of_fit(robot: str, fingerprint: str) -> str:
+    """With a short hash, as git shows a commit."""
+    return f"{robot}-{fingerprint[:7]}"
+
+
+def tag_is(tag: str, value: str) -> str:
+    """A condition for a search of runs."""
+    return f"tags.`{tag}` = '{value}'"
+
+
+def finished_fits(client: MlflowClient, condition: str, limit: int) -> list[Run]:
+    """The newest first."""
+    experiment = client.get_experiment_by_name(store.experiment_name())
+    if experiment is None:
         return []
-    wanted = f"attributes.status = 'FINISHED' and tags.`{FINGERPRINT}` != ''" + f" and {condition}" * bool(condition)
-    return list(client.search_runs([experiment.experiment_id], wanted, max_results=most))
+    query = f"attributes.status = 'FINISHED' and tags.`{FINGERPRINT_TAG}` != '' and {condition}"
+    return list(client.search_runs([experiment.experiment_id], query, max_results=limit))
 
 
-def of_robot(client: MlflowClient, robot: str, most: int) -> list[Run]:
-    return fits(client, f"tags.robot = '{robot}'", most) if re.fullmatch(r"[\w-]+", robot) else []
+def fits_of_robot(client: MlflowClient, robot: str, limit: int) -> list[Run]:
+    if not _PLAIN_NAME.fullmatch(robot):
+        return []
+    return finished_fits(client, tag_is("robot", robot), limit)
 
 
-def named(client: MlflowClient, name: str) -> Run:
+def fit_named(client: MlflowClient, name: str) -> Run:
     """By the name that the MLflow UI shows, or by its id."""
-    key = "run_id" if re.fullmatch(r"[0-9a-f]{32}", name) else "run_name"
-    if re.fullmatch(r"[\w-]+", name) and (found := fits(client, f"attributes.{key} = '{name}'", 1)):
-        return found[0]
+    if _PLAIN_NAME.fullmatch(name):
+        attribute = "run_id" if _RUN_ID.fullmatch(name) else "run_name"
+        matches = finished_fits(client, f"attributes.{attribute} = '{name}'", limit=1)
+        if matches:
+            return matches[0]
     raise InputError(
-        f"MLflow has no finished fit named '{name}' in the experiment '{tracking.destination()[1]}'. "
+        f"MLflow has no finished fit named '{name}' in the experiment '{store.experiment_name()}'. "
         "Give a run's name or id, as `simtrue ui` shows them."
     )
 
 
-def has(client: MlflowClient, run: str, name: str) -> bool:
-    return any(file.path == name for file in client.list_artifacts(run))
+def has_artifact(client: MlflowClient, run_id: str, name: str) -> bool:
+    return any(file.path == name for file in client.list_artifacts(run_id))
 
 
-def manifest_of(client: MlflowClient, run: str) -> manifest.Manifest:
+def download(client: MlflowClient, run_id: str, name: str, folder: Path) -> Path:
+    return Path(client.download_artifacts(run_id, name, str(folder)))
+
+
+def manifest_of(client: MlflowClient, run_id: str) -> manifest.Manifest:
     with tempfile.TemporaryDirectory() as folder:
-        return manifest.load(download(client, run, "manifest.json", Path(folder)))
-
-
-def download(client: MlflowClient, run: str, name: str, folder: Path) -> Path:
-    return Path(client.download_artifacts(run, name, str(folder)))
+        return manifest.load(download(client, run_id, "manifest.json", Path(folder)))

@@ -11,70 +11,112 @@ from ruamel.yaml.error import YAMLError
 
 from simtrue.errors import InputError
 from simtrue.files import write_file
-from simtrue.stages.table import STAGES, before
+from simtrue.stages.table import STAGES, Stage, before
+from simtrue_flows.outages import one_line
 
 FILE = "dvc.yaml"
-PUBLISH_INPUTS, RECEIPT = "work/inputs/publish.json", "work/published.json"
-NAMES = ("inputs", *STAGES, "publish")
+LOCK_FILE = "dvc.lock"
+BEFORE_PUBLISH = ("inputs", *STAGES)
+NAMES = (*BEFORE_PUBLISH, "publish")
+PUBLISH_INPUTS = "work/inputs/publish.json"
+"""Identifies the MLflow store, so that another store makes `publish` stale."""
+RECEIPT = "work/published.json"
+"""Says which run was published. It is neither cached nor committed, so a clone publishes to its own store."""
+
+_COMMAND = "simtrue stage"
 _HEADER = """\
 # The stages from `inputs` to `publish` are written by `simtrue init`; stages of your own may stand beside them.
 # `inputs` always runs. It hashes what DVC cannot see (includes, meshes, the installed code) and gives each later
 # stage only its own settings, so that a stage reruns only when something that it reads has changed.
 """
+_METRICS = "metrics.json"
 _PLOTS = {
     "plots/cost.csv": {"x": "iteration", "y": "nrmse"},
     "plots/horizon.csv": {"x": "seconds", "y": "rms", "template": "scatter"},
 }
+_LINE_WIDTH = 200
+"""Wide, so that the lines of the user's own stages are not folded."""
 
 
-def _own(path: str) -> str:
-    return "results/${key}/" + path
+def target(stage: str, robot: str) -> str:
+    """DVC's name for one robot's stage."""
+    return f"{stage}@{robot}"
 
 
 def stages() -> dict[str, Any]:
-    inputs = [_own(stage.inputs_file) for stage in STAGES.values()] + [_own(PUBLISH_INPUTS)]
-    found: dict[str, dict[str, Any]] = {"inputs": {"always_changed": True, "deps": ["${item.logs}"], "outs": inputs}}
+    """simtrue's entries under `stages`, each repeated for every robot."""
+    bodies = {"inputs": _inputs_body()}
     for name, stage in STAGES.items():
-        found[name] = {
-            "deps": [_own(stage.inputs_file), *(_own(earlier.outputs[0]) for earlier in before(name))],
-            "outs": [_own(path) for path in stage.outputs if path != "metrics.json" and path not in _PLOTS],
-        }
-    found["manifest"]["metrics"] = [{_own("metrics.json"): {"cache": False}}]
-    found["manifest"]["plots"] = [{_own(path): {"cache": False, **axes}} for path, axes in _PLOTS.items()]
-    # The receipt is neither cached nor committed, so a clone publishes to its own store.
-    found["publish"] = {
-        "deps": [_own(PUBLISH_INPUTS), _own("manifest.json")],
-        "outs": [{_own(RECEIPT): {"cache": False}}],
+        bodies[name] = _computing_body(stage)
+    bodies["manifest"]["metrics"] = [_not_cached(_METRICS)]
+    bodies["manifest"]["plots"] = [_not_cached(path, **axes) for path, axes in _PLOTS.items()]
+    bodies["publish"] = {
+        "deps": [_in_results(PUBLISH_INPUTS), _in_results("manifest.json")],
+        "outs": [_not_cached(RECEIPT)],
     }
-    return {
-        name: {"foreach": "${robots}", "do": {"cmd": f"simtrue stage {name} ${{key}}", **body}}
-        for name, body in found.items()
-    }
+    return {name: _for_each_robot(name, body) for name, body in bodies.items()}
+
+
+def _inputs_body() -> dict[str, Any]:
+    files = [stage.inputs_file for stage in STAGES.values()] + [PUBLISH_INPUTS]
+    return {"always_changed": True, "deps": ["${item.logs}"], "outs": [_in_results(file) for file in files]}
+
+
+def _computing_body(stage: Stage) -> dict[str, Any]:
+    read = [stage.inputs_file] + [earlier.outputs[0] for earlier in before(stage.name)]
+    cached = [path for path in stage.outputs if path != _METRICS and path not in _PLOTS]
+    return {"deps": [_in_results(path) for path in read], "outs": [_in_results(path) for path in cached]}
+
+
+def _for_each_robot(name: str, body: dict[str, Any]) -> dict[str, Any]:
+    return {"foreach": "${robots}", "do": {"cmd": f"{_COMMAND} {name} ${{key}}", **body}}
+
+
+def _in_results(path: str) -> str:
+    return "results/${key}/" + path
+
+
+def _not_cached(path: str, **options: str) -> dict[str, Any]:
+    return {_in_results(path): {"cache": False, **options}}
 
 
 def write(root: Path) -> None:
-    """Create the file, or bring our stages in it up to date and keep the rest."""
-    path, yaml, ours = root / FILE, YAML(), stages()
+    """Create the file, or bring simtrue's stages in it up to date and keep the rest."""
+    path = root / FILE
+    yaml = YAML()
     yaml.indent(mapping=2, sequence=4, offset=2)
-    yaml.width = 200
+    yaml.width = _LINE_WIDTH
     try:
-        document = (yaml.load(path) if path.exists() else None) or {}
+        document = yaml.load(path) if path.exists() else None
+        document = document or {}
         present = document.setdefault("stages", {})
-        for name, stage in present.items():
-            if name in ours and not str(stage.get("do", {}).get("cmd", "")).startswith("simtrue stage"):
-                raise InputError(f"{FILE} has a stage of its own named '{name}', which simtrue needs. Rename it.")
+        _check_names_are_free(present)
     except (YAMLError, AttributeError) as error:
-        raise InputError(f"{FILE} cannot be read: {' '.join(str(error).split())}. Correct it, or remove it.") from None
-    if stale := {name: stage for name, stage in ours.items() if present.get(name) != stage}:
-        present.update(stale)
-        text = io.StringIO()
-        yaml.dump(document, text)
-        write_file(path, (("" if path.exists() else _HEADER) + text.getvalue()).encode())
+        raise InputError(f"{FILE} cannot be read: {one_line(error)}. Correct it, or remove it.") from None
+
+    outdated = {name: stage for name, stage in stages().items() if present.get(name) != stage}
+    if not outdated:
+        return
+    present.update(outdated)
+    text = io.StringIO()
+    if not path.exists():
+        text.write(_HEADER)
+    yaml.dump(document, text)
+    write_file(path, text.getvalue().encode())
+
+
+def _check_names_are_free(present: dict[str, Any]) -> None:
+    for name, stage in present.items():
+        if name in NAMES:
+            command = str(stage.get("do", {}).get("cmd", ""))
+            if not command.startswith(_COMMAND):
+                raise InputError(f"{FILE} has a stage of its own named '{name}', which simtrue needs. Rename it.")
 
 
 def logs_digest(root: Path, robot: str) -> str | None:
     """DVC's hash of the robot's logs, as `dvc.lock` records it."""
     try:
-        return str(YAML(typ="safe").load(root / "dvc.lock")["stages"][f"inputs@{robot}"]["deps"][0]["md5"])
+        locked_stages = YAML(typ="safe").load(root / LOCK_FILE)["stages"]
+        return str(locked_stages[target("inputs", robot)]["deps"][0]["md5"])
     except (OSError, KeyError, TypeError, YAMLError):
         return None

@@ -2,60 +2,16 @@
 
 from __future__ import annotations
 
-import os
-import shutil
-import subprocess
 from pathlib import Path
 
-from simtrue.errors import InputError, SimtrueError, listed
+from simtrue.errors import SimtrueError, listed
 from simtrue.files import write_file
-from simtrue_flows.outages import PATIENCE, Unreachable, brief
-from simtrue_flows.versioning import pointers
+from simtrue_flows.outages import brief
+from simtrue_flows.versioning import dvcfile, git, pointers
 
-
-def _git(root: Path, *words: str, timeout: float = 600) -> subprocess.CompletedProcess[str]:
-    environment = os.environ | {"GIT_TERMINAL_PROMPT": "0", "GIT_LITERAL_PATHSPECS": "1"}
-    try:
-        return subprocess.run(
-            ["git", *words], cwd=root, env=environment, capture_output=True, text=True, timeout=timeout
-        )
-    except subprocess.TimeoutExpired:
-        return subprocess.CompletedProcess(words, 1, "", f"no answer in {timeout:g} s")
-
-
-def _works(root: Path, *words: str) -> bool:
-    return bool(shutil.which("git")) and _git(root, *words).returncode == 0
-
-
-def _paths(root: Path, *words: str) -> list[str]:
-    return list(filter(None, _git(root, "diff", "--name-only", "--relative", "-z", *words).stdout.split("\0")))
-
-
-def _over_network(root: Path, *words: str) -> None:
-    for command, timeout in ((("ls-remote", "--heads", "--quiet"), 2 * PATIENCE), (words, 600)):
-        if (done := _git(root, *command, timeout=timeout)).returncode:
-            raise Unreachable(
-                f"`git {words[0]}` failed: {brief(done.stderr)}. Results are kept; the next run tries again."
-            )
-
-
-def check_repository(root: Path) -> None:
-    if not _works(root, "rev-parse", "--git-dir"):
-        raise InputError(f"--commit needs a git repository, and {root} is in none. Run `git init`, or leave it out.")
-
-
-def head(root: Path) -> str:
-    return _git(root, "rev-parse", "--verify", "--quiet", "HEAD").stdout.strip() if shutil.which("git") else ""
-
-
-def is_modified(root: Path, name: str) -> bool:
-    return bool(_git(root, "status", "--porcelain", "--", name).stdout)
-
-
-def _refuse_if_busy(root: Path) -> None:
-    for name in ("MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply"):
-        if (root / _git(root, "rev-parse", "--git-path", name).stdout.strip()).exists():
-            raise SimtrueError(f"A merge or a rebase is under way in {root}, so git was left alone. Finish it.")
+_UPSTREAM = "@{upstream}"
+_COMMITTED_RESULTS = ("metrics.json", "plots", ".gitignore")
+"""Of a robot's results, what git holds. DVC stores the rest."""
 
 
 def update(root: Path, may_commit: bool) -> None:
@@ -63,67 +19,88 @@ def update(root: Path, may_commit: bool) -> None:
 
     This machine's own `dvc.lock` and results stay. Pointers give way, and `pointers.merge` then keeps local logs.
     """
-    if not _works(root, "rev-parse", "@{upstream}"):
+    if not _has_upstream(root):
         return
-    _refuse_if_busy(root)
-    _over_network(root, "fetch", "--quiet")
-    if _works(root, "merge-base", "--is-ancestor", "@{upstream}", "HEAD"):
+    git.check_no_merge_under_way(root)
+    git.run_on_remote(root, "fetch")
+    if git.is_ancestor(root, _UPSTREAM, "HEAD"):
         return
-    theirs = _paths(root, "HEAD...@{upstream}")
-    ours = {name: (root / name).read_bytes() for name in theirs if _is_generated(name) and (root / name).is_file()}
-    moved = [name for name in theirs if name in pointers.noted(root) and (root / name).is_file()]
-    _note_common_base(root, moved)
+    changed_upstream = git.changed_files(root, f"HEAD...{_UPSTREAM}")
+    present = [name for name in changed_upstream if (root / name).is_file()]
+    local_results = {name: (root / name).read_bytes() for name in present if _is_generated(name)}
+    moved_pointers = [name for name in present if name in pointers.bases(root)]
+    _note_common_bases(root, moved_pointers)
     try:
-        for name in (*ours, *moved):
-            if not _works(root, "checkout", "HEAD", "--", name):
-                _git(root, "rm", "--cached", "--force", "--quiet", "--", name)
-                (root / name).unlink()
-        _merge(root, may_commit, moved)
+        for name in (*local_results, *moved_pointers):
+            _discard_changes(root, name)
+        _merge(root, may_commit, moved_pointers)
     finally:
-        for name, content in ours.items():
+        for name, content in local_results.items():
             write_file(root / name, content)
 
 
+def commit(root: Path, robots: list[str], pointer_files: list[str]) -> None:
+    """Commit `dvc.lock`, these robots' metrics and these pointers, and nothing else. Push if there is an upstream."""
+    git.check_no_merge_under_way(root)
+    results = [f"results/{robot}/{name}" for robot in robots for name in _COMMITTED_RESULTS]
+    gitignores = [Path(name).with_name(".gitignore").as_posix() for name in pointer_files]
+    candidates = dict.fromkeys([dvcfile.LOCK_FILE, *results, *pointer_files, *gitignores])
+    modified = [name for name in candidates if git.is_modified(root, name)]
+    if modified:
+        _run_or_stop(root, "add", "--all", "--", *modified)
+        _run_or_stop(root, "commit", "--message", "Refit the robots", "--", *modified)
+    if _has_upstream(root) and not git.is_ancestor(root, "HEAD", _UPSTREAM):
+        update(root, may_commit=True)
+        git.run_on_remote(root, "push")
+
+
+def _has_upstream(root: Path) -> bool:
+    return git.succeeds(root, "rev-parse", _UPSTREAM)
+
+
 def _is_generated(name: str) -> bool:
-    return Path(name).parts[0] in ("dvc.lock", "results")
+    return Path(name).parts[0] in (dvcfile.LOCK_FILE, "results")
 
 
-def _note_common_base(root: Path, moved: list[str]) -> None:
-    """Logs that were added here are no part of what upstream started from."""
-    base = _git(root, "merge-base", "HEAD", "@{upstream}").stdout.strip()
-    for name in moved:
-        in_step = pointers.noted(root)[name] == pointers.hash_in((root / name).read_text(encoding="utf-8"))
-        if in_step and (md5 := pointers.hash_in(_git(root, "show", f"{base}:./{name}").stdout)):
-            pointers.note(root, {name: md5})
+def _note_common_bases(root: Path, moved_pointers: list[str]) -> None:
+    """Take each base back to the commit that upstream started from, which lacks the logs that were added here."""
+    ancestor = git.run(root, "merge-base", "HEAD", _UPSTREAM).stdout.strip()
+    for name in moved_pointers:
+        local_hash = pointers.hash_in((root / name).read_text(encoding="utf-8"))
+        if pointers.bases(root)[name] != local_hash:  # the logs have yet to follow an earlier move
+            continue
+        ancestors_hash = pointers.hash_in(git.run(root, "show", f"{ancestor}:./{name}").stdout)
+        if ancestors_hash:
+            pointers.note_bases(root, {name: ancestors_hash})
 
 
-def _merge(root: Path, may_commit: bool, moved: list[str]) -> None:
-    if not (done := _git(root, "merge", "--no-edit", "--ff" if may_commit else "--ff-only", "@{upstream}")).returncode:
+def _discard_changes(root: Path, name: str) -> None:
+    """Put a file back as it is in HEAD, or remove it if HEAD lacks it."""
+    if not git.succeeds(root, "checkout", "HEAD", "--", name):
+        git.run(root, "rm", "--cached", "--force", "--quiet", "--", name)
+        (root / name).unlink()
+
+
+def _merge(root: Path, may_commit: bool, moved_pointers: list[str]) -> None:
+    """A conflict in a pointer goes to upstream, and one in a result to this machine. Any other is the user's."""
+    merge = git.run(root, "merge", "--no-edit", "--ff" if may_commit else "--ff-only", _UPSTREAM)
+    if merge.returncode == 0:
         return
-    clashes = _paths(root, "--diff-filter=U")
-    if clashes and all(_is_generated(name) or name in moved for name in clashes):
-        for name in clashes:
-            _git(root, "checkout", "MERGE_HEAD" if name in moved else "HEAD", "--", name)
-        if _works(root, "commit", "--no-edit"):
+    conflicts = git.changed_files(root, "--diff-filter=U")
+    if conflicts and all(_is_generated(name) or name in moved_pointers for name in conflicts):
+        for name in conflicts:
+            side = "MERGE_HEAD" if name in moved_pointers else "HEAD"
+            git.run(root, "checkout", side, "--", name)
+        if git.succeeds(root, "commit", "--no-edit"):
             return
-    _git(root, "merge", "--abort")
-    cause = f"conflicts in {listed(clashes)}" if clashes else brief(done.stderr)
+    git.run(root, "merge", "--abort")
+    cause = f"conflicts in {listed(conflicts)}" if conflicts else brief(merge.stderr)
     raise SimtrueError(
         f"The upstream branch cannot be merged ({cause}). Commit what was changed in {root}, and run `git pull` there."
     )
 
 
-def commit(root: Path, robots: list[str], logs: list[str]) -> None:
-    """Commit `dvc.lock`, these robots' metrics and these pointers, and nothing else. Push if there is an upstream."""
-    _refuse_if_busy(root)
-    own = [f"results/{robot}/{name}" for robot in robots for name in ("metrics.json", "plots", ".gitignore")]
-    beside = [Path(name).with_name(".gitignore").as_posix() for name in logs]
-    paths = [name for name in dict.fromkeys(["dvc.lock", *own, *logs, *beside]) if is_modified(root, name)]
-    for words in (("add", "--all"), ("commit", "--message", "Refit the robots")) if paths else ():
-        if (done := _git(root, *words, "--", *paths)).returncode:
-            raise SimtrueError(f"`git {words[0]}` failed: {brief(done.stderr or done.stdout)}. The results are kept.")
-    if _works(root, "rev-parse", "@{upstream}") and not _works(
-        root, "merge-base", "--is-ancestor", "HEAD", "@{upstream}"
-    ):
-        update(root, may_commit=True)
-        _over_network(root, "push", "--quiet")
+def _run_or_stop(root: Path, command: str, *arguments: str) -> None:
+    result = git.run(root, command, *arguments)
+    if result.returncode != 0:
+        raise SimtrueError(f"`git {command}` failed: {brief(result.stderr or result.stdout)}. The results are kept.")

@@ -5,15 +5,17 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
 
 from dvc.exceptions import DvcException
 from dvc.repo import Repo
+from dvc.stage import Stage
 
 from simtrue.files import copy_file
-from simtrue.stages.table import STAGES
 from simtrue_flows.outages import Unreachable, brief, fault_of
-from simtrue_flows.versioning import pointers, workspace
+from simtrue_flows.versioning import dvcfile, pointers, workspace
+from simtrue_flows.versioning.journal import journaled
+
+_ABSENT_MD5 = "0" * 32
 
 
 def fetch_logs(root: Path, logs: str) -> None:
@@ -23,56 +25,38 @@ def fetch_logs(root: Path, logs: str) -> None:
     """
     workspace.track(root, logs)
     with workspace.opened(root) as repo:
-        own, sources = workspace.makers(repo, (root / logs).resolve()), _sources(repo, root, logs)
-        for stage in sources:
-            _follow(repo, stage, pointers.noted(root).get(pointers.name_of(root, stage)))
-        for stage in (*sources, *(stage for stage in own if not stage.is_data_source)):
-            if any(out.exists for out in stage.outs) or not stage.is_data_source:
-                with workspace.journaled(root, Path(stage.path) if stage.is_data_source else root / "dvc.lock"):
-                    repo.reproduce([stage.addressing])
-    with workspace.opened(root) as repo:
-        pointers.note(root, pointers.current(root, _sources(repo, root, logs)))
-
-
-def _sources(repo: Repo, root: Path, logs: str) -> list[Any]:
-    """The pointers of the logs, and of whatever a stage makes them from."""
-    found = workspace.makers(repo, (root / logs).resolve())
-    for stage in found:
-        found += [earlier for earlier in repo.index.graph.successors(stage) if earlier not in found]
-    return [stage for stage in found if stage.is_data_source]
-
-
-def _follow(repo: Repo, stage: Any, base: str | None) -> None:
-    out = stage.outs[0]
-    is_new = bool(out.changed_cache()) if base is None else base != out.hash_info.value
-    if out.exists and not is_new:
-        return
-    if out.changed_cache():
-        if not _remote(repo):
-            return
-        with _online(repo):
-            repo.fetch([stage.addressing])
-        if out.changed_cache():
-            raise Unreachable(
-                f"The DVC remote lacks some of {out.def_path}, so nothing here was changed. "
-                "Run `dvc push` on the machine that added it."
-            )
-    pointers.merge(out, base)
+        producers = _producers(repo, root, logs)
+        sources = _source_pointers(repo, root, logs)
+        for pointer in sources:
+            base_hash = pointers.bases(root).get(pointers.name_of(root, pointer))
+            _follow(repo, pointer, base_hash)
+        for pointer in sources:
+            if any(output.exists for output in pointer.outs):
+                _reproduce(repo, root, pointer, rewritten=Path(pointer.path))
+        for stage in producers:
+            if not stage.is_data_source:
+                _reproduce(repo, root, stage, rewritten=root / dvcfile.LOCK_FILE)
+    with workspace.opened(root) as repo:  # afresh, since the pointers may have been rewritten
+        pointers.note_bases(root, pointers.hashes(root, _source_pointers(repo, root, logs)))
 
 
 def push(root: Path, logs: str, robot: str) -> None:
-    """Without a default remote, there is nothing to do."""
+    """Send a robot's logs and results to the default remote, if there is one."""
     with workspace.opened(root) as repo:
-        if _remote(repo):
-            stages = {*workspace.makers(repo, (root / logs).resolve()), *_sources(repo, root, logs)}
-            sources = sorted(stage.addressing for stage in stages)
-            with _online(repo):
-                repo.push([*sources, *(f"{name}@{robot}" for name in ("inputs", *STAGES))])
+        if not _default_remote(repo):
+            return
+        log_stages = {*_producers(repo, root, logs), *_source_pointers(repo, root, logs)}
+        log_targets = sorted(stage.addressing for stage in log_stages)
+        result_targets = [dvcfile.target(name, robot) for name in dvcfile.BEFORE_PUBLISH]
+        with _online(repo):
+            repo.push([*log_targets, *result_targets])
 
 
-def pointers_of(root: Path, logs: list[str]) -> list[str]:
+def pointer_files(root: Path, log_paths: list[str]) -> list[str]:
+    """The `.dvc` files that these logs come from."""
     with workspace.opened(root) as repo:
-        return sorted({pointers.name_of(root, stage) for own in logs for stage in _sources(repo, root, own)})
+        sources = [pointer for logs in log_paths for pointer in _source_pointers(repo, root, logs)]
+        return sorted({pointers.name_of(root, pointer) for pointer in sources})
 
 
 def cached(root: Path, md5s: list[str]) -> set[str]:
@@ -81,49 +65,103 @@ def cached(root: Path, md5s: list[str]) -> set[str]:
 
 
 def copy_out(root: Path, wanted: Mapping[Path, str]) -> None:
-    """Write each file from its hash, as far as the cache or the default remote has it."""
+    """Write each file from its MD5, as far as the cache or the default remote has it."""
     with workspace.opened(root) as repo:
-        absent = {path: md5 for path, md5 in wanted.items() if not repo.cache.local.exists(md5)}
-        for path in wanted.keys() - absent.keys():
-            copy_file(Path(repo.cache.local.oid_to_path(wanted[path])), path)
-        if absent and _remote(repo):
-            with _online(repo):
-                store = repo.cloud.get_remote_odb()
-                for path, md5 in absent.items():
-                    if store.exists(md5):
-                        path.parent.mkdir(parents=True, exist_ok=True)
-                        store.fs.get_file(store.oid_to_path(md5), str(path))
+        cache = repo.cache.local
+        not_cached = {}
+        for path, md5 in wanted.items():
+            if cache.exists(md5):
+                copy_file(Path(cache.oid_to_path(md5)), path)
+            else:
+                not_cached[path] = md5
+        if not_cached and _default_remote(repo):
+            _download(repo, not_cached)
 
 
 def check_reachable(root: Path) -> None:
     with workspace.opened(root) as repo:
-        if _remote(repo):
-            with _online(repo):
-                pass
+        if _default_remote(repo):
+            _probe_remote(repo)
 
 
-def _remote(repo: Repo) -> str | None:
+def _producers(repo: Repo, root: Path, logs: str) -> list[Stage]:
+    return workspace.producers(repo, (root / logs).resolve())
+
+
+def _source_pointers(repo: Repo, root: Path, logs: str) -> list[Stage]:
+    """The pointers of the logs, and of whatever a stage makes them from."""
+    upstream = _producers(repo, root, logs)
+    for stage in upstream:  # breadth first: the list grows as it is walked
+        dependencies = repo.index.graph.successors(stage)
+        upstream += [dependency for dependency in dependencies if dependency not in upstream]
+    return [stage for stage in upstream if stage.is_data_source]
+
+
+def _follow(repo: Repo, pointer: Stage, base_hash: str | None) -> None:
+    """If the pointer has moved or its data is missing here, fetch that data and merge it in."""
+    output = pointer.outs[0]
+    has_moved = not _is_cached(pointer) if base_hash is None else base_hash != output.hash_info.value
+    if output.exists and not has_moved:
+        return
+    if not _is_cached(pointer):
+        if not _default_remote(repo):
+            return
+        with _online(repo):
+            repo.fetch([pointer.addressing])
+        if not _is_cached(pointer):
+            raise Unreachable(
+                f"The DVC remote lacks some of {output.def_path}, so nothing here was changed. "
+                "Run `dvc push` on the machine that added it."
+            )
+    pointers.merge(output, base_hash)
+
+
+def _is_cached(pointer: Stage) -> bool:
+    return not pointer.outs[0].changed_cache()
+
+
+def _reproduce(repo: Repo, root: Path, stage: Stage, rewritten: Path) -> None:
+    with journaled(root, rewritten):
+        repo.reproduce([stage.addressing])
+
+
+def _download(repo: Repo, wanted: Mapping[Path, str]) -> None:
+    with _online(repo):
+        remote = repo.cloud.get_remote_odb()
+        for path, md5 in wanted.items():
+            if remote.exists(md5):
+                path.parent.mkdir(parents=True, exist_ok=True)
+                remote.fs.get_file(remote.oid_to_path(md5), str(path))
+
+
+def _default_remote(repo: Repo) -> str | None:
     return repo.config["core"].get("remote")
 
 
 @contextmanager
 def _online(repo: Repo) -> Iterator[None]:
-    def down(cause: object) -> Unreachable:
-        return Unreachable(
-            f"The DVC remote '{_remote(repo)}' cannot be used: {brief(cause)}. Check it with `dvc status --cloud`. "
-            "Results are kept, and the next run tries again."
-        )
-
-    store = repo.cloud.get_remote_odb()
-    store.fs.fs  # noqa: B018  # imports the remote's library, which is no part of its answering time
-
-    def probe() -> None:
-        with suppress(FileNotFoundError):  # `exists` would take any fault for a no
-            store.fs.info(store.oid_to_path("0" * 32))
-
-    if fault := fault_of(probe):
-        raise down(fault)
+    """Around a use of the remote, so that a failure is quick, and is named as an outage."""
+    _probe_remote(repo)
     try:
         yield
     except DvcException as error:
-        raise down(error) from None
+        raise _unreachable(repo, error) from None
+
+
+def _probe_remote(repo: Repo) -> None:
+    remote = repo.cloud.get_remote_odb()
+    remote.fs.fs  # noqa: B018  # imports the remote's library, which is no part of its answering time
+
+    def probe() -> None:
+        with suppress(FileNotFoundError):  # `exists` would take any fault for a no
+            remote.fs.info(remote.oid_to_path(_ABSENT_MD5))
+
+    if fault := fault_of(probe):
+        raise _unreachable(repo, fault)
+
+
+def _unreachable(repo: Repo, cause: object) -> Unreachable:
+    return Unreachable(
+        f"The DVC remote '{_default_remote(repo)}' cannot be used: {brief(cause)}. "
+        "Check it with `dvc status --cloud`. Results are kept, and the next run tries again."
+    )

@@ -1,6 +1,4 @@
 import json
-import subprocess
-import sys
 
 import pytest
 from ruamel.yaml import YAML
@@ -44,20 +42,6 @@ def test_a_stage_refuses_what_was_made_from_other_inputs(tmp_path, command):
     command(rigs.project(tmp_path), "simtrue stage align rig")
     rigs.project(tmp_path, rigs.pendulum_log(seed=1))
     assert "other inputs" in command(tmp_path, "simtrue stage identify rig", 2)
-
-
-@pytest.mark.parametrize(
-    ("code", "heavy"),
-    [
-        ("import simtrue; simtrue.fit('.', 'rig')", {"prefect", "mlflow", "dvc"}),
-        ("import simtrue.manifest", {"mujoco", "scipy", "pydantic", "pyarrow"}),
-        ("import simtrue_flows.cli", {"numpy", "mujoco", "prefect"}),
-    ],
-)
-def test_each_layer_imports_only_what_it_needs(tmp_path, code, heavy):
-    script = [sys.executable, "-c", f"{code}; import sys; print(*sys.modules)"]
-    loaded = subprocess.run(script, cwd=rigs.project(tmp_path), capture_output=True, text=True, check=True).stdout
-    assert not heavy & set(loaded.split())
 
 
 def test_init_guesses_settings_that_fit_in_a_folder_without_git(tmp_path, command):

@@ -151,7 +151,7 @@ def test_a_remote_that_is_down_is_named_and_the_next_run_pushes(tmp_path, simtru
 def impatient_with_new_log():
     from simtrue_flows.orchestration import cluster
 
-    cluster._PATIENCE = 1
+    cluster._CONTACT_TIMEOUT = 1
     rigs.pendulum_log(seconds=2, seed=99).to_parquet("logs/0/new.parquet")
 
 

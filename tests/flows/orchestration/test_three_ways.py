@@ -6,14 +6,10 @@ import re
 import sqlite3
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
-from mlflow.utils.validation import _validate_metric_name
 from ruamel.yaml import YAML
 
 import rigs
 import services
-from simtrue_flows.tracking.publish import key
 from simtrue_flows.versioning import dvcfile
 
 pytestmark = pytest.mark.xdist_group("lab")
@@ -123,14 +119,3 @@ def test_the_report_draws_inside_the_mlflow_ui(lab, page, tmp_path):
         assert "accepted" in page.frame_locator("iframe").locator("h1").inner_text()
         # The UI's own requests for features that the server lacks fail; the report makes no request.
         assert [error for error in page.errors if not error.startswith("Failed to load resource")] == []
-
-
-def test_the_repositorys_dvc_file_is_up_to_date():
-    present = YAML(typ="safe").load(rigs.ROOT / "dvc.yaml")["stages"]
-    assert {name: present[name] for name in dvcfile.NAMES} == dvcfile.stages()
-
-
-@given(st.text("ab/.[]é́<* 腕", min_size=1, max_size=8), st.text("ab/.[]é́<* 腕", min_size=1, max_size=8))
-def test_any_name_becomes_a_key_of_its_own_that_mlflow_accepts(one, other):
-    _validate_metric_name(key(one))
-    assert (key(one) == key(other)) == (one == other)

@@ -8,7 +8,8 @@ import pytest
 from services import IDENTITY, git
 from simtrue import InputError, SimtrueError
 from simtrue_flows.outages import Unreachable
-from simtrue_flows.versioning import gitsync, storage, workspace
+from simtrue_flows.versioning import gitsync, journal, storage, workspace
+from simtrue_flows.versioning.git import is_modified
 
 
 @contextlib.contextmanager
@@ -36,7 +37,7 @@ def share(folder, files, place="logs", push=True):
 def night(folder, commit=False):
     """The logs, after what a scheduled run does first."""
     with contextlib.chdir(folder):
-        workspace.recover(folder)
+        journal.recover(folder)
         workspace.note_new_pointers(folder)
         gitsync.update(folder, commit)
         storage.fetch_logs(folder, "logs")
@@ -101,7 +102,7 @@ def test_a_pull_by_hand_before_the_first_run_and_after_a_kill(clones):
     laptop, server = clones
     with dvc(server) as repo:
         repo.pull()
-    killed = workspace.journaled(server, server / "logs.dvc")
+    killed = journal.journaled(server, server / "logs.dvc")
     killed.__enter__()
     share(laptop, {"a": "corrected"})
     git(server, "pull")
@@ -113,7 +114,7 @@ def test_logs_that_a_stage_makes_follow_their_raw_data(clones):
     laptop, server = clones
     assert sorted(night(server)) == ["a", "b"]
     share(laptop, {"c": "2"}, "raw")
-    assert sorted(night(server)) == ["a", "b", "c"] and not gitsync.is_modified(server, "raw.dvc")
+    assert sorted(night(server)) == ["a", "b", "c"] and not is_modified(server, "raw.dvc")
 
 
 def test_a_users_own_merge_is_left_alone(clones):

@@ -1,0 +1,171 @@
+"""The `signals` section: which column holds which channel.
+
+A column's name is read as a role (target, force, position or velocity) and an element (a joint or an actuator).
+"""
+
+from __future__ import annotations
+
+from simtrue.logs import naming
+from simtrue.logs.signals import PREFIXES
+from simtrue.model.channels import Channel
+from simtrue.model.source import Source
+from simtrue.settings.units import SIGNAL_UNITS
+from simtrue_flows.commands.guess.text import quoted
+
+_FILLER = {"joint", "motor", "actuator", "servo", "meas", "measured", "est", "state", "states", "actual", "feedback"}
+"""Words that tell no element from another."""
+_DERIVED = {"error", "output", "accelerations", "filt", "filtered"}
+"""Words that mark a column as computed from others, and so as no raw signal."""
+_GUESSED_FIELDS = ("ctrl", "qpos", "qvel")
+_MAX_LINES_WITHOUT_MODEL = 120
+"""They are printed, and a recording may have thousands of columns."""
+
+_EXACT, _LIKELY, _LAST_RESORT = range(3)
+"""How well a column suits a channel. The lowest wins."""
+
+
+def signals_section(source: Source, columns: list[str]) -> list[str]:
+    """Lines for the channels that no column is named after."""
+    candidates = [column for column in columns if column not in source.channels and not _is_derived(column)]
+    mapped = []
+    unmapped = []
+    for name, channel in source.channels.items():
+        if name in columns or channel.field not in _GUESSED_FIELDS or channel.optional:
+            continue
+        if column := _column_by_name(source, channel, candidates):
+            mapped.append(f"      {_mapping(name, column)}")
+        elif column := _column_by_place(source, channel, candidates):
+            mapped.append(f"      {_mapping(name, column)}  # by its place alone: confirm the order")
+        elif channel.field != "qvel":
+            required = "; required" if channel.is_command else ""
+            unmapped.append(f"      # {quoted(name)}: COLUMN  # none was recognised{required}")
+    if not mapped and not unmapped:
+        return []
+    header = "    signals:  # channel: column. Confirm each; a column already named as a channel needs no line"
+    return [header, *mapped, *unmapped]
+
+
+def signals_section_without_model(columns: list[str]) -> list[str]:
+    """Lines for the columns whose names say what they hold; the user supplies the model's names."""
+    named_as_channels = {column for column in columns if column.startswith(PREFIXES)}
+    lines = []
+    for column in columns:
+        if naming.roles(column) and column not in named_as_channels and not _is_derived(column):
+            lines.append(_line_without_model(column))
+    if not lines:
+        if named_as_channels:
+            return []
+        lines = ["      # ctrl.ACTUATOR: COLUMN", "      # qpos.JOINT: COLUMN"]
+    header = "    signals:  # use your model's names; `simtrue init` guesses them from it"
+    return [header, *lines[:_MAX_LINES_WITHOUT_MODEL]]
+
+
+def _line_without_model(column: str) -> str:
+    """A comment if the channel is a force, which is optional, or if its element is only a placeholder."""
+    role = naming.roles(column)[0]
+    field = "ctrl" if role == "target" else role
+    stem, _ = naming.split_unit(column)
+    element = stem.removesuffix(".pos").rpartition(".")[2]
+    if "." not in column or naming.roles(element):
+        element = "JOINT" if field in ("qpos", "qvel") else "ACTUATOR"
+    comment = "# " if field == "force" or element.isupper() else ""
+    return f"      {comment}{_mapping(f'{field}.{element}', column)}"
+
+
+def _is_derived(column: str) -> bool:
+    return bool(naming.words(column) & _DERIVED)
+
+
+def _mapping(channel: str, column: str) -> str:
+    """With the unit that the column's name gives, unless that is SI."""
+    _, unit = naming.split_unit(column)
+    if SIGNAL_UNITS.get(unit or "", 1) == 1:
+        return f"{quoted(channel)}: {quoted(column)}"
+    return f"{quoted(channel)}: {{column: {quoted(column)}, unit: {unit}}}"
+
+
+def _column_by_name(source: Source, channel: Channel, columns: list[str]) -> str | None:
+    """The column that suits the channel best; None if there is none, or a tie."""
+    elements = _element_names(source, channel)
+    is_servo = channel.is_command and source.servo_joint(channel.owner) is not None
+    ranks = []
+    for column in columns:
+        stem, _ = naming.split_unit(column)
+        element = _element_in(stem, elements)
+        rank = _rank_of_roles(channel, _roles_beside(stem, element), is_servo)
+        if rank is not None and (element or _describes_element(source, stem, elements)):
+            ranks.append((rank, column))
+        elif _is_bare_component(channel, stem):
+            ranks.append((_LIKELY, column))
+    if not ranks:
+        return None
+    best_rank = min(rank for rank, _ in ranks)
+    best = [column for rank, column in ranks if rank == best_rank]
+    return best[0] if len(best) == 1 else None
+
+
+def _element_names(source: Source, channel: Channel) -> list[str]:
+    """The channel's own element and, for a command, the joint that it drives."""
+    names = [channel.name.partition(".")[2]]
+    joint = source.driven_joint(channel.owner) if channel.is_command else None
+    if joint is not None:
+        names.append(source.model.joint(joint).name)
+    return names
+
+
+def _element_in(stem: str, elements: list[str]) -> str | None:
+    """The first that stands whole between the dots of the column's name."""
+    return next((element for element in elements if f".{element}." in f".{stem}."), None)
+
+
+def _roles_beside(stem: str, element: str | None) -> list[str]:
+    """The element's name is left out, since it may hold a word such as `angle` itself."""
+    if not element:
+        return naming.roles(stem)
+    before, _, after = f".{stem}.".rpartition(f".{element}.")
+    return naming.roles(f"{before}.{after}")
+
+
+def _rank_of_roles(channel: Channel, roles: list[str], is_servo: bool) -> int | None:
+    """None if a column with these roles cannot hold the channel."""
+    main_role = roles[0] if roles else None
+    if not channel.is_command:
+        return _EXACT if main_role == channel.field else None
+    if main_role == "target":
+        commanded = "qpos" if is_servo else "force"
+        if commanded in roles:
+            return _EXACT
+        return _LIKELY if len(roles) == 1 else None
+    if main_role == "force" and not is_servo:
+        return _LAST_RESORT
+    return None
+
+
+def _describes_element(source: Source, stem: str, elements: list[str]) -> bool:
+    """Whether the name has just an element's words, beside its role. With one degree of freedom it needs none."""
+    words = _distinctive_words(stem)
+    if not words and source.model.nv == 1:
+        return True
+    return any(words == _distinctive_words(element) for element in elements)
+
+
+def _distinctive_words(name: str) -> set[str]:
+    return naming.words(name) - naming.ROLE_WORDS - _FILLER
+
+
+def _is_bare_component(channel: Channel, stem: str) -> bool:
+    """As `x`, `qw` or `vx` are of a free joint."""
+    element = channel.name.partition(".")[2]
+    return not channel.is_command and "." in element and stem == element.rpartition(".")[2]
+
+
+def _column_by_place(source: Source, channel: Channel, columns: list[str]) -> str | None:
+    """From a bare array of commands that has one entry per actuator."""
+    if not channel.is_command:
+        return None
+    targets = [column for column in columns if naming.roles(column)[:1] == ["target"]]
+    numbered = [column for column in targets if column.rpartition(".")[2].isdecimal()]
+    arrays = {column.rpartition(".")[0] for column in numbered}
+    if len(arrays) != 1 or len(numbered) != source.model.nu:
+        return None
+    return f"{arrays.pop()}.{channel.index}"

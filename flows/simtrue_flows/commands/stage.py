@@ -1,0 +1,28 @@
+"""`simtrue stage`: what each stage of `dvc.yaml` calls."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from simtrue.errors import InputError, suggest
+from simtrue.job import load_job
+from simtrue.settings import Project, load_project
+from simtrue.stages.run import exclusive
+from simtrue_flows import terminal
+from simtrue_flows.orchestration.steps import run_step
+from simtrue_flows.versioning import dvcfile
+
+
+def stage(name: str, robot: str) -> int:
+    project = load_project(Path.cwd())
+    return terminal.for_each_robot(project.select([robot]), lambda robot: _run(project, name, robot))
+
+
+def _run(project: Project, name: str, robot: str) -> int:
+    """A rejected verdict counts as done, so that DVC goes on to publish its report."""
+    if name not in dvcfile.NAMES:
+        raise InputError(f"There is no stage '{name}'. {suggest(name, dvcfile.NAMES)}")
+    job = load_job(project, robot)
+    with exclusive(job):
+        run_step(project, job, name)
+    return terminal.DONE

@@ -1,0 +1,66 @@
+"""A policy's evaluation as an MLflow run, nested under the fit that it ran on."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from mlflow.entities import Metric, Param
+
+from simtrue.trainers.evaluate.scores import Score
+from simtrue.trainers.evaluate.suite import Evaluation
+from simtrue_flows.tracking import runs, store
+from simtrue_flows.tracking.contents import now_in_milliseconds
+
+_MAX_NAME_LENGTH = 240
+"""MLflow's column for a run's name holds 250 characters."""
+
+
+def log_evaluation(
+    root: Path, file: Path, fingerprint: str, settings: dict[str, Any], evaluation: Evaluation
+) -> str | None:
+    """Return the name of the fit's run, or None if that is not published yet."""
+    metrics = list(_metrics(evaluation))
+    params = [Param(key, str(value)) for key, value in settings.items() if value is not None]
+    tags = {
+        "robot": settings["robot"],
+        "kind": "evaluation",
+        "verdict": "rejected" if evaluation.shortfalls else "accepted",
+        "failures_cluster_on": ", ".join(cluster.parameter for cluster in evaluation.clusters),
+        runs.EVALUATED_TAG: fingerprint,
+    }
+    name = f"{runs.name_of_fit(settings['robot'], fingerprint)} {settings['policy']}"[:_MAX_NAME_LENGTH]
+    with store.connected(root) as client:
+        fits = runs.finished_fits(client, runs.tag_is(runs.FINGERPRINT_TAG, fingerprint), limit=1)
+        if fits:
+            tags[runs.PARENT_TAG] = fits[0].info.run_id
+        experiment_id = runs.ensure_experiment(client, root)
+        run_id = client.create_run(experiment_id, tags=tags, run_name=name).info.run_id
+        client.log_batch(run_id, metrics, params)
+        client.log_artifact(run_id, str(file))
+        client.set_terminated(run_id)
+    return str(fits[0].info.run_name) if fits else None
+
+
+def _metrics(evaluation: Evaluation) -> Iterator[Metric]:
+    """The scores for each kind of dynamics, and curves whose step is the added delay."""
+    timestamp = now_in_milliseconds()
+    for region, score in evaluation.scores.items():
+        for key, value in _finite_numbers(score):
+            yield Metric(f"{region}.{key}", value, timestamp, 0)
+    for delay, score in evaluation.by_delay.items():
+        milliseconds = round(delay * 1000)
+        for key, value in _finite_numbers(score):
+            yield Metric(f"by_delay_ms.{key}", value, timestamp, milliseconds)
+
+
+def _finite_numbers(score: Score) -> Iterator[tuple[str, float]]:
+    """Each figure and the ends of its interval. MLflow would store an infinity as the largest float."""
+    for name, figure in asdict(score).items():
+        numbers = {name: figure["value"], f"{name}.low": figure["low"], f"{name}.high": figure["high"]}
+        for key, value in numbers.items():
+            if math.isfinite(value):
+                yield key, value
