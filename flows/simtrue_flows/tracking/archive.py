@@ -90,7 +90,7 @@ def _original_settings(project: Project, job: Job) -> bytes:
 def _write_self_contained(job: Job, folder: Path) -> str:
     """Write each model as one XML with its assets, and settings that name them. Return the new place of the logs."""
     new_names = _write_models(job, folder) | _write_plugins(job, folder)
-    settings = provenance.settings_of(job)
+    settings = job.settings.model_dump(mode="json", exclude_defaults=True, by_alias=True)
     _rename_files(settings, new_names)
     logs = job.root / job.settings.logs
     logs_place = f"logs/{logs.name}" if logs.is_file() else "logs"

@@ -5,6 +5,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+from ruamel.yaml import YAML
 
 import rigs
 from simtrue import fit, manifest
@@ -107,7 +108,9 @@ def test_an_old_run_is_restored_byte_for_byte(life, simtrue, tmp_path):
 
 
 def test_inputs_from_outside_the_project_are_restored_too(simtrue, tmp_path):
-    rigs.project(tmp_path, rigs.pendulum_log(seconds=5), conditions={"run": {"body.arm.mass": 1.0}})
+    """With the settings that no fit reads, such as the limits that keep an excitation safe."""
+    excite = {"max_force": {"drive": 1.5}, "reach": {"*": 0.4}, "band": [0.5, 3.0]}
+    rigs.project(tmp_path, rigs.pendulum_log(seconds=5), conditions={"run": {"body.arm.mass": 1.0}}, excite=excite)
     (folder := tmp_path / "project").mkdir()
     settings = (tmp_path / "params.yaml").read_text()
     (folder / "params.yaml").write_text(
@@ -118,3 +121,4 @@ def test_inputs_from_outside_the_project_are_restored_too(simtrue, tmp_path):
     shutil.rmtree(tmp_path / "logs")
     simtrue(folder, f"restore {rigs.published(folder)[1][0].info.run_id} --to old")
     assert fit(folder / "old", "rig").parameters == manifest.load(folder / "results/rig").parameters
+    assert YAML(typ="safe").load(folder / "old/params.yaml")["robots"]["rig"].get("excite") == excite
