@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
@@ -17,7 +18,7 @@ from simtrue.job import Job
 from simtrue.manifest import Manifest
 from simtrue.settings import Project
 from simtrue.stages import provenance
-from simtrue_flows.tracking import archive, contents, registry, runs, store
+from simtrue_flows.tracking import archive, contents, lease, registry, runs, store
 
 T = TypeVar("T")
 
@@ -27,15 +28,22 @@ def publish(project: Project, job: Job) -> dict[str, Any]:
     result = manifest.load(job.results)
     if result["provenance"]["fingerprint"] != provenance.fingerprint(job):
         raise InputError(f"results/{job.name}/manifest.json was made from other inputs. Run `simtrue run {job.name}`.")
-    with store.connected(job.root) as client:
+    with store.connected(job.root) as client, _one_machine_at_a_time(client, job):
         run = _retry_once(lambda: _ensure_run(client, project, job, result))
         notes = _retry_once(lambda: registry.register(client, job, result, run.run_id))
     url = store.link(job.root, run.experiment_id, run.run_id)
     return {"run_id": run.run_id, "name": run.run_name, "url": url, "notes": notes}
 
 
+def _one_machine_at_a_time(client: MlflowClient, job: Job) -> contextlib.AbstractContextManager[None]:
+    """Two would each delete the other's run, or each challenge a champion that the other is replacing."""
+    if not store.configured_uri():  # the project's own store, which connecting has locked
+        return contextlib.nullcontext()
+    return lease.held(client, f"{registry.model_name(job.name)} (being published)")
+
+
 def _retry_once(step: Callable[[], T]) -> T:
-    """Another machine with the same inputs may delete our run, or write the same tag or alias in the same instant."""
+    """A machine without the lease, such as one with an older simtrue, may delete our run or write the same alias."""
     try:
         return step()
     except MlflowException:

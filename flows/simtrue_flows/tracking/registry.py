@@ -53,7 +53,7 @@ def register(client: MlflowClient, job: Job, result: Manifest, run_id: str) -> l
     tags = client.get_run(run_id).data.tags
     if VERSION_TAG in tags or not result.accepted:
         return list(tags.get(NOTES_TAG, "").splitlines())
-    model = _model_name(job.name)
+    model = model_name(job.name)
     version = _ensure_version(client, model, run_id)
     aliases = _aliases(client, model)
     champion = aliases.get(CHAMPION_ALIAS)
@@ -76,7 +76,7 @@ def register(client: MlflowClient, job: Job, result: Manifest, run_id: str) -> l
     return notes
 
 
-def _model_name(robot: str) -> str:
+def model_name(robot: str) -> str:
     """All experiments share one registry, whose names may hold neither a slash nor a colon."""
     experiment = store.experiment_name()
     if experiment == store.DEFAULT_EXPERIMENT:

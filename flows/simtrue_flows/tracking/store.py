@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 DEFAULT_EXPERIMENT = "simtrue"
 _SQLITE = "sqlite:///"
 _DATABASE_PORTS = {"postgresql": 5432, "mysql": 3306, "mssql": 1433}
+_ANY_USER = 0o666
+"""The mode of the lock's empty file. Taking the lock needs the right to write it."""
 _SOCKET_TIMEOUT = 30
 """Seconds. A probe is given up sooner; this only ends the thread that it leaves behind."""
 
@@ -50,11 +52,7 @@ def artifact_root(root: Path) -> str | None:
     """Where runs keep their files. None for a server, which chooses that itself."""
     if is_server(root):
         return None
-    if uri(root).startswith(_SQLITE):
-        folder = Path(uri(root).removeprefix(_SQLITE)).resolve().parent
-    else:
-        folder = state_folder(root)
-    return (folder / "artifacts").as_uri()
+    return (_folder(root) / "artifacts").as_uri()
 
 
 def link(root: Path, experiment_id: str, run_id: str) -> str:
@@ -66,13 +64,13 @@ def link(root: Path, experiment_id: str, run_id: str) -> str:
 
 @contextlib.contextmanager
 def connected(root: Path) -> Iterator[MlflowClient]:
-    """One at a time in a project, since MLflow's first use of a store is not safe twice at once."""
+    """One at a time in a project or an SQLite store, since MLflow's first use of a store is not safe twice at once."""
     check_reachable(root)
     from mlflow import MlflowClient
     from mlflow.exceptions import MlflowException
 
     try:
-        with FileLock(state_folder(root) / "mlflow.lock"):
+        with _file_lock(root):
             if not configured_uri():
                 local_store.prepare(_local_database(root), str(artifact_root(root)))
             yield MlflowClient(uri(root))
@@ -106,6 +104,21 @@ def _probe_server(address: str) -> None:
         status = requests.get(query, timeout=_SOCKET_TIMEOUT).status_code
         if status >= 500:
             raise OSError(f"it answers with status {status}")
+
+
+def _folder(root: Path) -> Path:
+    """That of an SQLite store, which several projects may share; otherwise the project's private one."""
+    if uri(root).startswith(_SQLITE):
+        return Path(uri(root).removeprefix(_SQLITE)).resolve().parent
+    return state_folder(root)
+
+
+def _file_lock(root: Path) -> FileLock:
+    """A user who may not write beside a shared store can still read it."""
+    folder = _folder(root)
+    if folder.exists() and not os.access(folder, os.W_OK):
+        folder = state_folder(root)
+    return FileLock(folder / "mlflow.lock", mode=_ANY_USER)
 
 
 def _local_database(root: Path) -> Path:
