@@ -136,9 +136,11 @@ def results(folder, model, ranges, factors=(), rig=None):
     Parameters that no factor names are drawn evenly.
     """
     from simtrue.model.export import export
+    from simtrue.sim.wiring import all_kinds
 
     own = job(folder, pendulum_log(seconds=0.1), model, rig=rig or {})
-    saved = export(own.bundle, own.settings.rig, {name: x for name, (x, _, _) in ranges.items()}, {}).bundle
+    values = {name: x for name, (x, _, _) in ranges.items()}
+    saved = export(own.bundle, own.settings.rig, values, {}, all_kinds()).bundle
     correlated = {name for factor in factors for name in factor}
     entry = {"nominal": 0.0, "source": "assumed", "treatment": "randomize", "determined": False, "unit": ""}
     document = {

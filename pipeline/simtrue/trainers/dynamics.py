@@ -11,21 +11,21 @@ from typing import Any
 
 import mujoco
 import numpy as np
-from mujoco.batch import Batch
 
 from simtrue import manifest
 from simtrue.arrays import Array
 from simtrue.errors import InputError, listed
 from simtrue.model.bundle import MODEL_FILE, SOURCE_FILE, load_bundle
-from simtrue.model.catalogue import Catalogue
 from simtrue.model.catalogue.actuator import FILTERS, LINEAR_INTERPOLATION, PD_PROPERTIES, history_length
-from simtrue.model.catalogue.fields import OBJECT_TYPES, ModelTarget, count_of, element_of, fields_of
+from simtrue.model.catalogue.fields import OBJECT_TYPES, ModelTarget, count_of, element_of
 from simtrue.model.catalogue.writing import Element
 from simtrue.model.channels import actuator_name
 from simtrue.model.rig import pd_gains
 from simtrue.model.source import Source, editable
 from simtrue.names import ParameterName
 from simtrue.settings import Rig
+from simtrue.sim.backend import Batch, models_in
+from simtrue.sim.wiring import EffectKind, catalogue_of, wire
 from simtrue.trainers.regions import Regions, Samples
 from simtrue.trainers.writes import writes_of
 
@@ -49,9 +49,13 @@ class Dynamics:
             )
         spec = editable(load_bundle(self.folder / "model", SOURCE_FILE))
         source = spec.compile()
-        self.catalogue = Catalogue(Source(source))
+        self.catalogue = catalogue_of(Source(source))
         self.pd = {actuator_name(source, i): gains for i, gains in pd_gains(source, rig_of(self.manifest)).items()}
         """kp and kd of the motors that ran under an on-board PD loop, which the model does not hold."""
+        self.effects = wire(self.catalogue, law.names)
+        """The optional effects that the robot has, if any. No model holds them."""
+        entries = (self.catalogue.entries[name] for name in law.names if name in self.catalogue.entries)
+        self.effect_names = [entry.name for entry in entries if isinstance(entry.kind, EffectKind)]
 
         in_loop = {ParameterName.of("actuator", motor, prop) for motor in self.pd for prop in PD_PROPERTIES}
         in_model = [name for name in law.names if name in self.catalogue.entries and name not in in_loop]
@@ -76,14 +80,21 @@ class Dynamics:
         return spec.compile()
 
     def spec(self) -> mujoco.MjSpec:
-        """`model.xml`, to build a scene around. Every element that a parameter sets has a name to be found by."""
+        """`model.xml`, to build a scene around. Every element that a parameter acts on has a name to be found by."""
         spec = load_bundle(self.folder / "model", MODEL_FILE).spec()
         spec.compile()
-        for element in self._elements:
+        for element in (*self._elements, *filter(None, self.effect_actuators)):
             candidates = spec.bodies if element.kind == "body" else getattr(spec, f"{element.kind}s")
             match = next(candidate for candidate in candidates if candidate.id == element.id)
             match.name = element.label
         return spec
+
+    @property
+    def effect_actuators(self) -> list[Element | None]:
+        """For each joint of the effects, the actuator whose command they see, if any."""
+        source = self.catalogue.source.model
+        actuators = self.effects.actuators if self.effects else []
+        return [None if i is None else element_of(source, "actuator", i) for i in actuators]
 
     def sample(self, n: int, seed: int | np.random.Generator | None = None, region: str = "training") -> Samples:
         """`n` parameter sets, as an array per name.
@@ -117,22 +128,18 @@ class Dynamics:
         A model takes one sample. A batch takes one for each simulation, or for each of `ids`. The target may be the
         source model, the identified one, or a scene with either in it, whose names may begin with `prefix`.
         """
-        is_batch = isinstance(target, Batch)
-        model = target.model if is_batch else target
-        every = np.arange(target.nsim if is_batch else 1)
+        models = models_in(target)
+        model = models.model
+        every = np.arange(models.size)
         simulations = every if ids is None else every[ids].reshape(-1)
         values = self._columns(samples, len(simulations))
         id_of = {element: self.locate(model, element, prefix) for element in self._elements}
         self._refuse_simple_bodies(model, id_of)
-        fields = target.expand if is_batch else fields_of(model)
-        writable = ModelTarget(fields, model, id_of.__getitem__, simulations)
+        writable = ModelTarget(models.fields, model, id_of.__getitem__, simulations)
 
         held = self._write_fields(writable, model, id_of, values)
         held |= self._write_delays(writable, model, id_of, values)
-        if is_batch:
-            target.set_const(simulations)
-        else:
-            mujoco.mj_setConst(model, mujoco.MjData(model))
+        models.update_constants(simulations)
         return [name for name in self._law.names if name not in held]
 
     def locate(self, model: mujoco.MjModel, element: Element, prefix: str = "") -> int:

@@ -1,25 +1,38 @@
-"""Episodes in closed loop, side by side, on the same plant as the fit's."""
+"""Episodes in closed loop, side by side, on the same plant as the fit's.
+
+policy → delay → PD loop → effects → MuJoCo → sensors → policy
+"""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 
-import mujoco
 import numpy as np
-from mujoco.batch import Batch, SimulationError
 
 from simtrue.arrays import Array, Values
 from simtrue.errors import InputError
-from simtrue.identify.plant import Plant
 from simtrue.job import Job
 from simtrue.manifest import Manifest
-from simtrue.model.catalogue import Catalogue
+from simtrue.model.channels import Channel
 from simtrue.model.rig import rigged
+from simtrue.names import ParameterName
 from simtrue.settings import Rig
+from simtrue.sim import simulator
+from simtrue.sim.effects.base import Signals
+from simtrue.sim.effects.pd_loop import PdLoop
+from simtrue.sim.live import LiveCommands, gather, usual_jitter
+from simtrue.sim.plant import Plant, build_plant
+from simtrue.sim.sensors import LiveSensors
+from simtrue.sim.wiring import catalogue_of
+from simtrue.trainers.dynamics import rig_of
 from simtrue.trainers.evaluate.task import State, Task
-from simtrue.trainers.imperfections import Commands, Sensors, gather, usual_jitter
 
-_FIELDS = ("qpos", "qvel", "sensordata")
+_RATE_TOLERANCE = 1e-6
+"""The relative error that a rate may have from being typed as a decimal."""
+_SETTLING_BAND = 0.05
+"""The usual band of a settling time. Here it is a share of the reward's largest distance from its final value."""
+_FINAL_PART = 10
+"""The last tenth of an episode gives the reward's final value. An episode that settles stays calm for that long."""
 
 
 @dataclass(frozen=True)
@@ -33,36 +46,16 @@ class Episodes:
 class Simulator:
     def __init__(self, job: Job, manifest: Manifest, rate: float, on_rig: bool = False) -> None:
         """The policy acts `rate` times a second. Its actions are `ctrl`; under `rig.pd`, position targets."""
-        origin, rig = manifest["provenance"], Rig(**manifest["provenance"]["settings"].get("rig", {}))
-        if (
-            origin["models"].get(job.settings.model) != job.bundle.digest()
-            or not job.editors.keys() <= manifest.parameters.keys()
-        ):
-            raise InputError(
-                f"{job.settings.model} or a plug-in has changed since the fit. Run `simtrue fit {job.name}`."
-            )
-        spec, source = rigged(job.bundle if job.editors else job.bundle.lean, rig if on_rig else Rig(pd=rig.pd))
-        if not source.model.nu:
-            raise InputError(f"{job.settings.model} has no actuator for a policy to command.")
-        if any(np.isnan(gains[0]) for gains in source.pd.values()):
-            raise InputError(
-                "params.yaml, rig.pd: the gains that the policy will run with are needed. Give kp, and refit."
-            )
-        self.plant = plant = Plant(spec, Catalogue(source), rig, list(manifest.parameters), job.editors)
-        self.substeps, self.jitter = round(1 / rate / plant.dt), usual_jitter(manifest.parameters)
-        if abs(self.substeps * plant.dt * rate - 1) > 1e-6:
-            raise InputError(
-                f"--rate {rate:g} is no whole number of the model's steps. "
-                f"Try {1 / plant.dt / max(self.substeps, 1):.10g}."
-            )
-        self.period = self.substeps * plant.dt
-        names = {(channel.field, channel.index): channel for channel in source.channels.values()}
-        sizes = (plant.model.nq, plant.model.nv, plant.model.nsensordata)
-        self._channels = [
-            names.get((field, k)) for field, size in zip(_FIELDS, sizes, strict=True) for k in range(size)
-        ]
-        self._cuts = np.cumsum(sizes)[:-1]
-        self._owners = np.repeat(np.arange(plant.model.nactuator), plant.model.actuator_ctrlnum)
+        self.plant = _plant_of(job, manifest, on_rig)
+        self.substeps = _substeps(rate, self.plant.dt)
+        self.period = self.substeps * self.plant.dt
+        self.jitter = usual_jitter(manifest.parameters)
+
+        model = self.plant.model
+        self._widths = {"qpos": model.nq, "qvel": model.nv, "sensordata": model.nsensordata}
+        """A row of signals is these fields, end to end."""
+        self._owners = np.repeat(np.arange(model.nactuator), model.actuator_ctrlnum)
+        """The actuator of each control."""
 
     def run(
         self,
@@ -74,111 +67,180 @@ class Simulator:
         extra_delay: float = 0.0,
     ) -> Episodes:
         """One episode per sample. With `later`, the dynamics jump to those halfway."""
-        count, steps = len(next(iter(samples.values()))), max(round(seconds / self.period), 2)
-        random, (batch, lost) = np.random.default_rng([seed, 1]), self.plant.batch(samples, count)
-        true = self._start(task, batch, np.random.default_rng([seed, 0]))
-        first = np.hstack([true.qpos, true.qvel, true.sensordata])
-        sensors = Sensors(self._channels, first, self.plant.dt)
-        sensors.tune(samples)
-        rewards, failed, calm = np.empty((steps, count)), np.zeros(count, bool), np.empty((steps, count), bool)
-        for k in range(steps):
-            seen = self._state(k, sensors.read(self.period, random), true)
+        count = len(next(iter(samples.values())))
+        steps = max(round(seconds / self.period), 2)
+        draws = [samples, _with_same_zeros(later, samples)] if later else [samples]
+        jump = steps // 2 if later else None
+        random = np.random.default_rng([seed, 1])
+
+        robots = simulator.Simulator(self.plant, samples, count)
+        true = self._start(task, robots, np.random.default_rng([seed, 0]))
+        first_signals = np.hstack([true.qpos, true.qvel, true.sensordata])
+        sensors = LiveSensors(self._channels(), first_signals, self.plant.dt, draws)
+        delay = self._delays(samples) + extra_delay
+        longest_delay = max(np.max(self._delays(values) + extra_delay) for values in draws)
+        gain = self._gains(samples)
+
+        lost = robots.failed.copy()  # the episodes that have diverged
+        failed = np.zeros(count, bool)
+        rewards = np.empty((steps, count))
+        calm = np.empty((steps, count), bool)
+        for step in range(steps):
+            seen = self._state(step, sensors.read(self.period, random), true)
             action = _shaped(task.act(seen), (count, self.plant.model.nu), "The policy")
             lost |= ~np.isfinite(action).all(axis=1)
             action = np.where(lost[:, None], 0.0, action)
-            if k == 0:
-                commands = Commands(action, self.plant.dt)
-            if changes := later is not None and k == steps // 2:
-                zeros = {name: x for name, x in samples.items() if name.endswith(".encoder_bias")}
-                samples, state = {**(later or {}), **zeros}, batch.state  # a new zero would move the robot
-                batch, refused = self.plant.batch(samples, count)
-                batch.state[:], lost = state, lost | refused
-                sensors.tune(samples)
-            if k == 0 or changes:
-                gains = self._tune(commands, samples, extra_delay)
-            control = commands.steps(action, self.substeps, random) * gains[:, None]
-            if k == 0:
-                self._fill_filters(batch, control[:, 0])
-            moved = self._advance(batch, control, lost)
-            moved[lost] = first[lost, None]  # a state that the user's functions can take
-            for step in np.swapaxes(moved, 0, 1):
-                sensors.feed(step)
-            true = self._state(k + 1, moved[:, -1].copy(), true)
-            rewards[k] = np.where(lost, np.nan, _shaped(task.reward(true, action), (count,), "The reward"))
-            failed |= _shaped(task.failed(true), (count,), "failed").astype(bool) if task.failed else False
-            calm[k] = _shaped(task.settled(true), (count,), "settled") if task.settled else False
-        return self._scored(rewards, failed, calm if task.settled else None, steps // 2 if later else 0)
 
-    def _state(self, step: int, channels: Array, earlier: State) -> State:
-        qpos, qvel, sensordata = np.split(channels, self._cuts, axis=1)
+            if step == 0:
+                commands = LiveCommands(action, self.plant.dt, longest_delay, self.jitter)
+            if step == jump:
+                earlier = robots
+                robots = simulator.Simulator(self.plant, draws[1], count)
+                robots.continue_from(earlier)
+                sensors.change_to(draws[1])
+                delay = self._delays(draws[1]) + extra_delay
+                gain = self._gains(draws[1])
+            arrived = commands.send(action, self.substeps, delay, lag=0.0, random=random)  # the plant has the lags
+            controls = _controls(arrived, gain)
+            if step == 0:
+                self._fill_filters(robots, controls.ctrl[:, 0])
+
+            signals = self._advance(robots, controls)
+            lost |= robots.failed | ~np.isfinite(signals[:, -1]).all(axis=1)
+            signals[lost] = first_signals[lost, None]  # a state that the user's functions can take
+            for substep in range(self.substeps):
+                sensors.feed(signals[:, substep])
+
+            true = self._state(step + 1, signals[:, -1].copy(), true)
+            reward = _shaped(task.reward(true, action), (count,), "The reward")
+            rewards[step] = np.where(lost, np.nan, reward)
+            if task.failed:
+                failed |= _shaped(task.failed(true), (count,), "failed").astype(bool)
+            if task.settled:
+                calm[step] = _shaped(task.settled(true), (count,), "settled")
+        return self._scored(rewards, failed, calm if task.settled else None, settling_from=jump or 0)
+
+    def _channels(self) -> list[Channel | None]:
+        """Of each column of the signals."""
+        by_place = {(channel.field, channel.index): channel for channel in self.plant.source.channels.values()}
+        return [by_place.get((field, index)) for field, width in self._widths.items() for index in range(width)]
+
+    def _state(self, step: int, signals: Array, earlier: State) -> State:
+        model = self.plant.model
+        qpos, qvel, sensordata = np.split(signals, [model.nq, model.nq + model.nv], axis=1)
         return State(step * self.period, qpos, qvel, sensordata, earlier.memory)
 
-    def _start(self, task: Task, batch: Batch, random: np.random.Generator) -> State:
-        readings = batch.bind("sensordata") if self.plant.model.nsensordata else np.zeros((batch.nsim, 0))
-        batch.reset(keyframe=0 if self.plant.model.nkey else -1)
-        state = State(0.0, batch.bind("qpos").copy(), batch.bind("qvel").copy(), readings.copy())
+    def _start(self, task: Task, robots: simulator.Simulator, random: np.random.Generator) -> State:
+        """At the first keyframe, or where the task's `reset` puts them."""
+        model = self.plant.model
+        simulations = robots.simulations
+        data = simulations.data_field
+        sensordata = data("sensordata") if model.nsensordata else np.zeros((simulations.size, 0))
+        simulations.reset(keyframe=0 if model.nkey else -1)
+        state = State(0.0, data("qpos").copy(), data("qvel").copy(), sensordata.copy())
         if task.reset:
             task.reset(state, random)
             for name in ("qpos", "qvel"):
-                batch.bind(name)[:] = _shaped(getattr(state, name), batch.bind(name).shape, f"After reset, {name}")
-            batch.forward()
-            state.sensordata = readings.copy()
+                data(name)[:] = _shaped(getattr(state, name), data(name).shape, f"After reset, {name}")
+            simulations.forward()
+            state.sensordata = sensordata.copy()
         return state
 
-    def _tune(self, commands: Commands, samples: Values, extra_delay: float) -> Array:
-        """Return what turns an action into `ctrl`: kp under a PD loop, and otherwise 1."""
-        plant = self.plant
-        delays = gather(samples, "actuator", plant.actuators, "delay", plant.delays)
-        commands.tune(delays[:, self._owners] + extra_delay, 0.0, self.jitter)
-        in_loop = [name if i in plant.source.pd else None for i, name in enumerate(plant.actuators)]
-        stated = np.array([plant.source.pd.get(i, (1.0,))[0] for i in range(len(in_loop))])
-        return gather(samples, "actuator", in_loop, "kp", stated)[:, self._owners]
+    def _delays(self, values: Values) -> Array:
+        """(episode, control)."""
+        return gather(values, "actuator", self.plant.actuators, "delay", self.plant.delays)[:, self._owners]
 
-    def _fill_filters(self, batch: Batch, control: Array) -> None:
-        model = self.plant.model
-        for i in self.plant.filters:
-            limits = (
-                model.actuator_ctrlrange[k]
-                if model.actuator_ctrllimited[k := model.actuator_ctrladr[i]]
-                else (-np.inf, np.inf)
-            )
-            batch.bind("act")[:, model.actuator_actadr[i] + model.actuator_actnum[i] - 1] = np.clip(
-                control[:, k], *limits
-            )
+    def _gains(self, values: Values) -> Array:
+        """What turns an action into `ctrl`, as (episode, control): kp under a PD loop, and otherwise 1."""
+        loops = self.plant.source.pd
+        motors = [name if i in loops else None for i, name in enumerate(self.plant.actuators)]
+        stated = np.array([loops[i][0] if i in loops else 1.0 for i in range(len(motors))])
+        return gather(values, "actuator", motors, "kp", stated)[:, self._owners]
 
-    def _advance(self, batch: Batch, control: Array, lost: Array) -> Array:
-        """(episode, step, channel). Episodes that diverge are marked in `lost`."""
-        sizes = dict(zip(_FIELDS, np.diff([0, *self._cuts, len(self._channels)]), strict=True))
-        out = {name: np.zeros((batch.nsim, self.substeps, size)) for name, size in sizes.items() if size}
-        try:
-            batch.rollout(self.substeps, control, mujoco.mjtState.mjSTATE_CTRL.value, list(out), out=out)
-        except SimulationError as error:
-            lost[error.ids] = True
-        moved = np.concatenate(list(out.values()), axis=2)
-        lost |= batch.warning[..., 1].any(axis=1) | ~np.isfinite(moved[:, -1]).all(axis=1)
-        return moved
+    def _fill_filters(self, robots: simulator.Simulator, ctrl: Array) -> None:
+        """As if the first command had stood for a long time."""
+        for actuator, address in self.plant.filters.items():
+            own = ctrl[:, self.plant.model.actuator_ctrladr[actuator]]
+            robots.simulations.data_field("act")[:, address] = self.plant.clipped(actuator, own)
 
-    def _scored(self, rewards: Array, failed: Array, calm: Array | None, first: int) -> Episodes:
-        """A step that diverged earns the worst reward seen, so that diverging never pays."""
-        if not (sound := np.isfinite(rewards)).any():
+    def _advance(self, robots: simulator.Simulator, controls: simulator.Controls) -> Array:
+        """The signals after each physics step, as (episode, step, column)."""
+        fields = [field for field, width in self._widths.items() if width]
+        recorded = robots.advance(controls, fields)
+        return np.concatenate([recorded[field] for field in fields], axis=2)
+
+    def _scored(self, rewards: Array, failed: Array, calm: Array | None, settling_from: int) -> Episodes:
+        """A step that diverged earns the worst reward seen, so that diverging never pays.
+
+        `rewards` and `calm` are (step, episode).
+        """
+        sound = np.isfinite(rewards)
+        if not sound.any():
             raise InputError("No episode gave a finite reward. Check the policy's and the reward's output for NaN.")
-        rewards, failed = np.where(sound, rewards, rewards[sound].min()), failed | ~sound.all(axis=0)
+        rewards = np.where(sound, rewards, rewards[sound].min())
+        failed = failed | ~sound.all(axis=0)
         if calm is None:
-            away = np.abs(rewards - np.median(rewards[-max(len(rewards) // 10, 1) :], axis=0))
-            calm = away <= 0.05 * away.max(axis=0)
-        stays = np.logical_and.accumulate(calm[first:][::-1], axis=0).sum(axis=0)
-        settles = (stays >= 0.1 * len(rewards)) & ~failed
-        return Episodes(
-            rewards.sum(axis=0), failed, np.where(settles, (len(rewards) - first - stays) * self.period, np.inf)
-        )
+            calm = _near_final_value(rewards)
+
+        steps = len(rewards)
+        calm_steps_at_end = np.logical_and.accumulate(calm[settling_from:][::-1], axis=0).sum(axis=0)
+        settles = (calm_steps_at_end >= 1 / _FINAL_PART * steps) & ~failed
+        settling_time = (steps - settling_from - calm_steps_at_end) * self.period
+        return Episodes(rewards.sum(axis=0), failed, np.where(settles, settling_time, np.inf))
+
+
+def _plant_of(job: Job, manifest: Manifest, on_rig: bool) -> Plant:
+    same_model = manifest["provenance"]["models"].get(job.settings.model) == job.bundle.digest()
+    same_plugins = job.editors.keys() <= manifest.parameters.keys()
+    if not (same_model and same_plugins):
+        raise InputError(f"{job.settings.model} or a plug-in has changed since the fit. Run `simtrue fit {job.name}`.")
+
+    rig = rig_of(manifest)
+    bundle = job.bundle if job.editors else job.bundle.lean
+    spec, source = rigged(bundle, rig if on_rig else Rig(pd=rig.pd))
+    if not source.model.nu:
+        raise InputError(f"{job.settings.model} has no actuator for a policy to command.")
+    if any(np.isnan(kp) for kp, _ in source.pd.values()):
+        raise InputError("params.yaml, rig.pd: the gains that the policy will run with are needed. Give kp, and refit.")
+    return build_plant(spec, catalogue_of(source), list(manifest.parameters), job.editors)
+
+
+def _substeps(rate: float, dt: float) -> int:
+    """Physics steps per action."""
+    substeps = round(1 / rate / dt)
+    if abs(substeps * dt * rate - 1) > _RATE_TOLERANCE:
+        nearest_rate = 1 / dt / max(substeps, 1)
+        raise InputError(f"--rate {rate:g} is no whole number of the model's steps. Try {nearest_rate:.10g}.")
+    return substeps
+
+
+def _with_same_zeros(later: Values, first: Values) -> Values:
+    """A new encoder bias in mid-episode would move the robot."""
+    biases = {name: column for name, column in first.items() if ParameterName(name).prop == "encoder_bias"}
+    return {**later, **biases}
+
+
+def _controls(command: Array, gain: Array) -> simulator.Controls:
+    """From the commands that arrive, as (episode, step, control). A policy sends no velocity, so kd has no part."""
+    gain = np.broadcast_to(gain[:, None], command.shape)
+    ctrl = PdLoop.feedforward({"kp": gain, "kd": 0.0}, Signals(command=command))
+    return simulator.Controls(ctrl, command, gain)
+
+
+def _near_final_value(rewards: Array) -> Array:
+    final_steps = max(len(rewards) // _FINAL_PART, 1)
+    distance = np.abs(rewards - np.median(rewards[-final_steps:], axis=0))
+    return np.asarray(distance <= _SETTLING_BAND * distance.max(axis=0))
 
 
 def _shaped(value: object, shape: tuple[int, ...], who: str) -> Array:
+    """What a user's function gave, as an array. A single column may come without its axis."""
     try:
         array = np.asarray(value, float)
     except (TypeError, ValueError):
         array = np.empty(0)
-    if array.shape == shape or (shape[1:] == (1,) and array.shape == shape[:1]):
+    is_single_column = shape[1:] == (1,) and array.shape == shape[:1]
+    if array.shape == shape or is_single_column:
         return array.reshape(shape)
     raise InputError(
         f"{who} gave {type(value).__name__} of the shape {array.shape}. It must be an array of {shape}: "

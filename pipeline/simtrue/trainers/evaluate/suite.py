@@ -153,7 +153,7 @@ def _has_ground(simulator: Simulator) -> bool:
     """Whether any two bodies that can touch include one that is fixed to the world."""
     plant = simulator.plant
     is_static = plant.model.body_weldid == 0
-    return any(is_static[list(pair)].any() for pair in plant.touching())
+    return any(is_static[list(pair)].any() for pair in plant.contact_pairs)
 
 
 def _notes_on_failures(task: Task, scores: dict[str, Score]) -> list[str]:
