@@ -29,7 +29,7 @@ class Simulations:
         self._changed: set[str] = set()
         self.size = size
         self.failed = np.zeros(size, bool)
-        """Those that MuJoCo refused, or that diverged. It resets the latter and goes on, so their numbers look sound."""
+        """Those that MuJoCo refused, or that diverged. It resets the latter, so their numbers look sound."""
 
     def model_field(self, name: str) -> Array:
         """A field of `MjModel`, or `opt.<name>`, with a row per simulation. Write to it."""

@@ -22,8 +22,7 @@ def gather(values: Values, kind: str, elements: Sequence[str | None], prop: str,
     size = len(next(iter(values.values()))) if values else 1
     table = np.full((size, len(elements)), default, float)
     for column, element in enumerate(elements):
-        name = ParameterName.of(kind, element, prop) if element is not None else None
-        if name in values:
+        if element is not None and (name := ParameterName.of(kind, element, prop)) in values:
             table[:, column] = values[name]
     return table
 

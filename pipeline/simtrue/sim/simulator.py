@@ -33,7 +33,7 @@ class Controls:
     """What MuJoCo is given: the command, or under a PD loop the loop's feedforward."""
     command: Array | None = None
     gain: Array | None = None
-    """The change in `ctrl` per change in `command`: kp under a PD loop, and otherwise 1. Only effects need these two."""
+    """The change in `ctrl` per change in `command`: kp under a PD loop, or else 1. Only effects need these two."""
     pd_gains: dict[str, Array] = field(default_factory=dict)
     """The gains that change from step to step, as (simulation, step), by their parameters' names."""
     inputs: dict[str, Array] = field(default_factory=dict)
@@ -99,7 +99,8 @@ class Simulator:
         """An actuator is written whole, so its other parameters go along."""
         actuators = {ParameterName(name).element for name in gains}
         names = map(ParameterName, self._values)
-        others = {name: self._values[name] for name in names if name.kind == "actuator" and name.element in actuators}
+        own = [name for name in names if name.kind == "actuator" and name.element in actuators]
+        others: Values = {name: self._values[name] for name in own}
         self.plant.catalogue.write(self.simulations.model_field, {**others, **gains})
 
     def _prepare_step(self, controls: Controls, step: int) -> None:

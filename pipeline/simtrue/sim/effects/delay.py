@@ -15,7 +15,7 @@ from simtrue.sim.effects.base import Effect, Parameters, Signals, Tensor
 
 
 class Delay(Effect):
-    """Its parameter is `delay`, in seconds. Its state is the latest commands, as (age in steps, simulation, actuator)."""
+    """Its parameter is `delay`, in seconds. Its state is the last commands, as (age, simulation, actuator)."""
 
     kind = "actuator"
 
