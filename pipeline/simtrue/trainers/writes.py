@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -41,7 +41,7 @@ class Writes:
 
     def of(self, values: Values, without: Container[str] = ()) -> Assignments:
         """What these values set, leaving out the parameters `without`."""
-        writers = [
+        writers: list[tuple[Writer, Mapping[str, str]]] = [
             (writer, {prop: name for prop, name in names.items() if name not in without})
             for writer, names in self.writers
         ]

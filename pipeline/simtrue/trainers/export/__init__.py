@@ -28,9 +28,12 @@ def export(dynamics: Dynamics, target: str, folder: Path) -> list[str]:
     """Return what the target cannot express. Only an earlier export is ever replaced."""
     if target not in TARGETS:
         raise InputError(f"--for: there is no target '{target}'. {suggest(target, TARGETS)}")
-    if folder.is_file() or (((folder / MODULE).exists() or (folder / "model").exists()) and not _is_ours(folder)):
+    is_in_use = (folder / MODULE).exists() or (folder / "model").exists()
+    if folder.is_file() or (is_in_use and not _is_ours(folder)):
         raise InputError(f"{folder} has a model or a {MODULE} that is no export. Give --to another folder.")
-    made, assets = TARGETS[target](dynamics), load_bundle(dynamics.folder / "model", MODEL_FILE).assets
+
+    made = TARGETS[target](dynamics)
+    assets = load_bundle(dynamics.folder / "model", MODEL_FILE).assets
     files = assets | {MODEL_FILE: made.xml.encode()}
     for name, content in files.items():  # one by one: the user's scene may be there
         write_file(folder / "model" / name, content)

@@ -11,7 +11,7 @@ import functools
 import importlib
 import inspect
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -61,25 +61,34 @@ def source_of(objects: Iterable[Callable[..., Any]]) -> str:
     return "\n\n\n".join(["\n".join(sorted(imports)), *texts]).strip()
 
 
+def refuse_clashes(code: str) -> None:
+    """A copy shares its module with a template. A name with two meanings would silently lose the first."""
+    meanings: dict[str, _Import | _Definition] = {}
+    for name, meaning in _bindings(code):
+        if meanings.setdefault(name, meaning) != meaning:
+            raise TypeError(f"An export's template and the source that is copied into it both define {name}")
+
+
 @functools.cache
 def _top_level(module: str) -> dict[str, _Import | _Definition]:
-    """What each name at the top level of a module stands for."""
-    text = inspect.getsource(importlib.import_module(module))
+    return dict(_bindings(inspect.getsource(importlib.import_module(module))))
+
+
+def _bindings(text: str) -> Iterator[tuple[str, _Import | _Definition]]:
+    """Each name at the top level of a module, with what it stands for."""
     lines = text.split("\n")
-    meanings: dict[str, _Import | _Definition] = {}
     for node in ast.parse(text).body:
         if isinstance(node, ast.Import):
             for alias in node.names:
-                meanings[alias.asname or alias.name] = _Import(alias.name, None, f"import {ast.unparse(alias)}")
+                yield alias.asname or alias.name, _Import(alias.name, None, f"import {ast.unparse(alias)}")
         elif isinstance(node, ast.ImportFrom):
             for alias in node.names:
                 statement = f"from {node.module} import {ast.unparse(alias)}"
-                meanings[alias.asname or alias.name] = _Import(node.module or "", alias.name, statement)
+                yield alias.asname or alias.name, _Import(node.module or "", alias.name, statement)
         elif name := _defined_by(node):
             first = min(part.lineno for part in (node, *getattr(node, "decorator_list", ())))
             uses = dict.fromkeys(part.id for part in ast.walk(node) if isinstance(part, ast.Name))
-            meanings[name] = _Definition("\n".join(lines[first - 1 : node.end_lineno]), tuple(uses))
-    return meanings
+            yield name, _Definition("\n".join(lines[first - 1 : node.end_lineno]), tuple(uses))
 
 
 def _defined_by(node: ast.stmt) -> str | None:

@@ -13,6 +13,10 @@ from simtrue.errors import InputError
 from simtrue.model.catalogue.writing import Element
 from simtrue.model.channels import actuator_name
 from simtrue.model.source import Source
+from simtrue.names import ParameterName
+from simtrue.sim.effects.delay import Delay
+from simtrue.sim.effects.lag import Lag
+from simtrue.sim.effects.pd_loop import PdLoop
 from simtrue.trainers import Dynamics
 from simtrue.trainers.export.module import Module, late_sensors, left_out, plain_xml, render, sentence
 
@@ -29,8 +33,14 @@ _TRANSMISSIONS = {
 }
 
 
+Drive = dict[str, str | float]
+"""An actuator's name and its settings. A setting is a number, or the name of the parameter that it is drawn as."""
+
+
 @dataclass
 class _Plan:
+    """Collects the parameters that the export applies, and what it cannot express."""
+
     dynamics: Dynamics
     applied: set[str]
     limits: list[str] = field(default_factory=list)
@@ -46,31 +56,32 @@ class _Plan:
 
 
 def module(dynamics: Dynamics) -> Module:
-    spec, plan = dynamics.spec(), _Plan(dynamics, set(dynamics.writes.names))
+    spec = dynamics.spec()
     for i, actuator in enumerate(spec.actuators):
         actuator.name = Element("actuator", i, actuator.name).label
-    xml, model = plain_xml(spec, "mjlab"), spec.compile()
+    xml = plain_xml(spec, "mjlab")
+    model = spec.compile()
     if (model.jnt_type[1:] == mujoco.mjtJoint.mjJNT_FREE).any():
         raise InputError(
             "An mjlab entity has at most one free joint, which comes first. "
             "Take the loose objects out of the model and fit again, or export for standalone."
         )
-    drives, readings = _drives(plan, model), _readings(plan)
-    ground = np.flatnonzero((model.geom_bodyid == 0) & (model.geom_contype | model.geom_conaffinity != 0))
-    plan.note(
-        "The model brings its own ground, so give the scene no terrain, or move these out of its way",
-        [model.geom(g).name or f"geom {g}" for g in ground],
-    )
-    plan.note(
-        "mjlab's entities expect hinges and slides, and its default init_state fails on these ball joints",
-        [model.joint(j).name or f"joint {j}" for j in np.flatnonzero(model.jnt_type == mujoco.mjtJoint.mjJNT_BALL)],
-    )
-    fields = dynamics.writes.fields
+
+    plan = _Plan(dynamics, set(dynamics.writes.names))
+    drives = _drives(plan, model)
+    readings = _readings(plan)
+    _note_misfits(plan, model)
+    limits = left_out(dynamics, plan.applied, _reason, carries_effects=True) + plan.limits + late_sensors(dynamics)
+
+    fields = set(dynamics.writes.fields)
+    if dynamics.effects:
+        fields.add("dof_frictionloss")  # so that each world has its own, for an effect to set
     return render(
         "mjlab",
         dynamics,
         xml,
-        left_out(dynamics, plan.applied, _reason) + plan.limits + late_sensors(dynamics),
+        limits,
+        needs=[Delay, Lag, PdLoop],
         drives=drives,
         readings=readings,
         fields=sorted(fields),
@@ -79,38 +90,78 @@ def module(dynamics: Dynamics) -> Module:
 
 
 def _reason(name: str) -> str | None:
-    if name.startswith("signal."):
+    if ParameterName(name).is_signal:
         return "The observation terms have only white noise and delay, on joints and plain sensors, so they lack these"
     return None
 
 
-def _drives(plan: _Plan, model: mujoco.MjModel) -> dict[tuple[str, str], dict[str, dict[str, Any]]]:
-    """By transmission and kind of command, and then by target. A setting is a number, or a parameter's name."""
-    source, pd = plan.dynamics.catalogue.source, plan.dynamics.pd
-    groups: dict[tuple[str, str], dict[str, dict[str, Any]]] = {}
-    idle, open_loop = [], []
+def _note_misfits(plan: _Plan, model: mujoco.MjModel) -> None:
+    """What a model may have, and an mjlab entity does not expect."""
+    collides = (model.geom_contype | model.geom_conaffinity) != 0
+    ground = np.flatnonzero((model.geom_bodyid == 0) & collides)
+    plan.note(
+        "The model brings its own ground, so give the scene no terrain, or move these out of its way",
+        [model.geom(g).name or f"geom {g}" for g in ground],
+    )
+    balls = np.flatnonzero(model.jnt_type == mujoco.mjtJoint.mjJNT_BALL)
+    plan.note(
+        "mjlab's entities expect hinges and slides, and its default init_state fails on these ball joints",
+        [model.joint(j).name or f"joint {j}" for j in balls],
+    )
+
+
+def _drives(plan: _Plan, model: mujoco.MjModel) -> dict[tuple[str, str], dict[str, Drive]]:
+    """By transmission and kind of command, and then by target."""
+    source = plan.dynamics.catalogue.source
+    groups: dict[tuple[str, str], dict[str, Drive]] = {}
+    idle = []
+    open_loop = []
     for i in range(model.nactuator):
-        name, kind = actuator_name(source.model, i), _TRANSMISSIONS.get(int(model.actuator_trntype[i]))
-        command, joint = _command(model, i), source.driven_joint(i)
-        if kind is None or (kind == "site" and command != "effort") or not (joint is None or source.is_scalar(joint)):
+        name = actuator_name(source.model, i)
+        transmission = _transmission(source, model, i)
+        if transmission is None:
             idle.append(name)
             continue
-        settings = {"delay": float(source.model.actuator_delay[i])}
-        if name in pd and math.isnan(pd[name][0]) and f"actuator.{name}.kp" not in plan.dynamics.manifest.parameters:
+
+        command = _command(model, i)
+        settings: Drive = {"delay": float(source.model.actuator_delay[i])}
+        if _lacks_kp(plan.dynamics, name):
             open_loop.append(name)
-        elif name in pd:
-            command, settings = "pd", settings | {"lag": 0.0, "kp": pd[name][0], "kd": pd[name][1]}
-        group = groups.setdefault((kind, command), {})
-        if (target := getattr(model, kind)(model.actuator_trnid[i, 0]).name) in group:
+        elif name in plan.dynamics.pd:
+            command = "pd"
+            kp, kd = plan.dynamics.pd[name]
+            settings |= {"lag": 0.0, "kp": kp, "kd": kd}
+
+        group = groups.setdefault((transmission, command), {})
+        target = getattr(model, transmission)(model.actuator_trnid[i, 0]).name
+        if target in group:
             idle.append(name)
             continue
-        group[target] = {"actuator": model.actuator(i).name} | {
-            prop: f"actuator.{name}.{prop}" if name not in open_loop and plan.take(f"actuator.{name}.{prop}") else value
-            for prop, value in settings.items()
-        }
+        for prop in settings:
+            parameter = ParameterName.of("actuator", name, prop)
+            if name not in open_loop and plan.take(parameter):
+                settings[prop] = parameter
+        group[target] = {"actuator": model.actuator(i).name, **settings}
     plan.note("mjlab has no target for these actuators, so write their ctrl yourself", idle)
     plan.note("rig.pd states no kp for these, so they take torques and need a PD loop of yours", open_loop)
     return groups
+
+
+def _transmission(source: Source, model: mujoco.MjModel, i: int) -> str | None:
+    """What the actuator acts on, if mjlab can command it there."""
+    transmission = _TRANSMISSIONS.get(int(model.actuator_trntype[i]))
+    if transmission == "site" and _command(model, i) != "effort":
+        return None
+    joint = source.driven_joint(i)
+    return transmission if joint is None or source.is_scalar(joint) else None
+
+
+def _lacks_kp(dynamics: Dynamics, actuator: str) -> bool:
+    """Whether it ran under a PD loop whose kp came from the logs alone."""
+    if actuator not in dynamics.pd:
+        return False
+    kp, _ = dynamics.pd[actuator]
+    return math.isnan(kp) and ParameterName.of("actuator", actuator, "kp") not in dynamics.manifest.parameters
 
 
 def _command(model: mujoco.MjModel, i: int) -> str:
@@ -125,16 +176,24 @@ def _command(model: mujoco.MjModel, i: int) -> str:
 
 def _readings(plan: _Plan) -> dict[str, dict[str, Any]]:
     """For each observation term of which something was measured, its noise per column and its range of delay."""
-    found, late = {}, []
+    found = {}
+    late = []
     for term, channels in _columns(plan.dynamics.catalogue.source).items():
-        noises = [plan.take(f"signal.{channel}.noise") for channel in channels]
-        delays = {name: entry["range"] for c in channels if (entry := plan.take(name := f"signal.{c}.delay"))}
-        plan.applied |= {f"signal.{channel}.quantum" for channel in channels}  # the noise includes the rounding
-        ends = [end for span in delays.values() for end in span] or [0.0]
-        if any(noises) or delays:
-            noise = tuple(entry["range"][1] if entry else 0.0 for entry in noises)
-            found[term] = {"noise": noise, "delay": (min(ends), max(ends))}
-            late += [name for name, span in delays.items() if span[1] > 0]
+        noises = []
+        delay_ends = []
+        for channel in channels:
+            name = ParameterName.of("signal", channel, "delay")
+            noises.append(plan.take(name.sibling("noise")))
+            plan.take(name.sibling("quantum"))  # the noise includes the rounding
+            if delay := plan.take(name):
+                delay_ends += delay["range"]
+                if delay["range"][1] > 0:
+                    late.append(str(name))
+        if any(noises) or delay_ends:
+            found[term] = {
+                "noise": tuple(entry["range"][1] if entry else 0.0 for entry in noises),
+                "delay": (min(delay_ends, default=0.0), max(delay_ends, default=0.0)),
+            }
     plan.note("mjlab delays a whole observation term, by whole control steps, with a draw of its own", late)
     return found
 

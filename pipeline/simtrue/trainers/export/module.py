@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import xml.etree.ElementTree as ET
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,10 +13,18 @@ import mujoco
 from simtrue.errors import InputError, listed
 from simtrue.model.catalogue.writing import assignments
 from simtrue.model.channels import actuator_name
+from simtrue.names import ParameterName
+from simtrue.sim.effects.chain import Chain, Link
 from simtrue.trainers import Dynamics
-from simtrue.trainers.export.copying import source_of
+from simtrue.trainers.export.copying import refuse_clashes, source_of
 
 HEADER = "# Written by `simtrue export`."
+
+_NEW_GAINS = (int(mujoco.mjtGain.mjGAIN_PID), int(mujoco.mjtGain.mjGAIN_DCMOTOR))
+_NEW_ATTRIBUTES = ("delay", "nsample", "interp", "interval", "input")
+"""Not every trainer's MuJoCo can run these, or even load them."""
+_EFFECTS_TO_STEP = "No model holds these effects, so step the module's `effects` before each physics step"
+_EFFECTS_LOST = "No model holds these effects, and this trainer cannot express them"
 
 
 @dataclass(frozen=True)
@@ -27,7 +35,24 @@ class Module:
     """What the trainer cannot express, a sentence each."""
 
 
-def render(template: str, dynamics: Dynamics, xml: str, limits: list[str], **values: Any) -> Module:
+@dataclass(frozen=True)
+class _Effects:
+    """A robot's optional effects, by the names in the exported model."""
+
+    joints: list[str]
+    actuators: list[str | None]
+    links: list[Link]
+
+
+def render(
+    template: str,
+    dynamics: Dynamics,
+    xml: str,
+    limits: list[str],
+    needs: Sequence[Callable[..., Any]] = (),
+    **values: Any,
+) -> Module:
+    """`needs` are the definitions of ours that the template uses, besides the writers and the optional effects."""
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "."),
         undefined=jinja2.StrictUndefined,
@@ -36,23 +61,39 @@ def render(template: str, dynamics: Dynamics, xml: str, limits: list[str], **val
         keep_trailing_newline=True,
     )
     environment.filters["py"] = repr
+
+    effects = _effects_of(dynamics)
     writers = [writer.function for writer, _ in dynamics.writes.writers]
+    copied: list[Callable[..., Any]] = [assignments, *writers, *needs]
+    if effects:
+        copied += [Chain, *(type(link.effect) for link in effects.links)]
     code = environment.get_template(f"{template}.py.jinja").render(
         header=HEADER,
         manifest=dynamics.manifest,
         writes=dynamics.writes,
+        effects=effects,
         limits=limits,
-        copied=source_of([assignments, *writers]),
+        copied=source_of(copied),
         **values,
     )
+    refuse_clashes(code)
     return Module(xml, code, limits)
+
+
+def _effects_of(dynamics: Dynamics) -> _Effects | None:
+    if not dynamics.effects:
+        return None
+    source = dynamics.catalogue.source.model
+    joints = [source.joint(joint).name for joint in dynamics.effects.joints]
+    actuators = [actuator.label if actuator else None for actuator in dynamics.effect_actuators]
+    return _Effects(joints, actuators, dynamics.effects.links)
 
 
 def plain_xml(spec: mujoco.MjSpec, trainer: str) -> str:
     """For trainers that delay commands themselves or not at all, and may have an older MuJoCo."""
     model = spec.compile()
-    modern = (int(mujoco.mjtGain.mjGAIN_PID), int(mujoco.mjtGain.mjGAIN_DCMOTOR))
-    if drives := [actuator_name(model, i) for i in range(model.nactuator) if int(model.actuator_gaintype[i]) in modern]:
+    drives = [actuator_name(model, i) for i, gain in enumerate(model.actuator_gaintype) if int(gain) in _NEW_GAINS]
+    if drives:
         raise InputError(
             f"{trainer} has no pid or dcmotor, which {listed(drives)} is. Fit it as a position servo, "
             "or export for standalone."
@@ -60,7 +101,7 @@ def plain_xml(spec: mujoco.MjSpec, trainer: str) -> str:
     tree = ET.fromstring(spec.to_xml(), ET.XMLParser(target=ET.TreeBuilder(insert_comments=True)))
     for parent in (*tree.iter("actuator"), *tree.iter("sensor"), *tree.iter("default")):
         for element in parent:
-            for key in ("delay", "nsample", "interp", "interval", "input"):
+            for key in _NEW_ATTRIBUTES:
                 element.attrib.pop(key, None)
     return ET.tostring(tree, encoding="unicode")
 
@@ -71,16 +112,23 @@ def sentence(why: str, names: list[str]) -> str:
 
 
 def left_out(
-    dynamics: Dynamics, applied: Container[str], reason: Callable[[str], str | None] = lambda _: None
+    dynamics: Dynamics,
+    applied: Container[str],
+    reason: Callable[[str], str | None] = lambda _: None,
+    carries_effects: bool = False,
 ) -> list[str]:
-    """A sentence per reason, for the parameters that an export does not apply. `reason` overrules the usual ones."""
+    """A sentence per reason, for the parameters that an export does not apply. `reason` overrules the usual ones.
+
+    `carries_effects` says that the template includes `effects.jinja`.
+    """
     groups: dict[str, list[str]] = {}
     for name, entry in dynamics.manifest.parameters.items():
-        idle = (
-            entry["range"] == [entry["nominal"]] * 2 and not name.startswith("custom.") and not name.endswith(".delay")
-        )
-        if name not in applied and not idle and any(entry["range"]) | bool(entry["nominal"]):
-            groups.setdefault(reason(name) or _usual_reason(dynamics, name), []).append(name)
+        if name in applied:
+            continue
+        if name in dynamics.effect_names:
+            groups.setdefault(_EFFECTS_TO_STEP if carries_effects else _EFFECTS_LOST, []).append(name)
+        elif _matters(ParameterName(name), entry):
+            groups.setdefault(reason(name) or _usual_reason(dynamics, ParameterName(name)), []).append(name)
     return [sentence(why, names) for why, names in groups.items()]
 
 
@@ -88,17 +136,25 @@ def late_sensors(dynamics: Dynamics) -> list[str]:
     """A sentence on what `plain_xml` takes from the sensors, if anything."""
     model = dynamics.catalogue.source.model
     late = [model.sensor(s).name or f"sensor {s}" for s in range(model.nsensor) if model.sensor_history[s, 0]]
-    return [sentence("The delays and intervals of these sensors were removed", late)] * bool(late)
+    return [sentence("The delays and intervals of these sensors were removed", late)] if late else []
 
 
-def _usual_reason(dynamics: Dynamics, name: str) -> str:
-    kind, _, rest = name.partition(".")
-    if kind == "signal":
+def _matters(name: ParameterName, entry: Mapping[str, Any]) -> bool:
+    """Whether a trainer that ignores the parameter has another robot."""
+    low, high = entry["range"]
+    if not low == high == entry["nominal"]:
+        return True
+    nominal_is_lost = name.is_custom or name.prop == "delay"  # no exported model need hold these
+    return nominal_is_lost and entry["nominal"] != 0
+
+
+def _usual_reason(dynamics: Dynamics, name: ParameterName) -> str:
+    if name.is_signal:
         return "The model holds no sensor effects, so put these on the observations"
-    if kind == "custom":
+    if name.is_custom:
         return "Custom parameters are only drawn, so apply these yourself"
-    if kind == "actuator" and rest.rpartition(".")[0] in dynamics.pd:
+    if name.kind == "actuator" and name.element in dynamics.pd:
         return "The model has plain motors, so put these in your PD loop"
-    return (
-        "Commands are not delayed, so put these on the actions" if name.endswith(".delay") else "These are only drawn"
-    )
+    if name.prop == "delay":
+        return "Commands are not delayed, so put these on the actions"
+    return "These are only drawn"

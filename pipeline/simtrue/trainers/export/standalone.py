@@ -8,10 +8,9 @@ from simtrue.trainers.export.module import Module, left_out, render
 
 def module(dynamics: Dynamics) -> Module:
     def reason(name: str) -> str | None:
-        return (
-            "model.xml holds these at their identified values, and `model_values` leaves them"
-            if name in dynamics.delays
-            else None
-        )
+        if name in dynamics.delays:
+            return "model.xml holds these at their identified values, and `model_values` leaves them"
+        return None
 
-    return render("standalone", dynamics, dynamics.spec().to_xml(), left_out(dynamics, dynamics.writes.names, reason))
+    limits = left_out(dynamics, dynamics.writes.names, reason, carries_effects=True)
+    return render("standalone", dynamics, dynamics.spec().to_xml(), limits)
