@@ -106,3 +106,29 @@ def test_keyframes_keep_their_physical_place_and_unnamed_geoms_are_found_in_a_sc
         for bias in (0.3, 0.2):
             dynamics.apply(target, {"joint.a.encoder_bias": bias, "geom.floor.friction": 0.4})
         assert (target.key_qpos[0, 0], target.geom_friction[-1, 0]) == approx((0.2, 0.4))
+
+
+DELAY = "actuator.drive.delay"
+
+
+def steps_late(force):
+    """How far a motor's force is behind a ramp of one per step, at the 20th."""
+    return 19 - force
+
+
+@pytest.mark.parametrize(
+    ("steps", "held", "is_left"),
+    [(0, 0, False), (0.001, 0, False), (0.3, 0, True), (0.7, 1, True), (1, 1, False), (1.25, 1.25, False)],
+)
+@pytest.mark.parametrize("buffer", ['nsample="8" interp="linear"', 'nsample="8"'])
+def test_a_delay_is_held_as_nearly_as_mujoco_can_and_is_named_if_rounded(tmp_path, buffer, steps, held, is_left):
+    xml = rigs.pendulum(actuator=f'<motor name="drive" joint="hinge" delay="0.002" {buffer}/>')
+    dynamics = Dynamics(rigs.results(tmp_path, xml, {DELAY: (0.002, 0, 0.006)}))
+    model = mujoco.MjModel.from_xml_string(xml)
+    assert dynamics.apply(model, {DELAY: steps * 0.002}) == [DELAY] * is_left
+    assert steps_late(rigs.simulate(model, np.arange(20.0))["force"][-1, 0]) == approx(held)
+
+    batch = Batch(mujoco.MjModel.from_xml_string(xml), 2)
+    assert dynamics.apply(batch, {DELAY: [steps * 0.002, 0.005]}) == [DELAY] * is_left
+    forces = batch.rollout(20, np.arange(20.0)[:, None], record=["actuator_force"])["actuator_force"]
+    assert steps_late(forces[:, -1, 0]) == approx([held, 2.5])

@@ -131,3 +131,18 @@ def test_a_wrong_layout_is_found_even_if_the_state_starts_at_zero(tmp_path, monk
     )
     with pytest.raises(InputError, match="Name each entry's channel"):
         play(env, [1])
+
+
+@pytest.mark.parametrize("delay", [0.0006, 0.0014, 0.003])
+def test_a_delay_of_about_one_physics_step_is_applied_exactly_and_once(tmp_path, delay):
+    """On a free mass, a force that starts late by d leaves the speed short by F d / m, wherever it was delayed."""
+    model = MODEL.replace("<option", '<option gravity="0 0 0"').replace('damping="0.1"', "")
+    results = rigs.results(tmp_path, model, {"actuator.drive.delay": (0.003, delay, delay)})
+    _, true, _ = play(RandomizeDynamics(Swing(results / "model/model.xml"), results), [0] + [2] * 10)
+    assert true[-1, 1] == approx(2 * (10 * DT - delay) / 0.15, rel=1e-6)
+
+
+def test_a_rounded_delay_stays_in_the_model_if_no_action_can_carry_it(tmp_path):
+    env = wrapped(tmp_path, {"actuator.drive.delay": 0.0014}, file="results/rig/model/model.xml", actions=[None])
+    env.reset(seed=0)
+    assert env.unwrapped.model.actuator_delay[0] == 0.002

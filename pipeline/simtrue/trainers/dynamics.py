@@ -16,7 +16,7 @@ from simtrue import manifest
 from simtrue.arrays import Array
 from simtrue.errors import InputError, listed
 from simtrue.model.bundle import MODEL_FILE, SOURCE_FILE, load_bundle
-from simtrue.model.catalogue.actuator import FILTERS, LINEAR_INTERPOLATION, PD_PROPERTIES, history_length
+from simtrue.model.catalogue.actuator import FILTERS, LINEAR_INTERPOLATION, PD_PROPERTIES, history_length, is_rounded
 from simtrue.model.catalogue.fields import OBJECT_TYPES, ModelTarget, count_of, element_of
 from simtrue.model.catalogue.writing import Element
 from simtrue.model.channels import actuator_name
@@ -127,6 +127,9 @@ class Dynamics:
 
         A model takes one sample. A batch takes one for each simulation, or for each of `ids`. The target may be the
         source model, the identified one, or a scene with either in it, whose names may begin with `prefix`.
+
+        MuJoCo holds no delay between 0 and one step. Such a delay is rounded to the nearer of the two, and its name is
+        returned. To apply it exactly yourself, first set that actuator's `actuator_delay` to 0.
         """
         models = models_in(target)
         model = models.model
@@ -178,14 +181,19 @@ class Dynamics:
     def _write_delays(
         self, target: ModelTarget, model: mujoco.MjModel, id_of: Mapping[Element, int], values: Samples
     ) -> set[str]:
-        """Set the delays for which the model's buffers have room, and return the names of those that it holds."""
+        """Set the delays for which the model's buffers have room, and return the names of those that are exact."""
         timestep = model.opt.timestep
         held = set()
         for name, actuator in self.delays.items():
             longest = max(self._range(name)[1], values[name].max())
             buffered_steps = model.actuator_history[id_of[actuator], 0] - 1
-            if longest <= buffered_steps * timestep:
-                target.set("actuator_delay", actuator, (0,), values[name] * (values[name] >= timestep / 2))
+            if longest > buffered_steps * timestep:
+                continue
+            delay = values[name]
+            nearest = np.where(delay < timestep / 2, 0.0, np.maximum(delay, timestep))
+            target.set("actuator_delay", actuator, (0,), nearest)
+            target.set("actuator_history", actuator, (0, 1), LINEAR_INTERPOLATION)  # or MuJoCo rounds up to whole steps
+            if not is_rounded(delay, timestep).any():
                 held.add(name)
         return held
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from simtrue.arrays import Array
 from simtrue.errors import InputError, listed, suggest
-from simtrue.model.catalogue.actuator import FILTERS
+from simtrue.model.catalogue.actuator import FILTERS, is_rounded
 from simtrue.model.channels import actuator_name, channels_of
 from simtrue.model.source import Source
 from simtrue.names import ParameterName
@@ -87,7 +87,7 @@ class RandomizeDynamics(gymnasium.Wrapper, gymnasium.utils.RecordConstructorArgs
             self._random = np.random.default_rng([seed, 1])
             self._draws = []
         sample = self._next_draw()
-        left = self.dynamics.apply(self._inner.model, sample, prefix=self._prefix)
+        left = self._apply(sample)
         observation, info = self.env.reset(seed=seed, options=options)
         if np.shape(observation) != self.observation_space.shape:
             raise InputError(
@@ -127,8 +127,16 @@ class RandomizeDynamics(gymnasium.Wrapper, gymnasium.utils.RecordConstructorArgs
             self._draws = [{name: column[row : row + 1] for name, column in block.items()} for row in rows]
         return self._draws.pop()
 
+    def _apply(self, sample: Samples) -> list[str]:
+        """Return what is left to apply. Where no action could carry a rounded delay exactly, the model's stays."""
+        model = self._inner.model
+        left = self.dynamics.apply(model, sample, prefix=self._prefix)
+        without_action = (name for name in self.dynamics.delays if ParameterName(name).element not in self._actions)
+        stay_rounded = {name for name in without_action if is_rounded(sample[name], model.opt.timestep).any()}
+        return [name for name in left if name not in stay_rounded]
+
     def _clear_delays(self, left: list[str]) -> None:
-        """A delay that the model cannot hold is put on the action, and must then not count twice."""
+        """A delay that the model cannot hold exactly is put on the action, and must then not count twice."""
         model = self._inner.model
         for name, actuator in self.dynamics.delays.items():
             if name in left:
