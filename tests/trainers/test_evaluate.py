@@ -36,14 +36,16 @@ def test_returns_equal_those_of_a_plain_loop_also_when_the_dynamics_jump(tmp_pat
     job, dynamics = set_up(tmp_path, {MASS: (1, 1, 2), DELAY: (0, 0, 0.05)})
     first, later = (
         {MASS: np.array([1.0, 2]), DELAY: np.array([0.006, 0.03])},
-        {MASS: np.array([2.0, 1]), DELAY: np.array([0.006, 0.03])},
+        {MASS: np.array([2.0, 1]), DELAY: np.array([0.07, 0.01])},
     )
     found = Simulator(job, dynamics.manifest, 50).run(regulator(30, 4), first, 2, 0, later, extra_delay=0.004)
     for k in range(2):
-        sent, late = [], round((first[DELAY][k] + 0.004) / 0.002)
+        sent = []
 
-        def loop(step, model, data, k=k, sent=sent, late=late):
-            model.body_mass[1] = (first if step < 500 else later)[MASS][k]
+        def loop(step, model, data, k=k, sent=sent):
+            now = first if step < 500 else later
+            late = round((now[DELAY][k] + 0.004) / 0.002)
+            model.body_mass[1] = now[MASS][k]
             model.dof_M0[0] = model.body_mass[1]
             sent.append(sent[-1] if step % 10 else -30 * data.qpos[0] - 4 * data.qvel[0])
             data.ctrl[0] = sent[max(step - late, 0)]
