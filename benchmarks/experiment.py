@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from threadpoolctl import threadpool_limits
 
-from simtrue.identify.search import identify
+from simtrue.identify.stage import identify
 from simtrue.intervals.uncertainty import intervals
 from simtrue.job import load_job
 from simtrue.logs.align import align

@@ -6,7 +6,7 @@ import pytest
 
 import rigs
 from simtrue.history import challenger
-from simtrue.identify.search import identify
+from simtrue.identify.stage import identify
 from simtrue.logs.align import align
 from simtrue.manifest import Manifest
 

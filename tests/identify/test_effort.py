@@ -6,9 +6,9 @@ import pytest
 from pytest import approx
 
 import rigs
-from simtrue.identify.search import identify
-from simtrue.identify.setup import Setup
+from simtrue.identify.stage import identify
 from simtrue.logs.align import align
+from simtrue.shooting.experiment import experiment_of
 
 ARM = (rigs.ROOT / "models/arm.xml").read_text()
 
@@ -28,6 +28,6 @@ def test_a_few_hard_initial_states_do_not_cost_new_slopes(tmp_path, seed):
     columns |= {f"qpos.{joint}": x for joint, x in zip(joints, positions.T, strict=True)}
     job = rigs.job(tmp_path, rigs.table(columns), ARM, {name: {} for name in truth})
     estimate = identify(job, aligned := align(job))
-    assert Setup(job, aligned).space.at(estimate.point) == approx(truth, rel=0.01)
+    assert experiment_of(job, aligned).space.at(estimate.point) == approx(truth, rel=0.01)
     one_exact_jacobian = len(truth) * len(commands)
     assert estimate.steps < one_exact_jacobian

@@ -16,11 +16,11 @@ import simtrue
 from rigs import BASIC, SERVO, pendulum, pendulum_log, value
 from simtrue import progress
 from simtrue.identify import inverse_dynamics
-from simtrue.identify.problem import Problem
-from simtrue.identify.setup import Setup
 from simtrue.identify.solvers import SOLVERS, Effort, Stop
-from simtrue.identify.windows import cut, whole
 from simtrue.logs.align import align
+from simtrue.shooting.experiment import experiment_of
+from simtrue.shooting.problem import problem_of
+from simtrue.shooting.windows import cut, whole
 
 EULER = pendulum(actuator=SERVO).replace("implicitfast", "Euler")
 # name: (true model, first guess, parameters, answer)
@@ -44,7 +44,7 @@ SUITE = {
 
 def set_up(folder, log, model, parameters):
     job = rigs.job(folder, log, model, parameters, holdout=0)
-    return Setup(job, align(job))
+    return experiment_of(job, align(job))
 
 
 def problem_for(folder, case):
@@ -52,8 +52,8 @@ def problem_for(folder, case):
     commands = rigs.tones(3)
     run = rigs.simulate(truth, commands)
     log = rigs.table({"ctrl.drive": commands[:, 0], "qpos.hinge": run["qpos"][:, 0], "qvel.hinge": run["qvel"][:, 0]})
-    setup = set_up(folder, log, model, parameters)
-    return Problem(setup, cut(whole(setup.aligned.fit), 0.5), setup.space.start)
+    experiment = set_up(folder, log, model, parameters)
+    return problem_of(experiment, cut(whole(experiment.aligned.fit), 0.5), experiment.space.start)
 
 
 @pytest.mark.parametrize("case", SUITE)
@@ -80,9 +80,9 @@ def test_every_solver_says_when_it_ran_out(tmp_path, solver):
 
 def test_inverse_dynamics_alone_comes_close(tmp_path):
     log = pendulum_log(pendulum(0.05, 0.3, mass=1.5), size=3)
-    setup = set_up(tmp_path, log, pendulum(mass=0.5), {"joint.hinge.damping": {}, "body.arm.mass": {}})
-    assert inverse_dynamics.applies(setup)
-    assert list(setup.space.at(inverse_dynamics.start(setup, setup.space.start)).values()) == approx(
+    experiment = set_up(tmp_path, log, pendulum(mass=0.5), {"joint.hinge.damping": {}, "body.arm.mass": {}})
+    assert inverse_dynamics.applies(experiment)
+    assert list(experiment.space.at(inverse_dynamics.start(experiment, experiment.space.start)).values()) == approx(
         [0.3, 1.5], rel=0.05
     )
 
@@ -166,8 +166,8 @@ def test_ctrl_c_exits_130_and_keeps_the_best_values(tmp_path):
 @pytest.mark.parametrize("spare", [0, 2**62], ids=["on disk", "computed again"])
 def test_slopes_that_do_not_fit_in_memory_give_the_same_manifest(tmp_path, monkeypatch, spare):
     usual = rigs.fit(tmp_path / "usual")
-    monkeypatch.setattr("simtrue.identify.slopes.IN_MEMORY", 0)
-    monkeypatch.setattr("simtrue.identify.slopes._SPARE", spare)
+    monkeypatch.setattr("simtrue.shooting.jacobian_blocks.IN_MEMORY", 0)
+    monkeypatch.setattr("simtrue.shooting.jacobian_blocks._SPARE", spare)
     assert rigs.fit(tmp_path / "large") == usual
 
 

@@ -5,13 +5,13 @@ from pytest import approx
 from scipy import stats
 
 from rigs import fit, pendulum, pendulum_log
-from simtrue.identify.normal import Reduced
 from simtrue.intervals import jackknife
+from simtrue.shooting.normal_equations import SchurComplement
 
 
 def test_the_jackknife_of_a_mean_is_its_standard_error():
     sample = np.random.default_rng(0).normal(size=16)
-    resampled = jackknife.delete_one(Reduced(np.ones((16, 1, 1)), -sample[:, None]), np.array([1e-12]))
+    resampled = jackknife.delete_one(SchurComplement(np.ones((16, 1, 1)), -sample[:, None]), np.array([1e-12]))
     assert resampled.covariance[0, 0] ** 0.5 == approx(stats.sem(sample))
 
 

@@ -9,14 +9,14 @@ from hypothesis import strategies as st
 import rigs
 from catalogue_cases import BASE, CASES, TEMPLATE
 from simtrue import InputError, inertia
-from simtrue.identify.rollout import roll
-from simtrue.identify.setup import Setup
-from simtrue.identify.windows import pack, whole
 from simtrue.logs.align import align
 from simtrue.model.bundle import load_bundle
 from simtrue.model.channels import channels_of
 from simtrue.model.export import export
 from simtrue.settings import Rig
+from simtrue.shooting.experiment import experiment_of
+from simtrue.shooting.packs import roll
+from simtrue.shooting.windows import pack, whole
 
 
 def three_ways(folder, source, values, by_hand, entries=None):
@@ -26,11 +26,11 @@ def three_ways(folder, source, values, by_hand, entries=None):
     log = rigs.table(dict(zip(names, commands.T, strict=True)) | {"qpos.x": 0.0, "sensor.acc.0": 0.0})
     entries = entries or {name: {"fixed": x} for name, x in values.items()}
     job = rigs.job(folder, log, TEMPLATE.format(**BASE | source), entries, holdout=0)
-    setup = Setup(job, align(job))
-    [one] = pack(setup, whole(setup.aligned.fit))
+    experiment = experiment_of(job, align(job))
+    [one] = pack(experiment, whole(experiment.aligned.fit))
     start = np.concatenate([truth.qpos0, np.zeros(truth.nv + truth.na)])[None, None]
     batch = roll(
-        setup, one, {n: np.array([float(x)]) for n, x in values.items()}, start, ("qpos", "sensordata"), 0.002, 750
+        experiment, one, {n: np.array([float(x)]) for n, x in values.items()}, start, ("qpos", "sensordata"), 0.002, 750
     )
     saved = export(job.bundle, Rig(), values, {}).bundle.spec().compile()
     expected, reloaded = rigs.simulate(truth, commands), rigs.simulate(saved, commands)

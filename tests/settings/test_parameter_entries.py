@@ -6,13 +6,13 @@ from hypothesis import strategies as st
 
 import rigs
 from simtrue import InputError, patterns
-from simtrue.identify.setup import Setup
 from simtrue.logs.align import align
+from simtrue.shooting.experiment import experiment_of
 
 
 def resolved(folder, parameters, **settings):
     job = rigs.job(folder, rigs.pendulum_log(seconds=1), parameters=parameters, **settings)
-    return Setup(job, align(job)).space.parameters
+    return experiment_of(job, align(job)).space.parameters
 
 
 def test_the_most_literal_pattern_wins_whole(tmp_path):

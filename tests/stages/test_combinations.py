@@ -8,24 +8,26 @@ from pytest import approx
 import rigs
 from rigs import BASIC, SERVO, pendulum, pendulum_log
 from simtrue import InputError
-from simtrue.identify.setup import Setup
 from simtrue.logs.align import align
 from simtrue.model.bundle import load_bundle
 from simtrue.model.export import export
 from simtrue.settings import Rig
+from simtrue.shooting.experiment import experiment_of
 
 TWO = pendulum(inside='<body name="tip" pos="0 0 -0.4"><geom size="0.05"/></body>')
 
 
 def set_up(folder, model, parameters, **settings):
     job = rigs.job(folder, pendulum_log(seconds=1), model, parameters, **settings)
-    return Setup(job, align(job))
+    return experiment_of(job, align(job))
 
 
-def in_the_log(setup):
+def in_the_log(experiment):
     return {
         name: column[0]
-        for name, column in setup.per_window(setup.space.values(setup.space.start[None]), ["run"], 1).items()
+        for name, column in experiment.conditions.per_window(
+            experiment.space.values(experiment.space.start[None]), ["run"], 1
+        ).items()
     }
 
 
@@ -44,8 +46,8 @@ def test_another_model_file_does_not_hide_a_missing_parameter(tmp_path):
 
 
 def test_a_payload_that_is_absent_has_no_inertia(tmp_path):
-    setup = set_up(tmp_path, TWO, {"body.tip.inertia": {}}, conditions={"run": {"body.tip.mass": 0}})
-    assert in_the_log(setup)["body.tip.iyy"] < 1e-8
+    experiment = set_up(tmp_path, TWO, {"body.tip.inertia": {}}, conditions={"run": {"body.tip.mass": 0}})
+    assert in_the_log(experiment)["body.tip.iyy"] < 1e-8
 
 
 def test_a_tie_follows_a_condition_and_works_axis_by_axis(tmp_path):

@@ -8,9 +8,9 @@ from pytest import approx
 
 import rigs
 from rigs import BASIC, SERVO, failed, fit, found, pendulum, pendulum_log, value
-from simtrue.identify.effects import low_pass
-from simtrue.identify.held import step_means
 from simtrue.logs.data import Series
+from simtrue.sim.sensors import low_pass
+from simtrue.sim.zero_order_hold import step_means
 
 
 def assert_right(manifest, **truth):

@@ -8,7 +8,7 @@ import pytest
 import rigs
 from rigs import BASIC, SERVO, failed, fit, found, pendulum, pendulum_log
 from simtrue import InputError
-from simtrue.identify.search import identify
+from simtrue.identify.stage import identify
 from simtrue.intervals.uncertainty import intervals
 from simtrue.logs.align import align
 from simtrue.ranges.calibrate import ranges

@@ -6,13 +6,13 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from simtrue.fleet import units
-from simtrue.identify.setup import Setup
 from simtrue.job import load_job
 from simtrue.logs.align import align
 from simtrue.logs.data import Aligned, seconds
 from simtrue.logs.mistakes import mistakes
 from simtrue.model.parameters import Resolved
 from simtrue.settings import Project, load_project
+from simtrue.shooting.experiment import experiment_of
 from simtrue.verdict.checks import check_limits
 from simtrue_flows import terminal
 
@@ -25,19 +25,19 @@ def check(robots: list[str]) -> int:
 def _check_robot(project: Project, robot: str) -> int:
     job = load_job(project, robot)
     aligned = align(job)
-    setup = Setup(job, aligned)
+    experiment = experiment_of(job, aligned)
     check_limits(job.settings.verdict, aligned)
     data_by_unit = units.split(job, aligned)
     terminal.out.print(
-        f"{robot}: {len(setup.space)} values would be fitted to {seconds(aligned.fit):.3g} s of data, "
+        f"{robot}: {len(experiment.space)} values would be fitted to {seconds(aligned.fit):.3g} s of data, "
         f"with {seconds(aligned.holdout):.3g} s held out. Logs: {len(aligned.logs)}."
     )
     for unit in job.settings.fleet:
         use = f"{seconds(data_by_unit[unit].fit):.3g} s fitted" if unit in data_by_unit else "not fitted"
         terminal.out.print(f"  Unit {unit}: {use}.")
     _show_channels(aligned)
-    _show_parameters(setup.space.parameters)
-    for finding in (*mistakes(setup.source, aligned), *aligned.findings):
+    _show_parameters(experiment.space.parameters)
+    for finding in (*mistakes(experiment.source, aligned), *aligned.findings):
         terminal.out.print(f"  {finding.code}: {finding.message}")
     return terminal.DONE
 

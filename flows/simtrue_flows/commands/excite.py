@@ -58,7 +58,7 @@ def _show_safety(excitation: Design) -> None:
     say(f"  The {model} model comes this near to the limits: {', '.join(peaks)}.")
     if unlimited := rehearsal.without_force_limit():
         say(f"  Not checked: the force of {listed(unlimited)}. Give a limit under excite.max_force.")
-    if rehearsal.setup.plant.touching():
+    if rehearsal.experiment.plant.contact_pairs:
         say("  It collides with nothing.")
     else:
         say("  Not checked: collisions, since the model has no geoms that can touch.")

@@ -143,7 +143,7 @@ def _hazards(rehearsal: Rehearsal, motion: Motion) -> list[str]:
     if motion.collision_time is not None:
         hazards.append(f"collide at {motion.collision_time:.2f} s")
     for kind, use in motion.use.items():
-        names = rehearsal.setup.plant.actuators if kind == "force" else rehearsal.limits.names
+        names = rehearsal.experiment.plant.actuators if kind == "force" else rehearsal.limits.names
         if over_limit := [names[k] for k in np.flatnonzero(use >= AT_LIMIT)]:
             hazards.append(f"break the {kind} limit of {listed(over_limit)}")
     return hazards

@@ -76,7 +76,7 @@ def expected_intervals(
     rehearsal: Rehearsal, commands: Array, motion: Motion, caution: float = 0.0
 ) -> dict[str, ExpectedInterval]:
     """By fitted parameter. `caution` is as for `Rehearsal.half_widths`."""
-    space = rehearsal.setup.space
+    space = rehearsal.experiment.space
     if not len(space):
         return {}
     values = space.at(space.start)
@@ -94,7 +94,7 @@ def expected_intervals(
 
 def optimized_commands(rehearsal: Rehearsal, band: shapes.Band, random: np.random.Generator) -> Array:
     """(time, actuator): the most informative multisine that was found, as large as the limits allow."""
-    if not len(rehearsal.setup.space):
+    if not len(rehearsal.experiment.space):
         raise InputError("params.yaml fits no parameter, so there is nothing to optimize for. Add one.")
     families: list[Family] = [Tones(len(rehearsal.hold), band)]
     if Pulses.suits(rehearsal):
@@ -156,11 +156,11 @@ def _responsibilities(rehearsal: Rehearsal, names: list[str]) -> Array:
 
     A parameter that no actuator has goes to all of them, and an actuator that has no parameter takes them all.
     """
-    source = rehearsal.setup.source
+    source = rehearsal.experiment.source
     moved_bodies = [set(Actuator().bodies(source, i) or ()) for i in range(source.model.nactuator)]
     responsible = np.zeros((len(moved_bodies), len(names)), bool)
     for column, name in enumerate(names):
-        if entry := rehearsal.setup.catalogue.entries.get(name):
+        if entry := rehearsal.experiment.catalogue.entries.get(name):
             acted_on = entry.kind.bodies(source, entry.id) or ()
             responsible[:, column] = [not bodies.isdisjoint(acted_on) for bodies in moved_bodies]
     responsible[:, ~responsible.any(axis=0)] = True

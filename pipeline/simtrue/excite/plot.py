@@ -53,7 +53,7 @@ def page(design: Design) -> str:
 
 
 def _panels(design: Design) -> list[_Panel]:
-    plant = design.rehearsal.setup.plant
+    plant = design.rehearsal.experiment.plant
     limits = design.rehearsal.limits
     motion = design.motion
     positions = motion.state[:, plant.model.jnt_qposadr[limits.joints]]

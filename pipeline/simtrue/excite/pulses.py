@@ -58,7 +58,7 @@ class Pulses:
     ])  # fmt: skip
 
     def __init__(self, rehearsal: Rehearsal, band: shapes.Band) -> None:
-        source = rehearsal.setup.source
+        source = rehearsal.experiment.source
         limits = rehearsal.limits
         low_hertz, high_hertz = band
         self.period = (_HARMONICS + 0.5) / high_hertz
@@ -83,8 +83,8 @@ class Pulses:
     @staticmethod
     def suits(rehearsal: Rehearsal) -> bool:
         """Whether each actuator is a plain position servo, on a joint of its own."""
-        model = rehearsal.setup.plant.model
-        source = rehearsal.setup.source
+        model = rehearsal.experiment.plant.model
+        source = rehearsal.experiment.source
         servoed_joints = {source.servo_joint(i) for i in range(model.nactuator)} & set(rehearsal.limits.joints)
         has_fixed_gains = bool(np.all(model.actuator_gaintype == mujoco.mjtGain.mjGAIN_FIXED))
         has_no_zero_gain = all(model.actuator_gainprm[:, 0]) and all(kp for kp, _ in source.pd.values())
@@ -170,8 +170,8 @@ class Pulses:
 
 def _unconstrained_model(rehearsal: Rehearsal) -> mujoco.MjModel:
     """The rehearsal's model without contacts, stops and equalities, whose forces the motors need not supply."""
-    setup = rehearsal.setup
-    model = setup.plant.model_at(setup.space.at(setup.space.start))
+    experiment = rehearsal.experiment
+    model = experiment.plant.model_at(experiment.space.at(experiment.space.start))
     disable = mujoco.mjtDisableBit
     model.opt.disableflags |= int(disable.mjDSBL_CONTACT) | int(disable.mjDSBL_LIMIT) | int(disable.mjDSBL_EQUALITY)
     return model

@@ -15,20 +15,21 @@ from simtrue import patterns
 from simtrue.arrays import Array
 from simtrue.errors import InputError
 from simtrue.excite.limits import Limits, limits_of, rest_pose
-from simtrue.identify import horizon
-from simtrue.identify.problem import Problem
-from simtrue.identify.rollout import roll
-from simtrue.identify.setup import Setup
-from simtrue.identify.space import Space
-from simtrue.identify.weights import Noise
-from simtrue.identify.windows import Window, cut, pack, whole
+from simtrue.identify import window_lengths
 from simtrue.intervals import jackknife
+from simtrue.intervals.linalg import solve
 from simtrue.job import Job
 from simtrue.logs.data import Aligned, Sampling, Segment, Series
 from simtrue.manifest import Manifest
 from simtrue.model.rig import rigged
 from simtrue.model.source import Source
 from simtrue.names import ParameterName
+from simtrue.shooting.experiment import experiment_of
+from simtrue.shooting.noise import NoiseModel
+from simtrue.shooting.packs import simulate_one
+from simtrue.shooting.problem import problem_of
+from simtrue.shooting.space import Space
+from simtrue.shooting.windows import Window, cut, whole
 
 AT_LIMIT = 1 - 1e-9
 """A use of this much is on the limit. A clipped force comes to 1 only to within rounding."""
@@ -77,14 +78,13 @@ class Rehearsal:
         known = manifest.parameters if manifest else {}
         measured = _measured_channels(job, source, self.limits, known)
         sigmas = [_noise_sigma(channel, job, known) for channel in measured]
-        self.noise = Noise(np.array(sigmas), np.ones(len(measured)))
+        self.noise = NoiseModel(np.array(sigmas), np.ones(len(measured)))
         aligned = _blank_log(time, measured)
         job = dataclasses.replace(job, settings=job.settings.model_copy(update={"conditions": {}}))
-        self.setup = Setup(job, aligned)
-        around = {name: entry["value"] for name, entry in known.items()}
-        self.setup.space = Space(
-            self.setup.space.parameters, around if around.keys() >= self.setup.space.parameters.keys() else {}
-        )
+        experiment = experiment_of(job, aligned)
+        parameters = experiment.space.parameters
+        around = {name: entry["value"] for name, entry in known.items()} if known.keys() >= parameters.keys() else {}
+        self.experiment = dataclasses.replace(experiment, space=Space(parameters, around))
 
         centre = self._at_centre()
         self.hold = self._holding_commands(centre)
@@ -95,7 +95,7 @@ class Rehearsal:
     def without_force_limit(self) -> list[str]:
         """The actuators whose force cannot be checked."""
         unlimited = np.isinf(self.limits.force).any(axis=1)
-        return [self.setup.plant.actuators[i] for i in np.flatnonzero(unlimited)]
+        return [self.experiment.plant.actuators[i] for i in np.flatnonzero(unlimited)]
 
     def shortened(self, seconds: float) -> Rehearsal:
         """One that plays only the start of a periodic signal. Its intervals still stand for the whole."""
@@ -104,8 +104,8 @@ class Rehearsal:
         return shorter
 
     def play(self, commands: Array) -> Motion:
-        model = self.setup.plant.model
-        dt = self.setup.plant.dt
+        model = self.experiment.plant.model
+        dt = self.experiment.plant.dt
         limits = self.limits
         fields, diverged = self._simulate(commands, self.start, steps=int(self.time[-1] / dt) + 2)
         positions = fields["qpos"][:, model.jnt_qposadr[limits.joints]]
@@ -131,40 +131,41 @@ class Rehearsal:
         and Student's t. To its mean Σ cₖ are added 1.96² sᵀ A⁻¹ Λ A⁻¹ s, which the data leaves to the prior, and
         `caution` times its standard deviation √(2 Σ cₖ²). Information that lies in few blocks thus counts for less.
         """
-        space = self.setup.space
+        space = self.experiment.space
         information = self._information_by_block(commands, motion)
-        repeats = self.setup.aligned.fit[0].duration / self.time[-1]  # a shortened signal stands for the whole
+        repeats = self.experiment.aligned.fit[0].duration / self.time[-1]  # a shortened signal stands for the whole
         blocks = repeats * len(information)
-        gradients = space.slopes(space.start).T  # (coordinate, parameter)
+        gradients = space.value_jacobian(space.start).T  # (coordinate, parameter)
         _, prior_precision = space.prior(space.start)
         precision = prior_precision + self._manifest_precision()
         total = repeats * information.sum(axis=0) + np.diag(precision)
 
-        without_block = jackknife.solve(total - information, gradients)  # (block, coordinate, parameter)
+        without_block = solve(total - information, gradients)  # (block, coordinate, parameter)
         shift_variances = np.sum(without_block * (information @ without_block), axis=1)
         student = jackknife.student(round(blocks))
         contributions = shift_variances * (blocks - 1) / blocks * student**2
 
         from_data = repeats * contributions.sum(axis=0)
-        from_prior = (_Z_95**2 * precision) @ jackknife.solve(total, gradients) ** 2
+        from_prior = (_Z_95**2 * precision) @ solve(total, gradients) ** 2
         deviation = np.sqrt(2 * repeats * np.sum(contributions**2, axis=0))
         return np.asarray(np.sqrt(from_data + from_prior + caution * deviation))
 
     def _information_by_block(self, commands: Array, motion: Motion) -> Array:
         """(block, coordinate, coordinate): Jᵀ W J, with the windows' initial states eliminated."""
-        setup = self.setup
-        space = setup.space
-        windows = cut(whole([self._segment(commands)]), horizon.lengths(setup)[-1])
-        starts = motion.state[[round(window.start / setup.plant.dt) for window in windows]]
-        problem = Problem(setup, windows, space.start, starts, stride=self._stride or 1)
+        experiment = self.experiment
+        space = experiment.space
+        windows = cut(whole([self._segment(commands)]), window_lengths.lengths(experiment)[-1])
+        starts = motion.state[[round(window.start / experiment.plant.dt) for window in windows]]
+        problem = problem_of(experiment, windows, space.start, starts, stride=self._stride or 1)
         if self._stride is None:
-            self._stride = problem.jacobian.stride = problem.jacobian.longest_stride(space.start)
-        by_window = problem.linearize(problem.flawless(space.start), self.noise).eliminate()[0]
+            problem = problem.with_longest_stride(space.start)
+            self._stride = problem.stride
+        by_window = problem.linearize(problem.flawless(space.start), self.noise).schur_complement
         return jackknife.grouped(by_window, jackknife.grouping(len(windows))).hessians
 
     def _manifest_precision(self) -> Array:
         """The precision that the manifest already has in each coordinate, so that a design aims at the rest."""
-        space = self.setup.space
+        space = self.experiment.space
         entries = self.manifest.parameters if self.manifest else {}
         precision = np.zeros(len(space))
         for j, coordinate in enumerate(space.coordinates):
@@ -187,7 +188,7 @@ class Rehearsal:
 
     def _at_centre(self) -> mujoco.MjData:
         """The robot at rest in the centre pose, with its forces and contacts computed."""
-        model = self.setup.plant.model
+        model = self.experiment.plant.model
         data = mujoco.MjData(model)
         data.qpos = rest_pose(model)
         data.qpos[model.jnt_qposadr[self.limits.joints]] = self.limits.centre
@@ -196,8 +197,8 @@ class Rehearsal:
 
     def _holding_commands(self, centre: mujoco.MjData) -> Array:
         """A servo is sent its joint's position, a motor the static load on its joint, and any other actuator 0."""
-        source = self.setup.source
-        model = self.setup.plant.model
+        source = self.experiment.source
+        model = self.experiment.plant.model
         static_load = centre.qfrc_bias - centre.qfrc_passive
         commands = np.zeros(model.nactuator)
         for i in range(model.nactuator):
@@ -216,7 +217,7 @@ class Rehearsal:
 
         A robot with a free or ball joint comes to rest on something, so the contacts that it makes meanwhile count.
         """
-        model = self.setup.plant.model
+        model = self.experiment.plant.model
         commands = np.tile(self.hold, (len(self.time), 1))
         start = np.concatenate([centre.qpos, centre.qvel, centre.act])
         fields, _ = self._simulate(commands, start, steps=round(_SETTLE_SECONDS / model.opt.timestep))
@@ -227,7 +228,7 @@ class Rehearsal:
 
     def _force_use(self, forces: Array, commands: Array) -> Array:
         """Per actuator. A command that is clipped to `ctrlrange` saturates it too, unless a PD loop takes it first."""
-        source = self.setup.source
+        source = self.experiment.source
         use = _use_of_range(forces, *self.limits.force.T)
         for i, channel in enumerate(self.commands):
             if source.model.actuator_ctrllimited[channel.index] and i not in source.pd:
@@ -238,16 +239,14 @@ class Rehearsal:
     def _segment(self, commands: Array) -> Segment:
         """The blank log, with these commands under a zero-order hold."""
         series = {channel.name: Series(self.time, commands[:, i]) for i, channel in enumerate(self.commands)}
-        blank = self.setup.aligned.fit[0].measured[: len(self.time)]
+        blank = self.experiment.aligned.fit[0].measured[: len(self.time)]
         return Segment(_LOG, self.time, blank, series)
 
     def _simulate(self, commands: Array, start: Array, steps: int) -> tuple[dict[str, Array], bool]:
         """The state, the actuators' forces and the number of contacts at each step; and whether it diverged."""
-        setup = self.setup
-        [packed] = pack(setup, [Window(self._segment(commands), 0, 3)])
-        values = setup.per_window(setup.space.values(setup.space.start[None]), packed.logs, 1)
+        window = Window(self._segment(commands), 0, 3)
         recorded = (*_STATE, "actuator_force", "ncon")
-        trajectory = roll(setup, packed, values, start[None, None], recorded, setup.plant.dt, steps)
+        trajectory = simulate_one(self.experiment, window, start, recorded, steps)
         fields = {name: array[0] for name, array in trajectory.fields.items()}
         return fields, bool(trajectory.failed[0])
 

@@ -63,7 +63,7 @@ def _use_by_actuator(rehearsal: Rehearsal, motion: Motion) -> Array:
     Those are its force, its own joint and the passive joints; or all joints, if it drives none directly.
     """
     joints = np.array(rehearsal.limits.joints)
-    driven_joints = [rehearsal.setup.source.driven_joint(i) for i in range(len(rehearsal.hold))]
+    driven_joints = [rehearsal.experiment.source.driven_joint(i) for i in range(len(rehearsal.hold))]
     is_passive = np.array([joint not in driven_joints for joint in joints])
     use_by_joint = np.maximum(motion.use["position"], motion.use["velocity"])
     joint_use = []

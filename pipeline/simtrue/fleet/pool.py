@@ -11,9 +11,6 @@ from simtrue.arrays import Array
 from simtrue.findings import Finding
 from simtrue.fleet import scatter
 from simtrue.identify.estimate import Blocks, Estimate, Iteration
-from simtrue.identify.normal import Reduced
-from simtrue.identify.space import Space
-from simtrue.identify.weights import Noise
 from simtrue.intervals import jackknife
 from simtrue.intervals.linalg import factorize
 from simtrue.intervals.local import leading_rows
@@ -21,6 +18,9 @@ from simtrue.intervals.uncertainty import Uncertainty
 from simtrue.logs.data import Aligned
 from simtrue.ranges.calibrate import Ranges
 from simtrue.ranges.law import Law
+from simtrue.shooting.noise import NoiseModel
+from simtrue.shooting.normal_equations import SchurComplement
+from simtrue.shooting.space import Space
 
 _DIFFERENCES_SHOWN = 4
 """In the message about an odd unit. The finding's subjects name them all."""
@@ -37,7 +37,7 @@ def pool(
     """The three stages' values for the typical unit, from each unit's. `floor` is the setting `ranges.floor`."""
     fleet = _Fleet(space, estimates, uncertainties)
     estimate = replace(merged_estimate(estimates), point=fleet.typical_point)
-    uncertainty = fleet.uncertainty(bias_allowance=estimate.blur)
+    uncertainty = fleet.uncertainty(bias_allowance=estimate.bias_allowance)
     law = Law(space, aligned, estimate, uncertainty, floor)
     return estimate, uncertainty, _pooled_ranges(law, list(ranges.values()))
 
@@ -51,11 +51,11 @@ def merged_estimate(estimates: Mapping[str, Estimate]) -> Estimate:
     return replace(
         units[0],
         converged=all(unit.converged for unit in units),
-        rough=any(unit.rough for unit in units),
-        blur=np.median([unit.blur for unit in units], axis=0),
+        nonsmooth=any(unit.nonsmooth for unit in units),
+        bias_allowance=np.median([unit.bias_allowance for unit in units], axis=0),
         stable=all(unit.stable for unit in units),
         window=float(np.median([unit.window for unit in units])),
-        noise=Noise(
+        noise=NoiseModel(
             np.median([unit.noise.sigma for unit in units], axis=0),
             np.median([unit.noise.inflation for unit in units], axis=0),
         ),
@@ -67,13 +67,13 @@ def merged_estimate(estimates: Mapping[str, Estimate]) -> Estimate:
 
 
 def _concatenated(parts: list[Blocks]) -> Blocks:
-    hessians = np.concatenate([part.curvature.hessians for part in parts])
-    gradients = np.concatenate([part.curvature.gradients for part in parts])
+    hessians = np.concatenate([part.equations.hessians for part in parts])
+    gradients = np.concatenate([part.equations.gradients for part in parts])
     return Blocks(
         logs=tuple(log for part in parts for log in part.logs),
         start=np.concatenate([part.start for part in parts]),
         end=np.concatenate([part.end for part in parts]),
-        curvature=Reduced(hessians, gradients),
+        equations=SchurComplement(hessians, gradients),
     )
 
 
@@ -118,7 +118,7 @@ class _Fleet:
 
     def uncertainty(self, bias_allowance: Array) -> Uncertainty:
         """The typical unit's. Its interval is on the design's mean, and its `between_units` holds the next unit."""
-        value_jacobian = self.space.slopes(self.typical_point)
+        value_jacobian = self.space.value_jacobian(self.typical_point)
         measurement = np.mean([unit.measurement for unit in self.units], axis=0)
         systematic = np.hstack([jackknife.Z_95 * measurement, value_jacobian * bias_allowance])  # no mean lessens it
         half_widths = np.hypot(self._half_widths_of_mean(), np.linalg.norm(systematic, axis=1))

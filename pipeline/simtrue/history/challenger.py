@@ -11,9 +11,6 @@ import numpy as np
 from simtrue.errors import InputError, listed
 from simtrue.fleet.pool import merged_estimate
 from simtrue.identify.estimate import Estimate
-from simtrue.identify.forecast import Forecast, windows_for
-from simtrue.identify.setup import Setup
-from simtrue.identify.space import Space
 from simtrue.job import Job
 from simtrue.logs.data import Aligned
 from simtrue.manifest import Manifest
@@ -22,8 +19,12 @@ from simtrue.model.catalogue import Catalogue
 from simtrue.model.parameters import Resolved
 from simtrue.model.rig import rigged
 from simtrue.names import ParameterName
+from simtrue.predict.forecast import Forecast, windows_for
 from simtrue.settings import Parameter
-from simtrue.settings.schema import Plugins
+from simtrue.settings.schema import Condition, Plugins
+from simtrue.shooting.experiment import Experiment, experiment_of
+from simtrue.shooting.space import Space
+from simtrue.sim.wiring import catalogue_of
 from simtrue.verdict.evidence import holdout_segments
 
 
@@ -34,36 +35,43 @@ def holdout_error(
 
     Every fit is scored on the same forecasts. One that diverges, or lacks today's channels, has an infinite error.
     """
-    today = Setup(job, aligned)
+    today = experiment_of(job, aligned)
     try:
-        setup = _setup_for(today, source, fit)
+        experiment = _experiment_for(today, source, fit)
     except InputError:  # its model does not suit today's channels, rig or conditions
         return math.inf
     estimate = merged_estimate(estimates)
     segments = holdout_segments(today)
-    forecast = Forecast(setup, estimate, windows_for(today, estimate, segments), setup.space.known)
+    forecast = Forecast(experiment, estimate, windows_for(today, estimate, segments), experiment.space.known)
     if forecast.diverged:
         return math.inf
     mean_squares = forecast.mean_squares()
-    return today.nrmse(mean_squares, np.isfinite(mean_squares), today.spread_of(segments))
+    return today.outputs.nrmse(mean_squares, np.isfinite(mean_squares), today.outputs.spread_in(segments))
 
 
-def _setup_for(today: Setup, source: Bundle, fit: Manifest) -> Setup:
+def _experiment_for(today: Experiment, source: Bundle, fit: Manifest) -> Experiment:
     job = today.job
     _, rigged_source = rigged(source.lean, job.settings.rig)
     lacking = [name for name in today.aligned.channels if name not in rigged_source.channels]
     if lacking:
         raise InputError(f"{source.origin} has no channel {listed(lacking)}.")
-    known = _fixed_parameters(fit, Catalogue(rigged_source), today.space)
-    conditions = {  # spelt out per log, with the followers of ties
-        log: condition.model_copy(update={"values": values}) for log, (condition, values) in today.conditions.items()
+    known = _fixed_parameters(fit, catalogue_of(rigged_source), today.space)
+    signals = {name: p for name, p in today.space.parameters.items() if p.name.is_signal}
+    space = Space(known | signals, fixed=Space(known).known)  # today's signal entries decide which samples count
+    settings = job.settings.model_copy(update={"plugins": _plugins_of(fit), "conditions": _spelt_out(today)})
+    models = job.models | {job.settings.model: source}
+    return experiment_of(replace(job, settings=settings, models=models), today.aligned, space)
+
+
+def _spelt_out(today: Experiment) -> dict[str, Condition]:
+    """Today's conditions by log, with the followers of ties."""
+    conditions = today.conditions
+    return {
+        log: Condition().model_copy(
+            update={"values": stated, "weight": conditions.weights[log], "model": conditions.model_files[log]}
+        )
+        for log, stated in conditions.stated.items()
     }
-    settings = job.settings.model_copy(update={"plugins": _plugins_of(fit), "conditions": conditions})
-    setup = Setup(
-        replace(job, settings=settings, models=job.models | {job.settings.model: source}), today.aligned, Space(known)
-    )
-    setup.space.parameters |= {name: p for name, p in today.space.parameters.items() if ParameterName(name).is_signal}
-    return setup
 
 
 def _plugins_of(fit: Manifest) -> Plugins:

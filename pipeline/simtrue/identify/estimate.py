@@ -4,9 +4,15 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from simtrue.arrays import Array
-from simtrue.identify.normal import Reduced
-from simtrue.identify.weights import Noise
+from simtrue.shooting.noise import NoiseModel
+from simtrue.shooting.normal_equations import SchurComplement
+from simtrue.shooting.windows import Window
+
+MAX_BLOCKS = 128
+"""So that the stored result does not grow with the data."""
 
 
 @dataclass(frozen=True)
@@ -22,7 +28,7 @@ class Blocks:
     logs: tuple[str, ...]
     start: Array
     end: Array
-    curvature: Reduced
+    equations: SchurComplement
 
 
 @dataclass(frozen=True)
@@ -32,10 +38,10 @@ class Estimate:
     converged: bool
     stop: str
     solver: str
-    rough: bool
-    """Whether the cost jumps, so that it has no slopes and initial states come straight from the log."""
-    blur: Array
-    """How far a cost that jumps may have its minimum from the truth, along each coordinate. Zero for a smooth one."""
+    nonsmooth: bool
+    """Whether the cost jumps, so that it has no Jacobian and initial states come straight from the log."""
+    bias_allowance: Array
+    """How far a nonsmooth cost may have its minimum from the truth, along each coordinate. Zero for a smooth one."""
     window: float
     """Seconds."""
     stable: bool
@@ -43,13 +49,29 @@ class Estimate:
     memory: float | None
     """Seconds after which the system has forgotten its initial state; None if it does not."""
     stride: int
-    """The multiple of the timestep at which slopes were taken."""
+    """The multiple of the timestep at which the Jacobian was taken."""
     contacts: bool
     """False if the model has none, or if none occurs in the fit data."""
     starts: Array
     """Each window's fitted initial state."""
-    noise: Noise
+    noise: NoiseModel
     blocks: Blocks
     history: tuple[Iteration, ...]
     steps: int
     seconds: float
+
+
+def blocks_of(windows: list[Window], equations: SchurComplement) -> Blocks:
+    """Join neighbouring windows of one log."""
+    logs = [window.segment.log for window in windows]
+    part = np.arange(len(windows)) * MAX_BLOCKS // len(windows)
+    firsts = [w for w in range(len(windows)) if w == 0 or logs[w] != logs[w - 1] or part[w] != part[w - 1]]
+    lasts = [w - 1 for w in (*firsts[1:], len(windows))]
+    hessians = np.add.reduceat(equations.hessians, firsts)
+    gradients = np.add.reduceat(equations.gradients, firsts)
+    return Blocks(
+        logs=tuple(logs[w] for w in firsts),
+        start=np.array([windows[w].start for w in firsts]),
+        end=np.array([windows[w].start + windows[w].duration for w in lasts]),
+        equations=SchurComplement(hessians, gradients),
+    )

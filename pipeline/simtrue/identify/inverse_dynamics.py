@@ -1,5 +1,7 @@
 """A cheap start for robots whose torques are known: match them to the torques that the logged motion needs.
 
+    minimise  Σ ‖M(q) a + c(q, v) - τ(u)‖²,  each joint's term over its own spread.
+
 This cost has no rollout in it, so it has no false minima from drifting out of phase. Differentiating noisy
 positions twice biases it, so it is only ever a start.
 """
@@ -7,85 +9,130 @@ positions twice biases it, so it is only ever a start.
 from __future__ import annotations
 
 import copy
+from dataclasses import dataclass
 
 import mujoco
 import numpy as np
 
 from simtrue.arrays import Array
-from simtrue.identify.held import step_means
-from simtrue.identify.normal import bounded_step
-from simtrue.identify.setup import Setup
-from simtrue.identify.windows import about, cut, whole
+from simtrue.model.catalogue.fields import fields_of
+from simtrue.shooting.experiment import Experiment
+from simtrue.shooting.normal_equations import bounded_step
+from simtrue.shooting.windows import Window, cut, evenly_spaced, whole
+from simtrue.sim.zero_order_hold import step_means
 
 _SAMPLES = 120
+_FEWEST_SAMPLES = 20
 _SPAN = 0.06
-"""Seconds of positions behind each estimate of velocity and acceleration."""
+_SPAN_PERIODS = 7
+"""Seconds, and at least sampling periods, of positions behind each estimate of velocity and acceleration."""
+_FEWEST_ROWS = 4
+"""One more than a parabola has coefficients."""
+_KERNEL_PARTS = 12
+_ITERATIONS = 4
+"""The cost is linear in most parameters, so few are needed."""
+_NEAR_ENOUGH = 0.02
+"""Scales. The fit proper does the rest."""
 
 
-def applies(setup: Setup) -> bool:
-    model = setup.plant.model
-    read = {channel.state for channel in setup.channels}
-    motors = not model.actuator_biasprm[:, 1:].any() and model.na == len(setup.plant.filters) and not setup.source.pd
-    plain = not (setup.controller or setup.job.editors or setup.plant.touching() or len(setup.plants) > 1)
-    measured = model.nq == model.nv and all(("qpos", k) in read for k in range(model.nq))
-    return bool(model.nu and model.nu == model.nactuator and motors and plain and measured)
+@dataclass(frozen=True)
+class _Sample:
+    log: str
+    qpos: Array
+    qvel: Array
+    qacc: Array
+    ctrl: Array
 
 
-def start(setup: Setup, point: Array) -> Array:
-    samples = _motion(setup)
-    if len(samples) < 20:
+def applies(experiment: Experiment) -> bool:
+    """To a robot whose joints are all measured and driven by plain motors, with nothing else that pushes."""
+    plant = experiment.plant
+    plants = experiment.plants
+    model = plant.model
+    measured = {channel.state for channel in experiment.outputs.channels}
+    all_measured = model.nq == model.nv and all(("qpos", k) in measured for k in range(model.nq))
+    has_feedback = model.actuator_biasprm[:, 1:].any() or experiment.source.pd
+    plain_motors = model.nu == model.nactuator and model.na == len(plant.filters) and not has_feedback
+    is_opaque = plants.controller or experiment.job.editors or plant.contact_pairs or len(plants.by_file) > 1
+    return bool(model.nu and plain_motors and all_measured and not is_opaque)
+
+
+def start(experiment: Experiment, point: Array) -> Array:
+    """A few steps of Gauss-Newton from `point`."""
+    samples = _samples(experiment)
+    if len(samples) < _FEWEST_SAMPLES:
         return point
-    space = setup.space
-    scale = np.std(_mismatch(setup, samples, point), axis=0) + 1e-12
-    for _ in range(4):
-        base, steps = _mismatch(setup, samples, point) / scale, space.steps(point)
-        moved = [_mismatch(setup, samples, point + move) / scale for move in np.diag(steps)]
-        slopes = (np.reshape(moved, (len(steps), -1)) - base.ravel()) / steps[:, None]
-        hold = max(float(np.mean(base**2)), 1e-6)  # the weak prior, against the mismatch that is left
-        hessian, gradient = slopes @ slopes.T + hold * np.eye(len(steps)), slopes @ base.ravel() + hold * point
+    space = experiment.space
+    spread = np.std(_mismatch(experiment, samples, point), axis=0) + 1e-12
+    for _ in range(_ITERATIONS):
+        residuals = (_mismatch(experiment, samples, point) / spread).ravel()
+        steps = space.steps(point)
+        moved = np.array([(_mismatch(experiment, samples, point + move) / spread).ravel() for move in np.diag(steps)])
+        jacobian = (moved - residuals) / steps[:, None]
+        prior_weight = max(float(np.mean(residuals**2)), 1e-6)  # the weak prior, against the mismatch that is left
+        hessian = jacobian @ jacobian.T + prior_weight * np.eye(len(steps))
+        gradient = jacobian @ residuals + prior_weight * point
         step = bounded_step(hessian, gradient, space.lower - point, space.upper - point)
         point = point + step
-        if np.abs(step).max() < 0.02:
+        if np.abs(step).max() < _NEAR_ENOUGH:
             break
     return point
 
 
-def _motion(setup: Setup) -> list[tuple[str, Array, Array]]:
-    """Per sample: the log, (qpos, qvel, qacc) from a parabola, and the commands under the same weighting."""
-    model = setup.plant.model
-    columns = [next(c for c, ch in enumerate(setup.channels) if ch.state == ("qpos", k)) for k in range(model.nq)]
-    period = max(setup.aligned.sampling[setup.aligned.channels[c]].period for c in columns)
-    names = [name for name, channel in setup.source.channels.items() if channel.field == "ctrl"]
-    span, samples = max(_SPAN, 7 * period), []
-    for window in about(cut(whole(setup.aligned.fit), span), 0.0, _SAMPLES):
-        middle, half = window.start + window.duration / 2, window.duration / 2
-        time, table = (window.time - middle) / half, window.segment.measured[window.first : window.end, columns]
-        known = np.isfinite(table)
-        if known.sum(axis=0).min() < 4:
-            continue
-        fits = np.array([np.polyfit(time[rows], table[rows, k], 2) for k, rows in enumerate(known.T)]).T
-        edges = np.linspace(-1, 1, 13)
-        kernel = (1 - ((edges[1:] + edges[:-1]) / 2) ** 2) ** 2  # what a parabola's curvature averages over
-        means = (step_means([window.segment.commands[name]], middle + half * edges)[:, 0] for name in names)
-        ctrl = [mean @ kernel / kernel.sum() for mean in means]
-        samples.append((window.segment.log, np.array([fits[2], fits[1] / half, 2 * fits[0] / half**2]), np.array(ctrl)))
-    return samples
+def _samples(experiment: Experiment) -> list[_Sample]:
+    aligned = experiment.aligned
+    states = [channel.state for channel in experiment.outputs.channels]
+    columns = [states.index(("qpos", k)) for k in range(experiment.plant.model.nq)]
+    period = max(aligned.sampling[aligned.channels[column]].period for column in columns)
+    commands = [name for name, channel in experiment.source.channels.items() if channel.field == "ctrl"]
+    windows = evenly_spaced(cut(whole(aligned.fit), max(_SPAN, _SPAN_PERIODS * period)), _SAMPLES)
+    samples = (_sample_of(window, columns, commands) for window in windows)
+    return [sample for sample in samples if sample]
 
 
-def _mismatch(setup: Setup, samples: list[tuple[str, Array, Array]], point: Array) -> Array:
+def _sample_of(window: Window, columns: list[int], commands: list[str]) -> _Sample | None:
+    """The motion from a parabola through the positions, and the commands under the same weighting."""
+    half = window.duration / 2
+    middle = window.start + half
+    time = (window.time - middle) / half
+    positions = window.measured[:, columns]
+    sampled = np.isfinite(positions)
+    if sampled.sum(axis=0).min() < _FEWEST_ROWS:
+        return None
+    parabolas = [np.polyfit(time[rows], positions[rows, k], 2) for k, rows in enumerate(sampled.T)]
+    quadratic, linear, constant = np.transpose(parabolas)
+
+    edges = np.linspace(-1, 1, _KERNEL_PARTS + 1)
+    centres = (edges[1:] + edges[:-1]) / 2
+    kernel = (1 - centres**2) ** 2  # what a parabola's curvature averages the acceleration over
+    means = (step_means([window.segment.commands[name]], middle + half * edges)[:, 0] for name in commands)
+    ctrl = np.array([mean @ kernel / kernel.sum() for mean in means])
+    return _Sample(window.segment.log, constant, linear / half, 2 * quadratic / half**2, ctrl)
+
+
+def _mismatch(experiment: Experiment, samples: list[_Sample], point: Array) -> Array:
     """(sample, degree of freedom): the force that the motion needs, less what the motors gave."""
-    plant, found, current = setup.plant, [], None
-    model = copy.copy(plant.model)
-    data, values = mujoco.MjData(model), setup.space.values(point[None])
-    model.actuator_dyntype[:], model.actuator_actadr[:], model.actuator_actnum[:] = 0, -1, 0
+    conditions = experiment.conditions
+    model = copy.copy(experiment.plant.model)
+    data = mujoco.MjData(model)
+    model.actuator_dyntype[:] = mujoco.mjtDyn.mjDYN_NONE  # the commands act at once
+    model.actuator_actadr[:] = -1
+    model.actuator_actnum[:] = 0
     model.opt.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_LIMIT)
-    for log, motion, ctrl in samples:
-        if setup.conditions[log][1] != current:
-            current = setup.conditions[log][1]
-            plant.catalogue.write(lambda field: getattr(model, field)[None], setup.per_window(values, [log], 1))
+    values = experiment.space.values(point[None])
+
+    mismatches = []
+    written = None
+    for sample in samples:
+        if conditions.stated[sample.log] != written:
+            written = conditions.stated[sample.log]
+            experiment.catalogue.write(fields_of(model), conditions.per_window(values, [sample.log], 1))
             mujoco.mj_setConst(model, data)
-        data.qpos, data.qvel, data.qacc, data.ctrl = *motion, ctrl
+        data.qpos = sample.qpos
+        data.qvel = sample.qvel
+        data.qacc = sample.qacc
+        data.ctrl = sample.ctrl
         mujoco.mj_inverse(model, data)
         mujoco.mj_fwdActuation(model, data)
-        found.append(data.qfrc_inverse - data.qfrc_actuator)
-    return np.array(found)
+        mismatches.append(data.qfrc_inverse - data.qfrc_actuator)
+    return np.array(mismatches)

@@ -7,7 +7,6 @@ import numpy as np
 from simtrue.arrays import Array
 from simtrue.errors import listed
 from simtrue.findings import Finding
-from simtrue.identify.space import Space
 from simtrue.intervals import jackknife
 from simtrue.intervals.base_parameters import BaseParameter
 from simtrue.intervals.identifiability import Identifiability
@@ -15,6 +14,7 @@ from simtrue.intervals.linalg import solve
 from simtrue.intervals.local import LocalCost
 from simtrue.intervals.variation import FALSE_ALARMS, Disagreement
 from simtrue.names import ParameterName
+from simtrue.shooting.space import Space
 
 NEGLIGIBLE_CHANGE = 0.02
 """A change below this share of a value raises no alarm, however sure it is."""

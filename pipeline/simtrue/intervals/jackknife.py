@@ -16,8 +16,8 @@ import numpy as np
 from scipy.special import stdtrit
 
 from simtrue.arrays import Array
-from simtrue.identify.normal import Reduced
 from simtrue.intervals.linalg import solve
+from simtrue.shooting.normal_equations import SchurComplement
 
 Z_95 = 1.96
 """A normal variable lies within this many standard deviations of its mean 95% of the time."""
@@ -51,15 +51,15 @@ def grouping(blocks: int) -> Array:
     return np.arange(blocks) * min(blocks, groups) // blocks
 
 
-def grouped(equations: Reduced, groups: Array) -> Reduced:
+def grouped(equations: SchurComplement, groups: Array) -> SchurComplement:
     """The normal equations of each group: the sums over its blocks."""
     first_blocks = np.flatnonzero(np.diff(groups, prepend=-1))
     hessians = np.add.reduceat(equations.hessians, first_blocks)
     gradients = np.add.reduceat(equations.gradients, first_blocks)
-    return Reduced(hessians, gradients)
+    return SchurComplement(hessians, gradients)
 
 
-def without_null_directions(equations: Reduced) -> Reduced:
+def without_null_directions(equations: SchurComplement) -> SchurComplement:
     """Remove the directions that change nothing, so that rounding errors cannot make them look determined.
 
     With D² = diag(H), and V the eigenvectors of D⁻¹HD⁻¹ that are kept, P = D V Vᵀ D⁻¹ gives P Hₖ Pᵀ and P gₖ.
@@ -69,15 +69,15 @@ def without_null_directions(equations: Reduced) -> Reduced:
     eigenvalues, eigenvectors = np.linalg.eigh(hessian / np.outer(scale, scale))
     kept = eigenvectors[:, eigenvalues > _NULL_EIGENVALUE]
     projection = scale[:, None] * (kept @ kept.T) / scale
-    return Reduced(projection @ equations.hessians @ projection.T, equations.gradients @ projection.T)
+    return SchurComplement(projection @ equations.hessians @ projection.T, equations.gradients @ projection.T)
 
 
-def hessian_with_prior(equations: Reduced, precision: Array) -> Array:
+def hessian_with_prior(equations: SchurComplement, precision: Array) -> Array:
     """A = H + Λ."""
     return np.asarray(equations.hessians.sum(axis=0) + np.diag(precision))
 
 
-def textbook_covariance(equations: Reduced, precision: Array) -> Array:
+def textbook_covariance(equations: SchurComplement, precision: Array) -> Array:
     """A⁻¹: the covariance if all residuals were independent."""
     return solve(hessian_with_prior(equations, precision), np.eye(len(precision)))
 
@@ -87,7 +87,7 @@ def left_open_by_prior(textbook: Array, precision: Array) -> Array:
     return np.asarray((textbook * precision) @ textbook)
 
 
-def delete_one(equations: Reduced, precision: Array) -> Resampled:
+def delete_one(equations: SchurComplement, precision: Array) -> Resampled:
     """The covariance of the estimate under a prior of this precision, from leaving out each of the n blocks in turn.
 
         dₖ = (A - Hₖ)⁻¹ gₖ, with gₖ taken at the minimum

@@ -8,9 +8,9 @@ import numpy as np
 
 from simtrue.arrays import Array
 from simtrue.identify.estimate import Estimate
-from simtrue.identify.normal import Reduced
-from simtrue.identify.space import Space
 from simtrue.intervals import jackknife
+from simtrue.shooting.normal_equations import SchurComplement
+from simtrue.shooting.space import Space
 
 
 @dataclass(frozen=True)
@@ -29,15 +29,15 @@ class LocalCost:
     """(coordinate,): the diagonal of Λ, for the prior that the fit used."""
     bias_allowance: Array
     """(coordinate, coordinate): B, diagonal. The square of how far a nonsmooth cost may bias the estimate, at 95%."""
-    by_block: Reduced
+    by_block: SchurComplement
     """The normal equations of each block of the fit data."""
     groups: Array
     """(block,): the jackknife's group of each."""
-    by_group: Reduced
+    by_group: SchurComplement
 
     @classmethod
     def around(cls, space: Space, estimate: Estimate) -> LocalCost:
-        by_block = jackknife.without_null_directions(estimate.blocks.curvature)
+        by_block = jackknife.without_null_directions(estimate.blocks.equations)
         groups = jackknife.grouping(len(estimate.blocks.logs))
         _, precision = space.prior(estimate.point)
         return cls(
@@ -45,9 +45,9 @@ class LocalCost:
             point=estimate.point,
             names=list(space.parameters),
             values=np.array(list(space.at(estimate.point).values())),
-            value_jacobian=space.slopes(estimate.point),
+            value_jacobian=space.value_jacobian(estimate.point),
             precision=precision,
-            bias_allowance=np.diag(estimate.blur**2),
+            bias_allowance=np.diag(estimate.bias_allowance**2),
             by_block=by_block,
             groups=groups,
             by_group=jackknife.grouped(by_block, groups),

@@ -5,24 +5,24 @@ from __future__ import annotations
 import numpy as np
 
 from simtrue.arrays import Array
-from simtrue.identify import nearby
+from simtrue.identify import neighbourhood
 from simtrue.identify.estimate import Estimate
-from simtrue.identify.setup import Setup
-from simtrue.identify.space import Space
 from simtrue.intervals.linalg import solve
 from simtrue.intervals.local import LocalCost
+from simtrue.shooting.experiment import Experiment
+from simtrue.shooting.space import Space
 
 _SECONDS = 20.0
 """Of the fit data that is simulated again. Only a ratio of two Hessians is needed, which a sample gives."""
 
 
-def measurement_factors(setup: Setup, estimate: Estimate, cost: LocalCost) -> Array:
+def measurement_factors(experiment: Experiment, estimate: Estimate, cost: LocalCost) -> Array:
     """(parameter, measured parameter): how each value would differ, had that measurement been one sigma larger."""
     space = cost.space
     sigmas = {name: parameter.entry.sigma for name, parameter in space.parameters.items() if parameter.entry.sigma}
     factors = _direct_effect(space, sigmas)
-    if sigmas and len(space) and not estimate.rough:  # a nonsmooth cost has no Jacobian
-        factors += _effect_on_fit(setup, estimate, cost, sigmas)
+    if sigmas and len(space) and not estimate.nonsmooth:  # a nonsmooth cost has no Jacobian
+        factors += _effect_on_fit(experiment, estimate, cost, sigmas)
     return factors
 
 
@@ -38,19 +38,19 @@ def _direct_effect(space: Space, sigmas: dict[str, float]) -> Array:
     return factors
 
 
-def _effect_on_fit(setup: Setup, estimate: Estimate, cost: LocalCost, sigmas: dict[str, float]) -> Array:
+def _effect_on_fit(experiment: Experiment, estimate: Estimate, cost: LocalCost, sigmas: dict[str, float]) -> Array:
     """The fitted values make up for a wrong measurement.
 
     Split the Hessian into the fitted coordinates f and the measured ones m. The gradient in f stays 0 at the minimum,
     so a change σ in m moves the values by -G (H_ff + Λ)⁻¹ H_fm σ.
     """
     properties = {name: cost.space.parameters[name].about for name in sigmas}
-    extended = nearby.look(setup, estimate, properties, seconds=_SECONDS)
+    extended = neighbourhood.look(experiment, estimate, properties, seconds=_SECONDS)
     index_of = {coordinate.moves[0]: j for j, coordinate in enumerate(extended.space.coordinates)}
     fitted = [index_of[coordinate.moves[0]] for coordinate in cost.space.coordinates]
     measured = [index_of[name] for name in sigmas]
 
-    hessian = extended.curvature.hessians.sum(axis=0)
+    hessian = extended.equations.hessians.sum(axis=0)
     fitted_hessian = hessian[np.ix_(fitted, fitted)] + np.diag(cost.precision)
     sensitivity = solve(fitted_hessian, hessian[np.ix_(fitted, measured)])
     scaled_sigmas = np.array(list(sigmas.values())) / extended.space.scale[measured]

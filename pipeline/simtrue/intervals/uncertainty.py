@@ -11,7 +11,6 @@ from simtrue import progress
 from simtrue.arrays import Array
 from simtrue.findings import Finding
 from simtrue.identify.estimate import Estimate
-from simtrue.identify.setup import Setup
 from simtrue.intervals import alarms, jackknife, variation, widths
 from simtrue.intervals.base_parameters import BaseParameter
 from simtrue.intervals.identifiability import assess, singular_values
@@ -19,6 +18,7 @@ from simtrue.intervals.local import LocalCost
 from simtrue.intervals.measurement import measurement_factors
 from simtrue.job import Job
 from simtrue.logs.data import Aligned
+from simtrue.shooting.experiment import experiment_of
 
 
 @dataclass(frozen=True)
@@ -63,10 +63,10 @@ def intervals(job: Job, aligned: Aligned, estimate: Estimate) -> Uncertainty:
     """How sure the estimate is, by the block jackknife on the normal equations that the fit left behind."""
     began = time.perf_counter()
     progress.say("intervals")
-    setup = Setup(job, aligned)
+    experiment = experiment_of(job, aligned)
 
     # 1. Take the cost near the estimate as a quadratic per group of blocks.
-    cost = LocalCost.around(setup.space, estimate)
+    cost = LocalCost.around(experiment.space, estimate)
     enough_data = cost.group_count >= job.settings.intervals.min_blocks
 
     # 2. Without any prior, find what the data determines: parameters, or else combinations of them.
@@ -75,7 +75,7 @@ def intervals(job: Job, aligned: Aligned, estimate: Estimate) -> Uncertainty:
 
     # 3. With the prior, leave out each group in turn. That scatter and the measurements' errors give the intervals.
     resampled = jackknife.delete_one(cost.by_group, cost.precision)
-    measurement = measurement_factors(setup, estimate, cost)
+    measurement = measurement_factors(experiment, estimate, cost)
     white_residuals = bool((estimate.noise.inflation == 1).all())
     below, above = widths.half_widths(cost, resampled.covariance, measurement, white_residuals)
 
@@ -113,6 +113,6 @@ def intervals(job: Job, aligned: Aligned, estimate: Estimate) -> Uncertainty:
         per_unit={},
         drifting=tuple(name for finding in drifts for name in finding.subjects),
         findings=findings,
-        steps=setup.meter.steps,
+        steps=experiment.plants.meter.steps,
         seconds=time.perf_counter() - began,
     )

@@ -9,10 +9,10 @@ from scipy.special import chdtrc
 
 from simtrue.arrays import Array
 from simtrue.identify.estimate import Blocks
-from simtrue.identify.normal import Reduced
 from simtrue.intervals import jackknife
 from simtrue.intervals.jackknife import Z_95
 from simtrue.intervals.linalg import TINY, solve
+from simtrue.shooting.normal_equations import SchurComplement
 
 FALSE_ALARMS = 0.003
 """The chance per fit, for each of the two tests, of an alarm about a robot that never changed."""
@@ -39,7 +39,7 @@ class Disagreement:
     """(coordinate,)"""
 
 
-def between_logs(blocks: Blocks, equations: Reduced, precision: Array) -> Disagreement:
+def between_logs(blocks: Blocks, equations: SchurComplement, precision: Array) -> Disagreement:
     """A random-effects model of the K logs' own estimates yₖ, with variances vₖ, coordinate by coordinate.
 
         wₖ = 1 / vₖ,  ȳ = Σ wₖ yₖ / Σ wₖ
@@ -57,7 +57,7 @@ def between_logs(blocks: Blocks, equations: Reduced, precision: Array) -> Disagr
     variances = np.empty_like(offsets)
     for k, log in enumerate(logs):
         in_log = np.array(blocks.logs) == log
-        log_equations = Reduced(equations.hessians[in_log], equations.gradients[in_log])
+        log_equations = SchurComplement(equations.hessians[in_log], equations.gradients[in_log])
         offsets[k], variances[k] = _estimate_from_one_log(log_equations, precision)
 
     weights = 1 / variances
@@ -74,7 +74,7 @@ def between_logs(blocks: Blocks, equations: Reduced, precision: Array) -> Disagr
     return Disagreement(logs, offsets, _next_log_factors(deviations, variances, tau_squared), significant)
 
 
-def _estimate_from_one_log(equations: Reduced, precision: Array) -> tuple[Array, Array]:
+def _estimate_from_one_log(equations: SchurComplement, precision: Array) -> tuple[Array, Array]:
     """The step -A⁻¹g to the log's own minimum, and its variance: the larger of the textbook's and the jackknife's."""
     textbook = jackknife.textbook_covariance(equations, precision)
     offset = -textbook @ equations.gradients.sum(axis=0)
@@ -121,7 +121,7 @@ def shrink_chance_correlations(factors: Array, identifiable: Array) -> Array:
     return np.hstack([correlated, independent])
 
 
-def drift(blocks: Blocks, equations: Reduced, precision: Array) -> Array:
+def drift(blocks: Blocks, equations: SchurComplement, precision: Array) -> Array:
     """(coordinate,): the change from the start of a log's fit data to its end; 0 unless it is significant.
 
     Let the block at the place s in its log have the coordinates a + s b. Over (a, b), its normal equations are
@@ -136,7 +136,7 @@ def drift(blocks: Blocks, equations: Reduced, precision: Array) -> Array:
         return np.zeros(size)
     hessians = [np.kron([[1, s], [s, s * s]], hessian) for s, hessian in zip(places, equations.hessians, strict=True)]
     gradients = np.hstack([equations.gradients, places[:, None] * equations.gradients])
-    with_trend = Reduced(np.array(hessians), gradients)
+    with_trend = SchurComplement(np.array(hessians), gradients)
     trend_precision = np.tile(precision, 2)
 
     step = -solve(jackknife.hessian_with_prior(with_trend, trend_precision), gradients.sum(axis=0)[:, None])

@@ -11,16 +11,18 @@ import numpy as np
 
 from simtrue import progress, residuals
 from simtrue.arrays import Array
-from simtrue.identify import forecast, nearby
+from simtrue.identify import neighbourhood
 from simtrue.identify.estimate import Blocks, Estimate
-from simtrue.identify.setup import Setup
-from simtrue.identify.windows import Window, about, cut
 from simtrue.intervals.uncertainty import Uncertainty
 from simtrue.job import Job
 from simtrue.logs.data import Aligned, seconds
 from simtrue.manifest.distribution import Distribution
-from simtrue.ranges.bands import band
+from simtrue.predict.bands import band
+from simtrue.predict.forecast import Forecast, windows_for
 from simtrue.ranges.law import Law
+from simtrue.shooting.experiment import Experiment, experiment_of
+from simtrue.shooting.tracks import tracks_of
+from simtrue.shooting.windows import Window, cut, spanning
 
 MAX_WIDENING = 4.0
 """The samples then spread up to four times as far as the residuals. What is still outside, no parameter expresses."""
@@ -70,11 +72,11 @@ def ranges(job: Job, aligned: Aligned, estimate: Estimate, uncertainty: Uncertai
     The coverage is cross-validated: each window is predicted from around the estimate that the other data gives.
     """
     settings = job.settings.ranges
-    setup = Setup(job, aligned)
-    law = Law(setup.space, aligned, estimate, uncertainty, settings.floor)
-    noise, noise_time = _sensor_noise(setup, estimate)
-    windows = _calibration_windows(setup, estimate)
-    prediction = forecast.Forecast(setup, estimate, windows, setup.space.at(estimate.point))
+    experiment = experiment_of(job, aligned)
+    law = Law(experiment.space, aligned, estimate, uncertainty, settings.floor)
+    noise, noise_time = _sensor_noise(experiment, estimate)
+    windows = _calibration_windows(experiment, estimate)
+    prediction = Forecast(experiment, estimate, windows, experiment.space.at(estimate.point))
     anything_scored = any(scored.any() for scored in prediction.scored)
     if not estimate.converged or prediction.diverged or not anything_scored:
         return Ranges.of(law, 0.0, None, noise, noise_time)
@@ -99,15 +101,15 @@ def ranges(job: Job, aligned: Aligned, estimate: Estimate, uncertainty: Uncertai
 def affordable_windows(windows: list[Window], model: mujoco.MjModel) -> list[Window]:
     """As many of the windows as a band can afford, evenly spaced."""
     budget_seconds = BAND_STEPS * float(model.opt.timestep) / model.nv
-    return about(windows, max(budget_seconds, _LEAST_BAND_SECONDS), _LEAST_BAND_WINDOWS)
+    return spanning(windows, max(budget_seconds, _LEAST_BAND_SECONDS), _LEAST_BAND_WINDOWS)
 
 
-def _calibration_windows(setup: Setup, estimate: Estimate) -> list[Window]:
-    fit_data = setup.aligned.fit
-    segments = [segment for segment in fit_data if setup.weight_of(segment.log) > 0]
+def _calibration_windows(experiment: Experiment, estimate: Estimate) -> list[Window]:
+    fit_data = experiment.aligned.fit
+    segments = [segment for segment in fit_data if experiment.conditions.weights[segment.log] > 0]
     longest = max(seconds(fit_data) / _LEAST_FOLDS, estimate.window)
-    windows = cut(forecast.windows_for(setup, estimate, segments), longest)
-    return affordable_windows(windows, setup.plant.model)
+    windows = cut(windows_for(experiment, estimate, segments), longest)
+    return affordable_windows(windows, experiment.plant.model)
 
 
 def _least_widening(coverage_at: Callable[[float], float], target: float) -> tuple[float, float]:
@@ -136,19 +138,19 @@ def _shift_without(window: Window, blocks: Blocks, uncertainty: Uncertainty) -> 
     return np.asarray(uncertainty.jackknife_shifts[:, groups].sum(axis=1))
 
 
-def _sensor_noise(setup: Setup, estimate: Estimate) -> tuple[Array, Array]:
+def _sensor_noise(experiment: Experiment, estimate: Estimate) -> tuple[Array, Array]:
     """Per channel, the standard deviation and the correlation time of the jagged part of the fit's residuals."""
-    aligned = setup.aligned
-    problem = nearby.sample_of_fit(setup, estimate, seconds=_NOISE_SECONDS)
-    fit_residuals = problem.trial(estimate.point).errors
+    aligned = experiment.aligned
+    problem = neighbourhood.sample_of_fit(experiment, estimate, seconds=_NOISE_SECONDS)
+    fit_residuals = problem.trial(estimate.point).residuals
     noise = np.zeros(len(aligned.channels))
     noise_time = np.zeros(len(aligned.channels))
     for column, channel in enumerate(aligned.channels):
-        tracks = forecast.tracks(problem, fit_residuals, problem.scored, column)
+        tracks = tracks_of(problem, fit_residuals, problem.scored, column)
         if not tracks:
             continue
         limit = _OUTLIER_SIGMAS * estimate.noise.sigma[column]
-        without_spikes = [track.error[np.abs(track.error) < limit] for track in tracks]
+        without_spikes = [track.residual[np.abs(track.residual) < limit] for track in tracks]
         anatomy = residuals.dissect(without_spikes, aligned.sampling[channel].period)
         noise[column] = anatomy.noise
         noise_time[column] = anatomy.noise_time

@@ -14,11 +14,11 @@ import numpy as np
 
 from simtrue.arrays import Array
 from simtrue.identify.estimate import Estimate
-from simtrue.identify.space import Space
 from simtrue.intervals.jackknife import LEAST_INFORMATION
 from simtrue.intervals.uncertainty import Uncertainty
 from simtrue.logs.data import Aligned
 from simtrue.manifest.distribution import Distribution
+from simtrue.shooting.space import Space
 
 REACH = 2.5
 """A range reaches this many standard deviations to either side, which holds about 99% of a normal."""
@@ -43,7 +43,7 @@ class Law:
         """`floor` is the least half-width of a fitted parameter's range, as a share of its value."""
         self._space = space
         self._uncertainty = uncertainty
-        self._value_jacobian = space.slopes(estimate.point)
+        self._value_jacobian = space.value_jacobian(estimate.point)
         self.lower, self.upper = _value_bounds(space)
 
         # From here on, every array is per coordinate and in scales.
@@ -137,7 +137,7 @@ def _spread_of_equal_effect(aligned: Aligned, estimate: Estimate) -> Array:
     """
     samples_per_channel = sum(np.isfinite(segment.measured).sum(axis=0) for segment in aligned.fit)
     independent_samples = float(np.sum(samples_per_channel * aligned.weights / estimate.noise.inflation))
-    information = np.maximum(np.diag(estimate.blocks.curvature.hessians.sum(axis=0)), LEAST_INFORMATION)
+    information = np.maximum(np.diag(estimate.blocks.equations.hessians.sum(axis=0)), LEAST_INFORMATION)
     return np.asarray(np.sqrt(independent_samples / (len(information) * information)))
 
 

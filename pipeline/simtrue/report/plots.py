@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from simtrue.arrays import Array
-from simtrue.identify import forecast
 from simtrue.identify.estimate import Estimate
 from simtrue.intervals.uncertainty import Uncertainty
 from simtrue.manifest.schema import Document
+from simtrue.shooting.tracks import Track, tracks_of
 from simtrue.verdict.evidence import HeldOut
 
 _POINTS = 40_000
@@ -54,15 +54,15 @@ def _correlation(uncertainty: Uncertainty) -> dict[str, Any]:
 
 def _channel(name: str, held_out: HeldOut) -> dict[str, Any]:
     """The windows that the band was drawn on, end to end on one time axis, as a piece each."""
-    setup = held_out.shown.setup
-    column = setup.aligned.channels.index(name)
-    is_orientation = setup.channels[column].quaternion is not None
+    experiment = held_out.shown.experiment
+    column = experiment.aligned.channels.index(name)
+    is_orientation = experiment.outputs.channels[column].quaternion is not None
     lower_edges = _band_edge(held_out, 0, column)
     upper_edges = _band_edge(held_out, 1, column)
-    identified = {track.window: track.error for track in held_out.identified.tracks(column)}
-    nominal = {track.window: track.error for track in held_out.nominal.tracks(column)}
+    identified = {track.window: track.residual for track in held_out.identified.tracks(column)}
+    nominal = {track.window: track.residual for track in held_out.nominal.tracks(column)}
 
-    samples = sum(len(track.error) for track in lower_edges)
+    samples = sum(len(track.residual) for track in lower_edges)
     points = min(_POINTS // len(held_out.channels), _POINTS_PER_CHANNEL)
     stride = 1 + samples // points
 
@@ -70,12 +70,12 @@ def _channel(name: str, held_out: HeldOut) -> dict[str, Any]:
     offset = 0.0
     for lower, upper in zip(lower_edges, upper_edges, strict=True):
         window = lower.window
-        measured = np.zeros(len(lower.error)) if is_orientation else lower.measured
+        measured = np.zeros(len(lower.residual)) if is_orientation else lower.measured
         curves = {
             "time": offset + lower.elapsed,
             "measured": measured,
-            "low": measured + lower.error,
-            "high": measured + upper.error,
+            "low": measured + lower.residual,
+            "high": measured + upper.residual,
             "identified": measured + identified[window],
             "residual": identified[window],
         }
@@ -90,10 +90,10 @@ def _channel(name: str, held_out: HeldOut) -> dict[str, Any]:
     return {"name": name, "unit": unit, "pieces": pieces, "horizon": evidence.error_by_horizon}
 
 
-def _band_edge(held_out: HeldOut, side: int, column: int) -> list[forecast.Track]:
+def _band_edge(held_out: HeldOut, side: int, column: int) -> list[Track]:
     """The band's lower (0) or upper (1) edge, as residuals from the measurements, per window."""
     edge = [edges[side] for edges in held_out.band.edges]
-    return forecast.tracks(held_out.shown.problem, edge, held_out.shown.scored, column)
+    return tracks_of(held_out.shown.problem, edge, held_out.shown.scored, column)
 
 
 def _rounded(values: Array) -> list[float]:

@@ -16,11 +16,11 @@ import numpy as np
 
 from simtrue import progress
 from simtrue.arrays import Array
-from simtrue.identify.forecast import Forecast
-from simtrue.identify.rollout import roll
-from simtrue.identify.windows import Window, pack
 from simtrue.job import Job
 from simtrue.model.rig import rigged
+from simtrue.predict.forecast import Forecast
+from simtrue.shooting.packs import simulate_one
+from simtrue.shooting.windows import Window
 from simtrue.verdict.evidence import HeldOut
 
 FPS = 20
@@ -100,21 +100,18 @@ def _poses(held_out: HeldOut) -> Array:
 
 def _simulated_poses(forecast: Forecast, window_index: int, times: Array) -> Array:
     """(frame, qpos), at these times from the window's start."""
-    setup = forecast.setup
-    steps = np.round(times / setup.plant.dt).astype(int)
-    [packed] = pack(setup, [forecast.windows[window_index]])
-    no_coordinates = np.zeros((1, 0))  # a forecast's parameters are all fixed
-    values = setup.per_window(setup.space.values(no_coordinates), packed.logs, 1)
+    experiment = forecast.experiment
+    steps = np.round(times / experiment.plant.dt).astype(int)
     start = forecast.problem.guesses[window_index]
-    trajectory = roll(setup, packed, values, start[None, None], ("qpos",), packed.plant.dt, steps[-1] + 2)
+    trajectory = simulate_one(experiment, forecast.windows[window_index], start, ("qpos",), steps[-1] + 2)
     return trajectory.fields["qpos"][0, steps]
 
 
 def _recorded_poses(forecast: Forecast, window: Window, times: Array, unmeasured: Array) -> Array:
     """(frame, qpos), from each channel's next sample. Joints that no channel reads keep their place in `unmeasured`."""
     poses = unmeasured.copy()
-    measured = window.segment.measured[window.first : window.end]
-    for channel, readings in zip(forecast.setup.channels, measured.T, strict=True):
+    measured = window.measured
+    for channel, readings in zip(forecast.experiment.outputs.channels, measured.T, strict=True):
         sampled = np.isfinite(readings)
         if not channel.state or not sampled.any():
             continue

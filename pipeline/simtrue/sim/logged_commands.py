@@ -40,7 +40,7 @@ class LoggedCommands:
         if not differs.any():
             return shared[None]
         table = np.repeat(shared[None], len(delays), axis=0)
-        for column in np.flatnonzero(differs.any(axis=0)):
+        for column in np.flatnonzero(differs.any(axis=0)).tolist():
             candidates = differs[:, column]
             for w, (segment, start) in enumerate(self._windows):
                 if command := segment.commands.get(names[column]):

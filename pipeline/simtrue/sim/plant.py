@@ -13,7 +13,7 @@ import numpy as np
 from simtrue.arrays import Array, Values
 from simtrue.model.catalogue import Catalogue
 from simtrue.model.catalogue.actuator import FILTERS
-from simtrue.model.catalogue.fields import Fields
+from simtrue.model.catalogue.fields import Fields, fields_of
 from simtrue.model.channels import actuator_name
 from simtrue.model.plugins import Plugin
 from simtrue.model.rig import close_loops
@@ -96,6 +96,13 @@ class Plant:
         self._write(simulations.model_field, values, size)
         simulations.update_constants()
         return simulations
+
+    def model_at(self, values: Mapping[str, float]) -> mujoco.MjModel:
+        """A copy of the model with these values, but for those of plug-ins."""
+        model = copy.copy(self.model)
+        self._write(fields_of(model), {name: np.array([value]) for name, value in values.items()}, 1)
+        mujoco.mj_setConst(model, mujoco.MjData(model))
+        return model
 
     @cached_property
     def _shapes(self) -> mujoco.MjData:

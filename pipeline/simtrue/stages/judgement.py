@@ -10,8 +10,6 @@ from simtrue.errors import listed
 from simtrue.findings import Finding
 from simtrue.fleet import summary
 from simtrue.identify.estimate import Estimate
-from simtrue.identify.setup import Setup
-from simtrue.identify.space import Space
 from simtrue.intervals.uncertainty import Uncertainty
 from simtrue.logs.data import Aligned, seconds
 from simtrue.logs.mistakes import mistakes
@@ -20,6 +18,8 @@ from simtrue.model.bundle import Bundle
 from simtrue.names import ParameterName
 from simtrue.ranges.calibrate import Ranges
 from simtrue.settings.schema import Plugins
+from simtrue.shooting.experiment import Experiment, experiment_of
+from simtrue.shooting.space import Space
 from simtrue.stages import provenance
 from simtrue.verdict import checks, delay, entries, evidence, missing
 
@@ -39,50 +39,52 @@ class Judgement:
 
 
 def judge(
-    setup: Setup,
+    experiment: Experiment,
     estimate: Estimate,
     uncertainty: Uncertainty,
     ranges: Ranges,
     members: Mapping[str, summary.Member] | None = None,
 ) -> Judgement:
     """With `members`, the fit is a fleet's typical unit. They were diagnosed each on its own, so it is not."""
-    job = setup.job
-    aligned = setup.aligned
+    job = experiment.job
+    aligned = experiment.aligned
     members = members or {}
-    values = setup.space.at(estimate.point)
-    reloaded = Setup(job, aligned, exported=values)
-    exported = reloaded.exports[job.settings.model]
+    values = experiment.space.at(estimate.point)
+    reloaded = experiment_of(job, aligned, exported=values)
+    exported = reloaded.plants.exports[job.settings.model]
 
-    held_out = evidence.held_out(setup, reloaded, estimate, ranges)
+    held_out = evidence.held_out(experiment, reloaded, estimate, ranges)
     if members:
         diagnosis = missing.Diagnosis([], why_untested="the typical unit has no data of its own")
     else:
-        diagnosis = missing.diagnose(setup, estimate)
+        diagnosis = missing.diagnose(experiment, estimate)
     verdict = checks.verdict(job.settings.verdict, aligned, estimate, uncertainty, held_out, diagnosis)
     if members:
         verdict = summary.verdict(members, verdict, diverges=bool(held_out and held_out.identified.diverged))
 
-    likely_mistakes = [] if verdict.accepted or members else mistakes(setup.source, aligned)
-    left_out = exported.left_out | _in_plugins(job.settings.plugins, setup.space)
+    likely_mistakes = [] if verdict.accepted or members else mistakes(experiment.source, aligned)
+    left_out = exported.left_out | _in_plugins(job.settings.plugins, experiment.space)
     findings = [
         *_for_manifest(likely_mistakes),
-        *_for_manifest(missing.findings(setup.space, setup.catalogue, diagnosis.suspects)),
+        *_for_manifest(missing.findings(experiment.space, experiment.catalogue, diagnosis.suspects)),
         *_for_manifest(uncertainty.findings),
         *_for_manifest(_low_coverage(held_out)),
         *summary.findings(members),
         *_for_manifest(_not_exported(left_out)),
         *_for_manifest(aligned.findings),
     ]
-    delay_budget = delay.budget(aligned, setup.catalogue, setup.plant.actuators, values)
+    delay_budget = delay.budget(aligned, experiment.catalogue, experiment.plant.actuators, values)
     document = schema.Document(
         robot=job.name,
         verdict=verdict,
         findings=findings,
-        parameters=entries.entries(setup.space, aligned, setup.catalogue, uncertainty, ranges, verdict.accepted),
+        parameters=entries.entries(
+            experiment.space, aligned, experiment.catalogue, uncertainty, ranges, verdict.accepted
+        ),
         distribution=schema.Law(**ranges.distribution.to_json()) if verdict.accepted else schema.Law(),
         evidence=_evidence(aligned, estimate, uncertainty, ranges, held_out, diagnosis.suspects, delay_budget),
         fleet=summary.entries(members),
-        provenance=provenance.for_manifest(job, setup.source.model),
+        provenance=provenance.for_manifest(job, experiment.source.model),
         metadata=job.settings.metadata,
     )
     return Judgement(document, exported.bundle, held_out)

@@ -14,7 +14,6 @@ from simtrue.files import json_bytes, write_together
 from simtrue.fleet import summary
 from simtrue.fleet.pool import pool
 from simtrue.identify.estimate import Estimate
-from simtrue.identify.setup import Setup
 from simtrue.intervals.uncertainty import Uncertainty
 from simtrue.job import Job
 from simtrue.logs.data import Aligned
@@ -23,6 +22,7 @@ from simtrue.model.bundle import SOURCE_FILE
 from simtrue.ranges.calibrate import Ranges
 from simtrue.report.page import render
 from simtrue.report.video import Video, film
+from simtrue.shooting.experiment import experiment_of
 from simtrue.stages.judgement import Judgement, judge
 
 
@@ -37,13 +37,13 @@ class Results:
 
 def results(job: Job, aligned: Aligned, estimate: Estimate, uncertainty: Uncertainty, ranges: Ranges) -> Results:
     """Those of a robot that is no fleet."""
-    judged = judge(Setup(job, aligned), estimate, uncertainty, ranges)
+    judged = judge(experiment_of(job, aligned), estimate, uncertainty, ranges)
     return Results(_files(judged, job, estimate, uncertainty))
 
 
 def member(job: Job, aligned: Aligned, estimate: Estimate, uncertainty: Uncertainty, ranges: Ranges) -> summary.Member:
     """The judgement on one unit of a fleet."""
-    judged = judge(Setup(job, aligned), estimate, uncertainty, ranges)
+    judged = judge(experiment_of(job, aligned), estimate, uncertainty, ranges)
     return summary.Member(judged.document, judged.model.xml)
 
 
@@ -56,10 +56,10 @@ def fleet_results(
     members: Mapping[str, summary.Member],
 ) -> Results:
     """Those of the typical unit, with each unit's own model beside them."""
-    setup = Setup(job, aligned)
+    experiment = experiment_of(job, aligned)
     floor = job.settings.ranges.floor
-    estimate, uncertainty, pooled_ranges = pool(setup.space, aligned, estimates, uncertainties, ranges, floor)
-    judged = judge(setup, estimate, uncertainty, pooled_ranges, members)
+    estimate, uncertainty, pooled_ranges = pool(experiment.space, aligned, estimates, uncertainties, ranges, floor)
+    judged = judge(experiment, estimate, uncertainty, pooled_ranges, members)
     unit_models = {f"model/{summary.model_file(name)}": unit.xml.encode() for name, unit in members.items()}
     return Results(_files(judged, job, estimate, uncertainty) | unit_models)
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from simtrue.files import file_name
 from simtrue.identify.estimate import Estimate
-from simtrue.identify.search import identify
+from simtrue.identify.stage import identify
 from simtrue.intervals.uncertainty import Uncertainty, intervals
 from simtrue.job import Job
 from simtrue.logs.align import align

@@ -7,7 +7,6 @@ from typing import Literal
 import numpy as np
 
 from simtrue.arrays import Array
-from simtrue.identify.space import Space
 from simtrue.intervals.uncertainty import Uncertainty
 from simtrue.logs.data import Aligned
 from simtrue.manifest.schema import Entry, Shares
@@ -16,6 +15,7 @@ from simtrue.model.catalogue.signal import MEASURED
 from simtrue.names import ParameterName
 from simtrue.ranges.calibrate import Ranges
 from simtrue.settings import Parameter
+from simtrue.shooting.space import Space
 from simtrue.verdict import advice
 
 _REJECTED = {"range": None, "shares": None, "recommendation": None, "reason": "No range: the fit was rejected."}

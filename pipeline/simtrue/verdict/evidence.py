@@ -10,15 +10,15 @@ import numpy as np
 from simtrue import progress, residuals
 from simtrue.arrays import Array
 from simtrue.identify.estimate import Estimate
-from simtrue.identify.forecast import LONGEST, SHORTEST, Forecast, windows_for
-from simtrue.identify.setup import Setup
-from simtrue.identify.space import Space
-from simtrue.identify.windows import about, cut, whole
 from simtrue.logs.data import Aligned, Segment
 from simtrue.manifest.schema import BandScore, ChannelEvidence
 from simtrue.names import ParameterName
-from simtrue.ranges.bands import Band, band
+from simtrue.predict.bands import Band, band
+from simtrue.predict.forecast import LONGEST, SHORTEST, Forecast, windows_for
 from simtrue.ranges.calibrate import Ranges, affordable_windows
+from simtrue.shooting.experiment import Experiment
+from simtrue.shooting.space import Space
+from simtrue.shooting.windows import cut, spanning, whole
 
 _MOTION_OVER_NOISE = 3
 """A channel moves if its spread is more than this many times its noise."""
@@ -67,18 +67,18 @@ class HeldOut:
         return float(np.median([window.duration for window in self.identified.windows]))
 
 
-def held_out(setup: Setup, reloaded: Setup, estimate: Estimate, ranges: Ranges) -> HeldOut | None:
+def held_out(experiment: Experiment, reloaded: Experiment, estimate: Estimate, ranges: Ranges) -> HeldOut | None:
     """None when nothing usable was held out. `reloaded` runs the exported XML."""
-    segments = holdout_segments(setup)
-    windows = windows_for(setup, estimate, segments)
+    segments = holdout_segments(experiment)
+    windows = windows_for(experiment, estimate, segments)
     if not windows:
         return None
 
     progress.say("verdict: predicting the held-out data")
-    values = setup.space.at(estimate.point)
-    nominal_values = {name: parameter.about.nominal for name, parameter in setup.space.parameters.items()}
+    values = experiment.space.at(estimate.point)
+    nominal_values = {name: parameter.about.nominal for name, parameter in experiment.space.parameters.items()}
     identified = Forecast(reloaded, estimate, windows, values)
-    nominal = Forecast(setup, estimate, windows, nominal_values)
+    nominal = Forecast(experiment, estimate, windows, nominal_values)
     mean_squares = identified.mean_squares()
     nominal_mean_squares = nominal.mean_squares()
     scored = np.isfinite(mean_squares)
@@ -91,20 +91,22 @@ def held_out(setup: Setup, reloaded: Setup, estimate: Estimate, ranges: Ranges) 
     for column in np.flatnonzero(scored).tolist():
         rms_nominal = None if nominal.diverged else nominal_mean_squares[column] ** 0.5
         channel = _channel_evidence(identified, by_horizon, column, rms_nominal)
-        channels[setup.aligned.channels[column]] = channel
+        channels[experiment.aligned.channels[column]] = channel
         white_noise[column] = channel.white_noise
-    spread = setup.spread_of(segments)
+    spread = experiment.outputs.spread_in(segments)
     moving = (spread > _MOTION_OVER_NOISE * np.maximum(white_noise, ranges.noise)) & (spread > _ROUNDING)
 
     progress.say("verdict: testing the ranges")
-    shown = Forecast(setup, estimate, affordable_windows(windows, setup.plant.model), values)
-    count = setup.job.settings.ranges.samples
+    shown = Forecast(experiment, estimate, affordable_windows(windows, experiment.plant.model), values)
+    count = experiment.job.settings.ranges.samples
     random = np.random.default_rng(1)  # other draws than those that the ranges were calibrated with
     ranges_band = band(shown, ranges.distribution.sample(count, random), ranges.noise)
-    broad_band = band(shown, _broad_samples(setup.space, count, random), ranges.noise)
+    broad_band = band(shown, _broad_samples(experiment.space, count, random), ranges.noise)
 
     def score(scored_band: Band) -> BandScore:
-        return _band_score(scored_band, setup.aligned, setup.by_unit(np.isfinite(scored_band.inside)), spread)
+        return _band_score(
+            scored_band, experiment.aligned, experiment.outputs.by_unit(np.isfinite(scored_band.inside)), spread
+        )
 
     return HeldOut(
         identified=identified,
@@ -112,30 +114,34 @@ def held_out(setup: Setup, reloaded: Setup, estimate: Estimate, ranges: Ranges) 
         shown=shown,
         band=ranges_band,
         spread=spread,
-        nrmse=setup.nrmse(mean_squares, scored, spread),
-        nrmse_nominal=None if nominal.diverged else setup.nrmse(nominal_mean_squares, scored, spread),
-        beyond_noise=setup.nrmse(np.maximum(mean_squares - white_noise**2, 0), scored, spread),
+        nrmse=experiment.outputs.nrmse(mean_squares, scored, spread),
+        nrmse_nominal=None if nominal.diverged else experiment.outputs.nrmse(nominal_mean_squares, scored, spread),
+        beyond_noise=experiment.outputs.nrmse(np.maximum(mean_squares - white_noise**2, 0), scored, spread),
         moves=bool(np.any(scored & moving)),
         channels=channels,
         bands={"ranges": score(ranges_band), "broad": score(broad_band)},
     )
 
 
-def holdout_segments(setup: Setup) -> tuple[Segment, ...]:
+def holdout_segments(experiment: Experiment) -> tuple[Segment, ...]:
     """Without those of logs that have no weight."""
-    return tuple(segment for segment in setup.aligned.holdout if setup.weight_of(segment.log) > 0)
+    return tuple(segment for segment in experiment.aligned.holdout if experiment.conditions.weights[segment.log] > 0)
 
 
 def _forecasts_by_horizon(
-    reloaded: Setup, estimate: Estimate, segments: tuple[Segment, ...], values: Mapping[str, float], usual: Forecast
+    reloaded: Experiment,
+    estimate: Estimate,
+    segments: tuple[Segment, ...],
+    values: Mapping[str, float],
+    usual: Forecast,
 ) -> list[Forecast]:
     """Short forecasts straight from the logged state, the verdict's usual ones, and long ones if the logs allow."""
-    short_windows = about(cut(usual.windows, SHORTEST), seconds=0.0, least=_SHORT_FORECASTS)
+    short_windows = spanning(cut(usual.windows, SHORTEST), seconds=0.0, least=_SHORT_FORECASTS)
     forecasts = [Forecast(reloaded, estimate, short_windows, values, lead_in=False), usual]
     longest_segment = max(segment.duration for segment in segments)
     longest_window = max(window.duration for window in usual.windows)
     if longest_segment > _WORTH_A_LONG_FORECAST * longest_window:
-        long_windows = about(cut(whole(segments), _LONG_HORIZON), seconds=_LONG_SECONDS, least=1)
+        long_windows = spanning(cut(whole(segments), _LONG_HORIZON), seconds=_LONG_SECONDS, least=1)
         forecasts.append(Forecast(reloaded, estimate, long_windows, values))
     return forecasts
 
@@ -143,9 +149,9 @@ def _forecasts_by_horizon(
 def _channel_evidence(
     forecast: Forecast, by_horizon: list[Forecast], column: int, rms_nominal: float | None
 ) -> ChannelEvidence:
-    channel = forecast.setup.channels[column]
-    period = forecast.setup.aligned.sampling[channel.name].period
-    anatomy = residuals.dissect([track.error for track in forecast.tracks(column)], period)
+    channel = forecast.experiment.outputs.channels[column]
+    period = forecast.experiment.aligned.sampling[channel.name].period
+    anatomy = residuals.dissect([track.residual for track in forecast.tracks(column)], period)
     return ChannelEvidence(
         unit=channel.unit,
         rms=anatomy.rms,
@@ -168,7 +174,7 @@ def _error_by_horizon(forecasts: list[Forecast], column: int, period: float) -> 
         if not tracks:
             continue
         age = np.concatenate([track.elapsed for track in tracks])
-        error = np.concatenate([track.error for track in tracks])
+        error = np.concatenate([track.residual for track in tracks])
         age_in_samples = np.maximum(age / max(period, _LEAST_PERIOD), 1)
         octaves = np.ceil(np.log2(age_in_samples) - _OCTAVE_SLACK)
         for octave in np.unique(octaves):

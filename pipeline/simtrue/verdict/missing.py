@@ -14,16 +14,17 @@ import numpy as np
 
 from simtrue import progress
 from simtrue.findings import Finding
-from simtrue.identify import nearby
+from simtrue.identify import neighbourhood
 from simtrue.identify.estimate import Estimate
-from simtrue.identify.setup import Setup
-from simtrue.identify.space import Space
 from simtrue.manifest.schema import Suspect
 from simtrue.model.catalogue import Catalogue
 from simtrue.model.catalogue.base import Property
 from simtrue.model.rig import rigged
 from simtrue.model.source import Source
 from simtrue.names import ParameterName
+from simtrue.shooting.experiment import Experiment
+from simtrue.shooting.space import Space
+from simtrue.sim.wiring import catalogue_of
 from simtrue.verdict.score import Scores
 
 WORTH_TELLING = 0.1
@@ -45,13 +46,13 @@ class Diagnosis:
     """Empty if the test was made. Otherwise there are no suspects, and that proves nothing."""
 
 
-def diagnose(setup: Setup, estimate: Estimate) -> Diagnosis:
+def diagnose(experiment: Experiment, estimate: Estimate) -> Diagnosis:
     """A property is tried on each element alone, and on all elements together."""
-    if estimate.rough or not estimate.converged:
+    if estimate.nonsmooth or not estimate.converged:
         return Diagnosis([], why_untested="that needs a smooth cost at its minimum")
     progress.say("verdict: looking for parameters that are missing")
-    candidates = _candidates(setup, estimate)
-    extended = nearby.look(setup, estimate, candidates, _SECONDS)
+    candidates = _candidates(experiment, estimate)
+    extended = neighbourhood.look(experiment, estimate, candidates, _SECONDS)
     cost = extended.costs.sum()
     if not np.isfinite(cost):
         return Diagnosis([], why_untested="the simulation diverged in the search for missing parameters")
@@ -59,49 +60,51 @@ def diagnose(setup: Setup, estimate: Estimate) -> Diagnosis:
         return Diagnosis([])
 
     index_of = {coordinate.moves[0]: j for j, coordinate in enumerate(extended.space.coordinates)}
-    fitted = [index_of[coordinate.moves[0]] for coordinate in setup.space.coordinates]
-    scores = Scores(extended.space, extended.curvature, fitted)
+    fitted = [index_of[coordinate.moves[0]] for coordinate in experiment.space.coordinates]
+    scores = Scores(extended.space, extended.equations, fitted)
     hypotheses = _hypotheses(list(candidates))
     members = {label: [index_of[name] for name in names] for label, names in hypotheses.items()}
 
     confirmed = []
     for label in _strongest(scores, members, cost):
-        share = nearby.refit_share(setup, estimate, {name: candidates[name] for name in hypotheses[label]}, _SECONDS)
+        share = neighbourhood.refit_share(
+            experiment, estimate, {name: candidates[name] for name in hypotheses[label]}, _SECONDS
+        )
         if share >= WORTH_TELLING:
             confirmed.append(Suspect(parameter=label, share=share))
     return Diagnosis(sorted(confirmed, key=lambda suspect: -suspect.share))
 
 
-def _candidates(setup: Setup, estimate: Estimate) -> dict[str, Property]:
+def _candidates(experiment: Experiment, estimate: Estimate) -> dict[str, Property]:
     """The usual suspects of the catalogue that are not fitted already, and can be tried without undoing anything."""
-    fitted = {name for name, parameter in setup.space.parameters.items() if parameter.entry.fitted}
-    edited = _edited_by_plugins(setup, estimate)
-    catalogues = [plant.catalogue for plant in setup.plants.values()]
+    fitted = {name for name, parameter in experiment.space.parameters.items() if parameter.entry.fitted}
+    edited = _edited_by_plugins(experiment, estimate)
+    catalogues = [plant.catalogue for plant in experiment.plants.by_file.values()]
     candidates = {}
-    for name, entry in setup.catalogue.entries.items():
+    for name, entry in experiment.catalogue.entries.items():
         if not entry.about.suspect or name in fitted or (entry.kind.name, entry.element) in edited:
             continue
-        if ParameterName(name).is_signal and entry.element not in setup.aligned.channels:
+        if ParameterName(name).is_signal and entry.element not in experiment.aligned.channels:
             continue
         if all(_has_nominal(catalogue, name, entry.about.nominal) for catalogue in catalogues):
             candidates[name] = entry.about  # one that a condition's model changes must keep that change
     return candidates
 
 
-def _edited_by_plugins(setup: Setup, estimate: Estimate) -> set[tuple[str, str]]:
+def _edited_by_plugins(experiment: Experiment, estimate: Estimate) -> set[tuple[str, str]]:
     """The kind and name of each element that a plug-in changes. Trying its parameters would undo that."""
-    job = setup.job
+    job = experiment.job
     if not job.editors:
         return set()
     spec, _ = rigged(job.bundle, job.settings.rig)
-    values = setup.space.at(estimate.point)
+    values = experiment.space.at(estimate.point)
     for name, plugin in job.editors.items():
         edit = plugin.load()
         edit(spec, values[name])
-    after = Catalogue(Source(spec.compile(), setup.source.pd))
+    after = catalogue_of(Source(spec.compile(), experiment.source.pd))
     return {
         (entry.kind.name, entry.element)
-        for name, entry in setup.catalogue.entries.items()
+        for name, entry in experiment.catalogue.entries.items()
         if not _has_nominal(after, name, entry.about.nominal)
     }
 

@@ -16,10 +16,10 @@ from __future__ import annotations
 import numpy as np
 
 from simtrue.arrays import Array
-from simtrue.identify.normal import Reduced, bounded_step
-from simtrue.identify.space import Space
 from simtrue.intervals import jackknife
 from simtrue.intervals.linalg import solve
+from simtrue.shooting.normal_equations import SchurComplement, bounded_step
+from simtrue.shooting.space import Space
 
 _LONGEST_STEP = 10
 """In scales. A linear model says nothing about values further away."""
@@ -34,7 +34,7 @@ _OVERWHELMING_PER_COORDINATE = 3
 
 
 class Scores:
-    def __init__(self, space: Space, equations: Reduced, fitted: list[int]) -> None:
+    def __init__(self, space: Space, equations: SchurComplement, fitted: list[int]) -> None:
         """`equations` are each window's, at `space.start`. `fitted` lists the coordinates that the fit has moved."""
         self._lower = np.maximum(space.lower - space.start, -_LONGEST_STEP)
         self._upper = np.minimum(space.upper - space.start, _LONGEST_STEP)

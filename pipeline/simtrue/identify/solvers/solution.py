@@ -7,9 +7,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from simtrue.arrays import Array
-from simtrue.identify.normal import Reduced
-from simtrue.identify.problem import Problem, Trial
-from simtrue.identify.weights import Noise
+from simtrue.shooting.noise import NoiseModel
+from simtrue.shooting.normal_equations import SchurComplement
+from simtrue.shooting.problem import Problem, Trial
 
 
 class Stop(enum.StrEnum):
@@ -26,20 +26,22 @@ class Stop(enum.StrEnum):
 @dataclass(frozen=True)
 class Effort:
     iterations: int = 60
-    rough: bool = False
+    loose: bool = False
     """Stop once a step gains only a few percent: the result is merely the next phase's start."""
     seed: int = 0
+    on_progress: Callable[[Trial], None] = lambda _trial: None
+    """It is told the best trial after each iteration."""
 
 
 @dataclass(frozen=True)
 class Solution:
     trial: Trial
     stop: Stop
-    noise: Noise
-    curvature: Reduced | None = None
+    noise: NoiseModel
+    equations: SchurComplement | None = None
     """Each window's cost around the solution, if the solver knows it."""
-    blur: Array | None = None
-    """See `Estimate.blur`."""
+    bias_allowance: Array | None = None
+    """See `Estimate.bias_allowance`."""
 
 
 Solver = Callable[[Problem, Trial, Effort], Solution]

@@ -12,7 +12,7 @@ from pathlib import Path
 from simtrue import store
 from simtrue.arrays import Array
 from simtrue.files import json_bytes, write_file
-from simtrue.identify.plant import Meter
+from simtrue.shooting.plants import Meter
 
 BEST = "best.json"
 _WORTH_KEEPING = 20_000
@@ -25,23 +25,22 @@ class _Entry:
     steps: int
 
 
-class Journal:
+class Checkpoints:
     """Keeps results in `folder/key`. With no folder, it keeps nothing."""
 
     def __init__(self, folder: Path | None = None, key: str = "") -> None:
-        self._folder, self._key = folder, key
+        self._folder = folder
+        self._run = key
         self.replayed = 0
         for stale in folder.glob("*") if folder else ():
             if stale.is_dir() and stale.name != key:
                 shutil.rmtree(stale, ignore_errors=True)
 
-    def recall(
-        self, question: list[Array], meter: Meter, compute: Callable[[], tuple[Array, ...]]
-    ) -> tuple[Array, ...]:
+    def recall(self, key: list[Array], meter: Meter, compute: Callable[[], tuple[Array, ...]]) -> tuple[Array, ...]:
         if self._folder is None:
             return compute()
-        name = hashlib.sha256(b"".join(array.tobytes() for array in question)).hexdigest()[:32]
-        path = self._folder / self._key / f"{name}.npz"
+        name = hashlib.sha256(b"".join(array.tobytes() for array in key)).hexdigest()[:32]
+        path = self._folder / self._run / f"{name}.npz"
         try:
             entry = store.load(path, _Entry)
         except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile):

@@ -1,0 +1,50 @@
+"""The `identify` stage."""
+
+from __future__ import annotations
+
+import time
+from pathlib import Path
+
+import numpy as np
+
+from simtrue.identify import contacts
+from simtrue.identify.checkpoints import Checkpoints
+from simtrue.identify.estimate import Estimate, blocks_of
+from simtrue.identify.search import Search
+from simtrue.job import Job
+from simtrue.logs.data import Aligned
+from simtrue.shooting.experiment import experiment_of
+
+
+def identify(job: Job, aligned: Aligned, checkpoints: Path | None = None, key: str = "") -> Estimate:
+    """`checkpoints` is a folder in which a run with the same `key` can resume."""
+    began = time.perf_counter()
+    full = experiment_of(job, aligned)
+    kept = Checkpoints(checkpoints, key)
+    for experiment in contacts.simplest_first(full):
+        search = Search(experiment, kept)
+        problem, solution = search.run()
+        if experiment is full or contacts.meets_no_contact(full, problem, solution.trial):
+            break
+    equations = solution.equations or problem.linearize(solution.trial, solution.noise).schur_complement
+    kept.discard()
+    no_bias = np.zeros(len(experiment.space))
+    return Estimate(
+        point=solution.trial.point,
+        converged=solution.stop.converged,
+        stop=str(solution.stop),
+        solver=search.solver,
+        nonsmooth=search.nonsmooth,
+        bias_allowance=no_bias if solution.bias_allowance is None else solution.bias_allowance,
+        window=search.length,
+        stable=search.stable,
+        memory=problem.memory,
+        stride=problem.stride,
+        contacts=bool(experiment.plant.contact_pairs),
+        starts=problem.starts(solution.trial.offsets),
+        noise=solution.noise,
+        blocks=blocks_of(problem.windows, equations),
+        history=tuple(search.history),
+        steps=experiment.plants.meter.steps,
+        seconds=time.perf_counter() - began,
+    )

@@ -1,0 +1,90 @@
+"""Predictions of logged data that the prediction has not seen.
+
+Each window's initial state is estimated from a short lead at its start, with the parameters fixed. Only what
+follows the lead is scored.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+
+from simtrue.arrays import Array, Values
+from simtrue.identify.estimate import Estimate
+from simtrue.identify.solvers.initial_states import fit_initial_states
+from simtrue.logs.data import Segment
+from simtrue.shooting.experiment import Experiment
+from simtrue.shooting.problem import problem_of
+from simtrue.shooting.residuals import residuals_of
+from simtrue.shooting.tracks import Track, tracks_of
+from simtrue.shooting.windows import Window, cut, whole
+
+SHORTEST = 0.5
+LONGEST = 10.0
+"""The limits of the default horizon, s. Over less, even a poor model predicts well."""
+_LEAD_PARTS = 5
+_LONGEST_LEAD = 0.25
+_LEAD_ROWS = 5
+"""The lead is a fifth of its window, at most so many seconds, and long enough to give a velocity."""
+_NO_COORDINATES = np.zeros(0)
+
+
+def windows_for(experiment: Experiment, estimate: Estimate, segments: Sequence[Segment]) -> list[Window]:
+    usual = max(estimate.window, LONGEST if estimate.stable else SHORTEST)
+    return cut(whole(segments), experiment.job.settings.verdict.horizon or usual)
+
+
+class Forecast:
+    def __init__(
+        self,
+        experiment: Experiment,
+        estimate: Estimate,
+        windows: Sequence[Window],
+        values: Mapping[str, float],
+        lead_in: bool = True,
+    ) -> None:
+        """Without `lead_in`, each window starts straight from the logged state."""
+        self.experiment = experiment.fixed_at(values)
+        self.windows = list(windows)
+        self.leads = np.zeros(len(windows))
+        """Each window's, in seconds."""
+        starts = None
+        if lead_in and not estimate.nonsmooth:
+            leads = problem_of(self.experiment, [_lead_of(window) for window in windows], _NO_COORDINATES)
+            fitted = fit_initial_states(leads, leads.trial(_NO_COORDINATES), estimate.noise)
+            starts = leads.starts(fitted.offsets)
+            self.leads = np.array([lead.duration for lead in leads.windows])
+        self.problem = problem_of(self.experiment, windows, _NO_COORDINATES, starts)
+        self.trial = self.problem.trial(_NO_COORDINATES)
+        self.scored = [
+            counts & (pack.elapsed > self.leads[pack.ids, None])[..., None]
+            for pack, counts in zip(self.problem.packs, self.problem.scored, strict=True)
+        ]
+
+    @property
+    def diverged(self) -> bool:
+        return bool(self.trial.failed.any())
+
+    def tracks(self, column: int) -> list[Track]:
+        return tracks_of(self.problem, self.trial.residuals, self.scored, column)
+
+    def mean_squares(self) -> Array:
+        """Per channel; NaN for one that was never scored."""
+        squares, count = self.trial.squares(self.scored)
+        return np.where(count > 0, squares / np.maximum(count, 1), np.nan)
+
+    def ensemble(self, samples: Values) -> Iterator[Array]:
+        """Per pack, the residuals of every sample. Values are (sample,) or (sample, window)."""
+        size = len(next(iter(samples.values())))
+        for pack, central in zip(self.problem.packs, self.trial.residuals, strict=True):
+            values = {name: drawn[:, pack.ids] if drawn.ndim == 2 else drawn for name, drawn in samples.items()}
+            starts = np.repeat(self.problem.guesses[None, pack.ids], size, axis=0)
+            residuals, failed = residuals_of(self.experiment, pack, values, starts)
+            residuals[failed] = np.broadcast_to(central, residuals.shape)[failed]  # so it cannot widen the band
+            yield residuals
+
+
+def _lead_of(window: Window) -> Window:
+    seconds = min(window.duration / _LEAD_PARTS, _LONGEST_LEAD)
+    return window.head(seconds, least=min(_LEAD_ROWS, window.rows // 2))

@@ -1,0 +1,113 @@
+"""A guess of each window's initial state, from the log."""
+
+from __future__ import annotations
+
+import mujoco
+import numpy as np
+
+from simtrue.arrays import Array, Values
+from simtrue.logs.data import Segment
+from simtrue.shooting import unmeasured
+from simtrue.shooting.experiment import Experiment
+from simtrue.shooting.packs import Pack, plant_of, simulate
+from simtrue.shooting.states import StateSpace
+
+LEAD_IN = 0.5
+"""Seconds simulated before a window, to find the part of its state that no sensor shows."""
+_SEARCHED_ROWS = 400
+"""To each side of a time. That holds enough samples of a channel that is logged a hundred times slower than others."""
+_PARABOLA_SAMPLES = 5
+_PARABOLA_REACH = 0.012
+"""A velocity comes from the nearest few samples, or from all within so many seconds if those are more."""
+_INSTANT = 1e-4
+"""Seconds over which a quaternion's rate is turned into an angular velocity."""
+
+
+def guess_starts(experiment: Experiment, pack: Pack, values: Values) -> Array:
+    """(window, qpos + qvel + act). `values` has one entry per parameter."""
+    plant = plant_of(experiment, pack)
+    model = plant.model
+    starts = np.array([logged_state(experiment, window.segment, window.start) for window in pack.windows])
+    free_acts = model.nq + model.nv + StateSpace(experiment.plant).acts
+    if not experiment.unseen_heights and not len(free_acts):
+        return starts
+
+    steps = round(LEAD_IN / plant.dt)
+    earlier = []
+    for window in pack.windows:
+        time = max(window.start - steps * plant.dt, window.segment.time[0])
+        earlier.append(logged_state(experiment, window.segment, time))
+    own = experiment.conditions.per_window(values, pack.logs, 1)
+    lead = simulate(experiment, pack, own, np.array(earlier)[None], ("qpos", "qvel", "act"), steps + 1, lead_in=steps)
+    ends = np.concatenate([array[:, -1] for array in lead.fields.values()], axis=1)
+    taken = slice(None) if experiment.unseen_heights else free_acts  # feet and base must agree to a hair
+    starts[:, taken] = np.where(lead.failed[:, None], starts[:, taken], ends[:, taken])
+    return starts
+
+
+def logged_state(experiment: Experiment, segment: Segment, time: float) -> Array:
+    """qpos + qvel + act, as far as the log tells. A velocity that is not logged is the positions' slope."""
+    model = experiment.plant_of(segment.log).model
+    readings, slopes = _readings_at(segment, time)
+    columns = {
+        column: channel.state
+        for column, channel in enumerate(experiment.outputs.channels)
+        if channel.state and np.isfinite(readings[column])
+    }
+
+    qpos = np.array(model.key_qpos[0] if model.nkey else model.qpos0)
+    rate = np.zeros(model.nq)
+    seen = np.zeros(model.nq, bool)
+    for column, (field, index) in columns.items():
+        if field == "qpos":
+            qpos[index] = readings[column]
+            rate[index] = slopes[column]
+            seen[index] = True
+    mujoco.mj_normalizeQuat(model, qpos)
+
+    later = qpos + _INSTANT * rate
+    mujoco.mj_normalizeQuat(model, later)
+    qvel = np.zeros(model.nv)
+    mujoco.mj_differentiatePos(model, qvel, _INSTANT, qpos, later)
+    for column, (field, index) in columns.items():
+        if field == "qvel":
+            qvel[index] = readings[column]
+
+    if not seen.all():
+        unmeasured.complete(experiment, model, qpos, qvel, seen, readings)
+    return np.concatenate([qpos, qvel, np.zeros(model.na)])
+
+
+def _readings_at(segment: Segment, time: float) -> tuple[Array, Array]:
+    """Each channel's value at a time, or NaN, and its slope from a parabola through the samples around."""
+    row = int(np.searchsorted(segment.time, time))
+    rows = slice(max(row - _SEARCHED_ROWS, 0), row + _SEARCHED_ROWS)
+    offsets = segment.time[rows] - time
+    table = segment.measured[rows]
+    sampled = np.isfinite(table)
+    sampled_alike: dict[bytes, list[int]] = {}
+    for column, mask in enumerate(np.ascontiguousarray(sampled.T)):
+        sampled_alike.setdefault(mask.tobytes(), []).append(column)
+
+    readings = np.full(table.shape[1], np.nan)
+    slopes = np.zeros(table.shape[1])
+    for columns in sampled_alike.values():
+        own = np.flatnonzero(sampled[:, columns[0]])
+        if len(own) >= 3:
+            readings[columns], slopes[columns] = _value_and_slope(offsets[own], table[own][:, columns])
+    return readings, slopes
+
+
+def _value_and_slope(times: Array, samples: Array) -> tuple[Array, Array]:
+    """At the time 0. `samples` is (time, channel)."""
+    distance = np.abs(times)
+    last_needed = np.sort(distance)[min(_PARABOLA_SAMPLES, len(times)) - 1]
+    near = distance <= max(_PARABOLA_REACH, last_needed)
+    times = times[near]
+    samples = samples[near]
+
+    reach = np.abs(times).max()
+    _, slope, _ = np.linalg.lstsq(np.vander(times / reach, 3), samples, rcond=None)[0]
+    below, share = divmod(float(np.interp(0.0, times, np.arange(len(times)))), 1)
+    above = min(int(below) + 1, len(times) - 1)
+    return (1 - share) * samples[int(below)] + share * samples[above], slope / reach

@@ -1,0 +1,95 @@
+"""The measured channels, which the simulation must predict, and the score of such a prediction."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from simtrue.arrays import Array, Values
+from simtrue.errors import InputError
+from simtrue.job import Job
+from simtrue.logs.data import Aligned, Segment
+from simtrue.model.channels import Channel
+from simtrue.model.source import Source
+
+
+@dataclass(frozen=True)
+class Transform:
+    """A user's plug-in between the simulated signals and the logged ones."""
+
+    name: str
+    function: Callable[..., Any]
+
+    def apply(self, channels: Sequence[str], series: Array, values: Values, dt: float) -> Array:
+        """`series` is (simulation, step, channel)."""
+        by_name = {name: series[..., column] for column, name in enumerate(channels)}
+        changed = self.function(by_name, values, dt) or {}
+        series = series.copy()
+        for name, array in changed.items():
+            if name not in channels or np.shape(array) != series.shape[:2]:
+                raise InputError(
+                    f"The plug-in {self.name} returned '{name}' with the shape {np.shape(array)}. "
+                    "Return logged channels only, each in the shape that it came in."
+                )
+            series[..., channels.index(name)] = array
+        return series
+
+
+@dataclass(frozen=True)
+class Outputs:
+    channels: list[Channel]
+    """In the order of the columns of `Segment.measured`."""
+    spread: Array
+    """Each channel's standard deviation in the fit data."""
+    transform: Transform | None
+
+    @cached_property
+    def quaternions(self) -> list[list[int]]:
+        """The columns of w, x, y and z, for each orientation."""
+        columns: dict[str, list[int]] = {}
+        for column, channel in enumerate(self.channels):
+            if channel.quaternion:
+                columns.setdefault(channel.quaternion, []).append(column)
+        return list(columns.values())
+
+    def nrmse(self, squares: Array, count: Array, spread: Array) -> float:
+        """√(Σ mean squared residual / Σ spread²) over the channels of one unit, averaged over the units.
+
+        `squares` is each channel's sum over `count` residuals. Pooling keeps a joint that hardly moves, whose spread
+        is only noise, from counting as badly predicted.
+        """
+        ratios = []
+        for own in self.by_unit(count > 0):
+            if spread[own].any():
+                ratios.append(np.sqrt(np.sum(squares[own] / count[own]) / np.sum(spread[own] ** 2)))
+        return float(np.mean(ratios)) if ratios else 1.0
+
+    def spread_in(self, segments: Sequence[Segment]) -> Array:
+        return _spread_of(self.channels, segments)
+
+    def by_unit(self, among: Array) -> list[Array]:
+        """A mask of channels per unit. A sensor of an unknown unit stands alone."""
+        units = np.array([channel.unit or f"sensor {channel.owner}" for channel in self.channels])
+        return [(units == unit) & among for unit in sorted(set(units[among]))]
+
+
+def outputs_of(job: Job, aligned: Aligned, source: Source) -> Outputs:
+    channels = [source.channels[name] for name in aligned.channels]
+    plugin = job.settings.plugins.transform
+    transform = Transform(plugin, job.plugins[plugin].load()) if plugin else None
+    return Outputs(channels, _spread_of(channels, aligned.fit), transform)
+
+
+def _spread_of(channels: Sequence[Channel], segments: Sequence[Segment]) -> Array:
+    """A quaternion's components move half as far as its angle."""
+    spreads = np.zeros(len(channels))
+    for column, channel in enumerate(channels):
+        readings = np.concatenate([segment.measured[:, column] for segment in segments])
+        sampled = readings[np.isfinite(readings)]
+        if len(sampled):
+            spreads[column] = sampled.std() * (2 if channel.quaternion else 1)
+    return spreads

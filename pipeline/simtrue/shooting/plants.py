@@ -1,0 +1,124 @@
+"""The plants that the logs are replayed on: one per model file, on the rig that the robot was recorded on."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, TypeVar
+
+import mujoco
+
+from simtrue import threads
+from simtrue.errors import InputError
+from simtrue.job import Job
+from simtrue.model.bundle import Bundle
+from simtrue.model.catalogue import Catalogue
+from simtrue.model.export import Export, export
+from simtrue.model.rig import rigged
+from simtrue.settings import Rig
+from simtrue.sim.plant import Plant, build_plant
+from simtrue.sim.simulator import Controller
+from simtrue.sim.wiring import all_kinds, catalogue_of
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+@dataclass
+class Meter:
+    """Counts the physics steps simulated."""
+
+    steps: int = 0
+    _lock: threading.Lock = field(default_factory=threading.Lock)
+
+    def add(self, steps: int) -> None:
+        with self._lock:
+            self.steps += steps
+
+
+@dataclass(frozen=True)
+class Plants:
+    by_file: dict[str, Plant]
+    main_file: str
+    exports: dict[str, Export]
+    """The XML that each plant runs, if they run exported ones."""
+    controller: Controller | None
+    runs_user_code: bool
+    meter: Meter
+
+    @property
+    def main(self) -> Plant:
+        return self.by_file[self.main_file]
+
+    def without_contacts(self) -> Plants:
+        return replace(self, by_file={file: plant.without_contacts() for file, plant in self.by_file.items()})
+
+    def map(self, work: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
+        """The results in order. The work overlaps, unless that would run a user's code on two threads."""
+        return map(work, items) if self.runs_user_code else threads.overlapped(work, items)
+
+
+class RiggedModel(NamedTuple):
+    bundle: Bundle
+    spec: mujoco.MjSpec
+    catalogue: Catalogue
+
+
+def rigged_models(job: Job, whole: bool) -> dict[str, RiggedModel]:
+    """By file. Unless they are `whole`, they lack what only the eye needs."""
+    models = {}
+    for file, full in job.models.items():
+        bundle = full if whole else full.lean
+        spec, source = rigged(bundle, job.settings.rig)
+        models[file] = RiggedModel(bundle, spec, catalogue_of(source))
+    return models
+
+
+def build_plants(
+    job: Job,
+    models: Mapping[str, RiggedModel],
+    names: Collection[str],
+    varying: Collection[str],
+    with_sensors: bool,
+    exported: Mapping[str, float] | None,
+    meter: Meter,
+) -> Plants:
+    """Plants that can hold the parameters `names`, of which `varying` differ from log to log.
+
+    With `exported`, they run the XML that is written for those values, as the user will get it.
+    """
+    settings = job.settings
+    plants = {}
+    exports = {}
+    for file, (bundle, spec, catalogue) in models.items():
+        baked: set[str] = set()
+        if exported is not None:
+            exports[file] = export(bundle, settings.rig, exported, job.editors, all_kinds())
+            spec, _ = rigged(exports[file].bundle, Rig(fix=settings.rig.fix))
+            baked = _left_to_the_xml(exports[file], catalogue, names, varying)
+        plants[file] = build_plant(spec, catalogue, names, job.editors, baked, with_sensors)
+        if _layout(catalogue) != _layout(models[settings.model].catalogue):
+            raise InputError(
+                f"params.yaml, conditions: {file} must have the joints, actuators, sensors and timestep of "
+                f"{settings.model}, in the same order. Let it differ only in bodies, geoms and values."
+            )
+    controller = job.plugins[settings.plugins.controller].load() if settings.plugins.controller else None
+    return Plants(plants, settings.model, exports, controller, bool(job.plugins), meter)
+
+
+def _left_to_the_xml(saved: Export, catalogue: Catalogue, names: Collection[str], varying: Collection[str]) -> set[str]:
+    """An element is written whole, so all of it is written over if a part varies, or if it is a motor in a PD loop."""
+    baked = set(saved.saved) - set(varying)
+    for kind, i, props in catalogue.by_element(names):
+        own = set(props.values())
+        in_pd_loop = kind.name == "actuator" and i in catalogue.source.pd
+        if in_pd_loop or not own.isdisjoint(varying):
+            baked -= own
+    return baked
+
+
+def _layout(catalogue: Catalogue) -> tuple[object, ...]:
+    model = catalogue.source.model
+    channels = [(channel.name, channel.index) for channel in catalogue.source.channels.values()]
+    return channels, model.nq, model.nv, model.na, model.opt.timestep

@@ -1,0 +1,121 @@
+"""The coordinates that solvers move in, and the parameter values that they stand for.
+
+A coordinate is u = (x - centre) / scale, where the scale is how far the value may plausibly lie from the model's.
+One unit thus means the same for every parameter, and the weak prior is a standard normal.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from simtrue import inertia
+from simtrue.arrays import Array
+from simtrue.model.parameters import Resolved
+from simtrue.shooting.coordinates import inertia_coordinates, leader_of, scalar_coordinate
+
+_STEP = 1e-6
+"""Of a forward difference, in scales. Rounding in a rollout is about 1e-12, and this is its square root."""
+_HEAVY_TAIL = 2.0
+"""Scales from the centre, beyond which the weak prior widens."""
+
+
+class Space:
+    def __init__(
+        self,
+        parameters: Mapping[str, Resolved],
+        around: Mapping[str, float] | None = None,
+        fixed: Mapping[str, float] | None = None,
+    ) -> None:
+        """`around` replaces the starts. With `fixed`, nothing is fitted, and the parameters have those values."""
+        self.parameters = dict(parameters)
+        fitted = {} if fixed is not None else self.parameters
+        unfitted = {name: p.known_value for name, p in fitted.items() if not p.entry.fitted}
+        self.known = unfitted if fixed is None else dict(fixed)
+        self.ties = {name: leader_of(p, parameters) for name, p in fitted.items() if p.entry.tie}
+        """For each tied parameter, its leader and the factor between them."""
+
+        free = [p for p in fitted.values() if p.entry.fitted and not p.entry.tie]
+        self._scalars = [scalar_coordinate(group, parameters, self.ties, around or {}) for group in _shared(free)]
+        self._scalar_bounds = np.array([coordinate.bounds for coordinate in self._scalars]).reshape(-1, 2).T
+        moments = [p.name for p in free if p.is_moment]
+        self._masses = [name.sibling("mass") for name in moments if name.prop == inertia.MOMENTS[0]]
+        """Those of the bodies whose whole inertia is fitted."""
+        self.coordinates = list(self._scalars)
+        for mass in self._masses:
+            self.coordinates += inertia_coordinates(mass, parameters, around or {})
+
+        self.centre = np.array([coordinate.centre for coordinate in self.coordinates])
+        self.scale = np.array([coordinate.scale for coordinate in self.coordinates])
+        self.lower = self._scaled([coordinate.bounds[0] for coordinate in self.coordinates])
+        self.upper = self._scaled([coordinate.bounds[1] for coordinate in self.coordinates])
+        starts = self._scaled([coordinate.start for coordinate in self.coordinates])
+        self.start = np.clip(starts, self.lower, self.upper)
+
+    def __len__(self) -> int:
+        return len(self.coordinates)
+
+    def fixed_at(self, values: Mapping[str, float]) -> Space:
+        return Space(self.parameters, fixed=values)
+
+    def values(self, points: Array) -> dict[str, Array]:
+        """Every parameter's value at each row of `points`."""
+        unscaled = self.centre + self.scale * points
+        values = {name: np.full(len(points), value) for name, value in self.known.items()}
+        scalars = np.clip(unscaled[:, : len(self._scalars)], *self._scalar_bounds)
+        for j, coordinate in enumerate(self._scalars):
+            values |= dict.fromkeys(coordinate.moves, scalars[:, j])
+        for name, (leader, factor) in self.ties.items():
+            values[name] = factor * values[leader]
+        for k, mass in enumerate(self._masses):
+            first = len(self._scalars) + k * len(inertia.MOMENTS)
+            moments = inertia.from_coordinates(unscaled[:, first : first + len(inertia.MOMENTS)], values[mass])
+            values |= {mass.sibling(prop): moments[:, m] for m, prop in enumerate(inertia.MOMENTS)}
+        return {name: values[name] for name in self.parameters}
+
+    def at(self, point: Array) -> dict[str, float]:
+        return {name: float(column[0]) for name, column in self.values(point[None]).items()}
+
+    def steps(self, point: Array) -> Array:
+        """Finite-difference steps, which stay inside the bounds. From inside a dead zone, a step leaves it."""
+        unscaled = self.centre + self.scale * point
+        dead_zones = np.array([coordinate.dead_zone for coordinate in self.coordinates])
+        usual = _STEP * np.maximum(1, np.abs(point))
+        size = np.where(np.abs(unscaled) < dead_zones, 2 * dead_zones / self.scale, usual)
+        size = np.minimum(size, (self.upper - self.lower) / 2)
+        return np.where(point + size <= self.upper, size, -size)
+
+    def value_jacobian(self, point: Array) -> Array:
+        """d value / d coordinate, with one row per parameter."""
+        steps = np.where(point + _STEP <= self.upper, _STEP, -_STEP)
+        points = np.vstack([point, point + np.diag(steps)])
+        values = np.array(list(self.values(points).values()))
+        return np.asarray((values[:, 1:] - values[:, :1]) / steps)
+
+    def prior(self, point: Array) -> tuple[Array, Array]:
+        """The mean and precision of each coordinate's prior: the user's, or else the weak one.
+
+        The weak prior widens once the data has pulled a value far away, as a heavy tail would.
+        """
+        mean = np.zeros(len(self))
+        precision = 1 / np.maximum(1, point**2 / _HEAVY_TAIL**2)
+        for j, coordinate in enumerate(self.coordinates):
+            if coordinate.prior:
+                stated_mean, sigma = coordinate.prior
+                mean[j] = (stated_mean - coordinate.centre) / coordinate.scale
+                precision[j] = (coordinate.scale / sigma) ** 2
+        return mean, precision
+
+    def _scaled(self, unscaled: list[float]) -> Array:
+        return np.asarray((np.array(unscaled) - self.centre) / self.scale)
+
+
+def _shared(free: list[Resolved]) -> list[list[Resolved]]:
+    """The scalar parameters, in groups that have one value."""
+    groups: dict[tuple[str, str], list[Resolved]] = {}
+    for parameter in free:
+        if not parameter.is_moment:
+            key = (parameter.pattern, parameter.prop) if parameter.entry.shared else (parameter.name, "")
+            groups.setdefault(key, []).append(parameter)
+    return list(groups.values())

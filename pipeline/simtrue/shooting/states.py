@@ -1,0 +1,62 @@
+"""The unknown part of each window's initial state: a small move from the guess that `initial_guess` makes."""
+
+from __future__ import annotations
+
+import mujoco
+import numpy as np
+
+from simtrue import rotations
+from simtrue.arrays import Array
+from simtrue.sim.plant import Plant
+
+_POSITION_WIDTH = 0.3
+_VELOCITY_WIDTH = 3.0
+"""Of the weak prior: in radians, or robot sizes, and the same per second. Any sensor is far better than that."""
+_SMALLEST_SIZE = 0.1
+"""Metres."""
+_TRANSLATIONS = {int(mujoco.mjtJoint.mjJNT_FREE): 3, int(mujoco.mjtJoint.mjJNT_BALL): 0}
+"""The joints that have a quaternion, with the number of entries before it."""
+
+
+class StateSpace:
+    """Offsets to qpos (in the tangent space), qvel and act."""
+
+    def __init__(self, plant: Plant) -> None:
+        self._model = model = plant.model
+        self.acts = np.setdiff1d(np.arange(model.na), list(plant.filters.values()))
+        """The activations that do not follow from the commands alone."""
+        self.size = 2 * model.nv + len(self.acts)
+        self._lengths = np.ones(model.nv)
+        self._quaternions = []
+        """The address in qpos, and the first degree of freedom, of each."""
+        dofs: list[int] = []
+        addresses: list[int] = []
+        for kind, address, dof in zip(model.jnt_type, model.jnt_qposadr, model.jnt_dofadr, strict=True):
+            additive = _TRANSLATIONS.get(int(kind), 1)
+            dofs += range(dof, dof + additive)
+            addresses += range(address, address + additive)
+            if int(kind) in _TRANSLATIONS:
+                self._quaternions.append((address + additive, dof + additive))
+            if kind != mujoco.mjtJoint.mjJNT_HINGE:
+                self._lengths[dof : dof + additive] = max(plant.source.size, _SMALLEST_SIZE)
+        self._additive_dofs = np.array(dofs, np.intp)
+        self._additive_addresses = np.array(addresses, np.intp)
+
+    def prior_widths(self, guesses: Array) -> Array:
+        """The unit of each offset. An activation's is its RMS among the guesses."""
+        acts = guesses[:, self._model.nq + self._model.nv + self.acts]
+        act_widths = np.sqrt(np.mean(acts**2, axis=0)) + 1e-9
+        return np.concatenate([_POSITION_WIDTH * self._lengths, _VELOCITY_WIDTH * self._lengths, act_widths])
+
+    def moved(self, starts: Array, offsets: Array) -> Array:
+        """`starts` plus offsets in SI, which may have more leading axes."""
+        nq = self._model.nq
+        nv = self._model.nv
+        states = np.broadcast_to(starts, (*offsets.shape[:-1], starts.shape[-1])).copy()
+        states[..., self._additive_addresses] += offsets[..., self._additive_dofs]
+        for address, dof in self._quaternions:
+            turn = rotations.exp(offsets[..., dof : dof + 3])
+            states[..., address : address + 4] = rotations.multiply(states[..., address : address + 4], turn)
+        states[..., nq : nq + nv] += offsets[..., nv : 2 * nv]
+        states[..., nq + nv + self.acts] += offsets[..., 2 * nv :]
+        return states
