@@ -1,0 +1,52 @@
+<mujoco model="arm">
+  <!-- A seven-joint arm with position servos. The values are first guesses. -->
+  <compiler angle="radian" />
+
+  <option timestep="0.002" integrator="implicitfast" />
+
+  <default>
+    <joint range="-2.5 2.5" armature="0.05" damping="0.5" frictionloss="0.3" />
+    <geom size="0.04" type="capsule" contype="0" conaffinity="0" rgba="0.9 0.5 0.1 1" />
+  </default>
+
+  <worldbody>
+    <body name="link1" pos="0 0 0.05">
+      <joint name="base_yaw" />
+      <geom fromto="0 0 0 0.02 0 0.12" mass="2" />
+      <body name="link2" pos="0 0 0.12">
+        <joint name="shoulder" axis="0 1 0" />
+        <geom fromto="0 0 0 0.02 0 0.3" mass="1.8" />
+        <body name="link3" pos="0 0 0.3">
+          <joint name="upper_roll" />
+          <geom fromto="0 0 0 0.02 0 0.1" mass="1.2" />
+          <body name="link4" pos="0 0 0.1">
+            <joint name="elbow" axis="0 1 0" />
+            <geom fromto="0 0 0 0.02 0 0.25" mass="1.1" />
+            <body name="link5" pos="0 0 0.25">
+              <joint name="fore_roll" />
+              <geom fromto="0 0 0 0.02 0 0.08" mass="0.7" />
+              <body name="link6" pos="0 0 0.08">
+                <joint name="wrist" axis="0 1 0" />
+                <geom fromto="0 0 0 0.02 0 0.1" mass="0.5" />
+                <body name="link7" pos="0 0 0.1">
+                  <joint name="flange" />
+                  <geom fromto="0 0 0 0.02 0 0.06" mass="0.3" />
+                </body>
+              </body>
+            </body>
+          </body>
+        </body>
+      </body>
+    </body>
+  </worldbody>
+
+  <actuator>
+    <position name="base_yaw" joint="base_yaw" kp="60" kv="3" />
+    <position name="shoulder" joint="shoulder" kp="90" kv="4.5" />
+    <position name="upper_roll" joint="upper_roll" kp="40" kv="2" />
+    <position name="elbow" joint="elbow" kp="60" kv="3" />
+    <position name="fore_roll" joint="fore_roll" kp="20" kv="1" />
+    <position name="wrist" joint="wrist" kp="20" kv="1" />
+    <position name="flange" joint="flange" kp="10" kv="0.5" />
+  </actuator>
+</mujoco>
