@@ -14,7 +14,7 @@ ARM = (rigs.ROOT / "models/arm.xml").read_text()
 
 
 @pytest.mark.parametrize("seed", [0, 3])
-def test_a_few_hard_initial_states_do_not_cost_new_slopes(tmp_path, seed):
+def test_a_few_hard_initial_states_do_not_cost_a_new_jacobian(tmp_path, seed):
     model, random, truth = mujoco.MjModel.from_xml_string(ARM), np.random.default_rng(seed), {}
     joints = [model.joint(j).name for j in range(model.njnt)]
     for joint in joints:

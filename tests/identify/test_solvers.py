@@ -164,10 +164,10 @@ def test_ctrl_c_exits_130_and_keeps_the_best_values(tmp_path):
 
 
 @pytest.mark.parametrize("spare", [0, 2**62], ids=["on disk", "computed again"])
-def test_slopes_that_do_not_fit_in_memory_give_the_same_manifest(tmp_path, monkeypatch, spare):
+def test_a_jacobian_that_does_not_fit_in_memory_gives_the_same_manifest(tmp_path, monkeypatch, spare):
     usual = rigs.fit(tmp_path / "usual")
     monkeypatch.setattr("simtrue.shooting.jacobian_blocks.IN_MEMORY", 0)
-    monkeypatch.setattr("simtrue.shooting.jacobian_blocks._SPARE", spare)
+    monkeypatch.setattr("simtrue.shooting.jacobian_blocks._SPARE_DISK", spare)
     assert rigs.fit(tmp_path / "large") == usual
 
 

@@ -15,8 +15,8 @@ from simtrue.model.channels import channels_of
 from simtrue.model.export import export
 from simtrue.settings import Rig
 from simtrue.shooting.experiment import experiment_of
-from simtrue.shooting.packs import roll
-from simtrue.shooting.windows import pack, whole
+from simtrue.shooting.packs import packed, simulate
+from simtrue.shooting.windows import whole
 
 
 def three_ways(folder, source, values, by_hand, entries=None):
@@ -27,10 +27,10 @@ def three_ways(folder, source, values, by_hand, entries=None):
     entries = entries or {name: {"fixed": x} for name, x in values.items()}
     job = rigs.job(folder, log, TEMPLATE.format(**BASE | source), entries, holdout=0)
     experiment = experiment_of(job, align(job))
-    [one] = pack(experiment, whole(experiment.aligned.fit))
+    [pack] = packed(experiment, whole(experiment.aligned.fit))
     start = np.concatenate([truth.qpos0, np.zeros(truth.nv + truth.na)])[None, None]
-    batch = roll(
-        experiment, one, {n: np.array([float(x)]) for n, x in values.items()}, start, ("qpos", "sensordata"), 0.002, 750
+    batch = simulate(
+        experiment, pack, {n: np.array([float(x)]) for n, x in values.items()}, start, ("qpos", "sensordata"), 750
     )
     saved = export(job.bundle, Rig(), values, {}).bundle.spec().compile()
     expected, reloaded = rigs.simulate(truth, commands), rigs.simulate(saved, commands)
