@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from simtrue import manifest as manifests
+from simtrue import mujoco_warnings
 from simtrue.arrays import Array
 from simtrue.errors import InputError, listed, suggest
 from simtrue.excite import shapes, table
@@ -51,6 +52,7 @@ class Design:
     """By fitted parameter."""
 
 
+@mujoco_warnings.silenced()
 def design(job: Job, request: Request) -> Design:
     """The signal that was asked for. One that is unsafe on the model raises `InputError`."""
     _validate(job, request)

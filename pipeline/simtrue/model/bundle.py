@@ -13,6 +13,7 @@ from typing import Any
 
 import mujoco
 
+from simtrue import mujoco_warnings
 from simtrue.errors import InputError
 from simtrue.model.channels import SCALAR_JOINTS
 
@@ -59,6 +60,7 @@ class Bundle:
         return combined.hexdigest()
 
 
+@mujoco_warnings.silenced()
 def load_bundle(root: Path, name: str) -> Bundle:
     """Read MJCF with its includes and assets, or a URDF, which gains a motor per joint and keeps its fixed links."""
     path = root / name
@@ -66,7 +68,6 @@ def load_bundle(root: Path, name: str) -> Bundle:
         raise InputError(
             f"The model {name} does not exist. Correct 'model' in params.yaml; it is relative to that file."
         )
-    mujoco.set_mju_user_warning(_ignore)
     try:
         if _is_urdf(path):
             spec = _from_urdf(path)
@@ -81,10 +82,6 @@ def load_bundle(root: Path, name: str) -> Bundle:
         cause = " ".join(str(error).replace(f"{root}/", "").split())
         raise InputError(f"MuJoCo cannot load {name}: {cause}. Correct the model, or add the file it lacks.") from None
     return bundle
-
-
-def _ignore(_warning: str) -> None:
-    """Stands in for MuJoCo's handler, which prints and writes a log file whenever a trial candidate diverges."""
 
 
 def _as_written(spec: mujoco.MjSpec) -> mujoco.MjSpec:

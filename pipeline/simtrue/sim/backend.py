@@ -12,7 +12,7 @@ import mujoco
 import numpy as np
 from mujoco.batch import MODEL_FIELDS, Batch, SimulationError
 
-from simtrue import threads
+from simtrue import mujoco_warnings, threads
 from simtrue.arrays import Array
 from simtrue.model.catalogue.fields import Fields, fields_of
 
@@ -72,6 +72,7 @@ class Simulations:
         self.failed |= warning_counts.any(axis=1)
         return recorded
 
+    @mujoco_warnings.silenced()
     def _call(self, call: Callable[[], object]) -> None:
         try:
             call()

@@ -8,7 +8,7 @@ from typing import Any
 
 from threadpoolctl import threadpool_limits
 
-from simtrue import progress, store
+from simtrue import mujoco_warnings, progress, store
 from simtrue.errors import InputError
 from simtrue.fleet import units
 from simtrue.job import Job
@@ -26,6 +26,7 @@ class Piece:
     job: Job
     arguments: tuple[Any, ...] = ()
 
+    @mujoco_warnings.silenced()
     def __call__(self) -> Any:
         import scipy.linalg  # noqa: F401  # loads SciPy's own BLAS, so that the limit reaches it too
 
