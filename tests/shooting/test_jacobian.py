@@ -7,6 +7,8 @@ import pytest
 from scipy.optimize import minimize
 
 import rigs
+from simtrue.identify.stage import identify
+from simtrue.intervals.uncertainty import intervals
 from simtrue.logs.align import align
 from simtrue.shooting.experiment import experiment_of
 from simtrue.shooting.normal_equations import NormalEquations, bounded_step
@@ -115,3 +117,15 @@ def test_a_bounded_step_is_the_constrained_minimum():
     expected = minimize(lambda d: 2 * gradient @ d + d @ hessian @ d, np.zeros(5), bounds=[(-0.4, 0.6)] * 5, tol=1e-14)
     assert np.isin(step, [-0.4, 0.6]).any()
     np.testing.assert_allclose(step, expected.x, atol=1e-6)
+
+
+def test_a_coarse_jacobian_leaves_the_intervals_much_as_they_are(tmp_path, monkeypatch):
+    job = rigs.job(tmp_path)
+    aligned = align(job)
+    coarse = identify(job, aligned)
+    monkeypatch.setattr("simtrue.shooting.jacobian.STRIDES", ())
+    exact = identify(job, aligned)
+    assert coarse.stride > 1 == exact.stride
+    approximate, true = (intervals(job, aligned, estimate) for estimate in (coarse, exact))
+    assert approximate.above == pytest.approx(true.above, rel=0.3)
+    assert (np.abs(approximate.values - true.values) < 0.5 * true.above).all()
