@@ -2,8 +2,9 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 export PATH := $(BIN):$(PATH)
+UNIT_TESTS := $(wildcard tests/test_*.py) $(addprefix tests/,settings manifest logs sim shooting intervals compatibility)
 
-.PHONY: install demo lint test schema bench bench-intervals bench-transfer
+.PHONY: install demo lint quick test schema bench bench-intervals bench-transfer
 
 install: $(VENV)/.installed
 
@@ -20,6 +21,9 @@ lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+quick: lint
+	$(BIN)/pytest --numprocesses 2 --quiet -m "not slow" $(UNIT_TESTS)
 
 test: lint
 	$(BIN)/pytest --numprocesses 2 --dist loadgroup

@@ -16,7 +16,6 @@ from simtrue.names import ParameterName
 from simtrue.settings import Parameter, Robot
 from simtrue.settings.schema import Condition
 
-CUSTOM = "custom."
 _PRACTICALLY_ZERO = 1e-5
 """A positive lower limit up to this only keeps a value off 0, so a stated range may still begin at 0."""
 
