@@ -3,6 +3,16 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Literal
+
+Severity = Literal["note", "warning"]
+
+NOTES = frozenset(
+    {"repaired", "dropped_channel", "undetermined", "not_exported", "constant_command", "hardly_moves", "saturation"}
+)
+"""The manifest is still right with these: the log was mended, or the ranges allow for them. All others are warnings."""
+CONTRADICTIONS = frozenset({"degrees", "flipped_sign", "swapped_joints"})
+"""The log cannot be of this model as it is mapped. Unless the fit predicts it down to its noise, it is rejected."""
 
 
 @dataclass(frozen=True)
@@ -11,3 +21,12 @@ class Finding:
     subjects: tuple[str, ...]
     """The parameters, channels or logs concerned."""
     message: str
+
+    @property
+    def severity(self) -> Severity:
+        """A warning makes the grade of an accepted fit `caution`."""
+        return severity_of(self.code)
+
+
+def severity_of(code: str) -> Severity:
+    return "note" if code in NOTES else "warning"

@@ -28,11 +28,15 @@ class Check(Part):
 class Verdict(Part):
     accepted: bool
     """True exactly when every check passed."""
+    grade: Literal["good", "caution", "rejected"] | None = None
+    """`caution` is accepted, with a finding that is a warning. Manifests from before the grades have none."""
     checks: list[Check]
 
 
 class Finding(Part):
     code: str
+    severity: Literal["note", "warning"] | None = None
+    """Manifests from before the grades have none."""
     subjects: list[str]
     """Names of parameters, channels or logs."""
     message: str

@@ -76,7 +76,7 @@ def judge(
     delay_budget = delay.budget(aligned, experiment.catalogue, experiment.plant.actuators, values)
     document = schema.Document(
         robot=job.name,
-        verdict=verdict,
+        verdict=checks.graded(verdict, findings),
         findings=findings,
         parameters=entries.entries(
             experiment.space, aligned, experiment.catalogue, uncertainty, ranges, verdict.accepted
@@ -91,7 +91,7 @@ def judge(
 
 
 def _for_manifest(findings: Iterable[Finding]) -> list[schema.Finding]:
-    return [schema.Finding(**asdict(finding)) for finding in findings]
+    return [schema.Finding(**asdict(finding), severity=finding.severity) for finding in findings]
 
 
 def _in_plugins(plugins: Plugins, space: Space) -> dict[str, str]:

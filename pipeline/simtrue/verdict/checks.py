@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 from simtrue import patterns
 from simtrue.errors import InputError, listed, suggest
 from simtrue.identify.estimate import Estimate
@@ -60,6 +62,11 @@ def verdict(
         checks += [_within_limit(settings, key, held_out) for key in _LIMITS if getattr(settings, key)]
     checks.append(_nothing_missing(settings, diagnosis))
     return schema.Verdict(accepted=all(check.passed for check in checks), checks=checks)
+
+
+def graded(verdict: schema.Verdict, findings: Iterable[schema.Finding]) -> schema.Verdict:
+    grade = "caution" if any(finding.severity == "warning" for finding in findings) else "good"
+    return verdict.model_copy(update={"grade": grade if verdict.accepted else "rejected"})
 
 
 def _converged(estimate: Estimate) -> Check:
