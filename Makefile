@@ -34,6 +34,7 @@ bench: $(VENV)/.peer
 bench-intervals: $(VENV)/.peer
 	$(BIN)/python benchmarks/interval_coverage.py
 	$(BIN)/python benchmarks/false_alarms.py
+	$(BIN)/python benchmarks/hidden_faults.py
 	$(BIN)/python benchmarks/impacts.py
 
 bench-transfer: install
