@@ -59,8 +59,9 @@ def merged_estimate(estimates: Mapping[str, Estimate]) -> Estimate:
             np.median([unit.noise.sigma for unit in units], axis=0),
             np.median([unit.noise.inflation for unit in units], axis=0),
         ),
-        blocks=_concatenated([unit.blocks for unit in units]),
+        blocks=_concatenated([unit.by_shooting().blocks for unit in units]),
         history=tuple(history),
+        shooting=None,
         steps=sum(unit.steps for unit in units),
         seconds=sum(unit.seconds for unit in units),
     )
@@ -122,14 +123,18 @@ class _Fleet:
         measurement = np.mean([unit.measurement for unit in self.units], axis=0)
         systematic = np.hstack([jackknife.Z_95 * measurement, value_jacobian * bias_allowance])  # no mean lessens it
         half_widths = np.hypot(self._half_widths_of_mean(), np.linalg.norm(systematic, axis=1))
+        discretization = np.mean([unit.discretization for unit in self.units], axis=0)
         fitted = np.flatnonzero(value_jacobian.any(axis=1)).tolist()
         odd_units = np.flatnonzero(self.is_outlier.any(axis=1)).tolist()
         return replace(
             self.units[0],
             values=np.array(list(self.space.at(self.typical_point).values())),
             determined=self.determined,
-            below=half_widths,
-            above=half_widths,
+            below=half_widths + np.maximum(-discretization, 0),
+            above=half_widths + np.maximum(discretization, 0),
+            discretization=discretization,
+            absorbed=_mean_covariance([unit.absorbed for unit in self.units]),
+            unexplained=np.any([unit.unexplained for unit in self.units], axis=0),
             estimation=_mean_covariance([unit.estimation for unit in self.units]),
             measurement=measurement,
             between_logs=_mean_covariance([unit.between_logs for unit in self.units]),

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -29,6 +29,17 @@ class Blocks:
     start: Array
     end: Array
     equations: SchurComplement
+
+    def overlapping(self, window: Window) -> Array:
+        """(block,)"""
+        overlap = np.minimum(self.end, window.start + window.duration) - np.maximum(self.start, window.start)
+        return np.asarray((np.array(self.logs) == window.segment.log) & (overlap > 0))
+
+
+@dataclass(frozen=True)
+class ShootingFit:
+    point: Array
+    blocks: Blocks
 
 
 @dataclass(frozen=True)
@@ -59,6 +70,16 @@ class Estimate:
     history: tuple[Iteration, ...]
     steps: int
     seconds: float
+    shooting: ShootingFit | None = None
+    """Where the regression was chosen: the fit that it replaced, to which `starts` and `noise` belong."""
+    cross_validation: dict[str, float] = field(default_factory=dict)
+    """The NRMSE of each estimator that was compared."""
+
+    def by_shooting(self) -> Estimate:
+        """At the minimum of the output error, which is where its residuals can be diagnosed."""
+        if self.shooting is None:
+            return self
+        return replace(self, point=self.shooting.point, blocks=self.shooting.blocks, shooting=None)
 
 
 def blocks_of(windows: list[Window], equations: SchurComplement) -> Blocks:

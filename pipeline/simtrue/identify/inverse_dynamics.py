@@ -3,7 +3,8 @@
     minimise  Σ ‖M(q) a + c(q, v) - τ(u)‖²,  each joint's term over its own spread.
 
 This cost has no rollout in it, so it has no false minima from drifting out of phase. Differentiating noisy
-positions twice biases it, so it is only ever a start.
+positions twice biases it, so it is a start, unless
+cross-validation prefers `regression`.
 """
 
 from __future__ import annotations
@@ -22,7 +23,7 @@ from simtrue.shooting.windows import Window, cut, evenly_spaced, whole
 from simtrue.sim.zero_order_hold import step_means
 
 _SAMPLES = 120
-_FEWEST_SAMPLES = 20
+FEWEST_SAMPLES = 20
 _SPAN = 0.06
 _SPAN_PERIODS = 7
 """Seconds, and at least sampling periods, of positions behind each estimate of velocity and acceleration."""
@@ -36,12 +37,16 @@ _NEAR_ENOUGH = 0.02
 
 
 @dataclass(frozen=True)
-class _Sample:
-    log: str
+class Sample:
+    window: Window
     qpos: Array
     qvel: Array
     qacc: Array
     ctrl: Array
+
+    @property
+    def log(self) -> str:
+        return self.window.segment.log
 
 
 def applies(experiment: Experiment) -> bool:
@@ -59,15 +64,15 @@ def applies(experiment: Experiment) -> bool:
 
 def start(experiment: Experiment, point: Array) -> Array:
     """A few steps of Gauss-Newton from `point`."""
-    samples = _samples(experiment)
-    if len(samples) < _FEWEST_SAMPLES:
+    samples = samples_of(experiment, _SAMPLES)
+    if len(samples) < FEWEST_SAMPLES:
         return point
     space = experiment.space
-    spread = np.std(_mismatch(experiment, samples, point), axis=0) + 1e-12
+    spread = np.std(mismatch(experiment, samples, point), axis=0) + 1e-12
     for _ in range(_ITERATIONS):
-        residuals = (_mismatch(experiment, samples, point) / spread).ravel()
+        residuals = (mismatch(experiment, samples, point) / spread).ravel()
         steps = space.steps(point)
-        moved = np.array([(_mismatch(experiment, samples, point + move) / spread).ravel() for move in np.diag(steps)])
+        moved = np.array([(mismatch(experiment, samples, point + move) / spread).ravel() for move in np.diag(steps)])
         jacobian = (moved - residuals) / steps[:, None]
         prior_weight = max(float(np.mean(residuals**2)), 1e-6)  # the weak prior, against the mismatch that is left
         hessian = jacobian @ jacobian.T + prior_weight * np.eye(len(steps))
@@ -79,18 +84,18 @@ def start(experiment: Experiment, point: Array) -> Array:
     return point
 
 
-def _samples(experiment: Experiment) -> list[_Sample]:
+def samples_of(experiment: Experiment, most: int) -> list[Sample]:
     aligned = experiment.aligned
     states = [channel.state for channel in experiment.outputs.channels]
     columns = [states.index(("qpos", k)) for k in range(experiment.plant.model.nq)]
     period = max(aligned.sampling[aligned.channels[column]].period for column in columns)
     commands = [name for name, channel in experiment.source.channels.items() if channel.field == "ctrl"]
-    windows = evenly_spaced(cut(whole(aligned.fit), max(_SPAN, _SPAN_PERIODS * period)), _SAMPLES)
+    windows = evenly_spaced(cut(whole(aligned.fit), max(_SPAN, _SPAN_PERIODS * period)), most)
     samples = (_sample_of(window, columns, commands) for window in windows)
     return [sample for sample in samples if sample]
 
 
-def _sample_of(window: Window, columns: list[int], commands: list[str]) -> _Sample | None:
+def _sample_of(window: Window, columns: list[int], commands: list[str]) -> Sample | None:
     """The motion from a parabola through the positions, and the commands under the same weighting."""
     half = window.duration / 2
     middle = window.start + half
@@ -107,10 +112,10 @@ def _sample_of(window: Window, columns: list[int], commands: list[str]) -> _Samp
     kernel = (1 - centres**2) ** 2  # what a parabola's curvature averages the acceleration over
     means = (step_means([window.segment.commands[name]], middle + half * edges)[:, 0] for name in commands)
     ctrl = np.array([mean @ kernel / kernel.sum() for mean in means])
-    return _Sample(window.segment.log, constant, linear / half, 2 * quadratic / half**2, ctrl)
+    return Sample(window, constant, linear / half, 2 * quadratic / half**2, ctrl)
 
 
-def _mismatch(experiment: Experiment, samples: list[_Sample], point: Array) -> Array:
+def mismatch(experiment: Experiment, samples: list[Sample], point: Array) -> Array:
     """(sample, degree of freedom): the force that the motion needs, less what the motors gave."""
     conditions = experiment.conditions
     model = copy.copy(experiment.plant.model)

@@ -40,10 +40,14 @@ class Neighbourhood:
     """Per window."""
 
 
+def sampled_windows(estimate: Estimate, seconds: float) -> list[int]:
+    return evenly_spaced(range(len(estimate.starts)), max(_FEWEST_WINDOWS, int(seconds / estimate.window)))
+
+
 def sample_of_fit(experiment: Experiment, estimate: Estimate, seconds: float, point: Array | None = None) -> Problem:
     """The fit's own problem, with its fitted initial states, on about `seconds` of its windows."""
     windows = fit_windows(experiment, estimate.window)
-    ids = evenly_spaced(range(len(windows)), max(_FEWEST_WINDOWS, int(seconds / estimate.window)))
+    ids = sampled_windows(estimate, seconds)
     longest = np.inf  # a free mechanism tells most at a window's end
     if estimate.stable:
         longest = max(seconds / len(ids), _SHORTEST_WINDOW)
@@ -85,6 +89,8 @@ def _widened(experiment: Experiment, estimate: Estimate, extra: Mapping[str, Pro
     }
     space = Space(experiment.space.parameters | tried, around=values)
     wider = experiment_of(experiment.job, experiment.aligned, space, meter=experiment.plants.meter)
+    if experiment.plants.substeps:
+        wider = wider.refined(experiment.plants.substeps)
     if not estimate.contacts:
         wider = wider.without_contacts()
     return sample_of_fit(wider, estimate, seconds, space.start)

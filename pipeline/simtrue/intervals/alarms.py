@@ -23,7 +23,10 @@ _LEAST_SIZE = 0.1
 _ON_BOUND = 1e-6
 """In scales. The solver clips to a bound, so this only allows for rounding."""
 _COMBINATIONS_SHOWN = 3
+_CHANGES_SHOWN = 3
 """In one message. The manifest's evidence lists them all."""
+
+WIDEN = "Widen its bounds, unless you know that the value cannot lie beyond."
 
 _REMEDIES = (
     ({"strength"}, "A log with a known payload (see conditions), a measured force, or a measured mass"),
@@ -43,6 +46,12 @@ def too_little_data(space: Space, groups: int) -> list[Finding]:
         f"The fit data makes only {groups} independent stretches, too few for an honest interval, so none is given "
         f"for {listed(names)}. Record for longer."
     )
+    return [Finding("undetermined", names, message)]
+
+
+def not_converged(space: Space) -> list[Finding]:
+    names = tuple(dict.fromkeys(name for coordinate in space.coordinates for name in coordinate.moves))
+    message = f"The fit did not converge, so its curvature means nothing, and no interval is given for {listed(names)}."
     return [Finding("undetermined", names, message)]
 
 
@@ -107,8 +116,10 @@ def at_bounds(cost: LocalCost, covariance: Array) -> list[Finding]:
             if abs(cost.point[j] - edge) > _ON_BOUND:
                 continue
             bound = coordinate.bounds[side]
-            if bound != parameter.about.limits[side]:
-                advice = "Widen its bounds, unless you know that the value cannot lie beyond."
+            if bound != parameter.about.limits[side] and not coordinate.stated:
+                advice = "That default bound is far from the model's value, so something else is likely to be wrong."
+            elif bound != parameter.about.limits[side]:
+                advice = WIDEN
             elif outward_step > max(significant_step[j], NEGLIGIBLE_CHANGE):
                 advice = "The data asks for an impossible value, so something that is not fitted is wrong."
             else:
@@ -140,33 +151,40 @@ def estimates_per_log(cost: LocalCost, disagreement: Disagreement, identifiable:
 
 
 def logs_disagree(per_log: dict[str, dict[str, float]]) -> list[Finding]:
-    findings = []
+    if not per_log:
+        return []
+    spans = []
+    extreme_logs = []
     for name, estimates in per_log.items():
         lowest = min(estimates, key=estimates.__getitem__)
         highest = max(estimates, key=estimates.__getitem__)
-        message = (
-            f"The logs disagree on {name} by more than their noise: from {estimates[lowest]:.3g} in {lowest} to "
-            f"{estimates[highest]:.3g} in {highest}. Its range allows for that. If you know what differed, "
-            "say so in conditions."
-        )
-        findings.append(Finding("logs_disagree", (name, lowest, highest), message))
-    return findings
+        spans.append(f"{name} (from {estimates[lowest]:.3g} in {lowest} to {estimates[highest]:.3g} in {highest})")
+        extreme_logs += [lowest, highest]
+    message = (
+        f"The logs disagree by more than their noise on {listed(spans, _CHANGES_SHOWN)}. The ranges allow for that. "
+        "If you know what differed, say so in conditions."
+    )
+    return [Finding("logs_disagree", (*per_log, *dict.fromkeys(extreme_logs)), message)]
 
 
 def drifts(cost: LocalCost, change: Array, identifiable: Array) -> list[Finding]:
     """`change` is each coordinate's, from the start of a log to its end."""
-    findings = []
+    subjects: list[str] = []
+    spans = []
     for j in np.flatnonzero(identifiable & _matters(cost, change)):
         names = cost.space.coordinates[j].moves
         ends = np.tile(cost.point, (2, 1))
         ends[:, j] += [-change[j] / 2, change[j] / 2]
         first, last = cost.space.values(ends)[names[0]]
-        message = (
-            f"{names[0]} drifts from about {first:.3g} to {last:.3g} along a log. The robot may be warming up, "
-            "or the motion changes and the model lacks something. Warm it up first, or leave this to adaptation."
-        )
-        findings.append(Finding("drift", names, message))
-    return findings
+        subjects += names
+        spans.append(f"{names[0]} drifts from about {first:.3g} to {last:.3g}")
+    if not spans:
+        return []
+    message = (
+        f"{listed(spans, _CHANGES_SHOWN)} along a log. The robot may be warming up, or the motion changes and the "
+        "model lacks something. Warm it up first, or leave this to adaptation."
+    )
+    return [Finding("drift", tuple(subjects), message)]
 
 
 def _matters(cost: LocalCost, change: Array) -> Array:

@@ -11,11 +11,13 @@ from simtrue import progress
 from simtrue.arrays import Array
 from simtrue.findings import Finding
 from simtrue.identify.estimate import Estimate
+from simtrue.identify.refinement import Refinement, refine
 from simtrue.intervals import alarms, jackknife, variation, widths
 from simtrue.intervals.base_parameters import BaseParameter
 from simtrue.intervals.identifiability import assess, singular_values
 from simtrue.intervals.local import LocalCost
 from simtrue.intervals.measurement import measurement_factors
+from simtrue.intervals.model_error import model_error
 from simtrue.job import Job
 from simtrue.logs.data import Aligned
 from simtrue.shooting.experiment import experiment_of
@@ -31,6 +33,13 @@ class Uncertainty:
     below: Array
     above: Array
     """How far the 95% interval reaches to each side of the value."""
+    discretization: Array
+    """From each value to the physical one, without MuJoCo's timestep and soft friction. Intervals hold both."""
+    absorbed: Array
+    """Factors of what the values may have absorbed of an error that the model cannot explain."""
+    unexplained: Array
+    """(channel,): whether the fit data has such an error."""
+    refinement: Refinement
     estimation: Array
     """Factors of the estimate's error, with undetermined directions as wide as the prior or the bounds."""
     measurement: Array
@@ -70,7 +79,7 @@ def intervals(job: Job, aligned: Aligned, estimate: Estimate) -> Uncertainty:
     enough_data = cost.group_count >= job.settings.intervals.min_blocks
 
     # 2. Without any prior, find what the data determines: parameters, or else combinations of them.
-    identifiability = assess(cost, enough_data)
+    identifiability = assess(cost, enough_data and estimate.converged)
     identifiable = identifiability.identifiable
 
     # 3. With the prior, leave out each group in turn. That scatter and the measurements' errors give the intervals.
@@ -79,15 +88,22 @@ def intervals(job: Job, aligned: Aligned, estimate: Estimate) -> Uncertainty:
     white_residuals = bool((estimate.noise.inflation == 1).all())
     below, above = widths.half_widths(cost, resampled.covariance, measurement, white_residuals)
 
-    # 4. Test whether one set of values holds for all the data: from log to log, and along each log.
+    # 4. Measure the simulator's own bias, and the error that is left without it.
+    refinement = refine(experiment, estimate)
+    discretization = cost.value_jacobian @ refinement.shift
+    error = model_error(experiment, estimate, refinement, identifiable)
+
+    # 5. Test whether one set of values holds for all the data: from log to log, and along each log.
     disagreement = variation.between_logs(estimate.blocks, cost.by_block, cost.precision)
     between_logs = variation.shrink_chance_correlations(disagreement.factors * identifiable[:, None], identifiable)
     drift = variation.drift(estimate.blocks, cost.by_block, cost.precision)
 
-    # 5. Say what the user should know.
+    # 6. Say what the user should know.
     per_log = alarms.estimates_per_log(cost, disagreement, identifiable)
     drifts = alarms.drifts(cost, drift, identifiable)
-    if enough_data:
+    if not estimate.converged:
+        undetermined = alarms.not_converged(cost.space)
+    elif enough_data:
         undetermined = alarms.undetermined(identifiability)
     else:
         undetermined = alarms.too_little_data(cost.space, cost.group_count)
@@ -97,8 +113,12 @@ def intervals(job: Job, aligned: Aligned, estimate: Estimate) -> Uncertainty:
         names=tuple(cost.names),
         values=cost.values,
         determined=identifiability.determined,
-        below=below,
-        above=above,
+        below=below + np.maximum(-discretization, 0),
+        above=above + np.maximum(discretization, 0),
+        discretization=discretization,
+        absorbed=widths.absorbed_factors(cost, error.covariance),
+        unexplained=error.channels,
+        refinement=refinement,
         estimation=widths.estimation_factors(cost, identifiable),
         measurement=measurement,
         between_logs=cost.value_jacobian @ between_logs,

@@ -14,6 +14,9 @@ _SIGMAS_TO_BOUND = 1.5
 """An undetermined coordinate has the user's farther bound this many sigmas away, so its range spans the bounds."""
 _DEFAULT_PRECISION = 25.0
 """Without bounds its sigma is 0.2 scales. A scale is 1.5 times the typical size, so its range is about ± 75%."""
+_LARGEST_ABSORBED = 0.25
+_LEAST_SIZE = 0.1
+"""In scales. A value nearer to 0 counts as this large."""
 
 
 def half_widths(cost: LocalCost, resampled: Array, measurement: Array, white_residuals: bool) -> tuple[Array, Array]:
@@ -45,6 +48,18 @@ def estimation_factors(cost: LocalCost, identifiable: Array) -> Array:
     from_bias = identifiable * cost.bias_allowance / Z_95**2
     covariance = from_data * (cost.student / Z_95) ** 2 + from_prior + from_bias
     return np.asarray(cost.value_jacobian @ factorize(covariance))
+
+
+def absorbed_factors(cost: LocalCost, covariance: Array) -> Array:
+    """(parameter, coordinate), from `ModelError.covariance`. The n directions share the absorbed error evenly.
+
+    No sigma exceeds a quarter of its value, since the quadratic says nothing that far out.
+    """
+    space = cost.space
+    shared = covariance / max(np.count_nonzero(np.diag(covariance)), 1)
+    largest = np.maximum(np.abs(space.centre / space.scale + cost.point), _LEAST_SIZE) * _LARGEST_ABSORBED
+    shrink = np.minimum(largest / np.maximum(np.sqrt(np.diag(shared)), TINY), 1)
+    return np.asarray(cost.value_jacobian @ factorize(shared * np.outer(shrink, shrink)))
 
 
 def _studentized(resampled: Array, textbook: Array, groups: int, white_residuals: bool) -> Array:

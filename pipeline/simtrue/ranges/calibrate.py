@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import mujoco
 import numpy as np
 
-from simtrue import progress, residuals
+from simtrue import progress
 from simtrue.arrays import Array
 from simtrue.identify import neighbourhood
 from simtrue.identify.estimate import Blocks, Estimate
@@ -21,7 +21,7 @@ from simtrue.predict.bands import band
 from simtrue.predict.forecast import Forecast, windows_for
 from simtrue.ranges.law import Law
 from simtrue.shooting.experiment import Experiment, experiment_of
-from simtrue.shooting.tracks import tracks_of
+from simtrue.shooting.tracks import noise_of, tracks_of
 from simtrue.shooting.windows import Window, cut, spanning
 
 MAX_WIDENING = 4.0
@@ -41,8 +41,6 @@ _LEAST_FOLDS = 3
 
 _NOISE_SECONDS = 30.0
 """Of the fit data that is simulated again to measure the sensors' noise. It bounds the run time on long logs."""
-_OUTLIER_SIGMAS = 10
-"""A residual beyond this is a spike, and no part of a sensor's noise."""
 
 
 @dataclass(frozen=True)
@@ -74,7 +72,7 @@ def ranges(job: Job, aligned: Aligned, estimate: Estimate, uncertainty: Uncertai
     settings = job.settings.ranges
     experiment = experiment_of(job, aligned)
     law = Law(experiment.space, aligned, estimate, uncertainty, settings.floor)
-    noise, noise_time = _sensor_noise(experiment, estimate)
+    noise, noise_time = _sensor_noise(experiment, estimate.by_shooting())
     windows = _calibration_windows(experiment, estimate)
     prediction = Forecast(experiment, estimate, windows, experiment.space.at(estimate.point))
     anything_scored = any(scored.any() for scored in prediction.scored)
@@ -132,14 +130,12 @@ def _least_widening(coverage_at: Callable[[float], float], target: float) -> tup
 
 def _shift_without(window: Window, blocks: Blocks, uncertainty: Uncertainty) -> Array:
     """(parameter,): how the estimate moves, to first order, without the jackknife's groups that overlap the window."""
-    overlap = np.minimum(blocks.end, window.start + window.duration) - np.maximum(blocks.start, window.start)
-    overlapping = (np.array(blocks.logs) == window.segment.log) & (overlap > 0)
-    groups = np.unique(uncertainty.groups[overlapping])
+    groups = np.unique(uncertainty.groups[blocks.overlapping(window)])
     return np.asarray(uncertainty.jackknife_shifts[:, groups].sum(axis=1))
 
 
 def _sensor_noise(experiment: Experiment, estimate: Estimate) -> tuple[Array, Array]:
-    """Per channel, the standard deviation and the correlation time of the jagged part of the fit's residuals."""
+    """Per channel, the standard deviation and the correlation time of the sensor's noise."""
     aligned = experiment.aligned
     problem = neighbourhood.sample_of_fit(experiment, estimate, seconds=_NOISE_SECONDS)
     fit_residuals = problem.trial(estimate.point).residuals
@@ -149,9 +145,7 @@ def _sensor_noise(experiment: Experiment, estimate: Estimate) -> tuple[Array, Ar
         tracks = tracks_of(problem, fit_residuals, problem.scored, column)
         if not tracks:
             continue
-        limit = _OUTLIER_SIGMAS * estimate.noise.sigma[column]
-        without_spikes = [track.residual[np.abs(track.residual) < limit] for track in tracks]
-        anatomy = residuals.dissect(without_spikes, aligned.sampling[channel].period)
-        noise[column] = anatomy.noise
-        noise_time[column] = anatomy.noise_time
+        found = noise_of(tracks, aligned.sampling[channel])
+        noise[column] = found.size
+        noise_time[column] = found.time
     return noise, noise_time

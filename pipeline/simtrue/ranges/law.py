@@ -2,9 +2,12 @@
 
 Its covariance adds up four independent sources, each given as factors F that stand for F Fᵀ:
 
-    Σ = Σ_estimation + Σ_logs + Σ_units + G diag(s²) Gᵀ,    s = max(widening × unit spread, floor)
+    Σ = Σ_estimation + Σ_logs + Σ_units + Σ_model
 
-G is d value / d coordinate. The last term is the model's error: independent noise on each coordinate that stands in
+    Σ_model = Σ_absorbed + b bᵀ / 1.96² + G diag(s²) Gᵀ,    s = max(widening × unit spread, floor)
+
+Σ_absorbed is from `intervals.model_error`, b is the simulator's bias, and G is d value / d coordinate. The last term
+is independent noise on each coordinate that stands in
 for what the model lacks. Its one free number, the widening, is calibrated on the fit data.
 """
 
@@ -14,7 +17,7 @@ import numpy as np
 
 from simtrue.arrays import Array
 from simtrue.identify.estimate import Estimate
-from simtrue.intervals.jackknife import LEAST_INFORMATION
+from simtrue.intervals.jackknife import LEAST_INFORMATION, Z_95
 from simtrue.intervals.uncertainty import Uncertainty
 from simtrue.logs.data import Aligned
 from simtrue.manifest.distribution import Distribution
@@ -59,13 +62,17 @@ class Law:
         """The factors of estimation error, variation between logs and between units, and model error."""
         uncertainty = self._uncertainty
         estimation = np.hstack([uncertainty.estimation, uncertainty.measurement])
-        model_error = self._value_jacobian * np.maximum(widening * self._unit_spread, self._floor)
+        independent = self._value_jacobian * np.maximum(widening * self._unit_spread, self._floor)
+        model_error = np.column_stack([independent, uncertainty.absorbed, uncertainty.discretization / Z_95])
         return estimation, uncertainty.between_logs, uncertainty.between_units, model_error
 
     def floored(self, widening: float) -> Array:
         """(parameter,): whether its model error is only the floor that the settings ask for."""
         above_floor = widening * self._unit_spread > self._floor
-        return np.asarray(~self._value_jacobian[:, above_floor].any(axis=1))
+        uncertainty = self._uncertainty
+        other = np.hypot(np.linalg.norm(uncertainty.absorbed, axis=1), uncertainty.discretization / Z_95)
+        floor = np.linalg.norm(self._value_jacobian * self._floor, axis=1)
+        return np.asarray(~self._value_jacobian[:, above_floor].any(axis=1) & (other <= floor))
 
     def distribution(self, widening: float, with_assumed: bool = True) -> Distribution:
         """`with_assumed` adds the ranges that the user gave, under `randomize` and `adapt`."""
@@ -92,10 +99,12 @@ class Law:
         return Distribution(names, values, np.minimum(low, values), np.maximum(high, values), factors, uniform)
 
     def _ranges(self, sigma: Array) -> tuple[Array, Array]:
-        """The value ± `REACH` sigmas, inside the bounds, and wide enough for every log's and unit's own estimate."""
+        """The value ± `REACH` sigmas, inside the bounds. It holds the interval, and every log's and unit's estimate."""
         uncertainty = self._uncertainty
-        low = np.maximum(uncertainty.values - REACH * sigma, self.lower)
-        high = np.minimum(uncertainty.values + REACH * sigma, self.upper)
+        below = uncertainty.below * uncertainty.determined
+        above = uncertainty.above * uncertainty.determined
+        low = np.maximum(uncertainty.values - np.maximum(REACH * sigma, below), self.lower)
+        high = np.minimum(uncertainty.values + np.maximum(REACH * sigma, above), self.upper)
         for name, estimates in (uncertainty.per_log | uncertainty.per_unit).items():
             i = uncertainty.names.index(name)
             low[i] = min(low[i], *estimates.values())
@@ -137,7 +146,7 @@ def _spread_of_equal_effect(aligned: Aligned, estimate: Estimate) -> Array:
     """
     samples_per_channel = sum(np.isfinite(segment.measured).sum(axis=0) for segment in aligned.fit)
     independent_samples = float(np.sum(samples_per_channel * aligned.weights / estimate.noise.inflation))
-    information = np.maximum(np.diag(estimate.blocks.equations.hessians.sum(axis=0)), LEAST_INFORMATION)
+    information = np.maximum(np.diag(estimate.by_shooting().blocks.equations.hessians.sum(axis=0)), LEAST_INFORMATION)
     return np.asarray(np.sqrt(independent_samples / (len(information) * information)))
 
 

@@ -54,6 +54,10 @@ class Experiment:
     def without_contacts(self) -> Experiment:
         return replace(self, plants=self.plants.without_contacts())
 
+    def refined(self, substeps: int) -> Experiment:
+        """See `Plant.refined`."""
+        return replace(self, plants=self.plants.refined(substeps))
+
     @cached_property
     def unseen_heights(self) -> list[int]:
         """The `qpos` entries of floating bases that can rest on something, and whose height no channel tells."""

@@ -71,6 +71,13 @@ class Outputs:
     def spread_in(self, segments: Sequence[Segment]) -> Array:
         return _spread_of(self.channels, segments)
 
+    def usual_spread(self, spread: Array) -> Array:
+        """(channel,): the RMS of `spread` over the channels of its unit."""
+        usual = np.zeros(len(spread))
+        for own in self.by_unit(np.ones(len(spread), bool)):
+            usual[own] = np.sqrt(np.mean(spread[own] ** 2))
+        return usual
+
     def by_unit(self, among: Array) -> list[Array]:
         """A mask of channels per unit. A sensor of an unknown unit stands alone."""
         units = np.array([channel.unit or f"sensor {channel.owner}" for channel in self.channels])

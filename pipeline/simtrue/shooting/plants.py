@@ -46,6 +46,8 @@ class Plants:
     controller: Controller | None
     runs_user_code: bool
     meter: Meter
+    substeps: int | None = None
+    """If they are `refined`: their steps to each of the model's."""
 
     @property
     def main(self) -> Plant:
@@ -53,6 +55,10 @@ class Plants:
 
     def without_contacts(self) -> Plants:
         return replace(self, by_file={file: plant.without_contacts() for file, plant in self.by_file.items()})
+
+    def refined(self, substeps: int) -> Plants:
+        by_file = {file: plant.refined(substeps) for file, plant in self.by_file.items()}
+        return replace(self, by_file=by_file, substeps=substeps)
 
     def map(self, work: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
         """The results in order. The work overlaps, unless that would run a user's code on two threads."""

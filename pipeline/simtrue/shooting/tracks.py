@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from simtrue.arrays import Array
+from simtrue.logs.data import Sampling
+from simtrue.sensor_noise import SensorNoise, sensor_noise
 from simtrue.shooting.problem import Problem
 from simtrue.shooting.windows import Window
 
@@ -29,3 +31,8 @@ def tracks_of(problem: Problem, residuals: Sequence[Array], scored: Sequence[Arr
             if rows.any():
                 tracks[w] = Track(window, pack.elapsed[k, rows], pack.measured[k, rows, column], own[k, rows, column])
     return [tracks[w] for w in sorted(tracks)]
+
+
+def noise_of(tracks: Sequence[Track], sampling: Sampling) -> SensorNoise:
+    residuals = [track.residual for track in tracks]
+    return sensor_noise(residuals, [track.measured for track in tracks], sampling.period, sampling.quantum)

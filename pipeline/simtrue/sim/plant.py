@@ -24,6 +24,7 @@ from simtrue.sim.model_edits import ModelEdits
 from simtrue.sim.wiring import Wiring, wire
 
 _NO_CONTACT = int(mujoco.mjtDisableBit.mjDSBL_CONTACT)
+_DEFAULT_OPTIONS = mujoco.MjOption()
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,6 +76,21 @@ class Plant:
     def without_contacts(self) -> Plant:
         model = copy.copy(self.model)
         model.opt.disableflags |= _NO_CONTACT
+        return replace(self, model=model)
+
+    def refined(self, substeps: int) -> Plant:
+        """Nearer to the physics that the model stands for: finer steps, friction that sticks, a converged solver."""
+        model = copy.copy(self.model)
+        model.opt.timestep /= substeps
+        model.opt.iterations = max(model.opt.iterations, _DEFAULT_OPTIONS.iterations)
+        model.opt.ls_iterations = max(model.opt.ls_iterations, _DEFAULT_OPTIONS.ls_iterations)
+        for solref, solimp in (
+            (model.dof_solref, model.dof_solimp),
+            (model.tendon_solref_fri, model.tendon_solimp_fri),
+        ):
+            solref[:] = (2 * model.opt.timestep, 1.0)  # the shortest time constant that MuJoCo allows
+            solimp[:, :2] = mujoco.mjMAXIMP
+        model.opt.disableflags &= ~int(mujoco.mjtDisableBit.mjDSBL_REFSAFE)
         return replace(self, model=model)
 
     def actuator_value(self, values: Values, actuator: int, prop: str, default: float) -> Array:

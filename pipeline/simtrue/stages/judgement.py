@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 
 from simtrue.arrays import Array
 from simtrue.errors import listed
 from simtrue.findings import Finding
 from simtrue.fleet import summary
 from simtrue.identify.estimate import Estimate
+from simtrue.intervals.alarms import WIDEN
 from simtrue.intervals.uncertainty import Uncertainty
 from simtrue.logs.data import Aligned, seconds
 from simtrue.logs.mistakes import mistakes
@@ -21,11 +22,9 @@ from simtrue.settings.schema import Plugins
 from simtrue.shooting.experiment import Experiment, experiment_of
 from simtrue.shooting.space import Space
 from simtrue.stages import provenance
-from simtrue.verdict import checks, delay, entries, evidence, missing
+from simtrue.verdict import checks, delay, entries, evidence, missing, missing_advice, plausibility, prediction
+from simtrue.verdict.causes import Causes, in_order
 
-_LOW_COVERAGE = 0.7
-"""Of held-out samples in the 90% band. It leaves room for chance, which is large since neighbouring samples agree."""
-_WORST_CHANNELS_SHOWN = 3
 _SINGULAR = 1e-7
 """The eigenvalues of JᵀJ are rounding errors below the square of this ratio, so no condition number is given."""
 
@@ -54,25 +53,42 @@ def judge(
     exported = reloaded.plants.exports[job.settings.model]
 
     held_out = evidence.held_out(experiment, reloaded, estimate, ranges)
+    implausible = plausibility.implausible_values(experiment.space, uncertainty)
     if members:
         diagnosis = missing.Diagnosis([], why_untested="the typical unit has no data of its own")
+        unexplained = []
     else:
-        diagnosis = missing.diagnose(experiment, estimate)
-    verdict = checks.verdict(job.settings.verdict, aligned, estimate, uncertainty, held_out, diagnosis)
+        diagnosis = missing.diagnose(*uncertainty.refinement.better_fit(experiment, estimate))
+        unexplained = prediction.unexplained_error(experiment, uncertainty, held_out)
+
+    def verdict_with(causes: Causes) -> schema.Verdict:
+        limits = job.settings.verdict
+        return checks.verdict(limits, aligned, estimate, uncertainty, held_out, diagnosis, causes, implausible)
+
+    causes = Causes(aligned.findings, [finding for finding in uncertainty.findings if WIDEN in finding.message])
+    verdict = verdict_with(causes)
     if members:
         verdict = summary.verdict(members, verdict, diverges=bool(held_out and held_out.identified.diverged))
+    elif unexplained or not verdict.accepted:  # a fit that predicts the logs down to their noise refutes any mistake
+        causes = replace(causes, of_logs=[*mistakes(experiment.source, aligned), *aligned.findings])
+        verdict = verdict_with(causes)
 
-    likely_mistakes = [] if verdict.accepted or members else mistakes(experiment.source, aligned)
-    left_out = exported.left_out | _in_plugins(job.settings.plugins, experiment.space)
-    findings = [
-        *_for_manifest(likely_mistakes),
-        *_for_manifest(missing.findings(experiment.space, experiment.catalogue, diagnosis.suspects)),
-        *_for_manifest(uncertainty.findings),
-        *_for_manifest(_low_coverage(held_out)),
-        *summary.findings(members),
-        *_for_manifest(_not_exported(left_out)),
-        *_for_manifest(aligned.findings),
-    ]
+    advice = missing_advice.findings(experiment.space, experiment.catalogue, diagnosis.suspects, causes.first)
+    is_the_cause = bool(diagnosis.suspects) and diagnosis.suspects[0].share >= missing_advice.EXPLAINS
+    is_explained = not uncertainty.unexplained.any()
+    ordered = in_order(
+        [
+            *causes.first,
+            *([*advice, *unexplained] if is_the_cause else [*unexplained, *advice]),
+            *plausibility.findings(implausible),
+            *uncertainty.findings,
+            *prediction.low_coverage(held_out, is_explained),
+            *_not_exported(exported.left_out | _in_plugins(job.settings.plugins, experiment.space)),
+            *causes.of_logs,
+        ]
+    )
+    findings = [*summary.findings(members), *_for_manifest(ordered)]
+    findings.sort(key=lambda finding: finding.severity != "warning")
     delay_budget = delay.budget(aligned, experiment.catalogue, experiment.plant.actuators, values)
     document = schema.Document(
         robot=job.name,
@@ -115,20 +131,6 @@ def _not_exported(left_out: dict[str, str]) -> list[Finding]:
     return findings
 
 
-def _low_coverage(held_out: evidence.HeldOut | None) -> list[Finding]:
-    if held_out is None or not held_out.moves:
-        return []
-    score = held_out.bands["ranges"]
-    if score.coverage >= _LOW_COVERAGE:
-        return []
-    worst = sorted(score.channels, key=lambda name: score.channels[name]["coverage"])[:_WORST_CHANNELS_SHOWN]
-    message = (
-        f"Only {score.coverage:.0%} of the held-out samples lie inside the 90% band of the ranges, fewest for "
-        f"{listed(worst)}. The robot does things that these parameters cannot express; fit or randomize more of them."
-    )
-    return [Finding("low_coverage", tuple(worst), message)]
-
-
 def _evidence(
     aligned: Aligned,
     estimate: Estimate,
@@ -161,6 +163,7 @@ def _evidence(
             "iterations": len(estimate.history),
             "widening": ranges.widening,
             "cross_validated_coverage": ranges.coverage,
+            "cross_validated_nrmse": dict(estimate.cross_validation),
         },
     )
 

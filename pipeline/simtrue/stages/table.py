@@ -9,11 +9,11 @@ from typing import Any
 
 from simtrue.files import file_name
 from simtrue.identify.estimate import Estimate
-from simtrue.identify.stage import identify
 from simtrue.intervals.uncertainty import Uncertainty, intervals
 from simtrue.job import Job
 from simtrue.logs.align import align
 from simtrue.logs.data import Aligned
+from simtrue.predict.selection import identify_and_select
 from simtrue.ranges.calibrate import Ranges, ranges
 from simtrue.stages import provenance
 from simtrue.stages.results import Results, results
@@ -73,7 +73,7 @@ def _align(job: Job) -> Aligned:
 
 def _identify(job: Job, aligned: Aligned) -> Estimate:
     inputs_hash = provenance.digest(STAGES["identify"].inputs(job))  # a checkpoint serves only the same inputs
-    return identify(job, aligned, checkpoints(job), inputs_hash[: provenance.SHORT_HASH])
+    return identify_and_select(job, aligned, checkpoints(job), inputs_hash[: provenance.SHORT_HASH])
 
 
 STAGES = {

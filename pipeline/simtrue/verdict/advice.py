@@ -71,7 +71,7 @@ def _sources(shares: Shares, floored: bool) -> str:
 def recommendation(entry: Entry, drifts: bool) -> Advice:
     """The first rule that applies."""
     low, high = entry.range or (entry.value, entry.value)
-    relative_width = (high - low) / 2 / max(abs(entry.value), abs(entry.nominal), TINY)
+    relative_width = (high - low) / 2 / max(abs(entry.value), TINY)
     if entry.treatment == "adapt":
         return Advice(action="adapt", reason="The settings say that it changes in use.")
     if entry.source != "estimated" or entry.shares is None:

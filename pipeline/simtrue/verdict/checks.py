@@ -12,8 +12,11 @@ from simtrue.logs.data import Aligned, seconds
 from simtrue.manifest import schema
 from simtrue.manifest.schema import Check
 from simtrue.settings.schema import Verdict
+from simtrue.verdict import plausibility, prediction
+from simtrue.verdict.causes import Causes
 from simtrue.verdict.evidence import HeldOut
 from simtrue.verdict.missing import Diagnosis
+from simtrue.verdict.plausibility import Implausible
 
 NOT_TESTED = "Not tested"
 """Opens the detail of a check that could not be made. Such a check rejects nothing."""
@@ -26,9 +29,6 @@ _LIMITS = {
     "max_error": "rms",
 }
 """Each of the user's limits under `verdict`, with the field of `ChannelEvidence` that it bounds."""
-_TIE_RATIO = 1.05
-_TIE_MARGIN = 0.002
-"""A nominal model that was right already ties with the fit. Chance may put the fit's NRMSE this far above it."""
 
 
 def check_limits(settings: Verdict, aligned: Aligned) -> None:
@@ -49,6 +49,8 @@ def verdict(
     uncertainty: Uncertainty,
     held_out: HeldOut | None,
     diagnosis: Diagnosis,
+    causes: Causes,
+    implausible: list[Implausible],
 ) -> schema.Verdict:
     check_limits(settings, aligned)
     checks = [
@@ -57,9 +59,10 @@ def verdict(
         _enough_holdout(settings, aligned, held_out),
     ]
     if held_out:
-        checks.append(_predicts_holdout(settings, held_out))
-        checks.append(_beats_nominal(held_out))
+        checks += prediction.checks(settings, held_out)
         checks += [_within_limit(settings, key, held_out) for key in _LIMITS if getattr(settings, key)]
+    checks.append(causes.check())
+    checks.append(plausibility.check(implausible))
     checks.append(_nothing_missing(settings, diagnosis))
     return schema.Verdict(accepted=all(check.passed for check in checks), checks=checks)
 
@@ -91,26 +94,6 @@ def _enough_holdout(settings: Verdict, aligned: Aligned, held_out: HeldOut | Non
     return Check(name="enough_holdout", passed=not fault, detail=f"{duration:.3g} s were held out.{fault}")
 
 
-def _predicts_holdout(settings: Verdict, held_out: HeldOut) -> Check:
-    if held_out.identified.diverged:
-        detail = "The identified model diverges on the held-out data. Try a shorter timestep or an implicit integrator."
-        return Check(name="predicts_holdout", passed=False, detail=detail)
-    detail = (
-        f"Over forecasts of {held_out.horizon:.2g} s, the held-out error is {held_out.nrmse:.1%} of the signals' "
-        f"spread, and {held_out.beyond_noise:.1%} without the sensors' noise. The limit is {settings.max_nrmse:.0%}."
-    )
-    return Check(name="predicts_holdout", passed=held_out.beyond_noise <= settings.max_nrmse, detail=detail)
-
-
-def _beats_nominal(held_out: HeldOut) -> Check:
-    nominal = held_out.nrmse_nominal
-    if nominal is None:
-        return Check(name="beats_nominal", passed=True, detail="The nominal model diverges on the held-out data.")
-    passed = held_out.nrmse <= _TIE_RATIO * nominal + _TIE_MARGIN
-    detail = f"The held-out error is {held_out.nrmse:.1%}, against {nominal:.1%} for the nominal model."
-    return Check(name="beats_nominal", passed=passed, detail=detail)
-
-
 def _within_limit(settings: Verdict, key: str, held_out: HeldOut) -> Check:
     limit_by_pattern = getattr(settings, key)
     excesses = []
@@ -131,7 +114,7 @@ def _nothing_missing(settings: Verdict, diagnosis: Diagnosis) -> Check:
     if suspects and suspects[0].share > settings.max_missing_share:
         detail = (
             f"Fitting {suspects[0].parameter} would remove about {suspects[0].share:.0%} of the squared error, "
-            "so the other values are making up for it. Fit it too."
+            "so the other values are making up for something. The findings say what to do."
         )
         return Check(name="nothing_missing", passed=False, detail=detail)
     detail = (

@@ -20,7 +20,7 @@ from simtrue.verdict import advice
 
 _REJECTED = {"range": None, "shares": None, "recommendation": None, "reason": "No range: the fit was rejected."}
 _SIGNAL_REASONS = {
-    "noise": "The standard deviation of the fit's residuals, without their smooth part.",
+    "noise": "The standard deviation of the part of the fit's residuals that is jagged and steady.",
     "noise_time": "The correlation time of that noise; 0 is white.",
     "quantum": "The step between the logged values; 0 if there is none.",
     "jitter": "The standard deviation of the stamps.",

@@ -18,6 +18,7 @@ from simtrue.predict.forecast import LONGEST, SHORTEST, Forecast, windows_for
 from simtrue.ranges.calibrate import Ranges, affordable_windows
 from simtrue.shooting.experiment import Experiment
 from simtrue.shooting.space import Space
+from simtrue.shooting.tracks import noise_of
 from simtrue.shooting.windows import cut, spanning, whole
 
 _MOTION_OVER_NOISE = 3
@@ -52,6 +53,8 @@ class HeldOut:
     """That of the ranges."""
     spread: Array
     """(channel,): the standard deviation of the held-out signal."""
+    noise: Array
+    """(channel,): its white-noise floor."""
     nrmse: float
     nrmse_nominal: float | None
     """None if the nominal model diverged."""
@@ -114,6 +117,7 @@ def held_out(experiment: Experiment, reloaded: Experiment, estimate: Estimate, r
         shown=shown,
         band=ranges_band,
         spread=spread,
+        noise=white_noise,
         nrmse=experiment.outputs.nrmse(mean_squares, scored, spread),
         nrmse_nominal=None if nominal.diverged else experiment.outputs.nrmse(nominal_mean_squares, scored, spread),
         beyond_noise=experiment.outputs.nrmse(np.maximum(mean_squares - white_noise**2, 0), scored, spread),
@@ -151,14 +155,16 @@ def _channel_evidence(
 ) -> ChannelEvidence:
     channel = forecast.experiment.outputs.channels[column]
     period = forecast.experiment.aligned.sampling[channel.name].period
-    anatomy = residuals.dissect([track.residual for track in forecast.tracks(column)], period)
+    tracks = forecast.tracks(column)
+    anatomy = residuals.dissect([track.residual for track in tracks], period)
+    noise = noise_of(tracks, forecast.experiment.aligned.sampling[channel.name])
     return ChannelEvidence(
         unit=channel.unit,
         rms=anatomy.rms,
         rms_nominal=rms_nominal,
         bias=anatomy.bias,
         bias_error=anatomy.bias_error,
-        white_noise=anatomy.white,
+        white_noise=anatomy.white if noise.time else min(noise.size, anatomy.rms),
         correlated=anatomy.correlated,
         correlation_time=anatomy.correlation_time,
         autocorrelation=anatomy.autocorrelation,

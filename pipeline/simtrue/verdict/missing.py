@@ -6,14 +6,11 @@ test. The strongest suspects are then really fitted, on a part of the data.
 
 from __future__ import annotations
 
-import json
-import re
 from dataclasses import dataclass
 
 import numpy as np
 
 from simtrue import progress
-from simtrue.findings import Finding
 from simtrue.identify import neighbourhood
 from simtrue.identify.estimate import Estimate
 from simtrue.manifest.schema import Suspect
@@ -23,7 +20,6 @@ from simtrue.model.rig import rigged
 from simtrue.model.source import Source
 from simtrue.names import ParameterName
 from simtrue.shooting.experiment import Experiment
-from simtrue.shooting.space import Space
 from simtrue.sim.wiring import catalogue_of
 from simtrue.verdict.score import Scores
 
@@ -31,11 +27,10 @@ WORTH_TELLING = 0.1
 """The least share of the squared error for which a suspect is reported."""
 _SECONDS = 8.0
 """Of the fit data that the test and each refit simulate. The Jacobian has a column for most of the catalogue."""
-_REFITTED = 3
+_REFITTED = 4
 """The number of suspects that are really fitted. The score alone misjudges what is far from linear, as friction is."""
 _NEGLIGIBLE_COST = 1.0
 """In χ². Below that of one ordinary residual, there is no error to explain."""
-_PLAIN_YAML_KEY = re.compile(r"[\w.*/-]+")
 
 
 @dataclass(frozen=True)
@@ -137,19 +132,3 @@ def _strongest(scores: Scores, members: dict[str, list[int]], cost: float) -> li
         if reduction > 0:
             shares[label] = min(reduction / cost, 1.0)
     return sorted(shares, key=lambda label: -shares[label])[:_REFITTED]
-
-
-def findings(space: Space, catalogue: Catalogue, suspects: list[Suspect]) -> list[Finding]:
-    """Each gives the line of params.yaml that fits the suspect."""
-    return [_finding(space, catalogue, suspect) for suspect in suspects]
-
-
-def _finding(space: Space, catalogue: Catalogue, suspect: Suspect) -> Finding:
-    label = suspect.parameter
-    subjects: tuple[str, ...] = (label,)
-    if "*" in label:
-        subjects = tuple(name for name in catalogue.entries if _family(name) == _family(label))
-    key = label if _PLAIN_YAML_KEY.fullmatch(label) else json.dumps(label, ensure_ascii=False)
-    action = "Change its entry in params.yaml to" if label in space.parameters else "Add to parameters in params.yaml:"
-    message = f"Fitting {label} would remove about {suspect.share:.0%} of the squared error. {action} `{key}: {{}}`"
-    return Finding("missing_parameter", subjects, message)

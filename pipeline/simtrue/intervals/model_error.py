@@ -1,0 +1,61 @@
+"""The error that is left beyond the sensors' noise, and what it may have done to the values.
+
+A fit absorbs the part of a wrong model's error that its parameters can imitate, and only the rest shows. If that rest
+costs E, and the absorbed part is as large, the values are off by a d with dᵀ H d ≈ E. Along coordinate j that reaches
+
+    √(E [(H + Λ)⁻¹]ⱼⱼ).
+
+This is a size, not a bound: an effect that the parameters imitate exactly leaves no error at all.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from simtrue.arrays import Array
+from simtrue.identify.estimate import Estimate
+from simtrue.identify.refinement import Refinement
+from simtrue.intervals.linalg import solve
+from simtrue.shooting.experiment import Experiment
+
+_OVER_WHITE_NOISE = 1.15
+"""A right model's error is its noise, to within the few percent to which a sample tells either."""
+_OVER_COLOURED_NOISE = 1.5
+"""Low-passed noise is told only to within a factor of √2: see `residuals.dissect`."""
+_MATTERS_TO_A_VALUE = 0.03
+"""An error matters if it could stand for this share of some value, which is about the least width of a range."""
+_MATTERS_TO_THE_MOTION = 0.01
+"""Or if it is this share of a signal's spread."""
+_LEAST_SIZE = 0.1
+"""In scales. A value nearer to 0 counts as this large."""
+
+
+@dataclass(frozen=True)
+class ModelError:
+    channels: Array
+    """(channel,): whether its error is clearly above its noise, and matters."""
+    covariance: Array
+    """(coordinate, coordinate): E (H + Λ)⁻¹, or 0 if no channel's error matters."""
+
+
+def model_error(experiment: Experiment, estimate: Estimate, refinement: Refinement, identifiable: Array) -> ModelError:
+    space = experiment.space
+    aligned = experiment.aligned
+    least_ratio = np.where(refinement.is_coloured, _OVER_COLOURED_NOISE, _OVER_WHITE_NOISE)
+    above_noise = refinement.error > least_ratio * refinement.noise
+    excess = np.sqrt(np.maximum(refinement.error**2 - refinement.noise**2, 0)) * above_noise
+
+    noise = estimate.noise
+    samples = sum(np.isfinite(segment.measured).sum(axis=0) for segment in aligned.fit)
+    cost = np.sum(samples * aligned.weights / noise.inflation * np.minimum(excess / noise.sigma, 1) ** 2)
+    _, precision = space.prior(estimate.point)
+    hessian = estimate.by_shooting().blocks.equations.hessians.sum(axis=0) + np.diag(precision)
+    covariance = cost * solve(hessian, np.eye(len(space))) * np.outer(identifiable, identifiable)
+
+    size = np.maximum(np.abs(space.centre / space.scale + estimate.point), _LEAST_SIZE)
+    moves_a_value = (np.sqrt(np.diag(covariance)) > _MATTERS_TO_A_VALUE * size).any()
+    spread = experiment.outputs.usual_spread(experiment.outputs.spread)
+    channels = above_noise & (moves_a_value | (excess > _MATTERS_TO_THE_MOTION * spread))
+    return ModelError(channels, covariance * channels.any())

@@ -1,0 +1,96 @@
+"""What to tell the user about the parameters that would remove error."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Sequence
+
+from simtrue.errors import listed
+from simtrue.findings import Finding
+from simtrue.manifest.schema import Suspect
+from simtrue.model.catalogue import Catalogue
+from simtrue.names import ParameterName
+from simtrue.shooting.space import Space
+
+EXPLAINS = 0.9
+"""The true cause removes all of the error but what a few steps on a sample leave. Less is what an imitation does."""
+_TIE_RATIO = 2.0
+_TIE_MARGIN = 0.02
+"""Another suspect ties if it leaves at most that many times the error of the best, and this share more."""
+_PLAIN_YAML_KEY = re.compile(r"[\w.*/-]+")
+
+_EXPERIMENTS = (
+    ({"strength", "mass"}, "Weighing the body, or a log with a known payload (see conditions),"),
+    ({"kp", "mass"}, "Weighing the body, or logs at two known gains (see conditions),"),
+    ({"kp", "strength"}, "A measured force, or a log in which the motor saturates,"),
+    ({"delay", "lag"}, "Commands with sharp steps"),
+    ({"offset", "encoder_bias"}, "Holding still in several poses that gravity loads differently"),
+    ({"stiffness"}, "Slow motion over the joint's whole range, on both sides of the vertical,"),
+    ({"gain"}, "Turning the joint through a known angle"),
+    ({"frictionloss", "damping"}, "Motion at both slow and fast speeds"),
+)
+"""What separates suspects, by the properties among them. The first that applies is given."""
+_GENERAL_EXPERIMENT = "A log with a known payload (see conditions), or measuring one of them,"
+
+
+def findings(
+    space: Space, catalogue: Catalogue, suspects: Sequence[Suspect], first: Sequence[Finding]
+) -> list[Finding]:
+    """At most one, on the best suspect and those that tie with it. `first` are the causes that come before any."""
+    if not suspects:
+        return []
+    best = suspects[0]
+    members = {suspect.parameter: _members(catalogue, suspect.parameter) for suspect in _tied(suspects)}
+    alternatives = _simplest(members)
+    subjects = tuple(dict.fromkeys(name for label in alternatives for name in members[label]))
+    gain = f"Fitting {' or '.join(alternatives)} would remove about {best.share:.0%} of the squared error."
+    if first:
+        advice = f"It may only be making up for what {first[0].code} names, so deal with that first."
+    elif best.share < EXPLAINS:
+        advice = (
+            "That is only a part, so it may imitate something that the model lacks, and then its value would be "
+            f"wrong too. If you know that the model has it wrong, {_how_to_fit(space, alternatives)}"
+        )
+    elif len(alternatives) > 1:
+        advice = (
+            f"These logs cannot tell which is the cause. {_experiment(alternatives)} would. Until then, "
+            f"fit them all, so that the ranges hold either: {_how_to_fit(space, alternatives)}"
+        )
+    else:
+        instruction = _how_to_fit(space, alternatives)
+        advice = instruction[0].upper() + instruction[1:]
+    return [Finding("missing_parameter", subjects, f"{gain} {advice}")]
+
+
+def _tied(suspects: Sequence[Suspect]) -> list[Suspect]:
+    least_left = 1 - suspects[0].share
+    most_left = min(_TIE_RATIO * least_left, least_left + suspects[0].share / 10) + _TIE_MARGIN
+    return [suspect for suspect in suspects if 1 - suspect.share <= most_left]
+
+
+def _members(catalogue: Catalogue, label: str) -> list[str]:
+    pattern = ParameterName(label)
+    if pattern.element != "*":
+        return [label]
+    return [name for name in map(ParameterName, catalogue.entries) if name.is_a(pattern.kind, pattern.prop)]
+
+
+def _simplest(members: dict[str, list[str]]) -> list[str]:
+    """A property on all elements is no alternative to that property on one of them, if that does as well."""
+    return [
+        label for label, names in members.items() if not any(other != label and other in names for other in members)
+    ]
+
+
+def _how_to_fit(space: Space, labels: list[str]) -> str:
+    keys = [label if _PLAIN_YAML_KEY.fullmatch(label) else json.dumps(label, ensure_ascii=False) for label in labels]
+    lines = listed([f"`{key}: {{}}`" for key in keys])
+    if all(label in space.parameters for label in labels):
+        return f"change its entry in params.yaml to {lines}"
+    return f"add to parameters in params.yaml: {lines}"
+
+
+def _experiment(labels: list[str]) -> str:
+    properties = {ParameterName(label).prop for label in labels}
+    return next((experiment for needed, experiment in _EXPERIMENTS if needed <= properties), _GENERAL_EXPERIMENT)
