@@ -9,6 +9,7 @@ import traceback
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
+from typing import Any
 
 from rich.console import Console
 from rich.table import Table
@@ -28,6 +29,13 @@ _WORST_FIRST = (INTERRUPTED, FAILED, BAD_INPUT, REJECTED, DONE)
 
 _SHOWN_FINDINGS = 8
 """More would push the verdict off the screen. The report has them all."""
+_HEADLINES = {
+    "good": ("accepted, graded good", "bold green"),
+    "caution": ("accepted, graded CAUTION: read the warnings before you train on it", "bold yellow"),
+    "rejected": ("REJECTED", "bold red"),
+    None: ("accepted", "bold"),
+}
+"""By grade, the words and their style. An accepted fit from before the grades has none."""
 _PROGRESS_PERIOD = 2.0
 """Seconds between lines of progress in a file or a pipe, where one line cannot replace another."""
 _PIPED_WIDTH = 160
@@ -119,16 +127,21 @@ def summarize(manifest: Manifest) -> int:
     """Print a fit's verdict, estimates and findings. Return its exit status."""
     _show_verdict(manifest)
     _show_estimates(manifest)
-    _show_findings(manifest)
+    _show_findings(_warnings_first(manifest))
     out.print(f"  Report: results/{manifest.robot}/report.html")
     return DONE if manifest.accepted else REJECTED
 
 
+def show_caution(manifest: Manifest) -> None:
+    """For a command that uses a fit: its warnings, if it was graded `caution`."""
+    if manifest.grade == "caution":
+        out.print(f"{manifest.robot}: the fit is graded CAUTION.", style="bold yellow")
+        _show_findings(manifest.warnings)
+
+
 def _show_verdict(manifest: Manifest) -> None:
-    if manifest.accepted:
-        out.print(f"{manifest.robot}: accepted", style="bold green")
-    else:
-        out.print(f"{manifest.robot}: REJECTED", style="bold red")
+    headline, style = _HEADLINES[manifest.grade]
+    out.print(f"{manifest.robot}: {headline}", style=style)
     for check in manifest.verdict["checks"]:
         if not check["passed"]:
             out.print(f"  Failed: {check['detail']}")
@@ -150,9 +163,17 @@ def _span(edges: list[float] | None, otherwise: str) -> str:
     return f"{edges[0]:.4g} to {edges[1]:.4g}" if edges else otherwise
 
 
-def _show_findings(manifest: Manifest) -> None:
-    for finding in manifest.findings[:_SHOWN_FINDINGS]:
-        out.print(f"  {finding['code']}: {finding['message']}")
-    not_shown = len(manifest.findings) - _SHOWN_FINDINGS
+def _warnings_first(manifest: Manifest) -> list[dict[str, Any]]:
+    """Otherwise in the manifest's order, which has the likeliest cause first."""
+    return sorted(manifest.findings, key=lambda finding: finding.get("severity") != "warning")
+
+
+def _show_findings(findings: list[dict[str, Any]]) -> None:
+    for finding in findings[:_SHOWN_FINDINGS]:
+        severity = finding.get("severity")
+        label = f"[{severity}] " if severity else ""
+        style = "yellow" if severity == "warning" else None
+        out.print(f"  {label}{finding['code']}: {finding['message']}", style=style)
+    not_shown = len(findings) - _SHOWN_FINDINGS
     if not_shown > 0:
         out.print(f"  The report has {not_shown} more.")

@@ -85,8 +85,9 @@ def _iso_time(epoch_seconds: float) -> str:
 def _show_table(columns: Sequence[Column], parameters: list[str]) -> None:
     labels = [column.label for column in columns]
     verdicts = [column.verdict for column in columns]
+    grades = [column.grade or "-" for column in columns]
     errors = ["-" if column.nrmse is None else f"{column.nrmse:.2%}" for column in columns]
-    rows = [["verdict", *verdicts], ["held-out error", *errors]]
+    rows = [["verdict", *verdicts], ["grade", *grades], ["held-out error", *errors]]
     for name in parameters:
         cells = [comparison.cell(column.entries.get(name)) for column in columns]
         if any(cells):

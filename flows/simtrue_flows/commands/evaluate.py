@@ -30,6 +30,7 @@ def evaluate(robot: str, policy: str, reward: str | None, plan: Plan) -> int:
 def _evaluate_robot(project: Project, robot: str, policy: str, reward: str | None, plan: Plan) -> int:
     job = load_job(project, robot, with_logs=False)
     dynamics = Dynamics(job.results / "manifest.json")
+    terminal.show_caution(dynamics.manifest)
     task = load_task(Path.cwd(), policy, reward)
     evaluation = suite.evaluate(job, dynamics, task, plan)
     _show(robot, evaluation)

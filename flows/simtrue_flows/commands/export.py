@@ -21,6 +21,7 @@ def export(robot: str, target: str, to: Path) -> int:
 
 def _export_robot(project: Project, robot: str, target: str, to: Path) -> int:
     dynamics = Dynamics(project.root / "results" / robot / "manifest.json")
+    terminal.show_caution(dynamics.manifest)
     limitations = exports.export(dynamics, target, to)
     terminal.out.print(f"{robot}: wrote {to / exports.MODULE} and {to / 'model'}.")
     if limitations:

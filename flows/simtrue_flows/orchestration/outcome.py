@@ -65,7 +65,8 @@ def _markdown(title: str, outcome: Outcome) -> str:
     link = f"[Its run in MLflow](<{outcome.receipt['url']}>)" if outcome.receipt else "It was not published."
     checks = outcome.manifest.verdict["checks"] if outcome.manifest else []
     failed_checks = [check["detail"] for check in checks if not check["passed"]]
-    bullets = [f"- {_escaped(item)}" for item in (*failed_checks, *outcome.notes, *outcome.errors)]
+    warnings = [f"Warning: {finding['message']}" for finding in outcome.manifest.warnings] if outcome.manifest else []
+    bullets = [f"- {_escaped(item)}" for item in (*failed_checks, *warnings, *outcome.notes, *outcome.errors)]
     return "\n\n".join([f"## {title}", link, *bullets])
 
 

@@ -80,6 +80,7 @@ def _tags(job: Job, result: Manifest, logs_digest: str) -> dict[str, str]:
     return {
         "robot": job.name,
         "verdict": "accepted" if result.accepted else "rejected",
+        **({"grade": result.grade} if result.grade else {}),
         "findings": ", ".join(sorted(finding_codes)),
         "kind": "fit",
         "logs_digest": logs_digest,

@@ -93,6 +93,7 @@ def _entry(unit: str, document: Document) -> schema.Unit:
     }
     return schema.Unit(
         accepted=document.verdict.accepted,
+        grade=document.verdict.grade,
         model=f"model/{model_file(unit)}",
         nrmse=document.evidence.nrmse,
         parameters=fitted,

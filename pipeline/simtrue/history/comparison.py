@@ -28,6 +28,8 @@ class Fit:
 class Column:
     label: str
     verdict: str
+    grade: str | None
+    """None for an accepted fit from before the grades."""
     nrmse: float | None
     entries: dict[str, Mapping[str, Any]]
     """Of the fitted parameters, by name."""
@@ -39,7 +41,8 @@ def columns(fits: Sequence[Fit]) -> list[Column]:
     for fit in fits:
         manifest = fit.manifest
         entries = {name: entry for unit, name, entry in estimates(manifest) if unit == TYPICAL}
-        shown.append(Column(fit.label, _verdict(manifest.accepted), manifest["evidence"]["nrmse"], entries))
+        nrmse = manifest["evidence"]["nrmse"]
+        shown.append(Column(fit.label, _verdict(manifest.accepted), manifest.grade, nrmse, entries))
         if fit is _latest(fits, manifest.robot):
             shown += _unit_columns(manifest)
     return shown
@@ -50,10 +53,12 @@ def _latest(fits: Sequence[Fit], robot: str) -> Fit:
 
 
 def _unit_columns(manifest: Manifest) -> list[Column]:
-    return [
-        Column(_label(manifest, name), _verdict(unit["accepted"]), unit["nrmse"], unit["parameters"])
-        for name, unit in manifest.get("fleet", {}).items()
-    ]
+    shown = []
+    for name, unit in manifest.get("fleet", {}).items():
+        verdict = _verdict(unit["accepted"])
+        grade = unit.get("grade") if unit["accepted"] else "rejected"
+        shown.append(Column(_label(manifest, name), verdict, grade, unit["nrmse"], unit["parameters"]))
+    return shown
 
 
 def names(shown: Sequence[Column], pattern: str) -> list[str]:

@@ -38,6 +38,16 @@ class Manifest(Mapping[str, Any]):
     def __len__(self) -> int:
         return len(self._document)
 
+    @property
+    def grade(self) -> str | None:
+        """`good`, `caution` or `rejected`. None for an accepted fit from before the grades, which could be either."""
+        return self.verdict.get("grade") if self.accepted else "rejected"
+
+    @property
+    def warnings(self) -> list[dict[str, Any]]:
+        """The findings whose severity is `warning`, the likeliest cause first. Older manifests give no severity."""
+        return [finding for finding in self.findings if finding.get("severity") == "warning"]
+
     def sample(self, n: int, seed: int | None = None) -> dict[str, Array]:
         """Draw `n` parameter sets from the training distribution, as an array per name.
 

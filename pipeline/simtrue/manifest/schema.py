@@ -164,6 +164,8 @@ class UnitValue(Part):
 
 class Unit(Part):
     accepted: bool
+    grade: Literal["good", "caution", "rejected"] | None = None
+    """That of its own verdict. Manifests from before the grades have none."""
     model: str
     """Its own XML, relative to the manifest."""
     nrmse: float | None

@@ -4,16 +4,17 @@ from __future__ import annotations
 
 from simtrue.identify.estimate import Estimate
 from simtrue.intervals.uncertainty import Uncertainty
-from simtrue.manifest.schema import Document, Finding
+from simtrue.manifest.schema import Check, Document, Finding
 from simtrue.model.catalogue.signal import MEASURED
 from simtrue.names import ParameterName
 from simtrue.report import plots
 from simtrue.report.template import fill
 from simtrue.report.video import Video
+from simtrue.verdict.checks import NOT_TESTED
 from simtrue.verdict.evidence import HeldOut
 
 LOG_FINDINGS = ("repaired", "dropped_channel")
-"""The codes that are shown with the logs, apart from the findings about the fit."""
+"""The codes whose notes are shown with the logs, apart from the findings about the fit."""
 TITLES = {
     "missing_parameter": "Missing parameters",
     "odd_unit": "Units that differ",
@@ -32,14 +33,21 @@ def render(
     document: Document, estimate: Estimate, uncertainty: Uncertainty, held_out: HeldOut | None, video: Video
 ) -> str:
     """The report's HTML."""
+    warnings = [finding for finding in document.findings if finding.severity == "warning"]
+    notes = [finding for finding in document.findings if finding.severity != "warning"]
     return fill(
         "report",
         doc=document,
         video=video,
         entries={name: document.parameters[name] for name in uncertainty.names},
         quality=_signal_quality(document),
-        findings=_findings_by_title(document),
-        repairs=[finding for finding in document.findings if finding.code in LOG_FINDINGS],
+        checks=_checks_by_outcome(document),
+        warnings=warnings,
+        findings={
+            "warning": _by_title(warnings),
+            "note": _by_title([note for note in notes if note.code not in LOG_FINDINGS]),
+        },
+        repairs=[note for note in notes if note.code in LOG_FINDINGS],
         data=plots.data(document, estimate, uncertainty, held_out),
     )
 
@@ -54,10 +62,24 @@ def _signal_quality(document: Document) -> dict[str, list[float]]:
     return quality
 
 
-def _findings_by_title(document: Document) -> dict[str, list[Finding]]:
+def _checks_by_outcome(document: Document) -> dict[str, list[Check]]:
+    """The worst outcome first. Each is a class of the style sheet."""
+    by_outcome: dict[str, list[Check]] = {"fail": [], "untested": [], "pass": []}
+    for check in document.verdict.checks:
+        by_outcome[_outcome(check)].append(check)
+    return by_outcome
+
+
+def _outcome(check: Check) -> str:
+    if not check.passed:
+        return "fail"
+    quotes_untested_unit = f": {NOT_TESTED}" in check.detail
+    return "untested" if check.detail.startswith(NOT_TESTED) or quotes_untested_unit else "pass"
+
+
+def _by_title(findings: list[Finding]) -> dict[str, list[Finding]]:
     by_title: dict[str, list[Finding]] = {}
-    for finding in document.findings:
-        if finding.code not in LOG_FINDINGS:
-            title = TITLES.get(finding.code, finding.code.replace("_", " ").capitalize())
-            by_title.setdefault(title, []).append(finding)
+    for finding in findings:
+        title = TITLES.get(finding.code, finding.code.replace("_", " ").capitalize())
+        by_title.setdefault(title, []).append(finding)
     return by_title

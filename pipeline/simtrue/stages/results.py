@@ -100,6 +100,7 @@ def _metrics(document: schema.Document, estimate: Estimate, uncertainty: Uncerta
         "parameters_fitted": len(fitted),
         "parameters_undetermined": sum(not entry.determined for entry in fitted),
         "findings": len(document.findings),
+        "warnings": sum(finding.severity == "warning" for finding in document.findings),
         "fit_seconds": round(estimate.seconds + uncertainty.seconds, 3),
         "fit_steps": estimate.steps + uncertainty.steps,
     }
