@@ -29,6 +29,7 @@ pytestmark = pytest.mark.xdist_group("fleet")
 def test_each_unit_gets_its_own_values_and_model(folder):
     manifest = simtrue.manifest.load(folder / "results/rig")
     assert manifest.accepted and manifest["fleet"].keys() == TRUTH.keys()
+    assert {unit["grade"] for unit in manifest["fleet"].values()} <= {"good", "caution"}
     for name, unit in manifest["fleet"].items():
         model = mujoco.MjModel.from_xml_path(str(folder / "results/rig" / unit["model"]))
         assert model.dof_damping[0] == unit["parameters"][DAMPING]["value"] == approx(TRUTH[name], rel=0.01)

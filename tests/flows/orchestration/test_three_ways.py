@@ -60,6 +60,7 @@ def test_a_run_holds_the_whole_result(lab):
         *entry["interval"],
     ]
     assert (metrics["accepted"], run.data.params["holdout"], run.info.status) == (1, "0.3", "FINISHED")
+    assert (metrics["warnings"], run.data.tags["grade"]) == (0, "good")
     assert len(client.get_metric_history(run.info.run_id, "cost")) > 3
     assert run.inputs.dataset_inputs[0].dataset.digest == YAML().load(lab / "logs/one.dvc")["outs"][0]["md5"]
     assert {file.path for file in client.list_artifacts(run.info.run_id)} >= {"manifest.json", "report.html", "model"}
