@@ -25,6 +25,9 @@ app = typer.Typer(
 Robots = Annotated[list[str] | None, typer.Argument(metavar="[ROBOT]...", help="By default all in params.yaml.")]
 Threads = Annotated[int | None, typer.Option(min=1, help="Threads to simulate on; by default every usable CPU.")]
 Commit = Annotated[bool, typer.Option("--commit", help="Commit dvc.lock and the metrics, and push that commit.")]
+Stale = Annotated[
+    bool, typer.Option("--stale", help="Use results that are older than the settings, model, plug-ins or logs.")
+]
 Dask = Annotated[
     str | None, typer.Option(envvar="SIMTRUE_DASK", help="A Dask scheduler's address, to fit on its workers.")
 ]
@@ -176,11 +179,12 @@ def export(
     robot: str,
     target: Annotated[str, typer.Option("--for", help="standalone, playground, mjlab or isaaclab.")],
     to: Annotated[Path, typer.Option(help="The folder for the model and the module.")],
+    stale: Stale = False,
 ) -> None:
     """Write the model and its ranges for a trainer, as a module that does not need simtrue."""
     from simtrue_flows.commands.export import export
 
-    raise typer.Exit(export(robot, target, to))
+    raise typer.Exit(export(robot, target, to, stale))
 
 
 @app.command()
@@ -196,6 +200,7 @@ def evaluate(
     min_return: Annotated[float | None, typer.Option(help="Exit 3 if the mean return may be lower.")] = None,
     min_worst_return: Annotated[float | None, typer.Option(help="Likewise, for the worst 10%.")] = None,
     max_failure_rate: Annotated[float | None, typer.Option(min=0, max=1, help="Likewise, as a share.")] = None,
+    stale: Stale = False,
     threads: Threads = None,
 ) -> None:
     """Run a policy inside, on the edge of and beyond the ranges, and say where it fails."""
@@ -204,7 +209,7 @@ def evaluate(
 
     environment.use_threads(threads)
     plan = Plan(episodes, seconds, rate, seed, on_rig, min_return, min_worst_return, max_failure_rate)
-    raise typer.Exit(evaluate(robot, policy, reward, plan))
+    raise typer.Exit(evaluate(robot, policy, reward, plan, stale))
 
 
 @app.command()

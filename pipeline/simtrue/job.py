@@ -42,7 +42,7 @@ class Job:
 
     def check_logs(self) -> None:
         """Make sure that the files are still those that were hashed."""
-        current = _log_digests(self.root, self.settings.logs)
+        current = log_digests(self.root, self.settings.logs)
         if current != self.logs:
             changed = sorted(name for name in current | self.logs if current.get(name) != self.logs.get(name))
             raise InputsChanged(
@@ -60,8 +60,8 @@ def load_job(project: Project, name: str, with_logs: bool = True) -> Job:
         root=root,
         settings=settings,
         models={file: load_bundle(root, file) for file in _model_files(settings)},
-        plugins={reference: read_plugin(root, reference) for reference in _plugin_references(settings)},
-        logs=_log_digests(root, settings.logs) if with_logs else {},
+        plugins={reference: read_plugin(root, reference) for reference in plugin_references(settings)},
+        logs=log_digests(root, settings.logs) if with_logs else {},
     )
 
 
@@ -71,13 +71,13 @@ def _model_files(settings: Robot) -> list[str]:
     return list(dict.fromkeys([settings.model, *of_conditions]))
 
 
-def _plugin_references(settings: Robot) -> list[str]:
+def plugin_references(settings: Robot) -> list[str]:
     plugins = settings.plugins
     references = [*plugins.parameters.values(), plugins.transform, plugins.controller]
     return [reference for reference in references if reference]
 
 
-def _log_digests(root: Path, logs: str) -> dict[str, str]:
+def log_digests(root: Path, logs: str) -> dict[str, str]:
     return {log: _log_digest(path) for log, path in find_logs(root, logs).items()}
 
 

@@ -1,5 +1,6 @@
 """The released commit: how to install it, and where the record of what it gave is kept."""
 
+import hashlib
 import json
 import os
 import shutil
@@ -48,8 +49,19 @@ def read(name):
 
 
 def copy_results(case, folder, robot):
-    """Put a case's released results in a project, as if the released commit had fitted it there."""
-    return Path(shutil.copytree(RECORDED / case / "results", folder / "results" / robot))
+    """Put a case's released results in a project, as if the released commit had fitted it there.
+
+    The logs are simulated anew, and their bytes differ between machines, so the manifest gets these logs' hashes.
+    """
+    results = Path(shutil.copytree(RECORDED / case / "results", folder / "results" / robot))
+    document = json.loads((results / "manifest.json").read_bytes())
+    origin = document["provenance"]
+    for name in origin["logs"]:
+        log = folder / origin["settings"]["logs"] / f"{name}.parquet"
+        if log.exists():
+            origin["logs"][name] = hashlib.sha256(log.read_bytes()).hexdigest()
+    (results / "manifest.json").write_text(json.dumps(document))
+    return results
 
 
 def leaves(tree, path=""):

@@ -15,6 +15,7 @@ from simtrue.settings import Project, load_project
 from simtrue.shooting.experiment import experiment_of
 from simtrue.verdict.checks import check_limits
 from simtrue_flows import terminal
+from simtrue_flows.versioning import freshness
 
 
 def check(robots: list[str]) -> int:
@@ -23,6 +24,7 @@ def check(robots: list[str]) -> int:
 
 
 def _check_robot(project: Project, robot: str) -> int:
+    freshness.review(project, robot).show()
     job = load_job(project, robot)
     aligned = align(job)
     experiment = experiment_of(job, aligned)

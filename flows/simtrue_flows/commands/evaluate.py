@@ -8,28 +8,30 @@ from pathlib import Path
 from typing import Any
 
 from simtrue.files import json_bytes, write_file
-from simtrue.job import load_job
 from simtrue.settings import Project, load_project
+from simtrue.stages.staleness import job_as_fitted
 from simtrue.trainers import Dynamics
 from simtrue.trainers.evaluate import suite
 from simtrue.trainers.evaluate.scores import Figure, Score
 from simtrue.trainers.evaluate.suite import Evaluation, Plan
 from simtrue.trainers.evaluate.task import load_task
 from simtrue_flows import terminal
+from simtrue_flows.versioning import freshness
 
 FILE = "evaluation.json"
 
 
-def evaluate(robot: str, policy: str, reward: str | None, plan: Plan) -> int:
+def evaluate(robot: str, policy: str, reward: str | None, plan: Plan, stale: bool = False) -> int:
     project = load_project(Path.cwd())
     return terminal.for_each_robot(
-        project.select([robot]), lambda robot: _evaluate_robot(project, robot, policy, reward, plan)
+        project.select([robot]), lambda robot: _evaluate_robot(project, robot, policy, reward, plan, stale)
     )
 
 
-def _evaluate_robot(project: Project, robot: str, policy: str, reward: str | None, plan: Plan) -> int:
-    job = load_job(project, robot, with_logs=False)
-    dynamics = Dynamics(job.results / "manifest.json")
+def _evaluate_robot(project: Project, robot: str, policy: str, reward: str | None, plan: Plan, stale: bool) -> int:
+    changes = freshness.require(project, robot, allow_stale=stale).changes
+    dynamics = Dynamics(project.root / "results" / robot / "manifest.json")
+    job = job_as_fitted(project.root, robot, dynamics.manifest)
     terminal.show_caution(dynamics.manifest)
     task = load_task(Path.cwd(), policy, reward)
     evaluation = suite.evaluate(job, dynamics, task, plan)
@@ -37,7 +39,8 @@ def _evaluate_robot(project: Project, robot: str, policy: str, reward: str | Non
 
     settings = {"robot": robot, "policy": policy, "reward": reward, **asdict(plan)}
     fingerprint = dynamics.manifest["provenance"]["fingerprint"]
-    record = {"fingerprint": fingerprint, "settings": settings} | _without_infinities(asdict(evaluation))
+    record = {"fingerprint": fingerprint, "stale": changes, "settings": settings}
+    record |= _without_infinities(asdict(evaluation))
     write_file(job.results / FILE, json_bytes(record))
 
     from simtrue_flows.tracking.evaluations import log_evaluation  # late, since MLflow takes seconds to import

@@ -9,17 +9,21 @@ from simtrue.settings import Project, load_project
 from simtrue.trainers import Dynamics
 from simtrue.trainers import export as exports
 from simtrue_flows import terminal
+from simtrue_flows.versioning import freshness
 
 _MAX_LIMITATION_LENGTH = 300
 """Characters. One may name every joint, and the exported module has it in full."""
 
 
-def export(robot: str, target: str, to: Path) -> int:
+def export(robot: str, target: str, to: Path, stale: bool = False) -> int:
     project = load_project(Path.cwd())
-    return terminal.for_each_robot(project.select([robot]), lambda robot: _export_robot(project, robot, target, to))
+    return terminal.for_each_robot(
+        project.select([robot]), lambda robot: _export_robot(project, robot, target, to, stale)
+    )
 
 
-def _export_robot(project: Project, robot: str, target: str, to: Path) -> int:
+def _export_robot(project: Project, robot: str, target: str, to: Path, stale: bool) -> int:
+    freshness.require(project, robot, allow_stale=stale)
     dynamics = Dynamics(project.root / "results" / robot / "manifest.json")
     terminal.show_caution(dynamics.manifest)
     limitations = exports.export(dynamics, target, to)

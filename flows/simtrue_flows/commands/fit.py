@@ -4,11 +4,17 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from simtrue.settings import load_project
+from simtrue.settings import Project, load_project
 from simtrue.stages import fit_robot
 from simtrue_flows import terminal
+from simtrue_flows.versioning import freshness
 
 
 def fit(robots: list[str]) -> int:
     project = load_project(Path.cwd())
-    return terminal.for_each_robot(project.select(robots), lambda robot: terminal.summarize(fit_robot(project, robot)))
+    return terminal.for_each_robot(project.select(robots), lambda robot: _fit(project, robot))
+
+
+def _fit(project: Project, robot: str) -> int:
+    freshness.review(project, robot)  # marks the old report, which stays if the fit fails or is interrupted
+    return terminal.summarize(fit_robot(project, robot))

@@ -10,7 +10,7 @@ from simtrue.settings import Project, load_project
 from simtrue.stages.run import exclusive
 from simtrue_flows import terminal
 from simtrue_flows.orchestration.steps import run_step
-from simtrue_flows.versioning import dvcfile
+from simtrue_flows.versioning import dvcfile, freshness
 
 
 def stage(name: str, robot: str) -> int:
@@ -22,6 +22,8 @@ def _run(project: Project, name: str, robot: str) -> int:
     """A rejected verdict counts as done, so that DVC goes on to publish its report."""
     if name not in dvcfile.NAMES:
         raise InputError(f"There is no stage '{name}'. {suggest(name, dvcfile.NAMES)}")
+    if name == "inputs":  # the one stage that always runs
+        freshness.review(project, robot)
     job = load_job(project, robot)
     with exclusive(job):
         run_step(project, job, name)

@@ -17,7 +17,7 @@ from simtrue.stages.table import STAGES
 from simtrue_flows.orchestration import steps
 from simtrue_flows.orchestration.outcome import Outcome
 from simtrue_flows.orchestration.tasks import Tasks
-from simtrue_flows.versioning import dvcfile, storage, workspace
+from simtrue_flows.versioning import dvcfile, freshness, storage, workspace
 
 _MAX_STARTS = 3
 """A log that changes under a run starts the robot again. One that is still being recorded must not do so for ever."""
@@ -51,6 +51,7 @@ class Refit:
             self._attempt_until_inputs_settle()
         except Exception as error:
             self._errors.append(error)
+        freshness.review(self._project, self._robot)  # marks a report that is left over from before a failure
         return self.outcome
 
     def _attempt_until_inputs_settle(self) -> None:

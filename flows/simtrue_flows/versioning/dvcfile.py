@@ -10,7 +10,7 @@ from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
 from simtrue.errors import InputError
-from simtrue.files import write_file
+from simtrue.files import digest_of, write_file
 from simtrue.stages.table import STAGES, Stage, before
 from simtrue_flows.outages import one_line
 
@@ -120,3 +120,24 @@ def logs_digest(root: Path, robot: str) -> str | None:
         return str(locked_stages[target("inputs", robot)]["deps"][0]["md5"])
     except (OSError, KeyError, TypeError, YAMLError):
         return None
+
+
+def fitted_logs_digest(root: Path, robot: str) -> str | None:
+    """DVC's hash of the logs behind the manifest that is here, if `dvc.lock` leads from the one to the other.
+
+    It does not after `simtrue fit`, which records nothing, or after a run that failed once `inputs` was recorded.
+    """
+    manifest = f"results/{robot}/manifest.json"
+    link = f"results/{robot}/{STAGES['manifest'].inputs_file}"
+    try:
+        locked_stages = YAML(typ="safe").load(root / LOCK_FILE)["stages"]
+        first, last = (locked_stages[target(stage, robot)] for stage in ("inputs", "manifest"))
+        is_this_manifest = _md5s(last["outs"])[manifest] == digest_of(root / manifest, "md5")
+        is_one_run = _md5s(first["outs"])[link] == _md5s(last["deps"])[link]
+        return str(first["deps"][0]["md5"]) if is_this_manifest and is_one_run else None
+    except (OSError, KeyError, TypeError, YAMLError):
+        return None
+
+
+def _md5s(entries: list[dict[str, Any]]) -> dict[str, str]:
+    return {entry["path"]: entry["md5"] for entry in entries}

@@ -10,15 +10,18 @@ import json
 import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from dvc.output import Output
-from dvc.stage import Stage
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
 from simtrue.errors import InputError, listed
 from simtrue.files import copy_file, digest_of, json_bytes, write_file
 from simtrue_flows.environment import state_folder
+
+if TYPE_CHECKING:  # reading a pointer needs no DVC, which `simtrue fit` must not import
+    from dvc.output import Output
+    from dvc.stage import Stage
 
 Listing = dict[str, str]
 """The MD5 of each file, by its path inside the tracked folder. A tracked file on its own has the path `.`."""

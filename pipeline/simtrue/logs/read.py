@@ -51,6 +51,11 @@ def find_logs(root: Path, logs: str) -> dict[str, Path]:
     return paths
 
 
+def has_logs(root: Path, logs: str) -> bool:
+    place = root / logs
+    return place.is_file() or bool(_parquet_files(place))
+
+
 def _parquet_files(folder: Path) -> list[Path]:
     """Sorted, and relative to the folder. Hidden files and folders are skipped."""
     files = []

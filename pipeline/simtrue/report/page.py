@@ -7,7 +7,7 @@ from simtrue.intervals.uncertainty import Uncertainty
 from simtrue.manifest.schema import Check, Document, Finding
 from simtrue.model.catalogue.signal import MEASURED
 from simtrue.names import ParameterName
-from simtrue.report import plots
+from simtrue.report import notice, plots
 from simtrue.report.template import fill
 from simtrue.report.video import Video
 from simtrue.verdict.checks import NOT_TESTED
@@ -39,6 +39,7 @@ def render(
         "report",
         doc=document,
         video=video,
+        notice=notice.url(document.robot),
         entries={name: document.parameters[name] for name in uncertainty.names},
         quality=_signal_quality(document),
         checks=_checks_by_outcome(document),

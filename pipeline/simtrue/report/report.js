@@ -1,3 +1,16 @@
+// A command that finds the results out of date leaves a script that calls this. Only a page in its project has one.
+function showStale(fingerprint, message) {
+  const banner = document.getElementById("stale");
+  if (fingerprint !== banner.dataset.fingerprint) return;
+  banner.textContent = message;
+  banner.hidden = false;
+}
+
+if (location.protocol === "file:" && /\/results\/[^/]+\/report\.html$/.test(location.pathname)) {
+  const src = document.getElementById("stale").dataset.notice;
+  document.head.append(Object.assign(document.createElement("script"), { src }));
+}
+
 function drawParameters() {
   const rows = data.parameters.map((p, y) => {
     const sizes = [p.nominal, p.value, ...(p.interval ?? []), ...(p.range ?? []), ...Object.values(p.units)].map(Math.abs);

@@ -38,7 +38,8 @@ class Project:
             self._require_robot(name)
         return list(dict.fromkeys(names)) or self.names
 
-    def robot(self, name: str) -> Robot:
+    def robot(self, name: str, without: Sequence[str] = ()) -> Robot:
+        """The sections in `without` are not read, and keep their defaults."""
         self._require_robot(name)
         keys = ("robots", name)
         if not _ROBOT_NAME.fullmatch(name):
@@ -48,7 +49,10 @@ class Project:
             )
         entry = next(entry for key, entry in self.document["robots"].items() if str(key) == name)
         try:
-            return Robot.model_validate(plain(entry))
+            settings = plain(entry)
+            if isinstance(settings, dict):
+                settings = {key: value for key, value in settings.items() if key not in without}
+            return Robot.model_validate(settings)
         except RecursionError:
             raise InputError(f"{place(self.document, keys)}: an alias holds itself. Write it out.") from None
         except ValidationError as error:

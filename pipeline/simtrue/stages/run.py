@@ -14,6 +14,7 @@ from simtrue import manifest, store
 from simtrue.errors import InputError
 from simtrue.files import json_bytes, sweep, write_file
 from simtrue.job import Job, load_job
+from simtrue.report import notice
 from simtrue.settings import Project
 from simtrue.stages import provenance
 from simtrue.stages.pieces import Spread, compute, here
@@ -28,7 +29,7 @@ def fit_robot(project: Project, robot: str) -> manifest.Manifest:
     with exclusive(job):
         for stage in STAGES.values():
             values.append(compute(stage, job, values))
-        values[-1].write(job.results)
+        _write_results(job, values[-1])
         return manifest.load(job.results)
 
 
@@ -54,9 +55,14 @@ def run_stage(job: Job, name: str, spread: Spread = here) -> None:
     inputs = stage.inputs(job)
     write_file(job.results / stage.inputs_file, json_bytes(inputs))  # they may be newer than `write_inputs` saw
     if isinstance(value, Results):
-        value.write(job.results)
+        _write_results(job, value)
     else:
         store.save(job.results / stage.outputs[0], value, label=provenance.digest(inputs))
+
+
+def _write_results(job: Job, results: Results) -> None:
+    results.write(job.results)
+    notice.withdraw(job.root, job.name)
 
 
 def stored(job: Job, name: str) -> Any:
