@@ -31,3 +31,29 @@ def test_the_offset_between_two_clocks_is_estimated_and_reported(tmp_path, colum
     mended = rigs.aligned(tmp_path, log, model, signals={column: {"time_offset": "auto"}})
     assert {finding.code for finding in mended.findings} == {"repaired"}
     assert seconds_after("by", mended.findings[0].message) == approx(-seconds, abs=tolerance)
+
+
+def test_logs_that_disagree_on_the_offset_get_one_warning_and_no_number(tmp_path):
+    logs = {f"{k}": on_another_clock(pendulum_log(seed=k), "qvel.hinge", s) for k, s in enumerate([0.2001, 0.5001])}
+    [warning] = [f for f in rigs.aligned(tmp_path, logs).findings if f.code == "clock_offset"]
+    assert warning.subjects == ("0", "1", "qvel.hinge")
+    assert re.findall(r"time_offset: (\w+)", warning.message) == ["auto"]
+
+
+def test_a_late_sensor_is_not_on_another_clock(tmp_path):
+    aligned = rigs.aligned(tmp_path, on_another_clock(pendulum_log(), "qvel.hinge", 0.0301))
+    assert "clock_offset" not in [finding.code for finding in aligned.findings]
+
+
+def test_identical_stamps_are_one_clock_also_after_a_repair(tmp_path):
+    log = pendulum_log()
+    log["qvel.hinge"] = log["qvel.hinge"].shift(100)
+    log.loc[500, "qpos.hinge"] += 1
+    assert [finding.code for finding in rigs.aligned(tmp_path, log).findings] == ["repaired"]
+
+
+def test_a_servo_that_is_much_slower_than_its_model_is_not_on_another_clock(tmp_path):
+    log = pendulum_log(pendulum(damping=20, actuator=SERVO), size=0.4).drop(columns="qvel.hinge")
+    log = on_another_clock(log.assign(time=3 * log.time), "ctrl.drive", 0.0001)
+    aligned = rigs.aligned(tmp_path, log, pendulum(actuator=SERVO))
+    assert "clock_offset" not in [finding.code for finding in aligned.findings]

@@ -4,7 +4,10 @@
 
     read       a Parquet file as columns of floats
     signals    columns to the model's channels, in SI
+    frozen     without velocities that a driver fills with a constant
     segments   the channels to repaired segments, by way of `runs`, `cleaning`, `clocks` and `gaps`
+    turns      refusing hinges that read whole turns off
+    summary    the repairs and warnings of all logs, as one finding per cause
     holdout    segments to fit, and segments held out for the verdict
     sampling   each channel's period, jitter, dropouts and quantum
 

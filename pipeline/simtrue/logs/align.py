@@ -5,15 +5,16 @@ from __future__ import annotations
 import numpy as np
 
 from simtrue.errors import InputError, listed
-from simtrue.findings import Finding
 from simtrue.job import Job
-from simtrue.logs import holdout
+from simtrue.logs import holdout, summary
 from simtrue.logs.context import LogContext
 from simtrue.logs.data import MIN_SAMPLES, Aligned, Segment
+from simtrue.logs.frozen import without_frozen_velocities
 from simtrue.logs.sampling import sampling_of
 from simtrue.logs.segments import segments_of
 from simtrue.logs.signals import Feed
 from simtrue.logs.tables import Table, read_tables
+from simtrue.logs.turns import refuse_turns_off
 from simtrue.model.rig import rigged
 from simtrue.model.source import Source
 
@@ -24,14 +25,18 @@ _SHOWN_COLUMNS = 12
 def align(job: Job) -> Aligned:
     _, source = rigged(job.bundle.lean, job.settings.rig)
     tables, feeds, findings = read_tables(job, source)
+    tables, frozen = without_frozen_velocities(source, tables)
     sampled = {channel for table in tables.values() for channel in table.values}
     measured = [name for name, channel in source.channels.items() if name in sampled and not channel.is_command]
 
     logs: dict[str, list[Segment]] = {}
+    contexts = []
     for name in list(tables):
         table = tables.pop(name)  # so that the raw columns are freed log by log
-        logs[name], log_findings = _align_log(job, source, name, table, feeds, measured)
-        findings += log_findings
+        log = LogContext(name, table.file.label, source, job.settings.align)
+        logs[name] = _align_log(log, table, feeds, measured)
+        contexts.append(log)
+    refuse_turns_off(contexts, feeds)
 
     fit, held_out = holdout.split(logs, job.settings.holdout, job.logs)
     return Aligned(
@@ -42,23 +47,20 @@ def align(job: Job) -> Aligned:
         fit=fit,
         holdout=held_out,
         sampling={name: sampling_of(fit, column) for column, name in enumerate(measured)},
-        findings=tuple(findings),
+        findings=(*findings, *frozen, *summary.findings_of(contexts)),
     )
 
 
-def _align_log(
-    job: Job, source: Source, name: str, table: Table, feeds: dict[str, Feed], measured: list[str]
-) -> tuple[list[Segment], list[Finding]]:
+def _align_log(log: LogContext, table: Table, feeds: dict[str, Feed], measured: list[str]) -> list[Segment]:
     weights = [feeds[channel].signal.weight for channel in measured if channel in table.values]
     if not any(weight > 0 for weight in weights):
-        raise _nothing_measured(source, table)
+        raise _nothing_measured(log.source, table)
 
-    log = LogContext(name, table.file.label, source, job.settings.align)
     time_offsets = {channel: feed.signal.time_offset for channel, feed in feeds.items()}
     segments = segments_of(log, table.time, table.values, measured, time_offsets)
     if not segments:
         raise _no_segment(log)
-    return segments, log.warnings + log.repairs
+    return segments
 
 
 def _nothing_measured(source: Source, table: Table) -> InputError:
@@ -71,9 +73,9 @@ def _nothing_measured(source: Source, table: Table) -> InputError:
 
 
 def _no_segment(log: LogContext) -> InputError:
-    """A warning, such as of a clock's offset, may be the cause, so the message repeats it."""
+    """A clock's offset may be the cause, so the message repeats it."""
     message = (
         f"{log.label} has no stretch of {MIN_SAMPLES} samples and two physics steps without a gap. "
         "Check time.unit and align.gap in params.yaml, or remove the log."
     )
-    return InputError(" ".join([message, *(warning.message for warning in log.warnings)]))
+    return InputError(" ".join([message, *(summary.clock_offset([offset]).message for offset in log.clock_offsets)]))

@@ -7,8 +7,8 @@ from collections.abc import Container
 import numpy as np
 
 from simtrue.errors import InputError
-from simtrue.logs import joints, repair
-from simtrue.logs.context import LogContext, counted
+from simtrue.logs import joints, repair, turns
+from simtrue.logs.context import LogContext
 from simtrue.logs.data import Series
 from simtrue.logs.repair import FULL_TURN
 from simtrue.logs.runs import Run
@@ -41,9 +41,16 @@ def _clean(log: LogContext, name: str, run: Run) -> Series:
     if field != "qpos":
         return _without_spikes(log, name, series, is_position=False)
     joint = joints.joint_at(log.source.model, address)
-    if joints.is_hinge(log.source.model, joint):
+    is_hinge = joints.is_hinge(log.source.model, joint)
+    if is_hinge:
         series = _unwrapped(log, name, series, joint, run)
     series = _without_spikes(log, name, series, is_position=True)
+    if not log.source.model.jnt_limited[joint]:
+        return _on_targets_turn(log, name, series, joint, run) if is_hinge else series
+    if is_hinge:
+        log.turns.append(turns.turns_off(log, name, series, joint, run))
+        if log.turns[-1].number:  # it is refused once all logs are read, since the cure depends on the others
+            return series
     _require_near_range(log, name, series, joint)
     return series
 
@@ -52,49 +59,57 @@ def _without_repeats(log: LogContext, name: str, series: Series) -> Series:
     is_stale = repair.stale_repeats(series.values)
     if not is_stale.any():
         return series
-    repeats = counted(int(is_stale.sum()), "repeat")
-    log.report_repair(f"dropped {repeats} of {name}, which is logged faster than it is read", name)
+    wording = "dropped {count} of {channels}, logged faster than the sensor is read"
+    log.report_repair(wording, int(is_stale.sum()), "repeat", name)
     return series.select(~is_stale)
 
 
 def _without_spikes(log: LogContext, name: str, series: Series, is_position: bool) -> Series:
     if not log.settings.remove_spikes:
         return series
-    is_spike = repair.spikes(series.values, is_position)
+    count = joints.coarsest_count(log.source.channels[name])
+    is_spike = repair.spikes(series.values, is_position, count if is_position else count / repair.period(series.time))
     if not is_spike.any():
         return series
-    log.report_repair(f"dropped {counted(int(is_spike.sum()), 'spike')} of {name}", name)
+    log.report_repair("dropped {count} of {channels}", int(is_spike.sum()), "spike", name)
     return series.select(~is_spike)
 
 
 def _unwrapped(log: LogContext, name: str, series: Series, joint: int, run: Run) -> Series:
     """Unwrapping leaves the number of whole turns open. It is chosen to put the joint nearest its expected angle."""
-    angles, wraps = repair.unwrapped(series.values)
+    angles, wraps = repair.unwrapped(series.values, is_limited=bool(log.source.model.jnt_limited[joint]))
     if wraps:
         expected = _expected_angle(log.source, joint, run)
         if expected is not None:
             whole_turns = round((expected - angles.mean()) / FULL_TURN)
             angles = angles + FULL_TURN * whole_turns
-        log.report_repair(f"unwrapped {name} at {counted(wraps, 'jump')} of a full turn", name)
+        log.report_repair("unwrapped {channels} at {count} of a full turn", wraps, "jump", name)
     return Series(series.time, angles)
 
 
 def _expected_angle(source: Source, joint: int, run: Run) -> float | None:
     """Where a joint should be, give or take half a turn: at its servo's target, or else inside its range."""
-    for name, channel in source.channels.items():
-        actuator = channel.owner
-        if name in run and joints.is_main_command(channel) and source.servo_joint(actuator) == joint:
-            gear = 1.0 if actuator in source.pd else source.gear(actuator)  # a PD loop's target is the joint's angle
-            return float(run[name].values.mean()) / gear
+    if servo := turns.servo_target(source, joint, run):
+        _, target = servo
+        return float(target.values.mean())
     if source.model.jnt_limited[joint]:
         return float(source.model.jnt_range[joint].mean())
     return None
 
 
+def _on_targets_turn(log: LogContext, name: str, series: Series, joint: int, run: Run) -> Series:
+    """A hinge without stops is in the same pose a turn on, but its simulated servo would wind it back."""
+    servo = turns.servo_target(log.source, joint, run)
+    whole_turns = turns.turns_from_target(series, servo[1]) if servo else 0
+    if not whole_turns:
+        return series
+    wording = "moved {count} of {channels} by full turns, to the turn of the servo's target"
+    log.report_repair(wording, len(series.time), "sample", name)
+    return Series(series.time, series.values - FULL_TURN * whole_turns)
+
+
 def _require_near_range(log: LogContext, name: str, series: Series, joint: int) -> None:
     model = log.source.model
-    if not model.jnt_limited[joint]:
-        return
     positions = series.values
     low, high = model.jnt_range[joint]
     middle = (low + high) / 2
@@ -134,7 +149,6 @@ def _clean_quaternion(log: LogContext, orientation: str, readings: Run) -> Run:
     if is_unit.sum() <= len(time) / 2:
         raise InputError(f"{log.label}: {orientation} is not a unit quaternion. Map its w, x, y and z under signals.")
     if not is_unit.all():
-        samples = counted(int((~is_unit).sum()), "sample")
-        log.report_repair(f"dropped {samples} of {orientation} not of unit length", *names)
+        log.report_repair("dropped {count} of {channels} not of unit length", int((~is_unit).sum()), "sample", *names)
     columns = repair.one_hemisphere(quats[is_unit]).T
     return {name: Series(time[is_unit], column) for name, column in zip(names, columns, strict=True)}

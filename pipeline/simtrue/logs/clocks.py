@@ -6,14 +6,14 @@ best estimates the offset between their clocks.
 
 from __future__ import annotations
 
-from collections.abc import Container, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
 from simtrue.errors import InputError, listed
 from simtrue.logs import joints
-from simtrue.logs.context import LogContext
+from simtrue.logs.context import ClockOffset, LogContext
 from simtrue.logs.correlation import MAX_POINTS, best_shift
 from simtrue.logs.data import Series
 from simtrue.logs.repair import period
@@ -29,6 +29,11 @@ _MIN_COMMAND_CORRELATION = 0.6
 """The same for a command. It is lower, because the servo's response is only roughly known before the fit."""
 _RESOLUTION_PERIODS = 2
 """An offset within this many periods of the slower signal could come from the sampling alone."""
+_SLOWEST_SENSOR = 0.05
+"""Seconds. A filter or a bus may put a velocity and a position this far apart. That is a sensor's delay."""
+_MAX_MISMATCH_LEFT = 0.5
+"""Undoing a clock's offset leaves less than this share of 1 − correlation. A servo that trails through a long lag, a
+slew limit or play is no pure shift: in simulation, shifting it left 0.6 or more."""
 _SLOWEST_SERVO = 0.3
 """Seconds. A position that trails the model's by more is put down to the clocks."""
 _LARGEST_SERVO_LEAD = _SLOWEST_SERVO / 3
@@ -44,29 +49,34 @@ class _Offset:
     """The channel that it was compared with."""
     seconds: float
     """To add to the channel's stamps."""
+    resolution: float
+    """Seconds, by the sampling."""
     is_significant: bool
-    """Whether it is more than the sampling or a servo's response could explain."""
+    """Whether it is more than the sampling, a sensor's delay or a servo's response could explain."""
 
 
-def on_one_clock(log: LogContext, run: Run, run_start: float, time_offsets: Mapping[str, float | str]) -> Run:
+def on_one_clock(
+    log: LogContext, run: Run, logged: Run, run_start: float, time_offsets: Mapping[str, float | str]
+) -> Run:
     """The run from `run_start` on, with each channel moved by its `time_offset`.
 
-    Channels with `time_offset: auto` share one estimate. An offset elsewhere is reported, and left.
+    Channels with `time_offset: auto` share one estimate. An offset elsewhere is reported, and left. `logged` is
+    the run before it was cleaned: channels that were logged at the same stamps have one clock.
     """
     run = {name: _shifted(series, run_start + _given_seconds(time_offsets[name])) for name, series in run.items()}
     automatic = [name for name in run if time_offsets[name] == "auto"]
-    offsets = _estimate_offsets(log.source, run, automatic)
+    offsets = _estimate_offsets(log.source, run, logged, time_offsets)
     if automatic:
         seconds = _shared_offset(log, automatic, offsets)
         run |= {name: _shifted(run[name], seconds) for name in automatic}
-        log.report_repair(
-            f"moved the stamps of {listed(automatic)} by {seconds:+.4f} s, as the signals suggest", *automatic
-        )
+        wording = "moved the stamps of {channels} by {detail}, as the signals suggest"
+        log.report_repair(wording, 1, "run", *automatic, detail=f"{seconds:+.4f} s", size=abs(seconds))
 
     channels = log.source.channels
     uncorrected = [offset for offset in offsets if offset.channel not in automatic]
-    _warn_if_most_are_off(log, [offset for offset in uncorrected if not channels[offset.channel].is_command])
-    _warn_if_most_are_off(log, [offset for offset in uncorrected if channels[offset.channel].is_command])
+    for of_commands in (False, True):
+        alike = [offset for offset in uncorrected if channels[offset.channel].is_command == of_commands]
+        _warn_if_most_are_off(log, alike, of_commands)
     return run
 
 
@@ -88,22 +98,25 @@ def _shared_offset(log: LogContext, names: list[str], offsets: list[_Offset]) ->
     return float(np.median(estimates))
 
 
-def _warn_if_most_are_off(log: LogContext, offsets: list[_Offset]) -> None:
+def _warn_if_most_are_off(log: LogContext, offsets: list[_Offset], of_commands: bool) -> None:
     """Channels of one kind are taken to share a clock, so a minority that is off has some other cause."""
     significant = [offset for offset in offsets if offset.is_significant]
     if len(significant) <= len(offsets) / 2:
         return
-    names = [offset.channel for offset in significant]
-    seconds = np.median([offset.seconds for offset in significant])
-    message = (
-        f"{listed(names)} and {significant[0].position} seem to be on different clocks. If so, give "
-        f"the former time_offset: {seconds:.4f}, or time_offset: auto, under signals."
+    log.clock_offsets.append(
+        ClockOffset(
+            log=log.name,
+            channels=tuple(offset.channel for offset in significant),
+            position=significant[0].position,
+            seconds=float(np.median([offset.seconds for offset in significant])),
+            resolution=max(offset.resolution for offset in significant),
+            of_commands=of_commands,
+        )
     )
-    log.warn("clock_offset", message, *names)
 
 
-def _estimate_offsets(source: Source, run: Run, wanted: Container[str]) -> list[_Offset]:
-    """For each velocity and servo command, against its joint's position: if `wanted`, or if their stamps differ."""
+def _estimate_offsets(source: Source, run: Run, logged: Run, time_offsets: Mapping[str, float | str]) -> list[_Offset]:
+    """For each velocity and servo command, against its joint's position: if asked for, or if their stamps differ."""
     position_at = _positions_by_address(source, run)
     offsets = []
     for name, series in run.items():
@@ -116,7 +129,8 @@ def _estimate_offsets(source: Source, run: Run, wanted: Container[str]) -> list[
         position = position_at.get(source.model.jnt_qposadr[joint])
         if position is None or min(len(series.time), len(run[position].time)) < _MIN_SAMPLES:
             continue
-        if name not in wanted and np.array_equal(series.time, run[position].time):
+        moved_alike = time_offsets[name] != "auto" and time_offsets[name] == time_offsets[position]
+        if moved_alike and _share_stamps(logged[name], logged[position]):
             continue
         if channel.is_command:
             offset = _command_offset(source, run, name, position, joint)
@@ -125,6 +139,13 @@ def _estimate_offsets(source: Source, run: Run, wanted: Container[str]) -> list[
         if offset:
             offsets.append(offset)
     return offsets
+
+
+def _share_stamps(first: Series, second: Series) -> bool:
+    """Whether every stamp of the sparser signal is also one of the denser."""
+    sparser, denser = sorted((first.time, second.time), key=len)
+    nearest = np.minimum(np.searchsorted(denser, sparser), len(denser) - 1)
+    return np.array_equal(denser[nearest], sparser)
 
 
 def _positions_by_address(source: Source, run: Run) -> dict[int, str]:
@@ -147,20 +168,23 @@ def _joint_shown_by(source: Source, channel: Channel) -> int | None:
 
 
 def _velocity_offset(run: Run, velocity: str, position: str) -> _Offset | None:
+    resolution = _resolution(run[velocity], run[position])
+    delay = max(_SLOWEST_SENSOR, resolution)
     shift = best_shift(_central_difference(run[position]), run[velocity])
     if shift.correlation > _MIN_VELOCITY_CORRELATION:
-        is_significant = abs(shift.seconds) > _resolution(run[velocity], run[position])
-        return _Offset(velocity, position, -shift.seconds, is_significant)
+        return _Offset(velocity, position, -shift.seconds, resolution, is_significant=abs(shift.seconds) > delay)
     return None
 
 
 def _command_offset(source: Source, run: Run, command: str, position: str, joint: int) -> _Offset | None:
     predicted = _predicted_position(source, source.channels[command].owner, joint, run[command])
-    shift = best_shift(run[position], predicted)
+    resolution = _resolution(run[command], run[position])
+    largest_lead = max(_LARGEST_SERVO_LEAD, resolution)
+    shift = best_shift(run[position], predicted, plausible=(-_SLOWEST_SERVO, largest_lead))
     if shift.correlation > _MIN_COMMAND_CORRELATION:
-        largest_lead = max(_LARGEST_SERVO_LEAD, _resolution(run[command], run[position]))
         servo_explains_it = -_SLOWEST_SERVO < shift.seconds < largest_lead
-        return _Offset(command, position, -shift.seconds, is_significant=not servo_explains_it)
+        is_pure_shift = 1 - shift.correlation < _MAX_MISMATCH_LEFT * (1 - shift.plausible_correlation)
+        return _Offset(command, position, -shift.seconds, resolution, is_pure_shift and not servo_explains_it)
     return None
 
 

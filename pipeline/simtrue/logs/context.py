@@ -1,12 +1,53 @@
-"""The log that is being aligned, and the record of what was done to it."""
+"""The log that is being aligned, and the record of what was done to it and seen in it."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from simtrue.findings import Finding
 from simtrue.model.source import Source
 from simtrue.settings.schema import Align
+
+
+@dataclass(frozen=True)
+class Repair:
+    """One repair of one log. Those with the same `wording` and `noun` have one cause, and make one finding."""
+
+    log: str
+    wording: str
+    """What was done. `{count}`, `{channels}` and `{detail}` are filled in for all such repairs together."""
+    number: int
+    noun: str
+    """What `number` counts."""
+    channels: tuple[str, ...]
+    detail: str
+    size: float
+    """The `detail` of the largest repair is the one that is quoted."""
+
+
+@dataclass(frozen=True)
+class ClockOffset:
+    """Channels of one log that seem to be on another clock than the positions, and were left there."""
+
+    log: str
+    channels: tuple[str, ...]
+    position: str
+    """One of the channels that they were compared with."""
+    seconds: float
+    """To add to their stamps."""
+    resolution: float
+    """Seconds. Estimates that differ by less are of the same offset."""
+    of_commands: bool
+
+
+@dataclass(frozen=True)
+class Turns:
+    """By how many full turns a limited hinge reads too high in one run; 0 where it reads right."""
+
+    log: str
+    channel: str
+    number: int
+    command: str | None = None
+    """Its servo's command, if that is off by as much."""
 
 
 @dataclass(frozen=True)
@@ -16,15 +57,14 @@ class LogContext:
     """The log's file, as an error names it."""
     source: Source
     settings: Align
-    warnings: list[Finding] = field(default_factory=list)
-    """What looks wrong, and was left as it is."""
-    repairs: list[Finding] = field(default_factory=list)
+    repairs: list[Repair] = field(default_factory=list)
+    clock_offsets: list[ClockOffset] = field(default_factory=list)
+    turns: list[Turns] = field(default_factory=list)
 
-    def report_repair(self, what_was_done: str, *channels: str) -> None:
-        self.repairs.append(Finding("repaired", (self.name, *channels), f"In {self.name}, {what_was_done}."))
-
-    def warn(self, code: str, message: str, *channels: str) -> None:
-        self.warnings.append(Finding(code, (self.name, *channels), f"In {self.name}, {message}"))
+    def report_repair(
+        self, wording: str, number: int, noun: str, *channels: str, detail: str = "", size: float = 0.0
+    ) -> None:
+        self.repairs.append(Repair(self.name, wording, number, noun, channels, detail, size))
 
 
 def counted(number: int, noun: str) -> str:

@@ -25,10 +25,12 @@ class Shift:
     seconds: float
     correlation: float
     """Of the two signals at that shift, from −1 to 1."""
+    plausible_correlation: float
+    """The highest among the plausible shifts; −1 if the signals do not overlap at any."""
 
 
-def best_shift(reference: Series, other: Series) -> Shift:
-    """How much later `other` shows what `reference` does.
+def best_shift(reference: Series, other: Series, plausible: tuple[float, float] = (0.0, 0.0)) -> Shift:
+    """How much later `other` shows what `reference` does. `plausible` spans the shifts that would be no surprise.
 
     Both are resampled at one rate and centred, as a and b. Over the samples i that overlap at a shift of k,
 
@@ -52,7 +54,8 @@ def best_shift(reference: Series, other: Series) -> Shift:
     right = correlation[(best + 1) % len(correlation)]
     second_difference = left - 2 * top + right
     to_vertex = step * (left - right) / min(2 * second_difference, -_TINY)
-    return Shift(float(shifts[best] + to_vertex), float(top))
+    is_plausible = (shifts >= plausible[0]) & (shifts <= plausible[1])
+    return Shift(float(shifts[best] + to_vertex), float(top), float(correlation[is_plausible].max(initial=-1.0)))
 
 
 def _centred_on_grid(series: Series, step: float) -> Array:

@@ -8,7 +8,7 @@ import numpy as np
 
 from simtrue.arrays import Array
 from simtrue.errors import InputError
-from simtrue.logs.context import LogContext, counted
+from simtrue.logs.context import LogContext
 from simtrue.logs.data import MIN_SAMPLES, Segment, Series
 from simtrue.logs.repair import period
 from simtrue.logs.runs import Run
@@ -83,7 +83,7 @@ def cut_at_gaps(log: LogContext, commands: Run, readings: Run, measured: list[st
         segments.append(Segment(log.name, stamps, table[rows], covering))
 
     if dropped:
-        log.report_repair(f"dropped {counted(dropped, 'sample')} in stretches too short to use")
+        log.report_repair("dropped {count} in stretches too short to use", dropped, "sample")
     if sum(segment.duration for segment in segments) / timestep > MAX_STEPS:
         raise InputError(f"{log.label} would take more than {MAX_STEPS:,} steps. Check time.unit, or shorten it.")
     return segments
@@ -122,7 +122,7 @@ def _after_first_commands(log: LogContext, time: Array, commands: Run) -> Array:
     is_commanded = time >= all_known_from - log.source.model.opt.timestep / 2
     skipped = int((~is_commanded).sum())
     if skipped:
-        log.report_repair(f"skipped {counted(skipped, 'sample')} before the first command")
+        log.report_repair("skipped {count} before the first command", skipped, "sample")
     return np.asarray(is_commanded)
 
 
@@ -134,8 +134,9 @@ def _find_gaps(log: LogContext, time: Array, sample_period: float, commands: Run
     gaps = _merged(gaps)
     if gaps:
         longest = max(gaps, key=lambda gap: gap.duration)
+        detail = f"{longest.duration:.3g} s at {longest.start:.3f} s"
         log.report_repair(
-            f"cut at {counted(len(gaps), 'gap')}, the longest of {longest.duration:.3g} s at {longest.start:.3f} s"
+            "cut at {count}, the longest of {detail}", len(gaps), "gap", detail=detail, size=longest.duration
         )
     return gaps
 

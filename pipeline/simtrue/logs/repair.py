@@ -31,12 +31,14 @@ _STALE_MAX_CHANGING_SHARE = 0.95
 """A signal that changes at more than this share of its samples is read as fast as it is logged."""
 _SINGLE_STEP_QUANTILE = 0.02
 """The smallest changes are taken as one step of the sensor."""
+_SINGLE_STEP = 1.5
+"""A change below this many steps is one step: halfway between one and two."""
 _LARGE_CHANGE_STEPS = 2.5
 """A change of three steps or more is no creeping."""
 _STALE_MIN_LARGE_CHANGES = 20
 """Fewer large changes are too few to count the waits before them."""
 _STALE_MIN_WAITING_SHARE = 0.15
-"""The share of large changes that must follow a repeat. A few do by chance, where a motion begins."""
+"""The share of the pairs of large changes that must have a repeat between them. A few do where a motion turns."""
 _LONGEST_WAIT_QUANTILE = 0.95
 """The longest usual wait for a new reading. The very longest are standstills."""
 
@@ -44,6 +46,8 @@ _WRAPPED_MAX_TURNS = 1.01
 """A wrapped angle spans one turn, and a little noise. One that spans more was logged unwrapped."""
 _WRAP_JUMP = 1.5 * np.pi
 """A step of more than three quarters of a turn is a wrap."""
+_CLEAN_JUMP = 0.5
+"""Radians. No joint with stops moves further in one sample. A log in degrees has steps of every size."""
 
 
 def period(time: Array) -> float:
@@ -51,11 +55,13 @@ def period(time: Array) -> float:
     return float(np.median(np.diff(time))) if len(time) > 1 else np.inf
 
 
-def spikes(values: Array, is_position: bool) -> Array:
+def spikes(values: Array, is_position: bool, coarsest_count: float) -> Array:
     """A mask of the samples that leap away from their neighbours and straight back, as no mass can.
 
     A sample x is a spike where |x − m| exceeds a threshold, with m the running median of five samples. The threshold
     is the largest of what motion, noise and quantization could explain, and a share of the signal's range.
+
+    A joint at rest shows too few values to tell its sensor's step, which may then be as large as `coarsest_count`.
     """
     if len(values) < _SPIKE_MIN_SAMPLES:
         return np.zeros(len(values), bool)
@@ -71,6 +77,7 @@ def spikes(values: Array, is_position: bool) -> Array:
         _SPIKE_STEPS * fast_step,
         _SPIKE_NOISES * noise,
         _SPIKE_QUANTA * quantum,
+        coarsest_count if is_position or not quantum else 0.0,
         share_of_range * np.ptp(median),
     )
     return np.asarray(deviation > threshold)
@@ -85,8 +92,9 @@ def _running_median_of_five(values: Array) -> Array:
 def stale_repeats(values: Array) -> Array:
     """A mask of the samples that only repeat the sensor's last reading, because the logger ran faster than the sensor.
 
-    A coarse sensor also repeats itself, but only while it creeps: its next change is then a single step. Here,
-    large changes follow repeats. Through a standstill, one sample per reading is kept.
+    A coarse sensor also repeats itself: while it creeps or sticks, and then its last change was small; or by chance,
+    and then a single step is twice as likely as none. Here, repeats lie between two large changes, and outnumber the
+    single steps. Through a standstill, one sample per reading is kept.
     """
     none_stale = np.zeros(len(values), bool)
     steps = np.abs(np.diff(values))
@@ -95,9 +103,13 @@ def stale_repeats(values: Array) -> Array:
         return none_stale
 
     single_step = np.quantile(steps[changes], _SINGLE_STEP_QUANTILE)
-    is_large = steps[changes[1:]] > _LARGE_CHANGE_STEPS * single_step
-    waits = np.diff(changes)[is_large]  # in samples, before each large change
+    is_large = steps[changes] > _LARGE_CHANGE_STEPS * single_step
+    waits = np.diff(changes)[is_large[:-1] & is_large[1:]]  # in samples, from one large change to the next
     if len(waits) < _STALE_MIN_LARGE_CHANGES or np.mean(waits > 1) < _STALE_MIN_WAITING_SHARE:
+        return none_stale
+
+    next_steps = steps[changes[:-1][is_large[:-1]] + 1]
+    if (next_steps == 0).sum() <= ((next_steps > 0) & (next_steps < _SINGLE_STEP * single_step)).sum():
         return none_stale
 
     rows = np.arange(len(values))
@@ -107,11 +119,16 @@ def stale_repeats(values: Array) -> Array:
     return np.asarray(samples_since_change % samples_per_reading != 0)
 
 
-def unwrapped(angles: Array) -> tuple[Array, int]:
-    """A continuous angle from an encoder that wraps at a full turn, and how often it wrapped."""
-    if np.ptp(angles) > FULL_TURN * _WRAPPED_MAX_TURNS:
-        return angles, 0
+def unwrapped(angles: Array, is_limited: bool = False) -> tuple[Array, int]:
+    """A continuous angle from an encoder that wraps at a full turn, and how often it wrapped.
+
+    A joint with stops cannot leap by a turn, so its clean jumps of one are undone whatever the angles span.
+    """
     steps = np.diff(angles, prepend=angles[0])
+    sizes = np.abs(steps)
+    jumps_cleanly = is_limited and (np.minimum(sizes, np.abs(sizes - FULL_TURN)) < _CLEAN_JUMP).all()
+    if np.ptp(angles) > FULL_TURN * _WRAPPED_MAX_TURNS and not jumps_cleanly:
+        return angles, 0
     turns = np.where(np.abs(steps) > _WRAP_JUMP, -np.sign(steps), 0.0)
     return angles + FULL_TURN * np.cumsum(turns), int(np.count_nonzero(turns))
 

@@ -10,8 +10,10 @@ import numpy as np
 
 from simtrue.arrays import Array
 from simtrue.errors import InputError
-from simtrue.logs.context import LogContext, counted
+from simtrue.logs.bursts import restamped
+from simtrue.logs.context import LogContext
 from simtrue.logs.data import Series
+from simtrue.logs.placeholders import without_placeholders
 
 Run = dict[str, Series]
 """Each channel's samples, in order of time."""
@@ -33,8 +35,11 @@ class _Sorted:
     repeated: int = 0
 
 
-def split_into_runs(log: LogContext, time: Array, values: Mapping[str, Array]) -> list[Run]:
-    """Cut where the clock restarts, then sort each channel and drop its unusable and repeated samples."""
+def split_into_runs(log: LogContext, time: Array, values: Mapping[str, Array], measured: list[str]) -> list[Run]:
+    """Cut where the clock restarts, then sort each channel and drop its unusable and repeated samples.
+
+    Placeholders and bursts are mended first, since either may share its stamp with a real reading.
+    """
     _report_unusable(log, time, values)
     restarts = _restart_rows(time, values[_densest_channel(log, values)])
 
@@ -42,7 +47,10 @@ def split_into_runs(log: LogContext, time: Array, values: Mapping[str, Array]) -
     out_of_order = 0
     repeated = 0
     for first, end in itertools.pairwise([0, *restarts, len(time)]):
-        channels = {name: _sort(time[first:end], column[first:end]) for name, column in values.items()}
+        part = {name: column[first:end] for name, column in values.items()}
+        part = without_placeholders(log, time[first:end], part, measured)
+        stamps = restamped(log, time[first:end], part, measured)
+        channels = {name: _sort(stamps[name], column) for name, column in part.items()}
         run = {name: channel.series for name, channel in channels.items()}
         _require_every_channel(log, run)
         runs.append(run)
@@ -50,22 +58,22 @@ def split_into_runs(log: LogContext, time: Array, values: Mapping[str, Array]) -
         repeated += max(channel.repeated for channel in channels.values())
 
     if out_of_order:
-        log.report_repair(f"sorted {counted(out_of_order, 'row')} that came out of order")
+        log.report_repair("sorted {count} that came out of order", out_of_order, "row")
     if repeated:
-        log.report_repair(f"dropped {counted(repeated, 'row')} with a repeated time, keeping the last of each")
+        log.report_repair("dropped {count} with a repeated time, keeping the last of each", repeated, "row")
     if restarts:
-        log.report_repair(f"split the log at {counted(len(restarts), 'restart')} of the clock")
+        log.report_repair("split the log at {count} of the clock", len(restarts), "restart")
     return runs
 
 
 def _report_unusable(log: LogContext, time: Array, values: Mapping[str, Array]) -> None:
     untimed = int((~np.isfinite(time)).sum())
     if untimed:
-        log.report_repair(f"dropped {counted(untimed, 'row')} without a time")
+        log.report_repair("dropped {count} without a time", untimed, "row")
     for name, column in values.items():
         infinite = int(np.isinf(column).sum())
         if infinite:
-            log.report_repair(f"dropped {counted(infinite, 'infinite value')} of {name}", name)
+            log.report_repair("dropped {count} of {channels}", infinite, "infinite value", name)
 
 
 def _densest_channel(log: LogContext, values: Mapping[str, Array]) -> str:

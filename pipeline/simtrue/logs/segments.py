@@ -27,9 +27,9 @@ def segments_of(
     """
     segments: list[Segment] = []
     run_start = 0.0
-    for run in runs.split_into_runs(log, time, values):
-        run = cleaning.clean_readings(log, run, measured)
-        run = clocks.on_one_clock(log, run, run_start, time_offsets)
+    for logged in runs.split_into_runs(log, time, values, measured):
+        run = cleaning.clean_readings(log, logged, measured)
+        run = clocks.on_one_clock(log, run, logged, run_start, time_offsets)
         run_start = max(series.time[-1] for series in run.values()) + _PAUSE_BETWEEN_RUNS
 
         commands = {name: series for name, series in run.items() if name not in measured}

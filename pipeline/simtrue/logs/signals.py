@@ -9,7 +9,7 @@ import numpy as np
 
 from simtrue import patterns
 from simtrue.arrays import Array
-from simtrue.errors import InputError, suggest
+from simtrue.errors import InputError, listed, suggest
 from simtrue.findings import Finding
 from simtrue.logs import joints
 from simtrue.logs.read import ColumnKey
@@ -121,9 +121,11 @@ def check_mapping(
 
 def stray_columns(channels: Mapping[str, Channel], columns: list[str], used: Container[str]) -> list[Finding]:
     """Columns that look like channels, but belong to nothing in the model."""
-    findings = []
-    for column in columns:
-        if column.startswith(PREFIXES) and column not in used and column not in channels:
-            message = f"The column {column} is ignored: the model, as rigged, has no such channel."
-            findings.append(Finding("dropped_channel", (column,), f"{message} {suggest(column, channels)}"))
-    return findings
+    stray = [name for name in columns if name.startswith(PREFIXES) and name not in used and name not in channels]
+    if not stray:
+        return []
+    if len(stray) == 1:
+        message = f"The column {stray[0]} is ignored: the model, as rigged, has no such channel."
+    else:
+        message = f"The columns {listed(stray)} are ignored: the model, as rigged, has no such channels. For the first:"
+    return [Finding("dropped_channel", tuple(stray), f"{message} {suggest(stray[0], channels)}")]

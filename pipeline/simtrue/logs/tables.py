@@ -55,12 +55,13 @@ def read_tables(job: Job, source: Source) -> tuple[dict[str, Table], dict[str, F
     findings = signals.stray_columns(source.channels, columns, used={feed.column for feed in feeds.values()})
 
     tables: dict[str, Table] = {}
+    aborted: list[str] = []
     for name, file in files.items():
         progress.say(f"align: reading {name}")
         file_tables = {name: _read_table(job, source, file, feeds_by_file[name])}
         if settings.time.split_by:
-            file_tables, aborted = _episodes(name, file_tables[name], settings.time.split_by)
-            findings += aborted
+            file_tables, too_short = _episodes(name, file_tables[name], settings.time.split_by)
+            aborted += too_short
         for log, table in file_tables.items():
             if log in tables:
                 raise InputError(
@@ -69,6 +70,8 @@ def read_tables(job: Job, source: Source) -> tuple[dict[str, Table], dict[str, F
                 )
             tables[log] = table.without_empty_channels()
             _require_commands(job, source, tables[log])
+    if aborted:
+        findings.append(Finding("repaired", tuple(aborted), f"Dropped {listed(aborted)}: too few rows to use."))
     findings += _missing_channels(tables, feeds)
     return tables, feeds, findings
 
@@ -79,15 +82,15 @@ def _read_table(job: Job, source: Source, file: LogFile, feeds: dict[str, Feed])
     return Table(file, time, values)
 
 
-def _episodes(name: str, table: Table, column: str) -> tuple[dict[str, Table], list[Finding]]:
-    """A table per episode. Those that were aborted after a few rows are dropped, unless all were."""
+def _episodes(name: str, table: Table, column: str) -> tuple[dict[str, Table], list[str]]:
+    """A table per episode. Those that were aborted after a few rows are dropped and named, unless all were."""
     episodes = {f"{name}/{label}": table.select(rows) for label, rows in table.file.episodes(column).items()}
     aborted = [log for log, episode in episodes.items() if len(episode.time) < MIN_SAMPLES]
     if not aborted or len(aborted) == len(episodes):
         return episodes, []
     for log in aborted:
         del episodes[log]
-    return episodes, [Finding("repaired", tuple(aborted), f"Dropped {listed(aborted)}: too few rows to use.")]
+    return episodes, aborted
 
 
 def _require_commands(job: Job, source: Source, table: Table) -> None:
@@ -111,11 +114,14 @@ def _require_commands(job: Job, source: Source, table: Table) -> None:
 
 def _missing_channels(tables: dict[str, Table], feeds: dict[str, Feed]) -> list[Finding]:
     """Channels that have a column, but no values in some or all of the logs."""
+    lacking = {channel: [log for log, table in tables.items() if channel not in table.values] for channel in feeds}
+    nowhere = [channel for channel, logs in lacking.items() if len(logs) == len(tables)]
+    in_some = [channel for channel, logs in lacking.items() if 0 < len(logs) < len(tables)]
+    some_logs = dict.fromkeys(log for channel in in_some for log in lacking[channel])
     findings = []
-    for channel in feeds:
-        lacking = [log for log, table in tables.items() if channel not in table.values]
-        if lacking:
-            where = "any log" if len(lacking) == len(tables) else listed(lacking)
-            message = f"{channel} has no values in {where}, and is left out."
-            findings.append(Finding("dropped_channel", (channel,), message))
+    for channels, where in ((nowhere, "any log"), (in_some, f"some logs ({listed(some_logs)})")):
+        if channels:
+            has, is_ = ("has", "is") if len(channels) == 1 else ("have", "are")
+            message = f"{listed(channels)} {has} no values in {where}, and {is_} left out."
+            findings.append(Finding("dropped_channel", tuple(channels), message))
     return findings

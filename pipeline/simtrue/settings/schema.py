@@ -203,7 +203,7 @@ class Align(Section):
     gap: Positive | None = None
     """Seconds without a sample that end a segment. By default 5 sample periods, and at least 0.05 s."""
     remove_spikes: bool = True
-    """Drop positions and velocities that leap away and straight back."""
+    """Drop positions and velocities that leap away and straight back, and a second publisher's zeros."""
     remove_repeats: bool = True
     """Drop values that only repeat, because the logger ran faster than the sensor."""
 
