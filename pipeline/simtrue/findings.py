@@ -11,7 +11,9 @@ NOTES = frozenset(
     {"repaired", "dropped_channel", "undetermined", "not_exported", "constant_command", "hardly_moves", "saturation"}
 )
 """The manifest is still right with these: the log was mended, or the ranges allow for them. All others are warnings."""
-CONTRADICTIONS = frozenset({"degrees", "flipped_sign", "swapped_joints"})
+CONTRADICTIONS = frozenset(
+    {"degrees", "flipped_sign", "flipped_axis", "swapped_joints", "quaternion_order", "velocity_frame", "clock_rate"}
+)
 """The log cannot be of this model as it is mapped. Unless the fit predicts it down to its noise, it is rejected."""
 
 

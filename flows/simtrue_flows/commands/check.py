@@ -39,7 +39,7 @@ def _check_robot(project: Project, robot: str) -> int:
         terminal.out.print(f"  Unit {unit}: {use}.")
     _show_channels(aligned)
     _show_parameters(experiment.space.parameters)
-    for finding in (*mistakes(experiment.source, aligned), *aligned.findings):
+    for finding in (*mistakes(experiment.source, aligned, experiment.space.parameters), *aligned.findings):
         terminal.out.print(f"  {finding.code}: {finding.message}")
     return terminal.DONE
 

@@ -1,0 +1,43 @@
+"""Likely mistakes in a log, its mapping or the model, found on the fit data without fitting the model.
+
+Each check gives at most one finding per cause, however many logs and joints show it:
+
+    excitation   commands that never change, and joints that hardly move
+    mapping      degrees, swapped joints and flipped signs; `axes` has those that only the forces show
+    frames       the order of a quaternion, and the frame of a velocity
+    clock        velocities that are a multiple of the positions' rates
+    limits       joints past their stops, commands past `ctrlrange`, and saturation
+    penetration  poses inside the floor or the robot
+    gravity      weight that the actuators do not carry
+
+They share `grid`, the signals at one rate; `forces`, the actuators' laws; and `balance`, a regression of those forces
+on the motion, whose free coefficients keep a poor first guess of the parameters from looking like a mistake.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Container
+
+from simtrue.findings import Finding
+from simtrue.logs.data import Aligned
+from simtrue.logs.mistakes import clock, excitation, frames, gravity, limits, mapping, penetration
+from simtrue.logs.mistakes.balance import balance_of
+from simtrue.logs.mistakes.grid import grid_of
+from simtrue.logs.mistakes.penetration import may_touch
+from simtrue.model.source import Source
+
+__all__ = ["may_touch", "mistakes"]
+
+
+def mistakes(source: Source, aligned: Aligned, parameters: Container[str] = ()) -> list[Finding]:
+    """The likeliest cause comes first. A log that is misread is not held against the model: all would seem wrong.
+
+    `parameters` has the names of those in the settings. What one of them stands for, such as a velocity's gain or an
+    encoder's bias, is no mistake.
+    """
+    grid = grid_of(source, aligned)
+    balance = balance_of(grid)
+    findings = [*mapping.check(grid, balance), *frames.check(grid)] or [*clock.check(grid, parameters)]
+    if not findings:
+        findings = [*limits.check(grid, parameters), *penetration.check(grid), *gravity.check(grid, balance)]
+    return [*findings, *excitation.check(grid)]
