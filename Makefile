@@ -35,6 +35,7 @@ bench-intervals: $(VENV)/.peer
 	$(BIN)/python benchmarks/interval_coverage.py
 	$(BIN)/python benchmarks/false_alarms.py
 	$(BIN)/python benchmarks/hidden_faults.py
+	$(BIN)/python benchmarks/likely_mistakes.py
 	$(BIN)/python benchmarks/impacts.py
 
 bench-transfer: install

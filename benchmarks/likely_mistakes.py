@@ -1,7 +1,8 @@
 """How often `simtrue check` raises a false alarm, on simulated arms whose model is right but for its first guess.
 
-Each has one to three links, under motors or servos. Delays, lags, stops, a floor, clipped commands, filtered
-velocities and the log's rate are drawn at random. Every mass, gain, armature and damping is off by up to 3 times.
+Each has one to three links, under motors or servos. The signal, delays, lags, stops, a wall, clipped commands,
+filtered velocities and the log's rate are drawn at random.
+Every mass, gain, armature and damping is off by a factor of 2 or 3.
 
     python benchmarks/likely_mistakes.py [TRIALS [FIRST_SEED]]
 """
@@ -22,6 +23,7 @@ from simtrue.logs.mistakes import mistakes
 from simtrue.model.rig import rigged
 
 DT = 0.002
+STEPS = 4000
 
 
 def arm(seed, off):
@@ -58,15 +60,27 @@ def lagged(values, seconds):
     return lfilter([share], [1, share - 1], values, axis=0)
 
 
+def excitation(random, links):
+    """Tones, one sine, a chirp or steps, of a size near 1."""
+    time = np.arange(STEPS)[:, None] * DT
+    hertz, phase = random.uniform(0.3, 4, links), random.random(links)
+    kinds = [
+        rigs.tones(STEPS * DT, links, seed=random.integers(2**31)),
+        np.sin(2 * np.pi * (hertz * time + phase)),
+        np.sin(2 * np.pi * (hertz * time**2 / (STEPS * DT) + phase)),
+        np.repeat(random.uniform(-1, 1, (STEPS // 200, links)), 200, axis=0),
+    ]
+    return kinds[random.integers(len(kinds))]
+
+
 def log(seed):
     random = np.random.default_rng([seed, 2])
     xml, links, size = arm(seed, off=1)
-    commands = rigs.tones(8, links, size, seed, dt=DT * random.choice([0.3, 1, 1, 2]))
-    commands = np.resize(commands, (4000, links))
+    commands = size * excitation(random, links)
     every = random.choice([1, 2, 5, 10, 16])
     commands = np.repeat(commands[::every], every, axis=0)
     delay = random.choice([0, 4, 10, 20])
-    run = rigs.simulate(xml, lagged(np.pad(commands, ((delay, 0), (0, 0)))[:4000], random.choice([0, 0.01])))
+    run = rigs.simulate(xml, lagged(np.pad(commands, ((delay, 0), (0, 0)))[:STEPS], random.choice([0, 0.01])))
     tables = {"ctrl": commands, "qpos": rigs.noisy(run["qpos"], random.choice([2e-4, 2e-3]), seed)}
     if random.random() < 0.7:
         tables["qvel"] = rigs.noisy(lagged(run["qvel"], random.choice([0, 0.01, 0.03])), 0.02, seed + 1)

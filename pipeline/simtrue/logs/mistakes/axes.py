@@ -6,6 +6,7 @@ other joints show it: the forces balance far better with the model's axis revers
 
 from __future__ import annotations
 
+import math
 from collections.abc import Collection, Iterator
 
 import numpy as np
@@ -72,13 +73,13 @@ def _gain(before: Balance, after: Balance) -> float:
     """
     factors = {}
     for joint, old in before.regressions.items():
-        factors[joint] = old.unexplained / max(after.regressions[joint].unexplained, np.finfo(float).eps)
+        factors[joint] = old.unexplained / max(after.regressions[joint].unexplained, float(np.finfo(float).eps))
     mended = (
         factor
         for joint, factor in factors.items()
         if before.regressions[joint].unexplained > _WORTH_EXPLAINING and after.regressions[joint].direction
     )
-    return float(min(np.prod(list(factors.values())), max(mended, default=1.0)))
+    return min(math.prod(factors.values()), max(mended, default=1.0))
 
 
 def _channels(joint: Joint) -> list[str]:

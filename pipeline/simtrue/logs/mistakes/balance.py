@@ -18,6 +18,7 @@ import numpy as np
 from simtrue.arrays import Array
 from simtrue.logs.mistakes.forces import Law, law_of
 from simtrue.logs.mistakes.grid import STEP, Grid, Joint, evenly
+from simtrue.logs.mistakes.penetration import touches
 
 MOST_ROWS = 300
 """Each costs a call of MuJoCo's inverse dynamics. This many pin eight coefficients well enough."""
@@ -73,21 +74,12 @@ class Balance:
     grid: Grid
     rows: Array
     """The points of the grid at which the forces are compared."""
+    is_whole: bool
+    """Whether g, c and s are known. If not, a spring stands in for them."""
     flipped: int | None = None
     """The joint whose axis is taken as reversed."""
     laws: dict[int, Law] = field(default_factory=dict)
     """By the id of each moving joint that has one actuator, whose law is known."""
-
-    @cached_property
-    def is_whole(self) -> bool:
-        """Whether g, c and s are known: all joints are logged hinges and slides, and only their own actuators push.
-
-        If not, a spring stands in for them.
-        """
-        source = self.grid.source
-        model = source.model
-        on_joints = all(source.driven_joint(actuator) is not None for actuator in range(model.nactuator))
-        return len(self.grid.joints) == model.nv and not model.neq and on_joints
 
     @cached_property
     def regressions(self) -> dict[int, Regression]:
@@ -174,18 +166,34 @@ class Balance:
 
 
 def balance_of(grid: Grid, rows: Array | None = None, joints: list[Joint] | None = None) -> Balance:
-    """By default of all moving joints, on rows from all of the data, whose windows overlap by no more than half."""
+    """By default of all moving joints, on rows from all of the data, whose windows overlap by no more than half.
+
+    Rows with a contact, whose force is not logged, are left out where the poses tell.
+    """
     source = grid.source
     if rows is None:
         rows = evenly(np.arange(0, grid.length, _REACH + 1), MOST_ROWS)
     rows = rows[(rows > _REACH + _MOST_DELAY) & (rows < grid.length - _REACH - 1)]
     rows = rows[np.isfinite(grid.poses[_around(rows)]).all(axis=(1, 2))]
+    is_whole = _is_whole(grid)
+    if is_whole:
+        ends_and_middles = (rows[:, None] + [-_REACH, 0, _REACH]).ravel()
+        rows = rows[~touches(grid, ends_and_middles).reshape(-1, 3).any(axis=1)]
     driven = [source.driven_joint(actuator) for actuator in range(source.model.nactuator)]
     laws = {}
     for joint in joints or grid.moving_joints:
         if joint.command and driven.count(joint.id) == 1:
             laws[joint.id] = law_of(grid, source.channels[joint.command].owner)
-    return Balance(grid, rows, laws={joint: law for joint, law in laws.items() if law and len(rows) >= _FEWEST_ROWS})
+    known_laws = {joint: law for joint, law in laws.items() if law and len(rows) >= _FEWEST_ROWS}
+    return Balance(grid, rows, is_whole, laws=known_laws)
+
+
+def _is_whole(grid: Grid) -> bool:
+    """Whether all joints are logged hinges and slides, with no closed chain, and actuators only on joints."""
+    source = grid.source
+    model = source.model
+    on_joints = all(source.driven_joint(actuator) is not None for actuator in range(model.nactuator))
+    return len(grid.joints) == model.nv and not model.neq and on_joints
 
 
 def _around(rows: Array) -> Array:

@@ -32,6 +32,12 @@ _FLIPPED_POWER_ALONE = -0.05
 """The correlation of force and rate below which a lone motor seems to draw energy from its mechanism."""
 _FLIPPED_POWER_AMONG_OTHERS = -0.4
 """The same among several motors, where one may really brake what another drives."""
+_RESONANCE_SLACK = 3
+"""A servo's resonance may be this much lower than the model's, whose gain and inertia are first guesses."""
+_SERVO_DELAY = 0.05
+"""Seconds: a slow bus."""
+_LEAST_GAIN = 4
+"""The other sign must halve the RMS error of the force."""
 _POWER_DELAYS = (0, 1, 2, 3)
 """Points. A motor that acts late on a lightly damped mass seems to draw energy too, but not at its true delay."""
 
@@ -50,6 +56,8 @@ _FAST_RATE_QUANTILE = 0.9
 """The rate must be that high for a tenth of the time, so that a few jumps do not count."""
 _IMPLAUSIBLE_RATE_BOTH_WAYS = 20
 """rad/s. A wheel may really spin fast, but in one direction."""
+_LEAST_INERTIA_IN_RADIANS = 0.1
+"""As a share of the model's. A swing in degrees makes a motor's load seem 57 times as light."""
 
 
 @dataclass(frozen=True)
@@ -76,23 +84,44 @@ def check(grid: Grid, balance: Balance) -> list[Finding]:
     companions = [
         each if _may_be_swapped(grid, each, companions) else replace(each, goes_with=None) for each in companions
     ]
-    findings = [*_swapped(companions), *_degrees(grid, companions)]
+    findings = [*_swapped(companions), *_degrees(grid, balance, companions)]
     findings += _flipped(grid, companions, None if findings else balance)
     return findings or list(axes.check(grid, balance))
 
 
 def _companions(grid: Grid, balance: Balance) -> Iterator[_Companion]:
-    """A servo that is driven above its resonance moves against its target. Its forces then show that all is well."""
+    """A servo that is driven above its resonance moves against its target, which then is left out."""
     positions = {joint: grid.signals[joint.position] for joint in grid.joints}
     rates = {joint: rate(position) for joint, position in positions.items()}
     for joint in grid.moving_joints:
         if joint.command and joint.is_servoed:
-            target = target_of(grid, grid.source.channels[joint.command].owner)
-            companion = _companion(joint.command, target, joint, positions)
-            if companion.correlation > _SIZE_CORRELATION or balance.direction(joint) <= 0:
+            actuator = grid.source.channels[joint.command].owner
+            companion = _companion(joint.command, target_of(grid, actuator), joint, positions)
+            is_opposed = companion.correlation < _FLIPPED_CORRELATION
+            if not is_opposed or not _may_lag_behind(grid, actuator, joint) or _balances_negated(balance, joint):
                 yield companion
         if joint.velocity:
             yield _companion(joint.velocity, grid.signals[joint.velocity], joint, rates)
+
+
+def _may_lag_behind(grid: Grid, actuator: int, joint: Joint) -> bool:
+    """Whether a phase lag φ, at the motion's typical frequency ω = σ(q̇) / σ(q), could make cos φ look like a flip."""
+    position = grid.signals[joint.position]
+    frequency = np.nanstd(rate(position)) / np.nanstd(position)
+    response = grid.source.servo_response(actuator, joint.id, np.array(_RESONANCE_SLACK * frequency / (2 * np.pi)))
+    return bool(abs(np.angle(response)) + frequency * _SERVO_DELAY > np.arccos(_FLIPPED_CORRELATION))
+
+
+def _balances_negated(balance: Balance, joint: Joint) -> bool:
+    """Whether the forces balance far better with the servo's command negated."""
+    if joint.id not in balance.regressions:
+        return False
+    law = balance.laws[joint.id]
+    negated = balance.regress(joint, replace(law, drive=-law.drive))
+    as_logged = balance.regressions[joint.id]
+    if negated is None or negated.direction <= 0:
+        return False
+    return as_logged.direction < 0 or _LEAST_GAIN * negated.squared_error < as_logged.squared_error
 
 
 def _companion(name: str, values: Array, joint: Joint, motions: dict[Joint, Array]) -> _Companion:
@@ -133,14 +162,14 @@ def _swapped(companions: list[_Companion]) -> Iterator[Finding]:
     yield Finding("swapped_joints", tuple(dict.fromkeys(subjects)), message)
 
 
-def _degrees(grid: Grid, companions: list[_Companion]) -> Iterator[Finding]:
+def _degrees(grid: Grid, balance: Balance, companions: list[_Companion]) -> Iterator[Finding]:
     largest_ratio = _DEGREES_PER_RADIAN / _DEGREES_TOLERANCE
     names = []
     for joint in (joint for joint in grid.moving_joints if joint.is_hinge):
         own = [each for each in companions if each.joint == joint and abs(each.correlation) > _SIZE_CORRELATION]
         small = [each for each in own if each.size_ratio < 1 / largest_ratio]
         large = [each for each in own if each.size_ratio > largest_ratio]
-        if small or _swings_implausibly(grid.signals[joint.position]):
+        if small or (_swings_implausibly(grid.signals[joint.position]) and not _is_driven_so_fast(balance, joint)):
             names += [joint.position, *(each.name for each in own if each not in small)]
         else:
             names += [each.name for each in large if each.is_velocity or each.travel > _LEAST_TRAVEL_IN_DEGREES]
@@ -160,6 +189,12 @@ def _swings_implausibly(angle: Array) -> bool:
         and np.quantile(np.abs(rates), _FAST_RATE_QUANTILE) > _IMPLAUSIBLE_RATE
         and min(rates.max(), -rates.min()) > _IMPLAUSIBLE_RATE_BOTH_WAYS
     )
+
+
+def _is_driven_so_fast(balance: Balance, joint: Joint) -> bool:
+    """Whether its motor's force accounts for the swing in radians. A servo's would in any unit."""
+    regression = balance.regressions.get(joint.id)
+    return bool(regression and not joint.is_servoed and regression.inertia.value > _LEAST_INERTIA_IN_RADIANS)
 
 
 def _flipped(grid: Grid, companions: list[_Companion], balance: Balance | None) -> Iterator[Finding]:

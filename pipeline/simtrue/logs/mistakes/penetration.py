@@ -48,6 +48,13 @@ def may_touch(source: Source, aligned: Aligned) -> bool:
     return not len(rows) or any(data.ncon for _, data in _collisions(grid, rows))
 
 
+def touches(grid: Grid, rows: Array) -> Array:
+    """At each of these points, whether the pose has a contact. All joints must be logged."""
+    if not _body_pairs(grid.source):
+        return np.zeros(len(rows), bool)
+    return np.array([data.ncon > 0 for _, data in _collisions(grid, rows)], bool)
+
+
 def check(grid: Grid) -> Iterator[Finding]:
     model = grid.source.model
     anchors = _anchors(grid)
