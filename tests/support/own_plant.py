@@ -346,7 +346,7 @@ def _torque_offset(case: Case) -> set[str]:
 def _gravity_compensation(case: Case) -> set[str]:
     """By a controller that knows the pose exactly, on every joint."""
     case.arm.gravity *= 1 - case.size("share", 0.3, 1.0)
-    return {f"body.{body}.gravcomp" for body in BODIES[: len(case.names)]}
+    return {"gravity_compensated"}
 
 
 # The structure
@@ -444,7 +444,7 @@ def _flipped_encoder(case: Case) -> set[str]:
 def _slow_clock(case: Case) -> set[str]:
     """The stamps assume a loop that is faster than the real one."""
     case.clock = 1 - case.size("share", 0.01, 0.15)
-    return {"slow_clock"}
+    return {"clock_rate"}
 
 
 def _wrong_bound(case: Case) -> set[str]:

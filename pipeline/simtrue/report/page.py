@@ -17,6 +17,9 @@ LOG_FINDINGS = ("repaired", "dropped_channel")
 """The codes whose notes are shown with the logs, apart from the findings about the fit."""
 TITLES = {
     "missing_parameter": "Missing parameters",
+    "unexplained_error": "What the model cannot do",
+    "implausible_value": "Far from the model",
+    "rival_fit": "Another fit is as good",
     "odd_unit": "Units that differ",
     "undetermined": "What the data cannot tell",
     "at_bound": "At a bound",

@@ -70,7 +70,8 @@ def judge(
     if members:
         verdict = summary.verdict(members, verdict, diverges=bool(held_out and held_out.identified.diverged))
     elif unexplained or not verdict.accepted:  # a fit that predicts the logs down to their noise refutes any mistake
-        causes = replace(causes, of_logs=[*mistakes(experiment.source, aligned), *aligned.findings])
+        likely_mistakes = mistakes(experiment.source, aligned, experiment.space.parameters)
+        causes = replace(causes, of_logs=[*likely_mistakes, *aligned.findings])
         verdict = verdict_with(causes)
 
     advice = missing_advice.findings(experiment.space, experiment.catalogue, diagnosis.suspects, causes.first)
