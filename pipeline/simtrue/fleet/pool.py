@@ -62,6 +62,7 @@ def merged_estimate(estimates: Mapping[str, Estimate]) -> Estimate:
         blocks=_concatenated([unit.by_shooting().blocks for unit in units]),
         history=tuple(history),
         shooting=None,
+        rivals=(),
         steps=sum(unit.steps for unit in units),
         seconds=sum(unit.seconds for unit in units),
     )

@@ -43,6 +43,15 @@ class ShootingFit:
 
 
 @dataclass(frozen=True)
+class Rival:
+    """Another minimum that fits about as well as the estimate."""
+
+    point: Array
+    cost: float
+    """Its squared error over the estimate's, on a sample of the fit data."""
+
+
+@dataclass(frozen=True)
 class Estimate:
     point: Array
     """In the coordinates of `Space`."""
@@ -70,6 +79,7 @@ class Estimate:
     history: tuple[Iteration, ...]
     steps: int
     seconds: float
+    rivals: tuple[Rival, ...] = ()
     shooting: ShootingFit | None = None
     """Where the regression was chosen: the fit that it replaced, to which `starts` and `noise` belong."""
     cross_validation: dict[str, float] = field(default_factory=dict)

@@ -11,12 +11,12 @@ import numpy as np
 from simtrue import progress
 from simtrue.arrays import Array
 from simtrue.errors import InputError
-from simtrue.identify import inverse_dynamics, nonsmooth, window_lengths
+from simtrue.identify import contacts, inverse_dynamics, nonsmooth, restarts, stalls, window_lengths
 from simtrue.identify.checkpoints import Checkpoints
-from simtrue.identify.estimate import Iteration
+from simtrue.identify.estimate import Iteration, Rival
 from simtrue.identify.solvers import SOLVERS, Effort, Solution, Stop
 from simtrue.identify.solvers.initial_states import fit_initial_states
-from simtrue.identify.starts import first_trial
+from simtrue.identify.starts import first_trial, stable_start
 from simtrue.identify.window_lengths import fit_windows
 from simtrue.shooting.experiment import Experiment
 from simtrue.shooting.problem import Problem, Trial, problem_of
@@ -40,6 +40,8 @@ _GROWING_SAMPLE = (16.0, 6)
 _CMA_SAMPLE = (8.0, 12)
 _CONTACT_WINDOWS = 20
 _GROWING_ITERATIONS = 8
+_RESTARTS = 3
+"""Each puts right at least one value that was in a false minimum."""
 _MEMORY_PROBE = 2.0
 """Seconds within which an initial state must be forgotten, for that to save anything."""
 
@@ -57,18 +59,19 @@ class _Position:
 
 
 class Search:
-    def __init__(self, experiment: Experiment, checkpoints: Checkpoints) -> None:
+    def __init__(self, experiment: Experiment, checkpoints: Checkpoints, start: Array | None = None) -> None:
         self._experiment = experiment
         self._checkpoints = checkpoints
         self._settings = experiment.job.settings.identify
         self._lengths = window_lengths.lengths(experiment)
-        self._at = _Position(experiment.space.start)
+        self._at = _Position(experiment.space.start if start is None else start)
         self._memory: float | None = None
         self.length = self._lengths[-1]
         self.solver = "least_squares"
         self.nonsmooth = False
         self.stable = False
         self.history: list[Iteration] = []
+        self.rivals: tuple[Rival, ...] = ()
         if not fit_windows(experiment, self.length):
             raise InputError(
                 "params.yaml: no data is left to fit. Lengthen identify.window, or give a log some weight."
@@ -79,14 +82,20 @@ class Search:
         longest = fit_windows(experiment, self.length)
         has_parameters = len(experiment.space) > 0
         pilot = self._problem(evenly_spaced(longest, _CONTACT_WINDOWS)) if experiment.plant.contact_pairs else None
-        if has_parameters and pilot and self._settings.solver != "least_squares":
+        if has_parameters and pilot and self._settings.solver != "least_squares" and contacts.may_mostly_touch(pilot):
             self.nonsmooth = nonsmooth.is_nonsmooth(pilot, first_trial(pilot, self._at.point, self._settings.seed))
 
         if has_parameters and (self.nonsmooth or self._settings.solver == "cma"):
             self.solver = "cma"
             pilot = pilot or self._problem(spanning(longest, *_CMA_SAMPLE))
             found = self._solve(pilot, "search", solver="cma")
-            if self.nonsmooth:
+            better = restarts.overruling(pilot, found.trial.point) if self._settings.solver == "auto" else None
+            if better is not None:
+                self.solver = "least_squares"
+                self.nonsmooth = False
+                self._at = _Position(better)
+                self._start()
+            elif self.nonsmooth:
                 problem = self._problem(longest)
                 solution = nonsmooth.smoothed(pilot, problem, found, self._settings.seed)
                 self._record(problem, "all data", solution.trial)
@@ -94,13 +103,34 @@ class Search:
         else:
             self._start()
         self._grow()
-        return self._finish()
+        problem, solution = self._restart(*self._finish())
+        return problem, replace(solution, stop=stalls.stop_of(problem, solution))
+
+    def _restart(self, problem: Problem, solution: Solution) -> tuple[Problem, Solution]:
+        """Search again from any start that leads to a clearly better minimum, and note those that are as good."""
+        for _ in range(_RESTARTS):
+            others = restarts.look_elsewhere(problem, solution)
+            self.rivals = others.rivals
+            if others.better is None:
+                break
+            before = self._at, self._memory, self.length, self.stable
+            self._at = _Position(others.better, problem.jacobian.longest_stride(others.better))
+            self.length = self._lengths[-1]
+            self._grow()
+            again = self._finish()
+            if not restarts.is_better(problem, solution, *again):
+                self._at, self._memory, self.length, self.stable = before
+                self._record(problem, "all data", solution.trial)
+                break
+            problem, solution = again
+            self.rivals = ()
+        return problem, solution
 
     def _start(self) -> None:
         """Fit a few short windows, in which no error has time to grow."""
         experiment = self._experiment
         problem = self._problem(spanning(fit_windows(experiment, self._lengths[0]), *_FIRST_SAMPLE))
-        starts = [(self._at.point, 1.0)]
+        starts = [(stable_start(problem, self._at.point), 1.0)]
         if len(experiment.space) and inverse_dynamics.applies(experiment):
             progress.say("identify: a start from inverse dynamics")
             starts.append((inverse_dynamics.start(experiment, self._at.point), _CLEARLY_BETTER))

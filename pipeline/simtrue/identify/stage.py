@@ -21,11 +21,14 @@ def identify(job: Job, aligned: Aligned, checkpoints: Path | None = None, key: s
     began = time.perf_counter()
     full = experiment_of(job, aligned)
     kept = Checkpoints(checkpoints, key)
+    start = full.space.start
     for experiment in contacts.simplest_first(full):
-        search = Search(experiment, kept)
+        search = Search(experiment, kept, start)
         problem, solution = search.run()
         if experiment is full or contacts.meets_no_contact(full, problem, solution.trial):
             break
+        if contacts.stays_clear(full):  # so the fit without contacts is nearly right, where the model's may flail
+            start = solution.trial.point
     equations = solution.equations or problem.linearize(solution.trial, solution.noise).schur_complement
     kept.discard()
     no_bias = np.zeros(len(experiment.space))
@@ -47,4 +50,5 @@ def identify(job: Job, aligned: Aligned, checkpoints: Path | None = None, key: s
         history=tuple(search.history),
         steps=experiment.plants.meter.steps,
         seconds=time.perf_counter() - began,
+        rivals=search.rivals,
     )

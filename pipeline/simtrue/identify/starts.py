@@ -1,10 +1,11 @@
-"""A point to start from, where the model's own values diverge."""
+"""A point to start from, where the model's own values are unstable."""
 
 from __future__ import annotations
 
 import numpy as np
 
 from simtrue.arrays import Array
+from simtrue.identify.scan import Scan
 from simtrue.shooting.problem import Problem, Trial
 
 _CANDIDATES = 32
@@ -12,6 +13,16 @@ _SKEWS = (1, 4, 12)
 """Powers of a uniform draw. Stiff values diverge most, so most candidates lie near their lower bounds."""
 _REACH = 3
 """Scales above the present point, up to which candidates are drawn."""
+_UNSTABLE = 1.0
+"""An error above the signals' whole spread, in windows so short that standing still would do better."""
+
+
+def stable_start(problem: Problem, point: Array) -> Array:
+    """`point`; or, if the simulation diverges or chatters there, where a scan leads from it."""
+    trial = problem.trial(point)
+    if not trial.failed.any() and problem.nrmse(trial) < _UNSTABLE:
+        return point
+    return Scan(problem).sweep(point)
 
 
 def first_trial(problem: Problem, point: Array, seed: int) -> Trial:

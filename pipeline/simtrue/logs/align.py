@@ -9,6 +9,7 @@ from simtrue.job import Job
 from simtrue.logs import holdout, summary
 from simtrue.logs.context import LogContext
 from simtrue.logs.data import MIN_SAMPLES, Aligned, Segment
+from simtrue.logs.forces import implied_forces
 from simtrue.logs.frozen import without_frozen_velocities
 from simtrue.logs.sampling import sampling_of
 from simtrue.logs.segments import segments_of
@@ -48,6 +49,7 @@ def align(job: Job) -> Aligned:
         holdout=held_out,
         sampling={name: sampling_of(fit, column) for column, name in enumerate(measured)},
         findings=(*findings, *frozen, *summary.findings_of(contexts)),
+        forces=implied_forces(source, measured, fit),
     )
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -82,6 +82,8 @@ class Aligned:
     holdout: tuple[Segment, ...]
     sampling: dict[str, Sampling]
     findings: tuple[Finding, ...]
+    forces: dict[str, float] = field(default_factory=dict)
+    """Each actuator's RMS force in the fit data. A fleet's units keep that of the whole, and so share their scales."""
 
 
 def seconds(segments: tuple[Segment, ...]) -> float:

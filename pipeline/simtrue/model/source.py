@@ -30,6 +30,8 @@ class Source:
     model: mujoco.MjModel
     pd: dict[int, tuple[float, float]] = field(default_factory=dict)
     """kp and kd of the motors that ran under an on-board PD loop, by actuator id."""
+    forces: dict[str, float] = field(default_factory=dict)
+    """The RMS force that the logs imply, by actuator name."""
 
     @cached_property
     def channels(self) -> dict[str, Channel]:
@@ -96,6 +98,27 @@ class Source:
             return np.ones_like(s)
         dof = model.jnt_dofadr[joint]
         return np.asarray(kp / (model.dof_M0[dof] * s**2 + (kd + model.dof_damping[dof]) * s + kp))
+
+    def is_motor(self, actuator: int) -> bool:
+        """Whether its force is a fixed gain times its command."""
+        model = self.model
+        has_fixed_gain = model.actuator_gaintype[actuator] == mujoco.mjtGain.mjGAIN_FIXED
+        integrates = model.actuator_dyntype[actuator] == mujoco.mjtDyn.mjDYN_INTEGRATOR
+        return bool(has_fixed_gain and not integrates and not model.actuator_biasprm[actuator, 1:3].any())
+
+    def force_limit(self, actuator: int) -> float:
+        """Before the gear: the least of its `forcerange`, a motor's `ctrlrange`, and its joint's `actuatorfrcrange`."""
+        model = self.model
+        limits = [np.inf]
+        if model.actuator_forcelimited[actuator]:
+            limits.append(np.abs(model.actuator_forcerange[actuator]).max())
+        command = model.actuator_ctrladr[actuator]
+        if self.is_motor(actuator) and model.actuator_ctrlnum[actuator] and model.actuator_ctrllimited[command]:
+            limits.append(np.abs(model.actuator_gainprm[actuator, 0] * model.actuator_ctrlrange[command]).max())
+        joint = self.driven_joint(actuator)
+        if joint is not None and model.jnt_actfrclimited[joint]:
+            limits.append(np.abs(model.jnt_actfrcrange[joint] / self.gear(actuator)).max())
+        return float(min(limits))
 
     def gear(self, actuator: int) -> float:
         """The first entry of its `gear`; 1 where that is 0, so that it is safe to divide by."""

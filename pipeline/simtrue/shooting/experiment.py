@@ -79,7 +79,7 @@ def experiment_of(
     meter: Meter | None = None,
 ) -> Experiment:
     """`space` replaces that of the settings. With `exported`, the plants run the XML written for those values."""
-    models = rigged_models(job, whole=exported is not None or bool(job.editors))
+    models = rigged_models(job, whole=exported is not None or bool(job.editors), forces=aligned.forces)
     catalogue = models[job.settings.model].catalogue
     if space is None:
         space = Space(_logged(resolve(job.settings, catalogue), aligned))

@@ -68,6 +68,10 @@ class NoiseModel:
     def mostly_correlated(self) -> bool:
         return bool(np.median(self.inflation) > CORRELATED)
 
+    @property
+    def is_white(self) -> bool:
+        return bool(self.inflation.max() < _NEARLY_WHITE and not self.mostly_correlated)
+
     def is_final(self, before: NoiseModel) -> bool:
         """Whether the residuals are all white, or have stopped changing.
 

@@ -71,13 +71,13 @@ class RiggedModel(NamedTuple):
     catalogue: Catalogue
 
 
-def rigged_models(job: Job, whole: bool) -> dict[str, RiggedModel]:
-    """By file. Unless they are `whole`, they lack what only the eye needs."""
+def rigged_models(job: Job, whole: bool, forces: dict[str, float]) -> dict[str, RiggedModel]:
+    """By file. Unless they are `whole`, they lack what only the eye needs. `forces` are those in the logs."""
     models = {}
     for file, full in job.models.items():
         bundle = full if whole else full.lean
         spec, source = rigged(bundle, job.settings.rig)
-        models[file] = RiggedModel(bundle, spec, catalogue_of(source))
+        models[file] = RiggedModel(bundle, spec, catalogue_of(replace(source, forces=forces)))
     return models
 
 

@@ -31,6 +31,8 @@ from simtrue.shooting.windows import Window
 
 _CORRELATION_TIME = 0.25
 """Seconds over which the residuals' correlation is measured. The jackknife sees what lasts longer."""
+_USELESS = 0.5
+"""An error above this share of the signals' spread. A model that chatters has one, and its residuals look white."""
 _HEAD_SECONDS = 0.1
 _HEAD_ROWS = 12
 """A window's first moments, which are enough to tell its initial state."""
@@ -143,6 +145,10 @@ class Problem:
         batch_lengths = np.array([span / max(sampling.period, 1e-9) for sampling in samplings])
         quantum = np.array([sampling.quantum for sampling in samplings])
         return estimate_noise(trial.residuals, counted, self.experiment.outputs.spread, quantum, batch_lengths)
+
+    def leaves_more_than_noise(self, trial: Trial) -> bool:
+        """Whether the residuals are correlated, in most channels or clearly in one, or as large as the motion."""
+        return not self.noise(trial, late=True).is_white or self.nrmse(trial) > _USELESS
 
     def window_costs(self, trial: Trial, noise: NoiseModel) -> Array:
         """Infinite where the simulation diverged."""

@@ -17,6 +17,16 @@ class Stop(enum.StrEnum):
     FLAT = "further steps no longer lower the cost"
     BUDGET = "the limit of identify.max_iterations was reached"
     DIVERGED = "the simulation diverged for every candidate that was tried"
+    STALLED = (
+        "no step lowers the cost, although its slope says that the minimum lies elsewhere. "
+        "The simulation may be unstable or jump there: try a shorter timestep or an implicit integrator, "
+        "or give the parameters a 'start' nearer to the truth"
+    )
+    ROUGH = (
+        "the simulation changes erratically with the parameters, so its derivatives cannot be trusted. "
+        "MuJoCo's solver may be cut short, or the integration unstable: "
+        "raise iterations and ls_iterations in the model's <option>, or shorten its timestep"
+    )
 
     @property
     def converged(self) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 import mujoco
@@ -16,8 +16,11 @@ from simtrue.model.source import Source
 ANYWHERE = (-math.inf, math.inf)
 
 # Default bounds only keep the search among values that can be simulated. They are wide, so that they do not bind.
-_COEFFICIENT_REACH = 1000
-"""A coefficient's upper bound, in typical sizes. Models often leave damping or armature out, or far too small."""
+_COEFFICIENT_REACH = 1e6
+"""A coefficient's upper bound, in typical sizes. Models often leave damping or armature out, and a rotor that no
+motor drives can have thousands of times its link's inertia."""
+_GAIN_FACTOR = 1000
+"""A controller's gain in a model is often a guess that makes it stiff, or is in the firmware's units."""
 _KNOWN_FACTOR = 20
 """A quantity that every model states, such as a mass, lies within this factor of the model's."""
 _OFFSET_REACH = 10
@@ -59,6 +62,12 @@ def positive(unit: str, nominal: float, suspect: bool = False) -> Property:
     value = float(nominal)
     bounds = (value / _KNOWN_FACTOR, value * _KNOWN_FACTOR)
     return Property(unit, value, value, bounds, limits=(value * _LEAST_POSITIVE, math.inf), suspect=suspect)
+
+
+def gain(unit: str, nominal: float) -> Property:
+    """A setting of a controller, which is positive, and may be far from the model's."""
+    about = positive(unit, nominal)
+    return replace(about, bounds=(about.nominal / _GAIN_FACTOR, about.nominal * _GAIN_FACTOR))
 
 
 def signed(unit: str, nominal: float, typical: float, suspect: bool = False, dead_zone: float = 0.0) -> Property:

@@ -9,11 +9,13 @@ import mujoco
 
 from simtrue.arrays import Values
 from simtrue.model.catalogue.actuator_laws import ForceLimits, write_force_limits
-from simtrue.model.catalogue.base import Property, non_negative, positive, signed, spelt_out
+from simtrue.model.catalogue.base import Property, gain, non_negative, positive, signed, spelt_out
 from simtrue.model.catalogue.writing import Element, Target, Writer
 
 _FORCE_TO_GAIN = 50
 """An attribute that may be 0 is typically the actuator's force over this."""
+_SETTINGS = ("kp", "ki", "imax", "slewmax")
+"""Those of the controller. The others are physical."""
 
 
 @dataclass(frozen=True)
@@ -84,6 +86,8 @@ def properties(model: mujoco.MjModel, i: int, linear: bool, force: float) -> dic
             properties[name] = signed(unit, nominal[name], 1.0)
         elif slot.needs:
             properties[name] = non_negative(unit, nominal[name], force / _FORCE_TO_GAIN)
+        elif name in _SETTINGS:
+            properties[name] = gain(unit, nominal[name])
         else:
             properties[name] = positive(unit, nominal[name])
     return properties

@@ -13,6 +13,7 @@ from simtrue.arrays import Values
 from simtrue.model.catalogue.base import Kind, Property, non_negative, signed
 from simtrue.model.catalogue.fields import element_of
 from simtrue.model.catalogue.writing import Element, Target, Writer, shift
+from simtrue.model.channels import actuator_name
 from simtrue.model.source import Source
 
 _PASSIVE = ("damping", "armature", "frictionloss")
@@ -24,6 +25,8 @@ _BRISK_ANGULAR = 20.0
 """rad/s²."""
 _WORKING_FORCE = 10
 """A motor usually works at its force limit over this."""
+_FAR_OFF = 10
+"""A typical force stands unless the motor's effort is this many times more, as with a gearbox behind a light link."""
 _FRICTION_RATIO = 20
 """Dry friction, and damping at unit speed, are the typical force over this."""
 _STIFFNESS_RATIO = 4
@@ -39,14 +42,25 @@ _TRAVEL_TO_BIAS = 5
 
 
 def typical_force(source: Source, inertia: float, linear: bool, joint: int | None = None) -> float:
-    """A force that moves this inertia briskly, or that at which the joint's motor usually works if that is more."""
+    """A force that moves this inertia briskly, or that at which the joint's motor usually works if that is more.
+
+    Where that is far below the motor's effort, the effort takes its place.
+    """
     model = source.model
     forces = [inertia * (_BRISK_LINEAR if linear else _BRISK_ANGULAR)]
+    effort = 0.0
     for actuator in range(model.nactuator):
         if joint is not None and source.driven_joint(actuator) == joint:
             limit = abs(source.gear(actuator)) * np.abs(model.actuator_forcerange[actuator]).max()
             forces.append(limit / _WORKING_FORCE)
-    return float(max(forces))
+            effort = max(effort, _effort(source, actuator))
+    return effort if effort > _FAR_OFF * max(forces) else float(max(forces))
+
+
+def _effort(source: Source, actuator: int) -> float:
+    """At its joint: the RMS force in the logs, or else the usual share of any limit on it; 0 if neither is known."""
+    force = source.forces.get(actuator_name(source.model, actuator), source.force_limit(actuator) / _WORKING_FORCE)
+    return abs(source.gear(actuator)) * force if math.isfinite(force) else 0.0
 
 
 def _passive_properties(linear: bool, inertia: float, force: float, nominal: dict[str, float]) -> dict[str, Property]:
