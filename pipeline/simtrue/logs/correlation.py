@@ -83,6 +83,6 @@ def _cross_correlation(a: Array, b: Array) -> Array:
 
 
 def _highest_peaks(correlation: Array) -> Array:
-    is_high = correlation > correlation.max() - _PEAK_TOLERANCE
+    is_high = correlation >= correlation.max() - _PEAK_TOLERANCE
     is_local_maximum = (correlation >= np.roll(correlation, 1)) & (correlation >= np.roll(correlation, -1))
     return np.flatnonzero(is_high & is_local_maximum)

@@ -15,7 +15,7 @@ import numpy as np
 
 from simtrue import progress
 from simtrue.arrays import Array
-from simtrue.identify import inverse_dynamics, window_lengths
+from simtrue.identify import inverse_dynamics, stalls, window_lengths
 from simtrue.identify.estimate import Estimate, Iteration, ShootingFit, blocks_of
 from simtrue.identify.regression import regress
 from simtrue.identify.solvers import Effort, least_squares
@@ -95,7 +95,7 @@ def _with_window(experiment: Experiment, estimate: Estimate, length: float) -> E
     windows = window_lengths.fit_windows(experiment, length)
     problem = problem_of(experiment, windows, estimate.point, stride=estimate.stride)
     solution = least_squares.solve(problem, problem.trial(estimate.point), Effort(_ITERATIONS))
-    if not solution.stop.converged or solution.equations is None:
+    if not stalls.stop_of(problem, solution).converged or solution.equations is None:
         return None
     iteration = Iteration(f"all data, {len(windows)} × {length:.2g} s", problem.nrmse(solution.trial))
     return replace(

@@ -9,6 +9,7 @@ from simtrue.arrays import Array
 from simtrue.errors import listed
 from simtrue.findings import Finding
 from simtrue.fleet import summary
+from simtrue.identify import rivals
 from simtrue.identify.estimate import Estimate
 from simtrue.intervals.alarms import WIDEN
 from simtrue.intervals.uncertainty import Uncertainty
@@ -81,6 +82,7 @@ def judge(
         [
             *causes.first,
             *([*advice, *unexplained] if is_the_cause else [*unexplained, *advice]),
+            *rivals.findings(experiment.space, estimate.by_shooting()),
             *plausibility.findings(implausible),
             *uncertainty.findings,
             *prediction.low_coverage(held_out, is_explained),

@@ -44,7 +44,7 @@ def findings(
     members = {suspect.parameter: _members(catalogue, suspect.parameter) for suspect in _tied(suspects)}
     alternatives = _simplest(members)
     subjects = tuple(dict.fromkeys(name for label in alternatives for name in members[label]))
-    gain = f"Fitting {' or '.join(alternatives)} would remove about {best.share:.0%} of the squared error."
+    gain = f"Fitting {_either(alternatives)} would remove about {best.share:.0%} of the squared error."
     if first:
         advice = f"It may only be making up for what {first[0].code} names, so deal with that first."
     elif best.share < EXPLAINS:
@@ -61,6 +61,10 @@ def findings(
         instruction = _how_to_fit(space, alternatives)
         advice = instruction[0].upper() + instruction[1:]
     return [Finding("missing_parameter", subjects, f"{gain} {advice}")]
+
+
+def _either(labels: list[str]) -> str:
+    return labels[0] if len(labels) == 1 else f"{', '.join(labels[:-1])} or {labels[-1]}"
 
 
 def _tied(suspects: Sequence[Suspect]) -> list[Suspect]:

@@ -16,6 +16,8 @@ from simtrue.shooting.space import Space
 _WELL_KNOWN = (("body", "mass"), ("actuator", "strength"))
 _ABSURD_FACTOR = 5
 """A drawing gives a mass, and a data sheet a motor's strength, to well within this factor."""
+_RUNAWAY = 1000
+"""Other values are guesses, but not by this many times what the robot's size and forces make typical."""
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,7 @@ def implausible_values(space: Space, uncertainty: Uncertainty) -> list[Implausib
 def _is_absurd(parameter: Resolved, value: float) -> bool:
     """A start or a prior of the user's is as good a word on its size as the model's."""
     if (parameter.name.kind, parameter.prop) not in _WELL_KNOWN:
-        return False
+        return abs(value) > _RUNAWAY * parameter.about.typical and not parameter.entry.prior
     entry = parameter.entry
     expected = [parameter.about.nominal, entry.start, entry.prior.mean if entry.prior else None]
     return not any(size / _ABSURD_FACTOR <= value <= size * _ABSURD_FACTOR for size in expected if size)
