@@ -106,12 +106,13 @@ def fit(folder: Path) -> Outcome:
 
 
 def advised_entries(finding: dict) -> dict[str, object]:
-    """The first YAML mapping in backticks. Any later ones are alternatives."""
+    """The YAML mappings in backticks."""
+    advised: dict[str, object] = {}
     for quoted in re.findall(r"`([^`]+)`", finding["message"]):
         with contextlib.suppress(yaml.YAMLError):
             if isinstance(entries := yaml.safe_load(quoted), dict):
-                return entries
-    return {}
+                advised |= entries
+    return advised
 
 
 def take_advice(folder: Path, outcome: Outcome) -> str:
@@ -149,7 +150,7 @@ def _widened(finding: dict, outcome: Outcome) -> dict[str, object]:
 
 
 def names_cause(finding: dict, cause: set[str]) -> bool:
-    """By its code, or by the parameter that it advises first; if it advises none, by its subjects."""
+    """By its code, or by the parameters that it advises; if it advises none, by its subjects."""
     code, subjects = finding["code"], finding["subjects"]
     named = [code, *(f"{code}:{subject}" for subject in subjects), *(advised_entries(finding) or subjects)]
     return any(fnmatchcase(right, name) for right in cause for name in named)

@@ -64,19 +64,21 @@ def _for_all_units(name: str, by_unit: dict[str, Check]) -> Check:
 
 
 def findings(members: Mapping[str, Member]) -> list[schema.Finding]:
-    """What several units have in common is said once."""
+    """What several units have in common is said once. An unexplained error is one cause, on whichever channels."""
     alike: dict[tuple[str, ...], dict[str, schema.Finding]] = {}
     for unit, member in members.items():
         for finding in member.document.findings:
             if finding.code != "not_exported":  # the typical unit reports that itself
-                alike.setdefault((finding.code, *finding.subjects), {})[unit] = finding
+                subjects = () if finding.code == "unexplained_error" else finding.subjects
+                alike.setdefault((finding.code, *subjects), {})[unit] = finding
     merged = []
     for by_unit in alike.values():
         first, *others = by_unit
         message = f"For {first}: {by_unit[first].message}"
         if others:
             message += f" Likewise for {listed(others)}."
-        merged.append(by_unit[first].model_copy(update={"message": message}))
+        all_subjects = tuple(dict.fromkeys(name for finding in by_unit.values() for name in finding.subjects))
+        merged.append(by_unit[first].model_copy(update={"message": message, "subjects": all_subjects}))
     return merged
 
 

@@ -3,8 +3,7 @@
     minimise  Σ ‖M(q) a + c(q, v) - τ(u)‖²,  each joint's term over its own spread.
 
 This cost has no rollout in it, so it has no false minima from drifting out of phase. Differentiating noisy
-positions twice biases it, so it is a start, unless
-cross-validation prefers `regression`.
+positions twice biases it, so it is a start, unless cross-validation prefers `regression`.
 """
 
 from __future__ import annotations

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from simtrue import residuals
 from simtrue.arrays import Array
 from simtrue.identify.estimate import Estimate
 from simtrue.identify.solvers import Effort, least_squares
@@ -16,19 +15,19 @@ from simtrue.model.catalogue.base import Property
 from simtrue.model.parameters import Resolved
 from simtrue.settings import Parameter
 from simtrue.shooting.experiment import Experiment, experiment_of
+from simtrue.shooting.misfit import misfit_of
 from simtrue.shooting.normal_equations import SchurComplement
 from simtrue.shooting.problem import Problem, problem_of
 from simtrue.shooting.space import Space
-from simtrue.shooting.tracks import tracks_of
 from simtrue.shooting.windows import evenly_spaced
 
-_FEWEST_WINDOWS = 8
+FEWEST_WINDOWS = 8
 """Fewer could not show whether a gain is more than chance."""
 _SHORTEST_WINDOW = 1.0
 """Seconds, to which a stable system's windows may be cut."""
-_REFIT_ITERATIONS = 4
+_REFIT_ITERATIONS = 6
 _LEAST_EXCESS = 0.2
-"""The cost beyond white noise is taken as at least this share of the whole, or chance gains would look large."""
+"""The cost beyond the noise is taken as at least this share of the whole, or chance gains would look large."""
 
 
 @dataclass(frozen=True)
@@ -41,7 +40,7 @@ class Neighbourhood:
 
 
 def sampled_windows(estimate: Estimate, seconds: float) -> list[int]:
-    return evenly_spaced(range(len(estimate.starts)), max(_FEWEST_WINDOWS, int(seconds / estimate.window)))
+    return evenly_spaced(range(len(estimate.starts)), max(FEWEST_WINDOWS, int(seconds / estimate.window)))
 
 
 def sample_of_fit(experiment: Experiment, estimate: Estimate, seconds: float, point: Array | None = None) -> Problem:
@@ -64,21 +63,22 @@ def look(experiment: Experiment, estimate: Estimate, extra: Mapping[str, Propert
 
 
 def refit_share(experiment: Experiment, estimate: Estimate, extra: Mapping[str, Property], seconds: float) -> float:
-    """Of the cost beyond white noise, the share that a few real steps remove once `extra` is fitted too."""
-    problem = _widened(experiment, estimate, extra, seconds)
-    before = problem.trial(problem.space.start)
-    after = least_squares.solve(problem, before, Effort(_REFIT_ITERATIONS, loose=True)).trial
-    cost_before = problem.window_costs(before, estimate.noise).sum()
-    cost_after = problem.window_costs(after, estimate.noise).sum()
+    """Of the squared error beyond the noise, the share that a few real steps remove once `extra` is fitted too.
 
-    white = np.zeros(len(experiment.outputs.channels))
-    for column in range(len(white)):
-        if tracks := tracks_of(problem, after.residuals, problem.scored, column):
-            white[column] = residuals.dissect([track.residual for track in tracks], 1.0).white
-    counts = sum(problem.weights(p).sum(axis=(0, 1)) for p in range(len(problem.packs)))
-    cost_of_white = estimate.noise.costs(white[None], np.asarray(counts))
-    excess = max(cost_before - cost_of_white, _LEAST_EXCESS * cost_before)
-    return float(np.clip((cost_before - cost_after) / excess, 0, 1))
+    Each channel counts in units of its own error before those steps. Those at their noise do not dilute the share.
+    """
+    problem = _widened(experiment, estimate, extra, seconds)
+    simulated = [problem.trial(problem.space.start)]
+    least_squares.solve(problem, simulated[0], Effort(_REFIT_ITERATIONS, loose=True, on_progress=simulated.append))
+    before = misfit_of(problem, simulated[0])
+    after = misfit_of(problem, simulated[-1])
+
+    scored = before.error > 0
+    weights = experiment.aligned.weights * scored / np.where(scored, before.error, 1.0) ** 2
+    removed = weights @ (before.error**2 - after.error**2)
+    weights = weights * (before.excess > 0) if before.excess.any() else weights
+    beyond_noise = weights @ (before.error**2 - np.minimum(before.noise, after.noise) ** 2)
+    return float(np.clip(removed / max(beyond_noise, _LEAST_EXCESS * weights @ before.error**2), 0, 1))
 
 
 def _widened(experiment: Experiment, estimate: Estimate, extra: Mapping[str, Property], seconds: float) -> Problem:

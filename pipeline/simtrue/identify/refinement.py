@@ -18,15 +18,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from simtrue.arrays import Array
-from simtrue.identify import neighbourhood
+from simtrue.identify import neighbourhood, window_lengths
 from simtrue.identify.estimate import Estimate
 from simtrue.identify.solvers import Effort, least_squares
-from simtrue.sensor_noise import rms_without_spikes
 from simtrue.shooting.experiment import Experiment
-from simtrue.shooting.noise import CORRELATED, NoiseModel
+from simtrue.shooting.misfit import Misfit, misfit_of
+from simtrue.shooting.noise import NoiseModel
 from simtrue.shooting.normal_equations import bounded_step
-from simtrue.shooting.problem import Problem, Trial
-from simtrue.shooting.tracks import noise_of, tracks_of
+from simtrue.shooting.problem import Problem, Trial, problem_of
+from simtrue.shooting.windows import spanning
 
 SECONDS = 8.0
 """Of the fit data. A systematic shift needs no more, and the refined plant takes several times the steps."""
@@ -37,8 +37,8 @@ _MOST_SUBSTEPS = 8
 _SMALL = 1e-3
 """The share of Δr whose gradient is taken, so that Huber's weights stay those of the fit."""
 _COULD_EXPLAIN = 0.25
-"""The refined plant is fitted if Δr, less what the parameters absorb, costs this share of the residuals or more."""
-_ITERATIONS = 6
+"""The refined plant is fitted if, on some channel, Δr is this share of the error beyond the noise or more."""
+_ITERATIONS = 8
 
 
 @dataclass(frozen=True)
@@ -56,11 +56,8 @@ class Refinement:
     """(coordinate,): from the estimate to the physical values."""
     refit: Refit | None
     """Only if the refined plant follows the data better."""
-    error: Array
-    noise: Array
-    """(channel,): the RMS residual on the better plant, and the part of it that is the sensor's noise."""
-    is_coloured: Array
-    """(channel,): whether that noise is correlated in time."""
+    misfit: Misfit
+    """On the better plant."""
 
     def better_fit(self, experiment: Experiment, estimate: Estimate) -> tuple[Experiment, Estimate]:
         estimate = estimate.by_shooting()
@@ -76,9 +73,35 @@ def refine(experiment: Experiment, estimate: Estimate) -> Refinement:
     estimate = estimate.by_shooting()
     if not estimate.contacts:
         experiment = experiment.without_contacts()
+    refinement = _refine(experiment, estimate)
+    longer = [length for length in window_lengths.lengths(experiment) if length > estimate.window]
+    if longer and estimate.converged and not estimate.nonsmooth and not refinement.misfit.excess.any():
+        misfit = _misfit_over(longer[0], experiment, estimate.point + refinement.shift)
+        return replace(refinement, misfit=misfit or refinement.misfit)
+    return refinement
+
+
+def _misfit_over(length: float, experiment: Experiment, point: Array) -> Misfit | None:
+    """The search kept its windows short because the error grew in longer ones, so short ones may hide it in noise."""
+    substeps = _substeps(experiment)
+    windows = spanning(window_lengths.fit_windows(experiment, length), SECONDS, neighbourhood.FEWEST_WINDOWS)
+    problem = problem_of(experiment.refined(substeps), windows, point, stride=substeps)
+    space = experiment.space
+    fitted = _fitted(problem, problem.trial(np.clip(point, space.lower, space.upper)))
+    return None if fitted.failed.any() else misfit_of(problem, fitted)
+
+
+def _fitted(problem: Problem, start: Trial) -> Trial:
+    """The last trial that the solver simulated. Its own result may be one untried step further."""
+    simulated = [start]
+    least_squares.solve(problem, start, Effort(_ITERATIONS, on_progress=simulated.append))
+    return simulated[-1]
+
+
+def _refine(experiment: Experiment, estimate: Estimate) -> Refinement:
     sample = neighbourhood.sample_of_fit(experiment, estimate, SECONDS)
     trial = sample.trial(estimate.point)
-    unshifted = Refinement(np.zeros(len(sample.space)), None, *_error_and_noise(sample, trial))
+    unshifted = Refinement(np.zeros(len(sample.space)), None, misfit_of(sample, trial))
     if estimate.nonsmooth or not estimate.converged or trial.failed.any():
         return unshifted
     substeps = _substeps(experiment)
@@ -88,21 +111,25 @@ def refine(experiment: Experiment, estimate: Estimate) -> Refinement:
         return unshifted
 
     extrapolation = substeps / (substeps - 1) if substeps > 1 else 1.0  # the integrators' error is of first order
-    shift, state_shifts, unabsorbed = _linear_shift(sample, trial, fine_trial, estimate.noise)
+    change = replace(trial, residuals=[b - a for a, b in zip(trial.residuals, fine_trial.residuals, strict=True)])
+    shift, state_shifts = _linear_shift(sample, trial, change, estimate.noise)
     linear = replace(unshifted, shift=extrapolation * shift)
-    cost = sample.window_costs(trial, estimate.noise).sum()
-    if estimate.noise.inflation.max() < CORRELATED or unabsorbed < _COULD_EXPLAIN * cost:
+    squares, count = change.squares(sample.scored)
+    excess = linear.misfit.excess
+    could_explain = np.sqrt(squares / np.maximum(count, 1)) > _COULD_EXPLAIN * excess
+    if not (could_explain & (excess > 0)).any():
         return linear
 
-    start = fine_sample.trial(estimate.point + shift, state_shifts)
-    solution = least_squares.solve(fine_sample, start, Effort(_ITERATIONS))
-    refitted = fine_sample.trial(solution.trial.point, solution.trial.offsets)
-    if not fine_sample.window_costs(refitted, estimate.noise).sum() < cost:
+    refitted = _fitted(fine_sample, fine_sample.trial(estimate.point + shift, state_shifts))
+    if refitted.failed.any():
+        return linear
+    misfit = misfit_of(fine_sample, refitted)
+    if not misfit.is_less_than(linear.misfit):
         return linear
     starts = estimate.starts.copy()
     starts[neighbourhood.sampled_windows(estimate, SECONDS)] = fine_sample.starts(refitted.offsets)
     refit = Refit(refitted.point, starts, fine_sample.noise(refitted))
-    return Refinement(extrapolation * (refit.point - estimate.point), refit, *_error_and_noise(fine_sample, refitted))
+    return Refinement(extrapolation * (refit.point - estimate.point), refit, misfit)
 
 
 def _substeps(experiment: Experiment) -> int:
@@ -112,10 +139,9 @@ def _substeps(experiment: Experiment) -> int:
     return min(max(math.ceil(experiment.plant.dt / _FINE_TIMESTEP), _FEWEST_SUBSTEPS), _MOST_SUBSTEPS)
 
 
-def _linear_shift(sample: Problem, trial: Trial, fine: Trial, noise: NoiseModel) -> tuple[Array, Array, float]:
-    """The shift of the coordinates and of the initial states, and the cost of the Δr that they leave."""
-    changes = [after - before for before, after in zip(trial.residuals, fine.residuals, strict=True)]
-    nudged = [before + _SMALL * change for before, change in zip(trial.residuals, changes, strict=True)]
+def _linear_shift(sample: Problem, trial: Trial, change: Trial, noise: NoiseModel) -> tuple[Array, Array]:
+    """The shift of the coordinates and of the initial states. The residuals of `change` are Δr."""
+    nudged = [before + _SMALL * delta for before, delta in zip(trial.residuals, change.residuals, strict=True)]
     equations = sample.linearize(trial, noise)
     nudged_equations = sample.linearize(replace(trial, residuals=nudged), noise, jacobian_at=trial)
     of_change = replace(equations, gradients=(nudged_equations.gradients - equations.gradients) / _SMALL)
@@ -125,24 +151,4 @@ def _linear_shift(sample: Problem, trial: Trial, fine: Trial, noise: NoiseModel)
     hessian = complement.hessians.sum(axis=0) + np.diag(space.prior(trial.point)[1])
     gradient = complement.gradients.sum(axis=0)
     shift = bounded_step(hessian, gradient, space.lower - trial.point, space.upper - trial.point)
-    state_shifts = -response @ np.append(shift, 1.0)
-
-    cost_of_change = sum(
-        float(np.sum((noise.whitening(before, sample.weights(p)) * change) ** 2))
-        for p, (before, change) in enumerate(zip(trial.residuals, changes, strict=True))
-    )
-    return shift, state_shifts, cost_of_change + float(of_change.predicted_change(shift, state_shifts).sum())
-
-
-def _error_and_noise(problem: Problem, trial: Trial) -> tuple[Array, Array, Array]:
-    aligned = problem.experiment.aligned
-    error = np.zeros(len(aligned.channels))
-    noise = np.zeros(len(aligned.channels))
-    is_coloured = np.zeros(len(aligned.channels), bool)
-    for column, name in enumerate(aligned.channels):
-        if tracks := tracks_of(problem, trial.residuals, problem.scored, column):
-            error[column] = rms_without_spikes([track.residual for track in tracks])
-            found = noise_of(tracks, aligned.sampling[name])
-            noise[column] = found.size
-            is_coloured[column] = found.time > 0
-    return error, noise, is_coloured
+    return shift, -response @ np.append(shift, 1.0)

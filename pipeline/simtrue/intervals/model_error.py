@@ -20,10 +20,6 @@ from simtrue.identify.refinement import Refinement
 from simtrue.intervals.linalg import solve
 from simtrue.shooting.experiment import Experiment
 
-_OVER_WHITE_NOISE = 1.15
-"""A right model's error is its noise, to within the few percent to which a sample tells either."""
-_OVER_COLOURED_NOISE = 1.5
-"""Low-passed noise is told only to within a factor of √2: see `residuals.dissect`."""
 _MATTERS_TO_A_VALUE = 0.03
 """An error matters if it could stand for this share of some value, which is about the least width of a range."""
 _MATTERS_TO_THE_MOTION = 0.01
@@ -43,9 +39,7 @@ class ModelError:
 def model_error(experiment: Experiment, estimate: Estimate, refinement: Refinement, identifiable: Array) -> ModelError:
     space = experiment.space
     aligned = experiment.aligned
-    least_ratio = np.where(refinement.is_coloured, _OVER_COLOURED_NOISE, _OVER_WHITE_NOISE)
-    above_noise = refinement.error > least_ratio * refinement.noise
-    excess = np.sqrt(np.maximum(refinement.error**2 - refinement.noise**2, 0)) * above_noise
+    excess = refinement.misfit.excess
 
     noise = estimate.noise
     samples = sum(np.isfinite(segment.measured).sum(axis=0) for segment in aligned.fit)
@@ -57,5 +51,5 @@ def model_error(experiment: Experiment, estimate: Estimate, refinement: Refineme
     size = np.maximum(np.abs(space.centre / space.scale + estimate.point), _LEAST_SIZE)
     moves_a_value = (np.sqrt(np.diag(covariance)) > _MATTERS_TO_A_VALUE * size).any()
     spread = experiment.outputs.usual_spread(experiment.outputs.spread)
-    channels = above_noise & (moves_a_value | (excess > _MATTERS_TO_THE_MOTION * spread))
+    channels = (excess > 0) & (moves_a_value | (excess > _MATTERS_TO_THE_MOTION * spread))
     return ModelError(channels, covariance * channels.any())

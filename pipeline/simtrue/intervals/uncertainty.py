@@ -100,7 +100,8 @@ def intervals(job: Job, aligned: Aligned, estimate: Estimate) -> Uncertainty:
 
     # 6. Say what the user should know.
     per_log = alarms.estimates_per_log(cost, disagreement, identifiable)
-    drifts = alarms.drifts(cost, drift, identifiable)
+    is_the_simulators = refinement.refit is not None and not refinement.misfit.excess.any()
+    drifts = [] if is_the_simulators else alarms.drifts(cost, drift, identifiable)
     if not estimate.converged:
         undetermined = alarms.not_converged(cost.space)
     elif enough_data:

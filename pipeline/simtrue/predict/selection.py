@@ -6,6 +6,7 @@ best. Each forecast is made with the estimate that the other blocks give, one Ga
 
 from __future__ import annotations
 
+import math
 import time
 from collections.abc import Iterator
 from dataclasses import replace
@@ -27,13 +28,13 @@ from simtrue.shooting.experiment import Experiment, experiment_of
 from simtrue.shooting.normal_equations import bounded_step
 from simtrue.shooting.problem import problem_of
 from simtrue.shooting.space import Space
-from simtrue.shooting.windows import Window, evenly_spaced
+from simtrue.shooting.windows import Window, evenly_spaced, staggered
 
-_FORECASTS = 32
+_FORECASTS = 64
+_MOST_OVERLAP = 4
+"""Where a forecast starts decides much of its error, so short logs are forecast from several starts to a horizon."""
 _WORTH_CHOOSING = 0.03
 """A smaller cross-validated NRMSE is within what the regression's own differentiation costs, so nothing is tried."""
-_CLEARLY_BETTER = 0.95
-"""Another estimate must bring the error down to this share, or else the choice would follow chance."""
 _ITERATIONS = 12
 """For the longer window. It starts from the estimate, so one that needs more has a cost too rugged to trust."""
 
@@ -58,10 +59,11 @@ def identify_and_select(job: Job, aligned: Aligned, checkpoints: Path | None = N
 
 def _best(experiment: Experiment, estimate: Estimate) -> Estimate:
     segments = [segment for segment in experiment.aligned.fit if experiment.conditions.weights[segment.log] > 0]
-    windows = evenly_spaced(windows_for(experiment, estimate, segments), _FORECASTS)
+    windows = windows_for(experiment, estimate, segments)
+    windows = evenly_spaced(staggered(windows, min(math.ceil(_FORECASTS / len(windows)), _MOST_OVERLAP)), _FORECASTS)
     errors = {_label(estimate): cross_validated_error(experiment, estimate, windows)}
-    least = errors[_label(estimate)] * _CLEARLY_BETTER
-    if not _WORTH_CHOOSING < errors[_label(estimate)] < np.inf:
+    least = errors[_label(estimate)]
+    if not _WORTH_CHOOSING < least < np.inf:
         return estimate
 
     best = estimate

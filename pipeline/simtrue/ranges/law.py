@@ -7,8 +7,8 @@ Its covariance adds up four independent sources, each given as factors F that st
     Σ_model = Σ_absorbed + b bᵀ / 1.96² + G diag(s²) Gᵀ,    s = max(widening × unit spread, floor)
 
 Σ_absorbed is from `intervals.model_error`, b is the simulator's bias, and G is d value / d coordinate. The last term
-is independent noise on each coordinate that stands in
-for what the model lacks. Its one free number, the widening, is calibrated on the fit data.
+is independent noise on each coordinate that stands in for what the model lacks. Its one free number, the widening, is
+calibrated on the fit data.
 """
 
 from __future__ import annotations

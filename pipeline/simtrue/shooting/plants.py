@@ -47,7 +47,7 @@ class Plants:
     runs_user_code: bool
     meter: Meter
     substeps: int | None = None
-    """If they are `refined`: their steps to each of the model's."""
+    """If they are `refined`: their steps to each of the model's. Velocities are then read at the positions' time."""
 
     @property
     def main(self) -> Plant:

@@ -113,6 +113,8 @@ def _simulated_channels(
         own = [column for column, channel in enumerate(outputs.channels) if channel.field == field]
         indices = [outputs.channels[column].index for column in own]
         array = trajectory.fields[field]
+        if field == "qvel" and experiment.plants.substeps and experiment.plant.staggers_velocity:
+            array = _half_a_step_later(array)
         by_field.append(array if indices == list(range(array.shape[2])) else array[..., indices])
         columns += own
     series = np.concatenate(by_field, axis=2) if len(by_field) > 1 else by_field[0]
@@ -126,6 +128,12 @@ def _simulated_channels(
         series = outputs.transform.apply(experiment.aligned.channels, series, values, dt)
     shape = starts.shape[:2]
     return series.reshape(*shape, steps, -1), trajectory.failed.reshape(shape)
+
+
+def _half_a_step_later(series: Array) -> Array:
+    """Of (simulation, step, entry). The last step is extrapolated."""
+    rise = np.diff(series, axis=1)
+    return np.asarray(series + np.concatenate([rise, rise[:, -1:]], axis=1) / 2)
 
 
 def _readings(experiment: Experiment, pack: Pack, stamps: _Stamps, series: Array, values: Values, dt: float) -> Array:

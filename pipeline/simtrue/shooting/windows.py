@@ -70,6 +70,16 @@ def cut(spans: Iterable[Window], length: float) -> list[Window]:
     return windows
 
 
+def staggered(windows: Sequence[Window], copies: int) -> list[Window]:
+    """Each window, and copies that start evenly through it, as far as its segment has room for them."""
+    moved = []
+    for window in windows:
+        for shift in sorted({window.rows * k // copies for k in range(copies)}):
+            if window.end + shift <= len(window.segment.time):
+                moved.append(Window(window.segment, window.first + shift, window.end + shift))
+    return moved
+
+
 def evenly_spaced(items: Sequence[T], count: int) -> list[T]:
     """At most `count` of the items."""
     if count >= len(items):

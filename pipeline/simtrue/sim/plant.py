@@ -52,6 +52,11 @@ class Plant:
         """A state is `qpos`, `qvel` and `act`, end to end."""
         return int(self.model.nq + self.model.nv + self.model.na)
 
+    @property
+    def staggers_velocity(self) -> bool:
+        """A semi-implicit step has v[k] = (q[k] - q[k-1]) / dt, which is the velocity of half a step before q[k]."""
+        return bool(self.model.opt.integrator != mujoco.mjtIntegrator.mjINT_RK4)
+
     @cached_property
     def actuators(self) -> list[str]:
         return [actuator_name(self.source.model, i) for i in range(self.model.nactuator)]

@@ -59,7 +59,8 @@ def judge(
         diagnosis = missing.Diagnosis([], why_untested="the typical unit has no data of its own")
         unexplained = []
     else:
-        diagnosis = missing.diagnose(*uncertainty.refinement.better_fit(experiment, estimate))
+        better_fit = uncertainty.refinement.better_fit(experiment, estimate)
+        diagnosis = missing.diagnose(*better_fit, is_unexplained=bool(uncertainty.unexplained.any()))
         unexplained = prediction.unexplained_error(experiment, uncertainty, held_out)
 
     def verdict_with(causes: Causes) -> schema.Verdict:

@@ -29,6 +29,13 @@ _SECONDS = 8.0
 """Of the fit data that the test and each refit simulate. The Jacobian has a column for most of the catalogue."""
 _REFITTED = 4
 """The number of suspects that are really fitted. The score alone misjudges what is far from linear, as friction is."""
+_MOST_REFITTED = 10
+_CLOSE = 0.9
+"""More are fitted while they score that near to the best, since the cause may be any of them."""
+_FAR_BEHIND = 0.1
+"""One that scores less than this share of the best is not."""
+_BEYOND_CHANCE = 0.5
+"""A real fit that removes this share needs no significance test. The score's misses an error on one channel of many."""
 _NEGLIGIBLE_COST = 1.0
 """In χ². Below that of one ordinary residual, there is no error to explain."""
 
@@ -41,8 +48,11 @@ class Diagnosis:
     """Empty if the test was made. Otherwise there are no suspects, and that proves nothing."""
 
 
-def diagnose(experiment: Experiment, estimate: Estimate) -> Diagnosis:
-    """A property is tried on each element alone, and on all elements together."""
+def diagnose(experiment: Experiment, estimate: Estimate, is_unexplained: bool) -> Diagnosis:
+    """A property is tried on each element alone, and on all elements together.
+
+    If an error `is_unexplained`, the strongest suspects are fitted even where their scores are not significant.
+    """
     if estimate.nonsmooth or not estimate.converged:
         return Diagnosis([], why_untested="that needs a smooth cost at its minimum")
     progress.say("verdict: looking for parameters that are missing")
@@ -60,12 +70,15 @@ def diagnose(experiment: Experiment, estimate: Estimate) -> Diagnosis:
     hypotheses = _hypotheses(list(candidates))
     members = {label: [index_of[name] for name in names] for label, names in hypotheses.items()}
 
+    significant = {label for label in members if scores.is_significant(members[label], least=WORTH_TELLING * cost)}
+    eligible = [label for label in members if is_unexplained or label in significant]
+
     confirmed = []
-    for label in _strongest(scores, members, cost):
+    for label in _strongest({label: scores.predicted_reduction(members[label]) for label in eligible}):
         share = neighbourhood.refit_share(
             experiment, estimate, {name: candidates[name] for name in hypotheses[label]}, _SECONDS
         )
-        if share >= WORTH_TELLING:
+        if share >= (WORTH_TELLING if label in significant else _BEYOND_CHANCE):
             confirmed.append(Suspect(parameter=label, share=share))
     return Diagnosis(sorted(confirmed, key=lambda suspect: -suspect.share))
 
@@ -124,11 +137,9 @@ def _family(name: str) -> str:
     return str(ParameterName.of(parsed.kind, "*", parsed.prop))
 
 
-def _strongest(scores: Scores, members: dict[str, list[int]], cost: float) -> list[str]:
-    """The few hypotheses for which the score test predicts the largest share of the cost. `members` are coordinates."""
-    shares = {}
-    for label, coordinates in members.items():
-        reduction = scores.predicted_reduction(coordinates, least=WORTH_TELLING * cost)
-        if reduction > 0:
-            shares[label] = min(reduction / cost, 1.0)
-    return sorted(shares, key=lambda label: -shares[label])[:_REFITTED]
+def _strongest(reductions: dict[str, float]) -> list[str]:
+    """The few hypotheses with the largest predicted reductions. Those that tie with the best come too."""
+    ranked = sorted(reductions, key=lambda label: -reductions[label])
+    ranked = [label for label in ranked if reductions[label] > _FAR_BEHIND * reductions[ranked[0]]]
+    close = [label for label in ranked if reductions[label] >= _CLOSE * reductions[ranked[0]]]
+    return ranked[: max(_REFITTED, min(len(close), _MOST_REFITTED))]

@@ -102,8 +102,8 @@ def _nrmse_beyond_noise(held_out: HeldOut, mean_squares: Array) -> float:
 def unexplained_error(experiment: Experiment, uncertainty: Uncertainty, held_out: HeldOut | None) -> list[Finding]:
     """The fit data tells it finely, through `intervals.model_error`. The held-out data adds what only it shows."""
     outputs = experiment.outputs
-    error = uncertainty.refinement.error
-    noise = uncertainty.refinement.noise
+    error = uncertainty.refinement.misfit.error
+    noise = uncertainty.refinement.misfit.noise
     concerned = uncertainty.unexplained
     if held_out and not held_out.identified.diverged:
         held_out_error = np.sqrt(np.nan_to_num(held_out.identified.mean_squares()))

@@ -57,17 +57,20 @@ class Scores:
         score = self._scores[:, members].sum(axis=0)
         return bounded_step(information, score, self._lower[members], self._upper[members])
 
-    def predicted_reduction(self, members: list[int], least: float) -> float:
-        """The fall in cost from fitting these coordinates too; 0 if it is below `least`, or not significant."""
+    def predicted_reduction(self, members: list[int]) -> float:
+        """The fall in cost from fitting these coordinates too."""
         information = self._information[np.ix_(members, members)]
-        scores = self._scores[:, members]
         step = self.best_step(members)
-        reduction = float(-step @ (2 * scores.sum(axis=0) + information @ step))
+        return float(-step @ (2 * self._scores[:, members].sum(axis=0) + information @ step))
+
+    def is_significant(self, members: list[int], least: float) -> bool:
+        """Whether that fall is `least` or more, and no chance."""
+        reduction = self.predicted_reduction(members)
         if reduction < least:
-            return 0.0
+            return False
         beyond_chance = _OVERWHELMING_CHI_SQUARED + _OVERWHELMING_PER_COORDINATE * len(members)
         overwhelming = reduction > max(_OVERWHELMING_RATIO * least, beyond_chance)
-        return reduction if overwhelming or _windows_agree(-scores @ step, len(members)) else 0.0
+        return overwhelming or _windows_agree(-self._scores[:, members] @ self.best_step(members), len(members))
 
 
 def _windows_agree(descents: Array, coordinates: int) -> bool:

@@ -157,7 +157,7 @@ def _gain_properties(source: Source, i: int, linear: bool, force: float) -> dict
     properties = {}
     if kp > 0 or i in source.pd:
         typical = 0.0 if kp > 0 else force
-        properties["kp"] = non_negative(f"{force_unit}/{length_unit}", kp, typical)
+        properties["kp"] = non_negative(f"{force_unit}/{length_unit}", kp, typical, suspect=kp > 0)
     if kp > 0 or kd > 0 or i in source.pd:
         typical = kp / _KP_TO_KD if kp > 0 else force / _FORCE_TO_KD
         properties["kd"] = non_negative(f"{force_unit} s/{length_unit}", kd, typical)
