@@ -17,6 +17,9 @@ _MIN_PAIRS = 10
 """With fewer pairs of samples at the longest lag, the variogram is mostly chance."""
 _FLAT_WITHIN = 4
 """A variogram from n pairs is flat if it rises by a share of less than this over √n, as white noise may by chance."""
+_CHANCE_SLOPE = 7.5
+"""White noise gives the parabola a slope with the standard error 2.5 w / √n, and this is three of those. Times the
+long correlation time of a smooth error, such a slope would make that error pass for noise."""
 _MIN_CORRELATED_SHARE = 0.05
 """A correlated part with less of the variance is too small to have its time constant measured."""
 
@@ -108,7 +111,9 @@ def _fit_variogram(variogram: Array, variance: float, pairs: int) -> tuple[float
     if is_flat:
         return min(float(variogram.mean()), variance), 0.0
     _, slope, constant = np.polyfit(_LAGS, variogram, 2)
-    return float(np.clip(constant, 0, min(variogram[0], variance))), float(slope)
+    white_variance = float(np.clip(constant, 0, min(variogram[0], variance)))
+    is_chance = slope < _CHANCE_SLOPE * white_variance / np.sqrt(pairs)
+    return white_variance, 0.0 if is_chance else float(slope)
 
 
 def _coloured_variance(slope: float, correlation_lag: float, correlated_variance: float) -> float:

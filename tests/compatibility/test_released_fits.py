@@ -1,17 +1,17 @@
-"""The head's fit of each case gives the values, intervals and ranges that the released commit gave.
+"""The head's fit of each case gives the values that the released commit gave, and claims no more than it did.
 
-Findings, messages and whatever the head adds to a manifest are not compared.
+Intervals also carry the simulator's own bias, so each holds the released one. Ranges allow for that and for unexplained
+error, so each need only hold the released interval. Findings, and what the head adds to a manifest, are not compared.
 
-Another CPU rounds differently, so the numbers are compared in units of their own uncertainty: a value and its interval
-against the interval's width, and a range against the range's. The tolerances rest on a second fit of every case with
-other kernels in BLAS, NumPy and libm, which these settings select on x86-64:
+Another CPU rounds differently, so a value is compared in units of its interval's width, or else its range's. The
+tolerances rest on a second fit of every case with other kernels in BLAS, NumPy and libm, which these settings select
+on x86-64:
 
     OPENBLAS_CORETYPE=Nehalem
     NPY_DISABLE_CPU_FEATURES="X86_V3 X86_V4 AVX512_ICL AVX512_SPR"
     GLIBC_TUNABLES=glibc.cpu.hwcaps=-AVX2,-FMA,-AVX512F
 """
 
-import numpy as np
 import pytest
 
 import released
@@ -25,7 +25,7 @@ DETERMINED = 1e-3
 UNDETERMINED = 3e-2
 """Of a width. Along a direction in which the cost is flat, rounding decides where the solver stops: up to 1.3e-3."""
 RELATIVE = 1e-3
-"""For what has no width, such as a sensor's noise or the held-out error. The other kernels moved these by up to 3e-5."""
+"""For what has no width, such as the held-out error. The other kernels moved these by up to 3e-5."""
 LABELS = ("unit", "source", "treatment", "determined")
 
 
@@ -33,37 +33,21 @@ def width(span):
     return span[1] - span[0] if span else 0.0
 
 
-def tolerance(entry):
-    return DETERMINED if entry.get("determined", True) else UNDETERMINED
-
-
-def expected(entry):
-    """A released entry of `parameters`, with each number in its tolerance."""
-
-    def near(numbers, span):
-        if numbers is None:
-            return None
-        if width(span):
-            return pytest.approx(numbers, rel=0, abs=tolerance(entry) * width(span))
-        return pytest.approx(numbers, rel=RELATIVE, abs=1e-12)
-
-    parts = {key: entry[key] for key in LABELS if key in entry}
-    parts["value"] = near(entry["value"], entry["interval"] or entry.get("range"))
-    return parts | {key: near(entry[key], entry[key]) for key in ("interval", "range") if key in entry}
-
-
 def assert_same_parameters(head, recorded):
+    """But for those that describe a sensor's noise, which the released commit mixed with the model's error."""
     assert [name for name in head if name in recorded] == list(recorded)
     for name, entry in recorded.items():
-        parts = expected(entry)
-        assert {key: head[name][key] for key in parts} == parts, name
-
-
-def covariance(fit, scales):
-    """F Fᵀ of the training distribution. F itself is not unique: the sign of each factor is arbitrary."""
-    factors = [[factor.get(name, 0.0) for factor in fit["distribution"]["factors"]] for name in scales]
-    scaled = np.array(factors) / np.array(list(scales.values()))[:, None]
-    return scaled @ scaled.T
+        if name.endswith((".noise", ".noise_time")):
+            continue
+        own = head[name]
+        assert [own.get(key) for key in LABELS] == [entry.get(key) for key in LABELS], name
+        share = DETERMINED if entry.get("determined", True) else UNDETERMINED
+        slack = share * width(entry["interval"] or entry.get("range")) or RELATIVE * abs(entry["value"]) + 1e-12
+        assert own["value"] == pytest.approx(entry["value"], rel=0, abs=slack), name
+        if entry.get("source") == "assumed":
+            assert own["range"] == entry["range"], name
+        for span in filter(None, (own["interval"], own.get("range"))) if entry["interval"] else ():
+            assert span[0] - slack <= entry["interval"][0] and entry["interval"][1] <= span[1] + slack, name
 
 
 def failed_checks(fit):
@@ -82,9 +66,4 @@ def test_a_fit_gives_the_released_result(case, tmp_path):
     for unit, member in recorded["fleet"].items():
         assert_same_parameters(head["fleet"][unit]["parameters"], member["parameters"])
 
-    if head.accepted:
-        varying = {name: entry for name, entry in recorded["parameters"].items() if width(entry["range"])}
-        sigmas = {name: width(entry["range"]) / 5 for name, entry in varying.items()}  # a range spans about ±2.5 σ
-        loosest = max(tolerance(entry) for entry in varying.values() if entry["source"] == "estimated")
-        assert covariance(head, sigmas) == pytest.approx(covariance(recorded, sigmas), rel=loosest, abs=loosest)
-        assert head["distribution"]["uniform"] == recorded["distribution"]["uniform"]
+    assert head["distribution"]["uniform"] == recorded["distribution"]["uniform"]

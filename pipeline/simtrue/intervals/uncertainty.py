@@ -22,6 +22,9 @@ from simtrue.job import Job
 from simtrue.logs.data import Aligned
 from simtrue.shooting.experiment import experiment_of
 
+_BIAS_MARGIN = 1.1
+"""The simulator's bias is extrapolated from a sample, with a Jacobian that is good to about a tenth."""
+
 
 @dataclass(frozen=True)
 class Uncertainty:
@@ -114,8 +117,8 @@ def intervals(job: Job, aligned: Aligned, estimate: Estimate) -> Uncertainty:
         names=tuple(cost.names),
         values=cost.values,
         determined=identifiability.determined,
-        below=below + np.maximum(-discretization, 0),
-        above=above + np.maximum(discretization, 0),
+        below=below + _BIAS_MARGIN * np.maximum(-discretization, 0),
+        above=above + _BIAS_MARGIN * np.maximum(discretization, 0),
         discretization=discretization,
         absorbed=widths.absorbed_factors(cost, error.covariance),
         unexplained=error.channels,

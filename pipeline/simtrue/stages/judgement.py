@@ -76,7 +76,7 @@ def judge(
         causes = replace(causes, of_logs=[*likely_mistakes, *aligned.findings])
         verdict = verdict_with(causes)
 
-    advice = missing_advice.findings(experiment.space, experiment.catalogue, diagnosis.suspects, causes.first)
+    advice = missing_advice.findings(experiment, diagnosis.suspects, causes.first)
     is_the_cause = bool(diagnosis.suspects) and diagnosis.suspects[0].share >= missing_advice.EXPLAINS
     is_explained = not uncertainty.unexplained.any()
     ordered = in_order(

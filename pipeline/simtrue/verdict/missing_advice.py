@@ -9,8 +9,8 @@ from collections.abc import Sequence
 from simtrue.errors import listed
 from simtrue.findings import Finding
 from simtrue.manifest.schema import Suspect
-from simtrue.model.catalogue import Catalogue
 from simtrue.names import ParameterName
+from simtrue.shooting.experiment import Experiment
 from simtrue.shooting.space import Space
 
 EXPLAINS = 0.9
@@ -34,14 +34,13 @@ _EXPERIMENTS = (
 _GENERAL_EXPERIMENT = "A log with a known payload (see conditions), or measuring one of them,"
 
 
-def findings(
-    space: Space, catalogue: Catalogue, suspects: Sequence[Suspect], first: Sequence[Finding]
-) -> list[Finding]:
+def findings(experiment: Experiment, suspects: Sequence[Suspect], first: Sequence[Finding]) -> list[Finding]:
     """At most one, on the best suspect and those that tie with it. `first` are the causes that come before any."""
     if not suspects:
         return []
+    space = experiment.space
     best = suspects[0]
-    members = {suspect.parameter: _members(catalogue, suspect.parameter) for suspect in _tied(suspects)}
+    members = {suspect.parameter: _members(experiment, suspect.parameter) for suspect in _tied(suspects)}
     alternatives = _simplest(members)
     subjects = tuple(dict.fromkeys(name for label in alternatives for name in members[label]))
     gain = f"Fitting {_either(alternatives)} would remove about {best.share:.0%} of the squared error."
@@ -73,11 +72,12 @@ def _tied(suspects: Sequence[Suspect]) -> list[Suspect]:
     return [suspect for suspect in suspects if 1 - suspect.share <= most_left]
 
 
-def _members(catalogue: Catalogue, label: str) -> list[str]:
+def _members(experiment: Experiment, label: str) -> list[str]:
     pattern = ParameterName(label)
     if pattern.element != "*":
         return [label]
-    return [name for name in map(ParameterName, catalogue.entries) if name.is_a(pattern.kind, pattern.prop)]
+    names = [name for name in map(ParameterName, experiment.catalogue.entries) if name.is_a(pattern.kind, pattern.prop)]
+    return [name for name in names if not name.is_signal or name.element in experiment.aligned.channels]
 
 
 def _simplest(members: dict[str, list[str]]) -> list[str]:
