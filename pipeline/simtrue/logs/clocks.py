@@ -194,7 +194,8 @@ def _resolution(first: Series, second: Series) -> float:
 
 def _central_difference(position: Series) -> Series:
     """(x[i+k] − x[i−k]) / (t[i+k] − t[i−k]), stamped halfway between the two."""
-    half_width = max(1, round(_DIFFERENCE_HALF_WIDTH / period(position.time)))
+    widest = len(position.time) // 4  # leaves half of a brief stretch's samples
+    half_width = max(1, min(round(_DIFFERENCE_HALF_WIDTH / period(position.time)), widest))
     earlier = position.select(slice(None, -2 * half_width))
     later = position.select(slice(2 * half_width, None))
     rate = (later.values - earlier.values) / (later.time - earlier.time)

@@ -16,6 +16,8 @@ _MIN_OVERLAP = 0.5
 """The share of the shorter signal that must overlap the other. A short overlap correlates well by chance."""
 _PEAK_TOLERANCE = 0.01
 """Peaks this close to the highest count as equally high, since a periodic motion matches once per period."""
+_MIN_ENERGY = 1e-9
+"""The share of a signal's energy that an overlap must hold. Below it, r is a ratio of the FFT's rounding errors."""
 _TINY = 1e-300
 """Keeps a constant signal, or a flat peak, from dividing by zero."""
 
@@ -64,7 +66,7 @@ def _centred_on_grid(series: Series, step: float) -> Array:
 
 
 def _normalized_cross_correlation(a: Array, b: Array) -> Array:
-    """r(k) for k from −len(a) to len(b) − 1. It is −1 where the signals overlap too little."""
+    """r(k) for k from −len(a) to len(b) − 1. It is −1 where the signals overlap too little, or one is still."""
     ones_a = np.ones(len(a))
     ones_b = np.ones(len(b))
     overlap = _cross_correlation(ones_a, ones_b)
@@ -72,7 +74,8 @@ def _normalized_cross_correlation(a: Array, b: Array) -> Array:
     energy_b = _cross_correlation(ones_a, b**2)
     norm = np.sqrt(np.maximum(energy_a * energy_b, _TINY))
     overlaps_enough = overlap > _MIN_OVERLAP * min(len(a), len(b))
-    return np.where(overlaps_enough, _cross_correlation(a, b) / norm, -1.0)
+    both_move = (energy_a > _MIN_ENERGY * (a @ a)) & (energy_b > _MIN_ENERGY * (b @ b))
+    return np.where(overlaps_enough & both_move, _cross_correlation(a, b) / norm, -1.0)
 
 
 def _cross_correlation(a: Array, b: Array) -> Array:
