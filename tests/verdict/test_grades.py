@@ -118,3 +118,21 @@ def test_adding_the_advised_parameter_gives_ranges_that_hold_the_truth(tmp_path)
     for name, true in {"joint.hinge.armature": 0.03, "joint.hinge.damping": 0.17}.items():
         low, high = manifest.parameters[name]["range"]
         assert low <= true <= high
+
+
+def test_a_parameter_that_helps_only_while_the_robot_rests_rejects_nothing(tmp_path):
+    """Each log starts with a second of rest, where the model is a little off. Then something shakes the robot."""
+    logs = {}
+    for k in range(20):
+        commands = rigs.tones(5, size=0.6, seed=k) * (np.arange(2500) > 600)[:, None]
+
+        def shaking(step, model, data):
+            data.qfrc_applied[0] = 0.05 + (step > 600) * 0.3 * np.sin(0.04 * step)
+
+        run = rigs.simulate(pendulum(0.03, 0.17, actuator=SERVO), commands, qpos=[0.0022], each_step=shaking)
+        logs[f"run{k}"] = rigs.table(
+            {"ctrl.drive": commands[:, 0], "qpos.hinge": rigs.noisy(run["qpos"][:, 0], 2e-5, k)}
+        )
+    manifest = fit(tmp_path, logs, pendulum(actuator=SERVO), holdout=["run0", "run1"])
+    assert manifest.verdict["grade"] == "caution"
+    assert all(suspect["share"] < 0.5 for suspect in manifest["evidence"]["missing"])

@@ -15,7 +15,7 @@ from simtrue.model.catalogue.base import Property
 from simtrue.model.parameters import Resolved
 from simtrue.settings import Parameter
 from simtrue.shooting.experiment import Experiment, experiment_of
-from simtrue.shooting.misfit import misfit_of
+from simtrue.shooting.misfit import Misfit, misfit_of
 from simtrue.shooting.normal_equations import SchurComplement
 from simtrue.shooting.problem import Problem, problem_of
 from simtrue.shooting.space import Space
@@ -25,6 +25,8 @@ FEWEST_WINDOWS = 8
 """Fewer could not show whether a gain is more than chance."""
 _SHORTEST_WINDOW = 1.0
 """Seconds, to which a stable system's windows may be cut."""
+_LONGEST_CHECK = 8.0
+"""Seconds of each window on which a refit is checked."""
 _REFIT_ITERATIONS = 6
 _LEAST_EXCESS = 0.2
 """The cost beyond the noise is taken as at least this share of the whole, or chance gains would look large."""
@@ -65,14 +67,25 @@ def look(experiment: Experiment, estimate: Estimate, extra: Mapping[str, Propert
 def refit_share(experiment: Experiment, estimate: Estimate, extra: Mapping[str, Property], seconds: float) -> float:
     """Of the squared error beyond the noise, the share that a few real steps remove once `extra` is fitted too.
 
-    Each channel counts in units of its own error before those steps. Those at their noise do not dilute the share.
+    The steps are taken on a sample. Where that has only the windows' first moments, in which a robot often rests, the
+    share is measured on the whole windows.
     """
     problem = _widened(experiment, estimate, extra, seconds)
     simulated = [problem.trial(problem.space.start)]
     least_squares.solve(problem, simulated[0], Effort(_REFIT_ITERATIONS, loose=True, on_progress=simulated.append))
-    before = misfit_of(problem, simulated[0])
-    after = misfit_of(problem, simulated[-1])
+    trials = simulated[0], simulated[-1]
+    windows = fit_windows(experiment, estimate.window)
+    uncut = [windows[w].head(_LONGEST_CHECK) for w in sampled_windows(estimate, seconds)]
+    if any(whole.rows > head.rows for whole, head in zip(uncut, problem.windows, strict=True)):
+        problem = problem_of(problem.experiment, uncut, problem.space.start, problem.guesses)
+        trials = problem.trial(trials[0].point), problem.trial(trials[1].point, trials[1].offsets)
+    if trials[1].failed.any():
+        return 0.0
+    return _share_removed(experiment, *(misfit_of(problem, trial) for trial in trials))
 
+
+def _share_removed(experiment: Experiment, before: Misfit, after: Misfit) -> float:
+    """Each channel counts in units of its own error before. Those at their noise do not dilute the share."""
     scored = before.error > 0
     weights = experiment.aligned.weights * scored / np.where(scored, before.error, 1.0) ** 2
     removed = weights @ (before.error**2 - after.error**2)

@@ -77,7 +77,7 @@ def judge(
         verdict = verdict_with(causes)
 
     advice = missing_advice.findings(experiment, diagnosis.suspects, causes.first)
-    is_the_cause = bool(diagnosis.suspects) and diagnosis.suspects[0].share >= missing_advice.EXPLAINS
+    is_the_cause = bool(diagnosis.suspects) and diagnosis.suspects[0].share >= missing.EXPLAINS
     is_explained = not uncertainty.unexplained.any()
     ordered = in_order(
         [

@@ -111,13 +111,12 @@ def _nothing_missing(settings: Verdict, diagnosis: Diagnosis) -> Check:
     if diagnosis.why_untested:
         return Check(name="nothing_missing", passed=True, detail=f"{NOT_TESTED}: {diagnosis.why_untested}.")
     suspects = diagnosis.suspects
-    if suspects and suspects[0].share > settings.max_missing_share:
+    if any(suspect.share > settings.max_missing_share for suspect in diagnosis.proven):
         detail = (
             f"Fitting {suspects[0].parameter} would remove about {suspects[0].share:.0%} of the squared error, "
             "so the other values are making up for something. The findings say what to do."
         )
         return Check(name="nothing_missing", passed=False, detail=detail)
-    detail = (
-        f"No parameter that was left out would remove more than {settings.max_missing_share:.0%} of the squared error."
-    )
+    limit = f"{settings.max_missing_share:.0%}"
+    detail = f"No parameter that was left out is proven to remove more than {limit} of the squared error."
     return Check(name="nothing_missing", passed=True, detail=detail)

@@ -25,6 +25,8 @@ from simtrue.verdict.score import Scores
 
 WORTH_TELLING = 0.1
 """The least share of the squared error for which a suspect is reported."""
+EXPLAINS = 0.9
+"""The true cause removes all of the error but what a few steps on a sample leave. Less is what an imitation does."""
 _SECONDS = 8.0
 """Of the fit data that the test and each refit simulate. The Jacobian has a column for most of the catalogue."""
 _REFITTED = 4
@@ -46,6 +48,8 @@ class Diagnosis:
     """The strongest first."""
     why_untested: str = ""
     """Empty if the test was made. Otherwise there are no suspects, and that proves nothing."""
+    proven: tuple[Suspect, ...] = ()
+    """Those that may reject a fit: the windows agree on them, or they remove nearly all of the error."""
 
 
 def diagnose(experiment: Experiment, estimate: Estimate, is_unexplained: bool) -> Diagnosis:
@@ -80,7 +84,9 @@ def diagnose(experiment: Experiment, estimate: Estimate, is_unexplained: bool) -
         )
         if share >= (WORTH_TELLING if label in significant else _BEYOND_CHANCE):
             confirmed.append(Suspect(parameter=label, share=share))
-    return Diagnosis(sorted(confirmed, key=lambda suspect: -suspect.share))
+    confirmed.sort(key=lambda suspect: -suspect.share)
+    proven = (suspect for suspect in confirmed if suspect.parameter in significant or suspect.share >= EXPLAINS)
+    return Diagnosis(confirmed, proven=tuple(proven))
 
 
 def _candidates(experiment: Experiment, estimate: Estimate) -> dict[str, Property]:

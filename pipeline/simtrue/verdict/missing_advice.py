@@ -12,9 +12,8 @@ from simtrue.manifest.schema import Suspect
 from simtrue.names import ParameterName
 from simtrue.shooting.experiment import Experiment
 from simtrue.shooting.space import Space
+from simtrue.verdict.missing import EXPLAINS
 
-EXPLAINS = 0.9
-"""The true cause removes all of the error but what a few steps on a sample leave. Less is what an imitation does."""
 _TIE_RATIO = 2.0
 _TIE_MARGIN = 0.02
 """Another suspect ties if it leaves at most that many times the error of the best, and this share more."""
