@@ -1,5 +1,6 @@
 import gc
 import os
+import pickle
 import shutil
 import subprocess
 import sys
@@ -52,6 +53,22 @@ def command(tmp_path_factory):
         assert done.returncode == status, output
         assert "Traceback" not in output, output
         return output
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def in_mjlab():
+    """Run a script of `support/` on an export, in mjlab's own Python, and return what it saved there."""
+    if not (python := os.environ.get("SIMTRUE_MJLAB_PYTHON")):
+        pytest.skip("SIMTRUE_MJLAB_PYTHON does not name the Python of an environment with mjlab")
+
+    def run(script, folder, *arguments, **variables):
+        line = [python, Path(__file__).parent / "support" / script, folder, *map(str, arguments)]
+        env = os.environ | {"WANDB_MODE": "disabled", "OMP_NUM_THREADS": "1"} | variables
+        done = subprocess.run(line, env=env, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+        return pickle.loads((folder / "run.pickle").read_bytes())
 
     return run
 

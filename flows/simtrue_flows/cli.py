@@ -157,7 +157,7 @@ def import_(
 @app.command()
 def excite(
     robot: str,
-    signal: Annotated[str, typer.Option(help="multisine, chirp, prbs or sweep.")] = "multisine",
+    signal: Annotated[str, typer.Option(help="multisine, chirp, prbs, sweep or drives.")] = "multisine",
     seconds: float = 20.0,
     rate: Annotated[float, typer.Option(help="Commands per second.")] = 200.0,
     amplitude: Annotated[float | None, typer.Option(help="By default as large as the limits allow.")] = None,

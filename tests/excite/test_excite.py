@@ -74,7 +74,9 @@ def test_optimizing_narrows_the_worst_interval_and_its_forecast_is_right(tmp_pat
     )
     manifest = rigs.fit(tmp_path, log, MODEL, holdout=0)
     for name in BASIC:
-        assert np.ptp(manifest.parameters[name]["interval"]) / 2 == approx(best.expected[name][1], rel=0.5)
+        entry = manifest.parameters[name]
+        of_noise = min(abs(end - entry["value"]) for end in entry["interval"])  # the other side has the timestep's bias
+        assert of_noise == approx(best.expected[name][1], rel=0.5)
 
 
 @pytest.mark.parametrize(

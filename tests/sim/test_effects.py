@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from simtrue.sim.effects.base import Effect, Signals
-from simtrue.sim.effects.chain import Chain, Link
+from simtrue.sim.effects.chain import Chain, Draws, Link
 from simtrue.sim.effects.delay import Delay
 from simtrue.sim.effects.lag import Lag
 from simtrue.sim.effects.pd_loop import PdLoop
@@ -77,7 +77,7 @@ def test_a_chain_runs_its_effects_in_order_and_each_on_its_own_joints(xp):
         Link(Offset(), {"offset": ["a", 7.0, "a"]}, [True, False, True]),
         Link(Lag(), {"lag": [1.0, "b", 0.01]}, [False, True, True]),
     ]
-    chain = Chain(xp, links, {"a": xp.asarray([0.5]), "b": xp.asarray([0.02])}, DT)
+    chain = Chain(links, Draws(xp, {"a": xp.asarray([0.5]), "b": xp.asarray([0.02])}, {}), DT)
     zeros = xp.zeros((1, 3))
     state = chain.initial_state(Signals(command=zeros))
     for _ in range(5):

@@ -6,9 +6,9 @@ import runpy
 from pytest import approx
 
 import rigs
-from toy_package import load_friction_by_hand, run_with_toy_effect
+from toy_package import run_with_toy_effect, warming_by_hand
 
-TRUTH = {"joint.hinge.damping": 0.17, "joint.hinge.load_friction": 0.2, "joint.hinge.load_time": 0.08}
+TRUTH = {"joint.hinge.damping": 0.17, "joint.hinge.warm_friction": 0.2, "joint.hinge.warm_time": 0.08}
 POLICY = """
 import numpy as np
 def act(state): return np.full(len(state.qpos), np.cos(9 * state.time))
@@ -23,7 +23,7 @@ for line in ("fit", "export rig --for standalone --to out", "evaluate rig --poli
 
 def test_it_is_fitted_exported_and_evaluated(tmp_path):
     robot = rigs.pendulum(damping=0.17, friction=0.05, actuator=rigs.SERVO)
-    log = rigs.pendulum_log(robot, 40, size=0.5, each_step=load_friction_by_hand(0.2, 0.08))
+    log = rigs.pendulum_log(robot, 40, size=0.5, each_step=warming_by_hand(0.2, 0.08))
     long_windows = {"window": 4}  # at a window's start, the effect's state is only its `initial_state`
     rigs.project(
         tmp_path,
@@ -39,4 +39,4 @@ def test_it_is_fitted_exported_and_evaluated(tmp_path):
     assert manifest["verdict"]["accepted"]
     assert {name: manifest["parameters"][name]["value"] for name in TRUTH} == approx(TRUTH, rel=0.02)
     [module] = (tmp_path / "out").glob("*.py")
-    assert "LoadFriction" in runpy.run_path(str(module))
+    assert "Warming" in runpy.run_path(str(module))

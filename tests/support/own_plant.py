@@ -38,18 +38,25 @@ class Answer:
     """Where the model without the fault gives the very same log at other values, those values. No fit can tell."""
     about: dict[str, object]
     """What was drawn."""
+    effect: dict[str, float]
+    """If the fault is one of `EFFECTS`, the physical value of each of its parameters."""
 
 
-def write(folder: Path, fault: str, seed: int, seconds: float = SECONDS) -> Answer:
-    """Write model.xml, logs/run.parquet and params.yaml. `fault` is one of `FAULTS`, or `CONTROL`."""
+def write(folder: Path, fault: str, seed: int, seconds: float = SECONDS, listed: bool = False) -> Answer:
+    """Write model.xml, logs/run.parquet and params.yaml. `fault` is one of `FAULTS`, or `CONTROL`.
+
+    With `listed`, params.yaml asks for the effect to be fitted too.
+    """
     case = Case(fault, seed, seconds)
     cause = set() if fault == CONTROL else FAULTS[fault](case)
     (folder / "logs").mkdir(parents=True, exist_ok=True)
     case.log().to_parquet(folder / "logs" / "run.parquet")
     (folder / "model.xml").write_text(mjcf(case.guess, case.timestep, case.integrator, case.stops), encoding="utf-8")
     robot = {"model": "model.xml", "logs": "logs", "parameters": case.parameters}
+    if listed:
+        robot |= {"parameters": case.parameters | {name: {} for name in case.effect}, "rig": case.rig}
     (folder / "params.yaml").write_text(yaml.safe_dump({"robots": {ROBOT: robot}}), encoding="utf-8")
-    return Answer(case.truth, cause, case.equivalent, case.about())
+    return Answer(case.truth, cause, case.equivalent, case.about(), case.effect)
 
 
 def mjcf(arm: Arm, timestep: float, integrator: str = "implicitfast", stops: dict[str, float] | None = None) -> str:
@@ -107,6 +114,8 @@ class Case:
         }
         self.parameters: dict[str, dict] = {name: {} for name in self.truth}
         self.equivalent: dict[str, float] = {}
+        self.effect: dict[str, float] = {}
+        self.rig: dict[str, dict] = {}
         self.stops: dict[str, float] = {}
         self.sizes: dict[str, float] = {}
         self.clock = 1.0
@@ -126,6 +135,11 @@ class Case:
     def of(self, kind: str, *props: str) -> set[str]:
         """Parameter names of the faulty joint."""
         return {f"{kind}.{self.body if kind == 'body' else self.name}.{prop}" for prop in props}
+
+    def has(self, kind: str, **values: float) -> set[str]:
+        """Notes the true values of an effect on the faulty joint, and gives their names."""
+        self.effect |= {f"{kind}.{self.name}.{prop}": value for prop, value in values.items()}
+        return self.of(kind, *values)
 
     def weight(self, j: int) -> float:
         """The torque that holds the arm level, at joint j."""
@@ -215,7 +229,8 @@ def _after_law(joint: Joint, change: Callable[[float, float], float]) -> None:
 def _backlash(case: Case, link_is_read: bool) -> set[str]:
     inertia, play = _reduced_inertia(case.joint), case.size("play, rad", 0.002, 0.035)
     case.joint.gear = Gear(inertia * _CONTACT_RATE**2, inertia * _CONTACT_RATE, play, link_is_read)
-    return case.of("joint", "backlash")
+    case.rig = {"encoder": {case.name: "link" if link_is_read else "motor"}}
+    return case.has("joint", backlash=play)
 
 
 def _elastic_gear(case: Case, link_is_read: bool) -> set[str]:
@@ -223,25 +238,39 @@ def _elastic_gear(case: Case, link_is_read: bool) -> set[str]:
     stiffness = max(inertia * rate**2, 3 * case.joint.kp)  # nobody tunes a servo stiffer than its gear
     damping = 2 * sqrt(stiffness * inertia) * case.size("damping ratio", 0.03, 0.2)
     case.joint.gear = Gear(stiffness, damping, 0.0, link_is_read)
-    return case.of("joint", "gear_stiffness", "gear_damping")
+    case.rig = {"encoder": {case.name: "link" if link_is_read else "motor"}}
+    return case.has("joint", gear_stiffness=stiffness, gear_damping=damping)
 
 
 def _stribeck(case: Case) -> set[str]:
     dry, extra, speed = case.joint.frictionloss, case.size("share", 0.15, 1.0), case.size("speed, rad/s", 0.03, 0.5)
     case.joint.dry = lambda t, q, v, drive: dry * (1 + extra * exp(-((v / speed) ** 2)))
-    return case.of("joint", "stiction", "stiction_speed")
+    return case.has("joint", stiction=dry * extra, stiction_speed=speed)
+
+
+def _load_stiction(case: Case) -> set[str]:
+    dry, share, speed = case.joint.frictionloss, case.size("share", 0.05, 0.3), case.size("speed, rad/s", 0.05, 0.5)
+    case.joint.dry = lambda t, q, v, drive: dry + share * abs(drive) * exp(-((v / speed) ** 2))
+    return case.has("joint", load_stiction=share, stiction_speed=speed)
 
 
 def _load_friction(case: Case) -> set[str]:
     dry, share = case.joint.frictionloss, case.size("share of the torque", 0.03, 0.3)
     case.joint.dry = lambda t, q, v, drive: dry + share * abs(drive)
-    return case.of("joint", "load_friction")
+    return case.has("joint", load_friction=share)
 
 
 def _friction_by_angle(case: Case) -> set[str]:
     dry, slope = case.joint.frictionloss, case.size("share per rad", 0.15, 1.0, signed=True)
     case.joint.dry = lambda t, q, v, drive: dry * max(0.0, 1 + slope * q)
-    return case.of("joint", "friction_slope")
+    return case.has("joint", friction_slope=dry * slope)
+
+
+def _friction_at_the_ends(case: Case) -> set[str]:
+    dry = case.joint.frictionloss
+    curve = dry * case.size("share at the reach", 0.2, 1.5) / case.peak("qpos") ** 2
+    case.joint.dry = lambda t, q, v, drive: dry + curve * q**2
+    return case.has("joint", friction_curve=curve)
 
 
 def _asymmetric_friction(case: Case) -> set[str]:
@@ -261,7 +290,7 @@ def _warming(case: Case) -> set[str]:
 def _quadratic_damping(case: Case) -> set[str]:
     drag = case.joint.damping * case.size("share at peak speed", 0.15, 2.0) / case.peak("qvel")
     case.joint.load = lambda q, v: -drag * v * abs(v)
-    return case.of("joint", "quadratic_damping")
+    return case.has("joint", quadratic_damping=drag)
 
 
 def _cogging(case: Case) -> set[str]:
@@ -277,33 +306,33 @@ def _cogging(case: Case) -> set[str]:
 def _dead_band(case: Case) -> set[str]:
     joint, band = case.joint, case.size("rad", 0.002, 0.03)
     joint.law = lambda goal, q, v: joint.ideal_law(goal - max(-band, min(band, goal - q)), q, v)
-    return case.of("actuator", "dead_band")
+    return case.has("actuator", dead_band=band)
 
 
 def _torque_speed_limit(case: Case) -> set[str]:
     stall = case.peak("torque") * case.size("stall over peak torque", 0.8, 1.3)
     free = case.peak("qvel") * case.size("no-load over peak speed", 0.9, 1.5)
     _after_law(case.joint, lambda torque, v: max(-stall * (1 + v / free), min(stall * (1 - v / free), torque)))
-    return case.of("actuator", "stall_torque", "no_load_speed")
+    return case.has("actuator", stall_torque=stall, no_load_speed=free)
 
 
 def _torque_clip(case: Case) -> set[str]:
     most = case.peak("torque") * case.size("share of the peak", 0.5, 0.9)
     _after_law(case.joint, lambda torque, v: max(-most, min(most, torque)))
-    return case.of("actuator", "stall_torque", "saturation")
+    return case.has("actuator", stall_torque=most) | case.of("actuator", "saturation")
 
 
 def _magnetic_saturation(case: Case) -> set[str]:
     softness = case.size("loss at the peak", 0.05, 0.4) / case.peak("torque")
     _after_law(case.joint, lambda torque, v: torque / (1 + softness * abs(torque)))
-    return case.of("actuator", "saturation")
+    return case.has("actuator", saturation=softness)
 
 
 def _back_emf(case: Case) -> set[str]:
     emf = case.joint.damping * case.size("share of the damping", 0.1, 2.0)
     _after_law(case.joint, lambda torque, v: torque - emf * v)
     case.equivalent = {f"joint.{case.name}.damping": case.joint.damping + emf}
-    return case.of("actuator", "back_emf")
+    return case.has("actuator", back_emf=emf)
 
 
 def _slew_limit(case: Case) -> set[str]:
@@ -317,7 +346,24 @@ def _slew_limit(case: Case) -> set[str]:
         return np.array(goals[1:])
 
     case.joint.shape = shape
-    return case.of("actuator", "slewmax")
+    return case.has("actuator", slewmax=most)
+
+
+def _acceleration_limit(case: Case) -> set[str]:
+    """Full acceleration towards the command, or full braking once the distance left is the distance to stop."""
+    rates = np.gradient(_lagged(case.commands[:, case.index], 0.03, case.period), case.period)
+    most = float(np.quantile(np.abs(np.gradient(rates, case.period)), 0.99)) * case.size("share of the peak", 0.5, 1.5)
+
+    def shape(commands: np.ndarray, step: float) -> np.ndarray:
+        goals, speed = [0.0], 0.0
+        for command in commands.tolist():
+            left = command - goals[-1]
+            speed += most * step * (1 if left > speed * abs(speed) / (2 * most) else -1)
+            goals.append(goals[-1] + speed * step)
+        return np.array(goals[1:])
+
+    case.joint.shape = shape
+    return case.has("actuator", accelmax=most)
 
 
 def _command_lag(case: Case) -> set[str]:
@@ -345,8 +391,10 @@ def _torque_offset(case: Case) -> set[str]:
 
 def _gravity_compensation(case: Case) -> set[str]:
     """By a controller that knows the pose exactly, on every joint."""
-    case.arm.gravity *= 1 - case.size("share", 0.3, 1.0)
-    return {"gravity_compensated"}
+    share = case.size("share", 0.3, 1.0)
+    case.arm.gravity *= 1 - share
+    case.effect = {f"body.{body}.gravcomp": share for body in BODIES[: len(case.names)]}
+    return {"gravity_compensated", *case.effect}
 
 
 # The structure
@@ -374,7 +422,8 @@ def _cable_spring(case: Case) -> set[str]:
 def _tilted_base(case: Case) -> set[str]:
     """In the arm's plane, that is the same as a wrong zero of the first joint."""
     case.arm.tilt = case.size("rad", 0.005, 0.09, signed=True)
-    return {f"joint.{JOINTS[0]}.encoder_bias"}
+    case.effect = {f"body.{BODIES[0]}.tilt_y": case.arm.tilt}
+    return {f"joint.{JOINTS[0]}.encoder_bias", *case.effect}
 
 
 def _hard_stop(case: Case) -> set[str]:
@@ -389,7 +438,7 @@ def _hard_stop(case: Case) -> set[str]:
         return -side * max(0.0, inertia * rate * (rate * depth + side * v)) if depth > 0 else 0.0
 
     case.joint.load, case.stops = load, {case.name: 2 * reach}
-    return case.of("joint", "range_high" if side > 0 else "range_low")
+    return case.has("joint", **{"range_high" if side > 0 else "range_low": side * stop})
 
 
 # The sensors and the settings
@@ -463,8 +512,10 @@ FAULTS: dict[str, Callable[[Case], set[str]]] = {
     "elastic_motor": partial(_elastic_gear, link_is_read=False),
     "elastic_link": partial(_elastic_gear, link_is_read=True),
     "stribeck": _stribeck,
+    "load_stiction": _load_stiction,
     "load_friction": _load_friction,
     "friction_by_angle": _friction_by_angle,
+    "friction_at_the_ends": _friction_at_the_ends,
     "asymmetric_friction": _asymmetric_friction,
     "warming": _warming,
     "quadratic_damping": _quadratic_damping,
@@ -475,6 +526,7 @@ FAULTS: dict[str, Callable[[Case], set[str]]] = {
     "magnetic_saturation": _magnetic_saturation,
     "back_emf": _back_emf,
     "slew_limit": _slew_limit,
+    "acceleration_limit": _acceleration_limit,
     "command_lag": _command_lag,
     "wrong_strength": _wrong_strength,
     "wrong_kp": _wrong_kp,
@@ -495,4 +547,11 @@ FAULTS: dict[str, Callable[[Case], set[str]]] = {
     "wrong_bound": _wrong_bound,
 }
 """Each puts its fault into a case, and returns the cause."""
-_OF_SERVOS = frozenset({"dead_band", "slew_limit", "wrong_kp"})
+EFFECTS = (
+    *("backlash_motor", "backlash_link", "elastic_motor", "elastic_link"),
+    *("stribeck", "load_stiction", "load_friction", "friction_by_angle", "friction_at_the_ends", "quadratic_damping"),
+    *("dead_band", "torque_speed_limit", "torque_clip", "magnetic_saturation", "back_emf"),
+    *("slew_limit", "acceleration_limit", "gravity_compensation", "tilted_base", "hard_stop"),
+)
+"""The faults that the catalogue's effects, stops and mounts describe."""
+_OF_SERVOS = frozenset({"dead_band", "slew_limit", "acceleration_limit", "wrong_kp"})

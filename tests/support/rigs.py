@@ -1,6 +1,7 @@
 """Simulated projects with known answers. The logs come from a plain `mj_step` loop, which is the oracle."""
 
 import json
+import runpy
 from pathlib import Path
 
 import mujoco
@@ -130,17 +131,21 @@ def published(folder, uri=None, experiment="simtrue"):
     return client, client.search_runs([found.experiment_id]) if found else []
 
 
-def results(folder, model, ranges, factors=(), rig=None):
+def results(folder, model, ranges, factors=(), rig=None, structure=None):
     """A project with results that are written by hand. Each range is (value, low, high).
 
-    Parameters that no factor names are drawn evenly.
+    Parameters that no factor names are drawn evenly. Beside effects, the plain fit has the others' own ranges.
     """
     from simtrue.model.export import export
-    from simtrue.sim.wiring import all_kinds
+    from simtrue.model.structure import Structure
+    from simtrue.sim.effect_kinds import all_kinds
+    from simtrue.sim.effects import optional_effects
+    from simtrue.trainers.twin import twin_source
 
     own = job(folder, pendulum_log(seconds=0.1), model, rig=rig or {})
     values = {name: x for name, (x, _, _) in ranges.items()}
-    saved = export(own.bundle, own.settings.rig, values, {}, all_kinds()).bundle
+    chosen = Structure.of({"structure": structure or {}})
+    saved = export(own.bundle, own.settings.rig, values, {}, all_kinds(), chosen.sticks).bundle
     correlated = {name for factor in factors for name in factor}
     entry = {"nominal": 0.0, "source": "assumed", "treatment": "randomize", "determined": False, "unit": ""}
     document = {
@@ -156,8 +161,32 @@ def results(folder, model, ranges, factors=(), rig=None):
             "settings": {"rig": rig or {}},
         },
     }
+    of_effects = {prop for effect in optional_effects() for prop in effect.parameters}
+    plain = [name for name in ranges if name.rpartition(".")[2] not in of_effects]
+    if structure or len(plain) < len(ranges):
+        document |= {"format": 2, "structure": structure or {}}
+    if chosen.residuals or len(plain) < len(ranges):
+        document["plain_distribution"] = {"factors": [], "uniform": [{name: 1} for name in plain]}
+        document["evidence"] = {"nrmse": 0.01, "nrmse_plain": 0.04}
+        for name, each in document["parameters"].items():
+            each |= {f"plain_{key}": each[key] if name in plain else None for key in ("value", "range")}
+
     (own.results / "model").mkdir(parents=True)
     (own.results / "manifest.json").write_text(json.dumps(document))
-    for name, xml in (("model.xml", saved.xml), ("source.xml", own.bundle.xml)):
-        (own.results / "model" / name).write_text(xml, encoding="utf-8")
+    files = {"model.xml": saved.xml, "source.xml": own.bundle.xml, "twin.py": twin_source(own, values, chosen)}
+    for name, text in files.items():
+        (own.results / "model" / name).write_text(text, encoding="utf-8")
     return own.results
+
+
+def twin_of(results, values=None, **options):
+    return runpy.run_path(str(results / "model/twin.py"))["Twin"](values, **options)
+
+
+def played(twin, commands):
+    """What the encoders read at the start of each step."""
+    readings = []
+    for command in commands:
+        readings.append(twin.qpos)
+        twin.step(command)
+    return np.array(readings)

@@ -22,14 +22,14 @@ def run_with_toy_effect(folder, script):
     assert done.returncode == 0, done.stderr
 
 
-def load_friction_by_hand(share, time_constant):
+def warming_by_hand(share, time_constant):
     """An `each_step` for `rigs.simulate`, which acts on the first joint."""
     frictionloss = load = None
 
     def each_step(k, model, data):
         nonlocal frictionloss, load
+        mujoco.mj_forward(model, data)  # for this step's torque
         if k == 0:
-            mujoco.mj_forward(model, data)
             frictionloss = model.dof_frictionloss[0]
             load = abs(data.qfrc_actuator[0])
         load += (abs(data.qfrc_actuator[0]) - load) * -np.expm1(-model.opt.timestep / time_constant)

@@ -16,7 +16,7 @@ from simtrue.sim.effects.pd_loop import PdLoop
 from simtrue.trainers import Dynamics
 from simtrue.trainers.export.copying import source_of
 from simtrue.trainers.export.module import render
-from toy_effect import LoadFriction
+from toy_effect import Warming
 
 TEMPLATES = rigs.ROOT / "pipeline/simtrue/trainers/export"
 
@@ -38,7 +38,7 @@ def test_nothing_that_can_be_copied_has_the_name_of_something_in_a_template():
         for name, function in vars(module).items()
         if name.lstrip("_").startswith("write_") and function.__module__ == module.__name__
     ]
-    effects = [Chain, Delay, Lag, PdLoop, LoadFriction, *map(type, optional_effects())]
+    effects = [Chain, Delay, Lag, PdLoop, Warming, *map(type, optional_effects())]
     copied = source_of([assignments, *writers, *effects])
     templates = "\n".join(file.read_text("utf-8") for file in TEMPLATES.glob("*.jinja"))
     assert {"Signals", "Tensor", "write_servo"} <= defined(copied) and {"sample", "MODEL"} <= defined(templates)

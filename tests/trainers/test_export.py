@@ -126,6 +126,15 @@ def test_mjx_keeps_a_friction_that_starts_at_zero_and_an_export_keeps_the_users_
     assert mjx.put_model(mujoco.MjModel.from_xml_path(str(scene)))._impl.dof_hasfrictionloss.all()
 
 
+def test_a_friction_that_is_drawn_as_zero_does_not_lock_the_joint_in_mjx(tmp_path):
+    results = rigs.results(tmp_path, rigs.pendulum(damping=0), {"joint.hinge.frictionloss": (0, 0, 0)})
+    module, _ = exported(results, "playground")
+    base = mjx.put_model(mujoco.MjModel.from_xml_path(str(module["MODEL"])))
+    batched, axes = module["domain_randomize"](base, jax.random.split(jax.random.PRNGKey(0), 1))
+    pushed = mjx.make_data(base).replace(ctrl=np.ones(1))
+    assert jax.jit(jax.vmap(mjx.step, in_axes=(axes, None)))(batched, pushed).qacc[0] == pytest.approx([1 / 0.15], 1e-4)
+
+
 @pytest.mark.parametrize("target", ["playground", "mjlab", "isaaclab"])
 def test_a_sensors_delay_that_is_removed_is_listed(tmp_path, target):
     model = rigs.pendulum(extra='<sensor><jointpos name="angle" joint="hinge" delay="0.01" nsample="8"/></sensor>')

@@ -11,9 +11,11 @@ import sys
 from pathlib import Path
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 from pytest import approx
 
+import full_arm
 import rigs
 from simtrue.trainers import Dynamics
 from simtrue.trainers.export import export
@@ -170,11 +172,36 @@ def arguments_of(classes, name):
     return found
 
 
-@pytest.mark.parametrize("package", PUBLISHED)
-def test_the_names_are_those_of_the_real_source(package):
+@pytest.fixture
+def real_source():
     if not (root := os.environ.get("SIMTRUE_ISAACLAB_SOURCE")):
         pytest.skip("SIMTRUE_ISAACLAB_SOURCE does not name the folder that holds the isaaclab package")
-    folder = Path(root, *package.split("."))
+    return root
+
+
+def test_the_real_actuator_class_moves_the_arm_as_the_twin_does(tmp_path, real_source, in_mjlab):
+    """Its friction is a spring that slips and its kd is explicit, so it is near the twin, and not the same."""
+    results = full_arm.results(tmp_path, gear=False)
+    export(Dynamics(results), "isaaclab", tmp_path / "out")
+    np.save(tmp_path / "out/commands.npy", full_arm.COMMANDS)
+    run = in_mjlab("isaaclab_effects.py", tmp_path / "out", full_arm.DT, full_arm.EVERY, PYTHONPATH=real_source)
+    for world in (1, 2):
+        draw = full_arm.row(run["draws"], world) | {"body.hand.mass": full_arm.VALUES["body.hand.mass"]}
+        expected = full_arm.by_twin(results, draw)
+        error = np.linalg.norm(run["readings"][:, world] - expected)
+        assert error < 0.02 * np.linalg.norm(expected)
+        assert error < 0.25 * np.linalg.norm(full_arm.by_twin(results, {}) - expected)
+
+
+def test_a_gear_gives_the_plain_fit_and_what_that_costs(tmp_path):
+    limits = export(Dynamics(full_arm.results(tmp_path)), "isaaclab", tmp_path / "out")
+    assert re.match(r"This is the plain fit.*a gear.*4\.0%, against 1\.0%", limits[0])
+    assert "stiction" not in (tmp_path / "out/randomization.py").read_text("utf-8")
+
+
+@pytest.mark.parametrize("package", PUBLISHED)
+def test_the_names_are_those_of_the_real_source(package, real_source):
+    folder = Path(real_source, *package.split("."))
     nodes = [node for file in folder.glob("*.py") for node in ast.parse(file.read_text("utf-8")).body]
     classes = {node.name: node for node in nodes if isinstance(node, ast.ClassDef)}
     stub = ast.parse((folder / "__init__.pyi").read_text("utf-8"))

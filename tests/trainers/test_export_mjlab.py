@@ -1,19 +1,19 @@
 """The export for mjlab: its tables everywhere, and a real environment where SIMTRUE_MJLAB_PYTHON names a Python."""
 
 import ast
-import os
-import pickle
-import subprocess
 
 import mujoco
 import numpy as np
 import pytest
 from pytest import approx
 
+import full_arm
 import rigs
 from simtrue import InputError, inertia
 from simtrue.trainers import Dynamics
 from simtrue.trainers.export import export
+
+pytestmark = pytest.mark.xdist_group("mjlab")  # so that its kernels are compiled once
 
 TIMESTEP, START = 0.004, 0.3  # twice the model's timestep; where mjlab_run.py puts the joints
 ODD = "left/knee[1].+"
@@ -38,8 +38,7 @@ def test_a_servos_delay_moves_from_the_model_to_its_drive(tmp_path):
     signals = {"signal.qvel.hinge.noise": 0.02, "signal.qvel.hinge.lag": 0.01}
     means = COMMON | {"signal.qpos.hinge.delay": 0.02, "joint.hinge.encoder_bias": 0.1}
     _, limits = exported(tmp_path, rigs.pendulum(actuator=rigs.SERVO), means, signals)
-    drive = {"actuator": "drive", "delay": "actuator.drive.delay"}
-    assert table(tmp_path, "DRIVES") == {("joint", "position"): {"hinge": drive}}
+    assert table(tmp_path, "DRIVES") == {("joint", "position"): {"hinge": "drive"}}
     assert table(tmp_path, "READINGS") == {
         "joint_pos": {"noise": (0.0,), "delay": (0.01, 0.03)},
         "joint_vel": {"noise": (0.02,), "delay": (0.0, 0.0)},
@@ -56,9 +55,9 @@ def test_each_kind_of_actuator_gets_its_kind_of_target(tmp_path):
     model = rigs.pendulum(actuator=GEARED + others, extra=cord)
     _, limits = exported(tmp_path, model, {"actuator.drive.kd": 0.4}, rig=PD)
     assert table(tmp_path, "DRIVES") == {
-        ("joint", "pd"): {"hinge": {"actuator": "drive", "delay": 0, "lag": 0, "kp": 15, "kd": "actuator.drive.kd"}},
-        ("joint", "velocity"): {"hinge": {"actuator": "simtrue_actuator_1", "delay": 0.006}},
-        ("tendon", "effort"): {"cord": {"actuator": "pull", "delay": 0}},
+        ("joint", "pd"): {"hinge": "drive"},
+        ("joint", "velocity"): {"hinge": "simtrue_actuator_1"},
+        ("tendon", "effort"): {"cord": "pull"},
     }
     assert limits == ["mjlab has no target for these actuators, so write their ctrl yourself: twin."]
 
@@ -77,34 +76,21 @@ def test_a_ball_joint_and_the_models_own_ground_are_named(tmp_path):
 
 
 @pytest.fixture
-def run_mjlab(tmp_path):
-    if not (python := os.environ.get("SIMTRUE_MJLAB_PYTHON")):
-        pytest.skip("SIMTRUE_MJLAB_PYTHON does not name the Python of an environment with mjlab")
-
-    def run():
-        line = [python, rigs.SUPPORT / "mjlab_run.py", tmp_path / "out", str(TIMESTEP)]
-        done = subprocess.run(line, env=os.environ | {"WANDB_MODE": "disabled"}, capture_output=True, text=True)
-        assert done.returncode == 0, done.stderr
-        return pickle.loads((tmp_path / "out/run.pickle").read_bytes())
-
-    return run
+def run_mjlab(tmp_path, in_mjlab):
+    return lambda: in_mjlab("mjlab_run.py", tmp_path / "out", TIMESTEP)
 
 
-def by_hand(p, commands, delay, bias=0.0, explicit=False):
-    """One draw's motion in MuJoCo, after every control step. `explicit` runs the PD law outside of it."""
+def by_hand(p, commands, delay, bias=0.0):
+    """One draw's motion in MuJoCo, after every control step."""
     kp, kd, strength, lag = (p[f"actuator.drive.{prop}"] for prop in ("kp", "kd", "strength", "lag"))
     servo = f'<position joint="hinge" kp="{strength * kp}" kv="{strength * kd}"/>'
-    actuator, joint = rigs.MOTOR if explicit else servo, f'ref="{np.degrees(bias)}"'
-    xml = rigs.pendulum(damping=p["damping"], mass=p["body.arm.mass"], actuator=actuator, joint=joint)
+    joint = f'ref="{np.degrees(bias)}"'
+    xml = rigs.pendulum(damping=p["damping"], mass=p["body.arm.mass"], actuator=servo, joint=joint)
     steps, targets = np.arange(-1, len(commands)), [START]
     for late in np.interp(steps[1:] - delay / TIMESTEP, steps, [START, *commands]):
         targets.append(late + (targets[-1] - late) * np.exp(-TIMESTEP / lag))
-
-    def loop(k, model, data):
-        data.ctrl[:] = strength * (kp * (data.ctrl - data.qpos) - kd * data.qvel)
-
     xml = xml.replace('timestep="0.002"', f'timestep="{TIMESTEP}"')
-    return rigs.simulate(xml, [*targets[1:], 0], qpos=[START], each_step=loop if explicit else None)["qpos"][2::2, 0]
+    return rigs.simulate(xml, [*targets[1:], 0], qpos=[START])["qpos"][2::2, 0]
 
 
 @pytest.mark.parametrize("kind", ["servo", "pd"])
@@ -119,7 +105,8 @@ def test_real_mjlab_moves_as_the_draws_say(tmp_path, run_mjlab, kind):
     assert limits == [] and built["draws"][damping] == approx(0.3) and built["qpos0"][:, -1] == approx(0.1)
     for state in (*resets, last):
         p = state["draws"]
-        assert np.array_equal(state["dof_damping"][:, -1], p[damping]) and p[damping].std() > 0.005
+        implicit_kd = p["actuator.drive.strength"] * p["actuator.drive.kd"] * (kind == "pd")
+        assert state["dof_damping"][:, -1] == approx(p[damping] + implicit_kd) and p[damping].std() > 0.005
         assert np.array_equal(state["body_mass"][:, -1], p["body.arm.mass"])
         assert np.array_equal(state["qpos0"][:, -1], p[bias])
         assert p[damping] + p["actuator.drive.kd"] == approx(0.7)
@@ -131,8 +118,8 @@ def test_real_mjlab_moves_as_the_draws_say(tmp_path, run_mjlab, kind):
     for world in range(1, 6):
         p = {name: float(x[world]) for name, x in last["draws"].items()}
         p, found, delay = p | {"damping": p[damping]}, run["qpos"][:, world, 0], p["actuator.drive.delay"]
-        np.testing.assert_allclose(found, by_hand(p, run["commands"], delay, p[bias], kind == "pd"), atol=1e-5)
-        assert abs(found - by_hand(p, run["commands"], delay - TIMESTEP, p[bias], kind == "pd")).max() > 1e-3
+        np.testing.assert_allclose(found, by_hand(p, run["commands"], delay, p[bias]), atol=1e-5)
+        assert abs(found - by_hand(p, run["commands"], delay - TIMESTEP, p[bias])).max() > 1e-3
 
 
 def test_real_mjlab_takes_a_whole_inertia(tmp_path, run_mjlab):
@@ -158,3 +145,13 @@ def test_real_mjlab_observes_late_and_with_noise(tmp_path, run_mjlab):
         if np.allclose(run["seen"]["joint_pos"][5:, world] + START, run["qpos"][5 - lag : 40 - lag, world], atol=1e-6)
     ]
     assert len(lags) == 5 and {1, 2, 3} >= set(lags) and len(set(lags)) > 1
+
+
+def test_real_mjlab_runs_every_effect_as_the_twin_does(tmp_path, in_mjlab):
+    results = full_arm.results(tmp_path)
+    assert export(Dynamics(results), "mjlab", tmp_path / "out") == []
+    np.save(tmp_path / "out/commands.npy", full_arm.COMMANDS)
+    run = in_mjlab("mjlab_effects.py", tmp_path / "out", full_arm.DT, full_arm.EVERY)
+    for world in (1, 2):
+        expected = full_arm.by_twin(results, full_arm.row(run["draws"], world))
+        np.testing.assert_allclose(run["readings"][:, world], expected, atol=3e-4)  # its solver has single precision

@@ -19,6 +19,7 @@ from simtrue import progress
 from simtrue.arrays import Array
 from simtrue.errors import InputError
 from simtrue.excite import shapes
+from simtrue.excite.manoeuvres import Manoeuvres
 from simtrue.excite.pulses import Pulses
 from simtrue.excite.rehearsal import Motion, Rehearsal
 from simtrue.excite.sizing import find_amplitudes
@@ -49,7 +50,7 @@ _FINAL_SIZING_ROUNDS = 6
 
 
 class Family(Protocol):
-    """Multisines that a row of genes per actuator describes."""
+    """Signals that a row of genes per actuator describes."""
 
     period: float
     """Seconds."""
@@ -93,13 +94,14 @@ def expected_intervals(
 
 
 def optimized_commands(rehearsal: Rehearsal, band: shapes.Band, random: np.random.Generator) -> Array:
-    """(time, actuator): the most informative multisine that was found, as large as the limits allow."""
+    """(time, actuator): the most informative signal that was found, as large as the limits allow."""
     if not len(rehearsal.experiment.space):
         raise InputError("params.yaml fits no parameter, so there is nothing to optimize for. Add one.")
     families: list[Family] = [Tones(len(rehearsal.hold), band)]
     if Pulses.suits(rehearsal):
         families.append(Pulses(rehearsal, band))
-
+    if Manoeuvres.suits(rehearsal):
+        families.append(Manoeuvres(len(rehearsal.hold), band))
     searches = [_Search(rehearsal, family, random) for family in families]
     for round_index in range(_ROUNDS):
         progress.say(f"optimizing: round {round_index + 1} of {_ROUNDS}")

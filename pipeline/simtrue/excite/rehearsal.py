@@ -23,8 +23,9 @@ from simtrue.logs.data import Aligned, Sampling, Segment, Series
 from simtrue.manifest import Manifest
 from simtrue.model.rig import rigged
 from simtrue.model.source import Source
+from simtrue.model.structure import Structure
 from simtrue.names import ParameterName
-from simtrue.shooting.experiment import experiment_of
+from simtrue.shooting.experiment import Experiment, experiment_of
 from simtrue.shooting.noise import NoiseModel
 from simtrue.shooting.packs import simulate_one
 from simtrue.shooting.problem import problem_of
@@ -43,7 +44,6 @@ _NARROWEST_INTERVAL = 1e-9
 """As a share of a coordinate's scale. It keeps the precision finite where an interval has no width."""
 _LOG = "excitation"
 """The name of the log that the signal would give."""
-_STATE = ("qpos", "qvel", "act")
 
 _Entries = Mapping[str, Mapping[str, Any]]
 """A manifest's parameters."""
@@ -53,7 +53,7 @@ _Entries = Mapping[str, Mapping[str, Any]]
 class Motion:
     time: Array
     state: Array
-    """qpos, qvel and act at each physics step."""
+    """The plant's at each physics step."""
     use: dict[str, Array]
     """Per joint, the share of its `position` and `velocity` limits that it reached; per actuator, of its `force`."""
     collision_time: float | None
@@ -81,7 +81,7 @@ class Rehearsal:
         self.noise = NoiseModel(np.array(sigmas), np.ones(len(measured)))
         aligned = _blank_log(time, measured)
         job = dataclasses.replace(job, settings=job.settings.model_copy(update={"conditions": {}}))
-        experiment = experiment_of(job, aligned)
+        experiment = experiment_of(job, aligned, structure=Structure.of(manifest) if manifest else None)
         parameters = experiment.space.parameters
         around = {name: entry["value"] for name, entry in known.items()} if known.keys() >= parameters.keys() else {}
         self.experiment = dataclasses.replace(experiment, space=Space(parameters, around))
@@ -91,6 +91,9 @@ class Rehearsal:
         """The commands that hold the centre pose."""
         self.start, self._contacts_at_rest = self._settle(centre)
         self._stride: int | None = None
+        self._plain = self._without_effects(around)
+        self._is_fitted = bool(around)
+        self._is_quick = False
 
     def without_force_limit(self) -> list[str]:
         """The actuators whose force cannot be checked."""
@@ -98,12 +101,43 @@ class Rehearsal:
         return [self.experiment.plant.actuators[i] for i in np.flatnonzero(unlimited)]
 
     def shortened(self, seconds: float) -> Rehearsal:
-        """One that plays only the start of a periodic signal. Its intervals still stand for the whole."""
+        """A quick one, to compare designs by. Its intervals still stand for the whole signal.
+
+        It plays only the start of a periodic signal, and without effects: they make one simulation far slower.
+        """
         shorter = copy.copy(self)
         shorter.time = self.time[self.time <= seconds]
+        shorter._is_quick = True
         return shorter
 
     def play(self, commands: Array) -> Motion:
+        """An effect that has not been fitted yet may be absent, so the limits must hold without it too."""
+        if self._plain is None or (self._is_fitted and not self._is_quick):
+            return self._play(commands)
+        plain = copy.copy(self)
+        plain.experiment = self._plain
+        plain.start = self.start[: self._plain.plant.state_size]
+        free = plain._play(commands)
+        if self._is_quick:
+            hidden = len(self.start) - len(plain.start)
+            return dataclasses.replace(free, state=np.pad(free.state, ((0, 0), (0, hidden))))
+
+        motion = self._play(commands)
+        use = {kind: np.maximum(own, free.use[kind]) for kind, own in motion.use.items()}
+        collisions = [time for time in (motion.collision_time, free.collision_time) if time is not None]
+        return Motion(motion.time, motion.state, use, min(collisions, default=None), motion.diverged or free.diverged)
+
+    def _without_effects(self, around: Mapping[str, float]) -> Experiment | None:
+        """Stops that were not fitted yet are the model's there. None if that is the same robot."""
+        whole = self.experiment
+        plain = experiment_of(whole.job, whole.aligned, structure=Structure(sticks=whole.structure.sticks, plain=True))
+        parameters = plain.space.parameters
+        stops = {name: parameter.about.nominal for name, parameter in parameters.items() if parameter.about.starts}
+        if not stops and not whole.plant.effects:
+            return None
+        return dataclasses.replace(plain, space=Space(parameters, around or stops))
+
+    def _play(self, commands: Array) -> Motion:
         model = self.experiment.plant.model
         dt = self.experiment.plant.dt
         limits = self.limits
@@ -117,7 +151,7 @@ class Rehearsal:
         }
         colliding_steps = np.flatnonzero(fields["ncon"] > self._contacts_at_rest)
         collision_time = float(colliding_steps[0] * dt) if len(colliding_steps) else None
-        state = np.hstack([fields[name] for name in _STATE])
+        state = np.hstack([fields[name] for name in self.experiment.plant.state_fields])
         return Motion(np.arange(len(state)) * dt, state, use, collision_time, diverged)
 
     def half_widths(self, commands: Array, motion: Motion, caution: float) -> Array:
@@ -219,9 +253,10 @@ class Rehearsal:
         """
         model = self.experiment.plant.model
         commands = np.tile(self.hold, (len(self.time), 1))
-        start = np.concatenate([centre.qpos, centre.qvel, centre.act])
+        state_fields = self.experiment.plant.state_fields
+        start = np.concatenate([centre.qpos, centre.qvel, centre.act, np.zeros(state_fields.get("hidden", 0))])
         fields, _ = self._simulate(commands, start, steps=round(_SETTLE_SECONDS / model.opt.timestep))
-        settled = np.concatenate([fields[name][-1] for name in _STATE])
+        settled = np.concatenate([fields[name][-1] for name in state_fields])
         is_floating = len(self.limits.joints) < model.njnt
         contacts = fields["ncon"].max() if is_floating else centre.ncon
         return settled, int(contacts)
@@ -245,7 +280,7 @@ class Rehearsal:
     def _simulate(self, commands: Array, start: Array, steps: int) -> tuple[dict[str, Array], bool]:
         """The state, the actuators' forces and the number of contacts at each step; and whether it diverged."""
         window = Window(self._segment(commands), 0, 3)
-        recorded = (*_STATE, "actuator_force", "ncon")
+        recorded = (*self.experiment.plant.state_fields, "actuator_force", "ncon")
         trajectory = simulate_one(self.experiment, window, start, recorded, steps)
         fields = {name: array[0] for name, array in trajectory.fields.items()}
         return fields, bool(trajectory.failed[0])

@@ -26,6 +26,16 @@ _SWEEP_SHARPNESS = 0.999
 """Just below 1, which rounds the corners of the triangle wave."""
 
 
+MANOEUVRE_PERIOD = 4.0
+"""Seconds for two dashes, some slow reversals and a hold. A hold of a second shows whether a joint creeps."""
+MANOEUVRE = (0.0, -2.3, 0.0)
+"""The usual genes. Rocking by a tenth of the reach crosses any backlash or dead band, at a tenth of a dash's speed."""
+_POSES = (0.5, -1.0, 0.0, 1.0, -0.5, 1.0, 0.0, -1.0)
+_ROCKS = 2
+_LONGEST_DASH = 0.3
+"""Of a cycle, so that time is left to rock and to hold."""
+
+
 def raised_cosine(time: Array, ramp_seconds: float) -> Array:
     """(time, 1): an envelope that rises as (1 - cos(π t / ramp)) / 2, stays at 1, and falls alike at the end."""
     from_nearer_end = np.minimum(time, time[-1] - time)
@@ -86,6 +96,37 @@ def sweep(time: Array, count: int, band: Band, _random: np.random.Generator) -> 
     return np.asarray(np.arcsin(_SWEEP_SHARPNESS * sine) / np.arcsin(_SWEEP_SHARPNESS))
 
 
+def drives(time: Array, count: int, band: Band, random: np.random.Generator) -> Array:
+    """Slow reversals, dashes at full speed and holds far from the centre, in turn: what a drive's effects need."""
+    genes = np.tile(MANOEUVRE, (count, 1))
+    genes[:, -1] = random.random() + np.arange(count) * _STAGGER
+    return manoeuvres(time, band, genes)
+
+
+def manoeuvres(time: Array, band: Band, genes: Array) -> Array:
+    """(time, actuator). Each cycle dashes to one side, rocks there, dashes to the other side, and holds.
+
+    An actuator's genes are the logarithms of a dash's duration, in half periods of the band's middle frequency, and of
+    the rocking's size, and then its phase. The poses change from cycle to cycle, so that each manoeuvre comes under
+    several loads.
+    """
+    cycles = time[:, None] / MANOEUVRE_PERIOD + genes[:, 2]
+    dash = np.minimum(np.exp(genes[:, 0]) / (2 * np.sqrt(band[0] * band[1])) / MANOEUVRE_PERIOD, _LONGEST_DASH)
+    half_cycle = np.floor(2 * cycles).astype(int)
+    since = cycles - half_cycle / 2
+    arrived = (1 - np.cos(np.pi * np.minimum(since / dash, 1))) / 2
+    poses = np.array(_POSES)
+    before = poses[(half_cycle - 1) % len(poses)]
+    pose = before + (poses[half_cycle % len(poses)] - before) * arrived
+
+    at_pose = np.clip((since - dash) / (0.5 - dash), 0, 1)
+    rocking = (
+        np.exp(genes[:, 1]) * np.sin(2 * np.pi * _ROCKS * at_pose) * np.sin(np.pi * at_pose) * (half_cycle % 2 == 0)
+    )
+    shape = pose + rocking
+    return np.asarray(shape / np.abs(shape).max(axis=0))
+
+
 def sines(time: Array, hertz: Array, phases: Array) -> Array:
     """(time, actuator, tone): sin 2π(f t + φ). The frequencies f and the phases φ are (actuator, tone)."""
     return np.asarray(np.sin(2 * np.pi * (hertz * time[:, None, None] + phases)))
@@ -106,4 +147,5 @@ SHAPES: dict[str, Callable[[Array, int, Band, np.random.Generator], Array]] = {
     "prbs": prbs,
     "multisine": multisine,
     "sweep": sweep,
+    "drives": drives,
 }

@@ -15,9 +15,12 @@ from simtrue.intervals import jackknife
 from simtrue.intervals.linalg import factorize
 from simtrue.intervals.local import leading_rows
 from simtrue.intervals.uncertainty import Uncertainty
+from simtrue.job import Job
 from simtrue.logs.data import Aligned
+from simtrue.model.structure import Structure
 from simtrue.ranges.calibrate import Ranges
 from simtrue.ranges.law import Law
+from simtrue.shooting.experiment import experiment_of
 from simtrue.shooting.noise import NoiseModel
 from simtrue.shooting.normal_equations import SchurComplement
 from simtrue.shooting.space import Space
@@ -27,19 +30,52 @@ _DIFFERENCES_SHOWN = 4
 
 
 def pool(
-    space: Space,
+    job: Job,
     aligned: Aligned,
     estimates: Mapping[str, Estimate],
     uncertainties: Mapping[str, Uncertainty],
     ranges: Mapping[str, Ranges],
-    floor: float,
 ) -> tuple[Estimate, Uncertainty, Ranges]:
-    """The three stages' values for the typical unit, from each unit's. `floor` is the setting `ranges.floor`."""
+    """The three stages' values for the typical unit, from each unit's."""
+    structure = _typical_structure([estimate.structure for estimate in estimates.values()])
+    estimate, uncertainty, pooled = _pooled(job, aligned, structure, estimates, uncertainties, ranges)
+    if not any(unit.plain for unit in estimates.values()):
+        return estimate, uncertainty, pooled
+
+    plain = _pooled(
+        job,
+        aligned,
+        Structure(sticks=structure.sticks, plain=True),
+        {name: unit.plain or unit for name, unit in estimates.items()},
+        {name: unit.plain or unit for name, unit in uncertainties.items()},
+        {name: unit.plain or unit for name, unit in ranges.items()},
+    )
+    return replace(estimate, plain=plain[0]), replace(uncertainty, plain=plain[1]), replace(pooled, plain=plain[2])
+
+
+def _pooled(
+    job: Job,
+    aligned: Aligned,
+    structure: Structure,
+    estimates: Mapping[str, Estimate],
+    uncertainties: Mapping[str, Uncertainty],
+    ranges: Mapping[str, Ranges],
+) -> tuple[Estimate, Uncertainty, Ranges]:
+    space = experiment_of(job, aligned, structure=structure).space
     fleet = _Fleet(space, estimates, uncertainties)
-    estimate = replace(merged_estimate(estimates), point=fleet.typical_point)
+    estimate = replace(merged_estimate(estimates), point=fleet.typical_point, structure=structure, residual=None)
     uncertainty = fleet.uncertainty(bias_allowance=estimate.bias_allowance)
-    law = Law(space, aligned, estimate, uncertainty, floor)
+    law = Law(space, aligned, estimate, uncertainty, job.settings.ranges.floor)
     return estimate, uncertainty, _pooled_ranges(law, list(ranges.values()))
+
+
+def _typical_structure(units: list[Structure]) -> Structure:
+    """The friction that most units chose, and the mean of their learned torques, which share their knots."""
+    residuals = {joint: residual for unit in units for joint, residual in unit.residuals.items()}
+    for joint, residual in residuals.items():
+        total = np.sum([unit.residuals[joint].weights for unit in units if joint in unit.residuals], axis=0)
+        residuals[joint] = replace(residual, weights=tuple((total / len(units)).tolist()))
+    return Structure(sticks=2 * sum(unit.sticks for unit in units) > len(units), residuals=residuals)
 
 
 def merged_estimate(estimates: Mapping[str, Estimate]) -> Estimate:

@@ -18,13 +18,14 @@ from simtrue.model.bundle import Bundle
 from simtrue.model.catalogue import Catalogue
 from simtrue.model.parameters import Resolved
 from simtrue.model.rig import rigged
+from simtrue.model.structure import Structure
 from simtrue.names import ParameterName
 from simtrue.predict.forecast import Forecast, windows_for
 from simtrue.settings import Parameter
 from simtrue.settings.schema import Condition, Plugins
 from simtrue.shooting.experiment import Experiment, experiment_of
 from simtrue.shooting.space import Space
-from simtrue.sim.wiring import catalogue_of
+from simtrue.sim.effect_kinds import catalogue_of
 from simtrue.verdict.evidence import holdout_segments
 
 
@@ -60,7 +61,9 @@ def _experiment_for(today: Experiment, source: Bundle, fit: Manifest) -> Experim
     space = Space(known | signals, fixed=Space(known).known)  # today's signal entries decide which samples count
     settings = job.settings.model_copy(update={"plugins": _plugins_of(fit), "conditions": _spelt_out(today)})
     models = job.models | {job.settings.model: source}
-    return experiment_of(replace(job, settings=settings, models=models), today.aligned, space)
+    return experiment_of(
+        replace(job, settings=settings, models=models), today.aligned, space, structure=Structure.of(fit)
+    )
 
 
 def _spelt_out(today: Experiment) -> dict[str, Condition]:

@@ -32,6 +32,8 @@ class Checkpoints:
         self._folder = folder
         self._run = key
         self.replayed = 0
+        """How many results came from an earlier run."""
+        self._own: set[Path] = set()
         for stale in folder.glob("*") if folder else ():
             if stale.is_dir() and stale.name != key:
                 shutil.rmtree(stale, ignore_errors=True)
@@ -48,9 +50,10 @@ class Checkpoints:
             entry = _Entry(compute(), meter.steps - before)
             if entry.steps >= _WORTH_KEEPING:
                 store.save(path, entry)
+                self._own.add(path)
         else:
             meter.add(entry.steps)
-            self.replayed += 1
+            self.replayed += path not in self._own
         return entry.arrays
 
     def keep_best(self, values: Mapping[str, float]) -> None:

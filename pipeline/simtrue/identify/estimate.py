@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from simtrue.arrays import Array
+from simtrue.model.structure import Structure
 from simtrue.shooting.noise import NoiseModel
 from simtrue.shooting.normal_equations import SchurComplement
 from simtrue.shooting.windows import Window
@@ -52,6 +53,17 @@ class Rival:
 
 
 @dataclass(frozen=True)
+class ResidualTrial:
+    """What a learned torque did to the cross-validated NRMSE of the fit data."""
+
+    without: float | None
+    with_residual: float | None
+    """None if it could not be told."""
+    shares: dict[str, float]
+    """By joint, its share of the torque. Empty if it was not kept."""
+
+
+@dataclass(frozen=True)
 class Estimate:
     point: Array
     """In the coordinates of `Space`."""
@@ -84,6 +96,16 @@ class Estimate:
     """Where the regression was chosen: the fit that it replaced, to which `starts` and `noise` belong."""
     cross_validation: dict[str, float] = field(default_factory=dict)
     """The NRMSE of each estimator that was compared."""
+    structure: Structure = field(default_factory=Structure)
+    plain: Estimate | None = None
+    """If it has effects that MJCF cannot hold: the best fit without them."""
+    residual: ResidualTrial | None = None
+    """If a learned torque was asked for."""
+
+    @property
+    def physics(self) -> Structure:
+        """The structure that the values were fitted in. A learned torque comes after them."""
+        return replace(self.structure, residuals={})
 
     def by_shooting(self) -> Estimate:
         """At the minimum of the output error, which is where its residuals can be diagnosed."""

@@ -57,7 +57,9 @@ def applies(experiment: Experiment) -> bool:
     all_measured = model.nq == model.nv and all(("qpos", k) in measured for k in range(model.nq))
     has_feedback = model.actuator_biasprm[:, 1:].any() or experiment.source.pd
     plain_motors = model.nu == model.nactuator and model.na == len(plant.filters) and not has_feedback
-    is_opaque = plants.controller or experiment.job.editors or plant.contact_pairs or len(plants.by_file) > 1
+    is_opaque = (
+        plants.controller or plant.effects or experiment.job.editors or plant.contact_pairs or len(plants.by_file) > 1
+    )
     return bool(model.nu and plain_motors and all_measured and not is_opaque)
 
 

@@ -92,10 +92,7 @@ def _misfit_over(length: float, experiment: Experiment, point: Array) -> Misfit 
 
 
 def _fitted(problem: Problem, start: Trial) -> Trial:
-    """The last trial that the solver simulated. Its own result may be one untried step further."""
-    simulated = [start]
-    least_squares.solve(problem, start, Effort(_ITERATIONS, on_progress=simulated.append))
-    return simulated[-1]
+    return least_squares.last_simulated(problem, start, Effort(_ITERATIONS))
 
 
 def _refine(experiment: Experiment, estimate: Estimate) -> Refinement:

@@ -50,7 +50,7 @@ def look_elsewhere(problem: Problem, solution: Solution) -> Others:
     if not along or (all(ladder.prop in _LINEAR for ladder in along) and _is_close(problem, solution)):
         return Others()
     scan = _scan_of(problem, point)
-    if is_off and len(problem.states.acts) and (freed := _with_fresh_states(scan, point)) is not None:
+    if is_off and len(problem.states.unseen) and (freed := _with_fresh_states(scan, point)) is not None:
         return Others(freed)
     starts = scan.dips(point, along)
     if is_off:

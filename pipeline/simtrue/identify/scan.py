@@ -172,9 +172,9 @@ class Scan:
         """A state that no sensor shows, such as a goal under a slew limit, depends on the candidate."""
         problem = self.problem
         pack = problem.packs[p]
-        if not len(problem.states.acts):
+        if not len(problem.states.unseen):
             return np.repeat(problem.guesses[None, pack.ids], len(points), axis=0)
-        return np.array([guess_starts(problem.experiment, pack, problem.space.values(one[None])) for one in points])
+        return guess_starts(problem.experiment, pack, points)
 
     def _log_errors(self, residuals: Sequence[Array]) -> Array:
         packs = zip(residuals, self._weights, strict=True)

@@ -11,7 +11,7 @@ import numpy as np
 from simtrue import progress
 from simtrue.arrays import Array
 from simtrue.errors import InputError
-from simtrue.identify import contacts, inverse_dynamics, nonsmooth, restarts, stalls, window_lengths
+from simtrue.identify import contacts, inverse_dynamics, nonsmooth, restarts, stalls, sticking, window_lengths
 from simtrue.identify.checkpoints import Checkpoints
 from simtrue.identify.estimate import Iteration, Rival
 from simtrue.identify.solvers import SOLVERS, Effort, Solution, Stop
@@ -54,12 +54,18 @@ class _Position:
     stride: int = 1
     misfit: bool = False
     """Whether the residuals are correlated, as those of a wrong model are."""
+    is_white: bool = False
+    """Whether they are known to be white on every channel."""
     starts: dict[tuple[int, int], Array] = field(default_factory=dict)
     """The initial states fitted so far, by `_place_of` their windows."""
 
 
 class Search:
-    def __init__(self, experiment: Experiment, checkpoints: Checkpoints, start: Array | None = None) -> None:
+    def __init__(
+        self, experiment: Experiment, checkpoints: Checkpoints, start: Array | None = None, is_near: bool = False
+    ) -> None:
+        """A `start` that `is_near` the estimate needs no short windows, on which an effect could wander off."""
+        self._is_near = is_near
         self._experiment = experiment
         self._checkpoints = checkpoints
         self._settings = experiment.job.settings.identify
@@ -103,6 +109,7 @@ class Search:
         else:
             self._start()
         self._grow()
+        self._choose_friction()
         problem, solution = self._restart(*self._finish())
         return problem, replace(solution, stop=stalls.stop_of(problem, solution))
 
@@ -130,6 +137,9 @@ class Search:
         """Fit a few short windows, in which no error has time to grow."""
         experiment = self._experiment
         problem = self._problem(spanning(fit_windows(experiment, self._lengths[0]), *_FIRST_SAMPLE))
+        if self._is_near:
+            self._at = replace(self._at, stride=problem.jacobian.longest_stride(self._at.point))
+            return
         starts = [(stable_start(problem, self._at.point), 1.0)]
         if len(experiment.space) and inverse_dynamics.applies(experiment):
             progress.say("identify: a start from inverse dynamics")
@@ -173,6 +183,15 @@ class Search:
             self.length = length
             previous_error = log_error
 
+    def _choose_friction(self) -> None:
+        """Where the model leaves more than noise, let friction stick or creep, whichever follows the data better."""
+        if self._settings.friction != "auto" or self._at.is_white or not sticking.is_open(self._experiment):
+            return
+        windows = spanning(cut(fit_windows(self._experiment, self.length), sticking.WINDOW), *sticking.SAMPLE)
+        if other := sticking.better_the_other_way(self._problem(windows), self._at.point):
+            self._experiment, point = other
+            self._at = replace(self._at, point=point)
+
     def _finish(self) -> tuple[Problem, Solution]:
         if self._at.misfit:
             self._limit_stride(_MISFIT_STRIDE)
@@ -210,8 +229,10 @@ class Search:
         solution = SOLVERS[solver](problem, trial, Effort(most, loose, settings.seed, record))
 
         starts = dict(zip(map(_place_of, problem.windows), problem.starts(solution.trial.offsets), strict=True))
-        misfit = problem.noise(solution.trial, late=True).mostly_correlated
-        self._at = replace(self._at, point=solution.trial.point, misfit=misfit, starts=self._at.starts | starts)
+        noise = problem.noise(solution.trial, late=True)
+        self._at = _Position(
+            solution.trial.point, self._at.stride, noise.mostly_correlated, noise.is_white, self._at.starts | starts
+        )
         return solution
 
     def _record(self, problem: Problem, phase: str, trial: Trial) -> None:

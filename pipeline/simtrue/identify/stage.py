@@ -7,23 +7,28 @@ from pathlib import Path
 
 import numpy as np
 
+from simtrue.arrays import Array
 from simtrue.identify import contacts
 from simtrue.identify.checkpoints import Checkpoints
 from simtrue.identify.estimate import Estimate, blocks_of
 from simtrue.identify.search import Search
 from simtrue.job import Job
 from simtrue.logs.data import Aligned
-from simtrue.shooting.experiment import experiment_of
+from simtrue.shooting.experiment import Experiment, experiment_of
 
 
 def identify(job: Job, aligned: Aligned, checkpoints: Path | None = None, key: str = "") -> Estimate:
     """`checkpoints` is a folder in which a run with the same `key` can resume."""
+    return estimate_of(experiment_of(job, aligned), checkpoints, key)
+
+
+def estimate_of(full: Experiment, checkpoints: Path | None, key: str, near: Array | None = None) -> Estimate:
+    """`near` is a point that is known to lie near the estimate."""
     began = time.perf_counter()
-    full = experiment_of(job, aligned)
     kept = Checkpoints(checkpoints, key)
-    start = full.space.start
+    start = full.space.start if near is None else near
     for experiment in contacts.simplest_first(full):
-        search = Search(experiment, kept, start)
+        search = Search(experiment, kept, start, is_near=near is not None)
         problem, solution = search.run()
         if experiment is full or contacts.meets_no_contact(full, problem, solution.trial):
             break
@@ -51,4 +56,5 @@ def identify(job: Job, aligned: Aligned, checkpoints: Path | None = None, key: s
         steps=experiment.plants.meter.steps,
         seconds=time.perf_counter() - began,
         rivals=search.rivals,
+        structure=problem.experiment.structure,
     )

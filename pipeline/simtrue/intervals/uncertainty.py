@@ -18,6 +18,7 @@ from simtrue.intervals.identifiability import assess, singular_values
 from simtrue.intervals.local import LocalCost
 from simtrue.intervals.measurement import measurement_factors
 from simtrue.intervals.model_error import model_error
+from simtrue.intervals.other_minima import other_minima
 from simtrue.job import Job
 from simtrue.logs.data import Aligned
 from simtrue.shooting.experiment import experiment_of
@@ -69,13 +70,16 @@ class Uncertainty:
     findings: tuple[Finding, ...]
     steps: int
     seconds: float
+    plain: Uncertainty | None = None
+    """That of `Estimate.plain`."""
 
 
 def intervals(job: Job, aligned: Aligned, estimate: Estimate) -> Uncertainty:
     """How sure the estimate is, by the block jackknife on the normal equations that the fit left behind."""
+    plain = intervals(job, aligned, estimate.plain) if estimate.plain else None
     began = time.perf_counter()
     progress.say("intervals")
-    experiment = experiment_of(job, aligned)
+    experiment = experiment_of(job, aligned, structure=estimate.physics)
 
     # 1. Take the cost near the estimate as a quadratic per group of blocks.
     cost = LocalCost.around(experiment.space, estimate)
@@ -90,6 +94,9 @@ def intervals(job: Job, aligned: Aligned, estimate: Estimate) -> Uncertainty:
     measurement = measurement_factors(experiment, estimate, cost)
     white_residuals = bool((estimate.noise.inflation == 1).all())
     below, above = widths.half_widths(cost, resampled.covariance, measurement, white_residuals)
+    if len(others := other_minima(experiment, estimate, identifiable) @ cost.value_jacobian.T):
+        below = below - np.minimum(others.min(axis=0), 0)
+        above = above + np.maximum(others.max(axis=0), 0)
 
     # 4. Measure the simulator's own bias, and the error that is left without it.
     refinement = refine(experiment, estimate)
@@ -137,6 +144,7 @@ def intervals(job: Job, aligned: Aligned, estimate: Estimate) -> Uncertainty:
         per_unit={},
         drifting=tuple(name for finding in drifts for name in finding.subjects),
         findings=findings,
-        steps=experiment.plants.meter.steps,
-        seconds=time.perf_counter() - began,
+        steps=experiment.plants.meter.steps + (plain.steps if plain else 0),
+        seconds=time.perf_counter() - began + (plain.seconds if plain else 0.0),
+        plain=plain,
     )

@@ -11,6 +11,7 @@ from simtrue.logs.context import LogContext
 from simtrue.logs.data import MIN_SAMPLES, Aligned, Segment
 from simtrue.logs.forces import implied_forces
 from simtrue.logs.frozen import without_frozen_velocities
+from simtrue.logs.motions import motions_of
 from simtrue.logs.sampling import sampling_of
 from simtrue.logs.segments import segments_of
 from simtrue.logs.signals import Feed
@@ -50,6 +51,7 @@ def align(job: Job) -> Aligned:
         sampling={name: sampling_of(fit, column) for column, name in enumerate(measured)},
         findings=(*findings, *frozen, *summary.findings_of(contexts)),
         forces=implied_forces(source, measured, fit),
+        motions=motions_of(source, measured, fit),
     )
 
 

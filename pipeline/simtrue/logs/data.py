@@ -9,6 +9,7 @@ import numpy as np
 
 from simtrue.arrays import Array
 from simtrue.findings import Finding
+from simtrue.model.source import Motion
 
 MIN_SAMPLES = 5
 """A segment has at least this many rows. Anything shorter is dropped."""
@@ -84,6 +85,8 @@ class Aligned:
     findings: tuple[Finding, ...]
     forces: dict[str, float] = field(default_factory=dict)
     """Each actuator's RMS force in the fit data. A fleet's units keep that of the whole, and so share their scales."""
+    motions: dict[str, Motion] = field(default_factory=dict)
+    """Likewise, what each joint did."""
 
 
 def seconds(segments: tuple[Segment, ...]) -> float:

@@ -14,7 +14,7 @@ from simtrue.arrays import Array
 from simtrue.errors import InputError
 from simtrue.manifest.distribution import Distribution
 
-FORMAT = 1
+FORMAT = 2
 """The newest format that this release reads."""
 
 
@@ -47,6 +47,25 @@ class Manifest(Mapping[str, Any]):
     def warnings(self) -> list[dict[str, Any]]:
         """The findings whose severity is `warning`, the likeliest cause first. Older manifests give no severity."""
         return [finding for finding in self.findings if finding.get("severity") == "warning"]
+
+    @property
+    def has_effects(self) -> bool:
+        """Whether the fit has effects that MJCF cannot hold, so that `model.xml` is the `plain` one."""
+        return self._document.get("plain_distribution") is not None
+
+    @property
+    def plain(self) -> Manifest:
+        """The best fit that MJCF can hold, with its own values and ranges: for a trainer that runs no effects."""
+        if not self.has_effects:
+            return self
+        parameters = {
+            name: entry | {"value": entry["plain_value"], "range": entry["plain_range"], "interval": None}
+            for name, entry in self.parameters.items()
+            if entry["plain_value"] is not None
+        }
+        laws = {"distribution": self["plain_distribution"], "plain_distribution": None}
+        structure = self["structure"] | {"residuals": {}}
+        return Manifest(self._document | laws | {"parameters": parameters, "structure": structure})
 
     def sample(self, n: int, seed: int | None = None) -> dict[str, Array]:
         """Draw `n` parameter sets from the training distribution, as an array per name.

@@ -75,6 +75,10 @@ class Entry(Part):
     """For a parameter with a prior: its standard deviation after the fit, over the prior's."""
     per_log: dict[str, float] | None = None
     """Each log's own estimate, where the logs disagree."""
+    plain_value: float | None = None
+    """Where the fit has effects that MJCF cannot hold: its value in `model.xml`, the best fit without them."""
+    plain_range: tuple[float, float] | None = None
+    """What to train over without those effects. Both are null for the effects themselves."""
 
 
 class Law(Part):
@@ -90,6 +94,7 @@ class ChannelEvidence(Part):
     unit: str
     rms: float
     rms_nominal: float | None
+    rms_plain: float | None = None
     bias: float
     bias_error: float
     white_noise: float
@@ -125,11 +130,28 @@ class Identifiability(Part):
     blocks: int
 
 
+class ResidualEvidence(Part):
+    kept: bool
+    cross_validated_nrmse: float | None
+    cross_validated_nrmse_without: float | None
+    """These two are on the fit data, and decide. Null if a forecast diverged."""
+    nrmse_without: float | None
+    """On the held-out data."""
+    shares: dict[str, float]
+    """By joint: its RMS, over the sum of that and the motor's."""
+
+
 class Suspect(Part):
     parameter: str
     """A name, or a pattern for several that are tried together."""
     share: float
     """Of the weighted squared error on the fit data, beyond white noise, the share that fitting it would remove."""
+    together_with: list[str] = []
+    """What was fitted along with it."""
+    encoder: Literal["motor", "link"] | None = None
+    """For a gear: the side that is read, if that is not what `rig.encoder` says."""
+    values: dict[str, float] = {}
+    """For an effect that explains the error: roughly what a fit with it would give. The ranges hold these."""
 
 
 class DelayBudget(Part):
@@ -148,9 +170,13 @@ class Evidence(Part):
     """The usual length of a held-out forecast, s."""
     nrmse: float | None = None
     nrmse_nominal: float | None = None
+    nrmse_plain: float | None = None
+    """That of `model.xml` alone, where the fit has effects that it cannot hold."""
+    residual: ResidualEvidence | None = None
+    """If a learned torque was asked for."""
     channels: dict[str, ChannelEvidence] = {}
     bands: dict[str, BandScore] = {}
-    """`ranges` is this manifest's distribution, and `broad` is the nominal ± 50%."""
+    """`ranges` is this manifest's distribution, `plain` that of the plain fit, and `broad` the nominal ± 50%."""
     identifiability: Identifiability
     missing: list[Suspect] = []
     delay_budget: DelayBudget | None = None
@@ -173,17 +199,38 @@ class Unit(Part):
     parameters: dict[str, UnitValue]
 
 
+class Residual(Part):
+    """One joint's learned torque, over its positions from `low` to `high` and its speeds up to `speed`."""
+
+    low: float
+    high: float
+    speed: float
+    limit: float
+    weights: list[float]
+
+
+class Structure(Part):
+    friction: Literal["sticks", "creeps"] = "creeps"
+    """`sticks` makes all dry friction as hard as MuJoCo allows. `creeps` leaves it as the source model has it."""
+    residuals: dict[str, Residual] = {}
+    """By joint."""
+
+
 class Document(Part):
     """Identified parameters of one robot, how sure they are, and the ranges to train a policy over."""
 
     model_config = ConfigDict(title="simtrue manifest")
 
-    format: Literal[1] = 1
+    format: Literal[1, 2] = 1
+    """2 only where a reader of 1 would run another robot: with effects, stops, a tilt, or friction that sticks."""
     robot: str
     verdict: Verdict
     findings: list[Finding]
     parameters: dict[str, Entry]
     distribution: Law
+    plain_distribution: Law | None = None
+    """That of `plain_value` and `plain_range`. Null if `model.xml` is the whole fit."""
+    structure: Structure = Structure()
     evidence: Evidence
     fleet: dict[str, Unit] = Field(default_factory=dict)
     """Each unit that was fitted. `parameters` then describes the typical unit, and its ranges hold the next one."""

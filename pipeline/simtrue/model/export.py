@@ -14,6 +14,7 @@ from simtrue.model.catalogue.fields import fields_of
 from simtrue.model.plugins import Plugin
 from simtrue.model.rig import pd_gains
 from simtrue.model.source import Source, editable
+from simtrue.model.structure import make_friction_stick
 from simtrue.names import ParameterName
 from simtrue.settings import Rig
 
@@ -28,12 +29,19 @@ class Export:
 
 
 def export(
-    bundle: Bundle, rig: Rig, values: Mapping[str, float], editors: Mapping[str, Plugin], kinds: Sequence[Kind] = KINDS
+    bundle: Bundle,
+    rig: Rig,
+    values: Mapping[str, float],
+    editors: Mapping[str, Plugin],
+    kinds: Sequence[Kind] = KINDS,
+    sticks: bool = False,
 ) -> Export:
     """Write `values` as the batch does, then copy the result to the spec. The rig is left out."""
     spec = editable(bundle)
     for name, plugin in editors.items():
         plugin.load()(spec, values[name])
+    if sticks:
+        make_friction_stick(spec)
     source = Source(spec.compile())
     catalogue = Catalogue(source, kinds)
     under_pd = Catalogue(Source(source.model, pd_gains(source.model, rig)), kinds)
@@ -44,7 +52,8 @@ def export(
             left_out[name] = "it exists only on the rig"
     saved = {name: value for name, value in values.items() if name in catalogue.entries and name not in homeless}
 
-    catalogue.prepare(spec, saved)
+    effects = [name for name in homeless if name in catalogue.entries and not catalogue.entries[name].kind.in_mjcf]
+    catalogue.prepare(spec, [*saved, *effects])
     model = spec.compile()
     catalogue.write(fields_of(model), {name: np.array([value]) for name, value in saved.items()})
     for kind, i, props in catalogue.by_element(saved):

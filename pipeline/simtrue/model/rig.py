@@ -27,7 +27,16 @@ def rigged(bundle: Bundle, rig: Rig) -> tuple[mujoco.MjSpec, Source]:
         ) from None
     if not model.nv:
         raise InputError(f"{bundle.origin} has no joint that can move. Add one, or fix less under rig.fix.")
-    return spec, Source(model, pd_gains(model, rig))
+    return spec, source_of(model, rig)
+
+
+def source_of(model: mujoco.MjModel, rig: Rig) -> Source:
+    """With what the rig says of the drives, which holds also where no body is fixed."""
+    names = [model.joint(joint).name for joint in range(model.njnt)]
+    _check_all_match(list(rig.encoder), names, "rig.encoder", "joint")
+    winners = [patterns.winner(rig.encoder, name, "params.yaml, rig.encoder") for name in names]
+    at_link = frozenset(joint for joint, pattern in enumerate(winners) if pattern and rig.encoder[pattern] == "link")
+    return Source(model, pd_gains(model, rig), link_encoders=at_link)
 
 
 def pd_gains(model: mujoco.MjModel, rig: Rig) -> dict[int, tuple[float, float]]:

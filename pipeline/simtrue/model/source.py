@@ -23,6 +23,15 @@ _DCMOTOR_KP = 4
 """Where a `dcmotor` keeps its position gain in `gainprm`."""
 
 
+@dataclass(frozen=True)
+class Motion:
+    """What one joint did in the logs."""
+
+    low: float
+    high: float
+    speed: float
+
+
 @dataclass(frozen=True, eq=False)
 class Source:
     """A compiled model, and what it says of its elements, which go by their ids."""
@@ -32,6 +41,20 @@ class Source:
     """kp and kd of the motors that ran under an on-board PD loop, by actuator id."""
     forces: dict[str, float] = field(default_factory=dict)
     """The RMS force that the logs imply, by actuator name."""
+    motions: dict[str, Motion] = field(default_factory=dict)
+    """By joint name."""
+    link_encoders: frozenset[int] = frozenset()
+    """The joints that are read behind their gear, and not at the motor."""
+
+    @cached_property
+    def sole_actuators(self) -> dict[int, int]:
+        """By joint: its actuator, if it has just one, which has just one command."""
+        joints = [self.driven_joint(i) for i in range(self.model.nactuator)]
+        return {
+            joint: i
+            for i, joint in enumerate(joints)
+            if joint is not None and joints.count(joint) == 1 and self.model.actuator_ctrlnum[i] == 1
+        }
 
     @cached_property
     def channels(self) -> dict[str, Channel]:

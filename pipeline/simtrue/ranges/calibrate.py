@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import mujoco
 import numpy as np
@@ -57,6 +57,8 @@ class Ranges:
     """(channel,): the standard deviation of the sensor's noise."""
     noise_time: Array
     """(channel,): its correlation time, s."""
+    plain: Ranges | None = None
+    """Those of `Estimate.plain`."""
 
     @classmethod
     def of(cls, law: Law, widening: float, coverage: float | None, noise: Array, noise_time: Array) -> Ranges:
@@ -65,12 +67,20 @@ class Ranges:
 
 
 def ranges(job: Job, aligned: Aligned, estimate: Estimate, uncertainty: Uncertainty) -> Ranges:
+    """Those of the fit, and of the plain fit if that is another."""
+    own = _calibrated(job, aligned, estimate, uncertainty)
+    if estimate.plain and uncertainty.plain:
+        return replace(own, plain=_calibrated(job, aligned, estimate.plain, uncertainty.plain))
+    return own
+
+
+def _calibrated(job: Job, aligned: Aligned, estimate: Estimate, uncertainty: Uncertainty) -> Ranges:
     """The distribution at the least widening for which the 90% band of its simulations has the target coverage.
 
     The coverage is cross-validated: each window is predicted from around the estimate that the other data gives.
     """
     settings = job.settings.ranges
-    experiment = experiment_of(job, aligned)
+    experiment = experiment_of(job, aligned, structure=estimate.structure)
     law = Law(experiment.space, aligned, estimate, uncertainty, settings.floor)
     noise, noise_time = _sensor_noise(experiment, estimate.by_shooting())
     windows = _calibration_windows(experiment, estimate)

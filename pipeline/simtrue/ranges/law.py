@@ -6,8 +6,8 @@ Its covariance adds up four independent sources, each given as factors F that st
 
     Σ_model = Σ_absorbed + b bᵀ / 1.96² + G diag(s²) Gᵀ,    s = max(widening × unit spread, floor)
 
-Σ_absorbed is from `intervals.model_error`, b is the simulator's bias, and G is d value / d coordinate. The last term
-is independent noise on each coordinate that stands in for what the model lacks. Its one free number, the widening, is
+Σ_absorbed is `Uncertainty.absorbed`, b is the simulator's bias, and G is d value / d coordinate. The last term is
+independent noise on each coordinate that stands in for what the model lacks. Its one free number, the widening, is
 calibrated on the fit data.
 """
 
@@ -105,6 +105,10 @@ class Law:
         above = uncertainty.above * uncertainty.determined
         low = np.maximum(uncertainty.values - np.maximum(REACH * sigma, below), self.lower)
         high = np.minimum(uncertainty.values + np.maximum(REACH * sigma, above), self.upper)
+        for i, name in enumerate(uncertainty.names):
+            parameter = self._space.parameters[name]
+            if parameter.about.binds_at is not None and parameter.entry.fitted and not uncertainty.determined[i]:
+                low[i], high[i] = _clear_of_the_motion(low[i], high[i], uncertainty.values[i], parameter.about.binds_at)
         for name, estimates in (uncertainty.per_log | uncertainty.per_unit).items():
             i = uncertainty.names.index(name)
             low[i] = min(low[i], *estimates.values())
@@ -121,6 +125,12 @@ class Law:
                 separate.append(np.sign(column) * sigma)
                 shared[moved] = 0.0
         return np.column_stack([shared, *separate])
+
+
+def _clear_of_the_motion(low: float, high: float, value: float, binds_at: float) -> tuple[float, float]:
+    """A limit that the logs never reach is undetermined, but they do rule out one that binds. So go only halfway."""
+    halfway = (value + binds_at) / 2
+    return (max(low, halfway), high) if binds_at < value else (low, min(high, halfway))
 
 
 def _is_magnitude(space: Space) -> Array:

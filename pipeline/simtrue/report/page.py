@@ -28,6 +28,8 @@ TITLES = {
     "low_coverage": "The ranges miss the robot",
     "clock_offset": "Two clocks",
     "not_exported": "Not in model.xml",
+    "poor_plain_fit": "model.xml is poor on its own",
+    "residual_torque": "Learned torque",
 }
 """The heading of each code's findings. Any other code is its own heading."""
 

@@ -167,6 +167,8 @@ class Rig(Section):
     """The bodies that were fixed in place."""
     pd: dict[str, Gains] = {}
     """The motors that ran under an on-board PD loop, by pattern."""
+    encoder: dict[str, Literal["motor", "link"]] = {}
+    """By joint pattern: the side of a soft gear or of backlash that is read. By default the motor."""
 
 
 class Condition(Section):
@@ -218,6 +220,10 @@ class Identify(Section):
     """Per window length; for CMA-ES, generations."""
     seed: Annotated[int, Field(ge=0)] = 0
     """For CMA-ES."""
+    friction: Literal["auto", "sticks", "creeps"] = "auto"
+    """Whether dry friction holds a joint still, or is as the model has it. By default the data chooses."""
+    residual: Annotated[Number, Field(gt=0, le=1)] | None = None
+    """Learn a torque for what no parameter explains, of at most this share of the most that each motor gave."""
 
 
 class Intervals(Section):

@@ -94,7 +94,7 @@ def scalar_coordinate(
         prior = (nominal if stated.mean is None else stated.mean, stated.sigma)
     start = first.entry.start
     if start is None:
-        start = prior[0] if prior else centre
+        start = prior[0] if prior else next(iter(first.about.starts), centre)
 
     typical = max(member.about.typical for member in members)
     if first.stated_bounds and centre == nominal:  # bounds are taken to lie three typical sizes to each side

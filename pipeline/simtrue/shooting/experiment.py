@@ -14,11 +14,15 @@ from simtrue.logs.data import Aligned
 from simtrue.model.catalogue import Catalogue
 from simtrue.model.parameters import Resolved, resolve
 from simtrue.model.source import Source
+from simtrue.model.structure import Structure
 from simtrue.names import ParameterName
+from simtrue.settings import Parameter
 from simtrue.shooting.conditions import Conditions, conditions_of
+from simtrue.shooting.coordinates import leader_of
 from simtrue.shooting.outputs import Outputs, outputs_of
 from simtrue.shooting.plants import Meter, Plants, build_plants, rigged_models
 from simtrue.shooting.space import Space
+from simtrue.sim.effect_kinds import is_effect
 from simtrue.sim.plant import Plant
 
 
@@ -30,6 +34,7 @@ class Experiment:
     plants: Plants
     conditions: Conditions
     outputs: Outputs
+    structure: Structure
 
     @property
     def plant(self) -> Plant:
@@ -54,6 +59,15 @@ class Experiment:
     def without_contacts(self) -> Experiment:
         return replace(self, plants=self.plants.without_contacts())
 
+    def rebuilt(self, space: Space | None = None, structure: Structure | None = None) -> Experiment:
+        """With other parameters or another structure. It keeps its meter, its refinement and its lack of contacts."""
+        plants = self.plants
+        space = self.space if space is None else space
+        other = experiment_of(self.job, self.aligned, space, meter=plants.meter, structure=structure or self.structure)
+        if plants.substeps:
+            other = other.refined(plants.substeps)
+        return other if self.plant.contact_pairs else other.without_contacts()
+
     def refined(self, substeps: int) -> Experiment:
         """See `Plant.refined`."""
         return replace(self, plants=self.plants.refined(substeps))
@@ -77,18 +91,34 @@ def experiment_of(
     space: Space | None = None,
     exported: Mapping[str, float] | None = None,
     meter: Meter | None = None,
+    structure: Structure | None = None,
 ) -> Experiment:
     """`space` replaces that of the settings. With `exported`, the plants run the XML written for those values."""
-    models = rigged_models(job, whole=exported is not None or bool(job.editors), forces=aligned.forces)
+    models = rigged_models(job, whole=exported is not None or bool(job.editors), aligned=aligned)
     catalogue = models[job.settings.model].catalogue
+    structure = structure or Structure(sticks=job.settings.identify.friction == "sticks")
     if space is None:
-        space = Space(_logged(resolve(job.settings, catalogue), aligned))
+        parameters = _logged(resolve(job.settings, catalogue), aligned)
+        space = Space(_without_effects(parameters, catalogue) if structure.plain else parameters)
     conditions = conditions_of(job, aligned, catalogue, space.ties)
     outputs = outputs_of(job, aligned, catalogue.source)
     names = list(dict.fromkeys([*space.parameters, *conditions.varying]))
     with_sensors = any(channel.field == "sensordata" for channel in outputs.channels)
-    plants = build_plants(job, models, names, conditions.varying, with_sensors, exported, meter or Meter())
-    return Experiment(job, aligned, space, plants, conditions, outputs)
+    plants = build_plants(job, models, names, conditions.varying, with_sensors, exported, meter or Meter(), structure)
+    return Experiment(job, aligned, space, plants, conditions, outputs, structure)
+
+
+def _without_effects(parameters: dict[str, Resolved], catalogue: Catalogue) -> dict[str, Resolved]:
+    """The effects keep their names, but have nothing to fit or to draw. What is tied to one is set free."""
+    plain = {}
+    for name, parameter in parameters.items():
+        entry = parameter.entry
+        if is_effect(catalogue, name):
+            entry = Parameter(fixed=parameter.about.nominal)
+        elif entry.tie and is_effect(catalogue, leader_of(parameter, parameters)[0]):
+            entry = entry.model_copy(update={"tie": None})
+        plain[name] = Resolved(name, parameter.pattern, entry, parameter.about)
+    return plain
 
 
 def _logged(parameters: dict[str, Resolved], aligned: Aligned) -> dict[str, Resolved]:

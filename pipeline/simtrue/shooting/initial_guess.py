@@ -5,7 +5,7 @@ from __future__ import annotations
 import mujoco
 import numpy as np
 
-from simtrue.arrays import Array, Values
+from simtrue.arrays import Array
 from simtrue.logs.data import Segment
 from simtrue.shooting import unmeasured
 from simtrue.shooting.experiment import Experiment
@@ -23,13 +23,13 @@ _INSTANT = 1e-4
 """Seconds over which a quaternion's rate is turned into an angular velocity."""
 
 
-def guess_starts(experiment: Experiment, pack: Pack, values: Values) -> Array:
-    """(window, qpos + qvel + act). `values` has one entry per parameter."""
+def guess_starts(experiment: Experiment, pack: Pack, points: Array) -> Array:
+    """(candidate, window, `Plant.state_fields`), for `points`, which is (candidate, coordinate)."""
     plant = plant_of(experiment, pack)
-    model = plant.model
-    starts = np.array([logged_state(experiment, window.segment, window.start) for window in pack.windows])
-    free_acts = model.nq + model.nv + StateSpace(experiment.plant).acts
-    if not experiment.unseen_heights and not len(free_acts):
+    logged = [logged_state(experiment, window.segment, window.start) for window in pack.windows]
+    starts = np.tile(logged, (len(points), 1, 1))
+    unseen = StateSpace(experiment.plant).unseen
+    if not experiment.unseen_heights and not len(unseen):
         return starts
 
     steps = round(LEAD_IN / plant.dt)
@@ -37,16 +37,17 @@ def guess_starts(experiment: Experiment, pack: Pack, values: Values) -> Array:
     for window in pack.windows:
         time = max(window.start - steps * plant.dt, window.segment.time[0])
         earlier.append(logged_state(experiment, window.segment, time))
-    own = experiment.conditions.per_window(values, pack.logs, 1)
-    lead = simulate(experiment, pack, own, np.array(earlier)[None], ("qpos", "qvel", "act"), steps + 1, lead_in=steps)
-    ends = np.concatenate([array[:, -1] for array in lead.fields.values()], axis=1)
-    taken = slice(None) if experiment.unseen_heights else free_acts  # feet and base must agree to a hair
-    starts[:, taken] = np.where(lead.failed[:, None], starts[:, taken], ends[:, taken])
+    own = experiment.conditions.per_window(experiment.space.values(points), pack.logs, len(points))
+    before = np.tile(earlier, (len(points), 1, 1))
+    lead = simulate(experiment, pack, own, before, list(plant.state_fields), steps + 1, lead_in=steps)
+    ends = np.concatenate([lead.fields[name][:, -1] for name in plant.state_fields], axis=1).reshape(starts.shape)
+    taken = slice(None) if experiment.unseen_heights else unseen  # feet and base must agree to a hair
+    starts[..., taken] = np.where(lead.failed.reshape(len(points), -1, 1), starts[..., taken], ends[..., taken])
     return starts
 
 
 def logged_state(experiment: Experiment, segment: Segment, time: float) -> Array:
-    """qpos + qvel + act, as far as the log tells. A velocity that is not logged is the positions' slope."""
+    """The state, as far as the log tells. A velocity that is not logged is the positions' slope."""
     model = experiment.plant_of(segment.log).model
     readings, slopes = _readings_at(segment, time)
     columns = {
@@ -75,7 +76,7 @@ def logged_state(experiment: Experiment, segment: Segment, time: float) -> Array
 
     if not seen.all():
         unmeasured.complete(experiment, model, qpos, qvel, seen, readings)
-    return np.concatenate([qpos, qvel, np.zeros(model.na)])
+    return np.concatenate([qpos, qvel, np.zeros(experiment.plant.state_size - model.nq - model.nv)])
 
 
 def _readings_at(segment: Segment, time: float) -> tuple[Array, Array]:

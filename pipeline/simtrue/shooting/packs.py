@@ -89,7 +89,7 @@ def simulate(
     dt: float | None = None,
     lead_in: int = 0,
 ) -> Trajectory:
-    """Replay the pack's commands from `starts`, which is (candidate, window, qpos + qvel + act).
+    """Replay the pack's commands from `starts`, which is (candidate, window, `Plant.state_fields`).
 
     `values` come from `Conditions.per_window`. The first `lead_in` of the steps lie before the windows.
     """

@@ -12,14 +12,16 @@ import mujoco
 from simtrue import threads
 from simtrue.errors import InputError
 from simtrue.job import Job
+from simtrue.logs.data import Aligned
 from simtrue.model.bundle import Bundle
 from simtrue.model.catalogue import Catalogue
 from simtrue.model.export import Export, export
 from simtrue.model.rig import rigged
+from simtrue.model.structure import Structure
 from simtrue.settings import Rig
+from simtrue.sim.effect_kinds import all_kinds, catalogue_of
 from simtrue.sim.plant import Plant, build_plant
 from simtrue.sim.simulator import Controller
-from simtrue.sim.wiring import all_kinds, catalogue_of
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -71,13 +73,15 @@ class RiggedModel(NamedTuple):
     catalogue: Catalogue
 
 
-def rigged_models(job: Job, whole: bool, forces: dict[str, float]) -> dict[str, RiggedModel]:
-    """By file. Unless they are `whole`, they lack what only the eye needs. `forces` are those in the logs."""
+def rigged_models(job: Job, whole: bool, aligned: Aligned) -> dict[str, RiggedModel]:
+    """By file. Unless they are `whole`, they lack what only the eye needs. The logs give their typical sizes."""
     models = {}
     for file, full in job.models.items():
         bundle = full if whole else full.lean
         spec, source = rigged(bundle, job.settings.rig)
-        models[file] = RiggedModel(bundle, spec, catalogue_of(replace(source, forces=forces)))
+        models[file] = RiggedModel(
+            bundle, spec, catalogue_of(replace(source, forces=aligned.forces, motions=aligned.motions))
+        )
     return models
 
 
@@ -89,6 +93,7 @@ def build_plants(
     with_sensors: bool,
     exported: Mapping[str, float] | None,
     meter: Meter,
+    structure: Structure,
 ) -> Plants:
     """Plants that can hold the parameters `names`, of which `varying` differ from log to log.
 
@@ -100,10 +105,10 @@ def build_plants(
     for file, (bundle, spec, catalogue) in models.items():
         baked: set[str] = set()
         if exported is not None:
-            exports[file] = export(bundle, settings.rig, exported, job.editors, all_kinds())
+            exports[file] = export(bundle, settings.rig, exported, job.editors, all_kinds(), structure.sticks)
             spec, _ = rigged(exports[file].bundle, Rig(fix=settings.rig.fix))
             baked = _left_to_the_xml(exports[file], catalogue, names, varying)
-        plants[file] = build_plant(spec, catalogue, names, job.editors, baked, with_sensors)
+        plants[file] = build_plant(spec, catalogue, names, job.editors, baked, with_sensors, structure)
         if _layout(catalogue) != _layout(models[settings.model].catalogue):
             raise InputError(
                 f"params.yaml, conditions: {file} must have the joints, actuators, sensors and timestep of "

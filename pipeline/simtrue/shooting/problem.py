@@ -205,7 +205,8 @@ class Problem:
             gradients[:, n:] += trial.offsets
             return hessians, gradients
 
-        variant = np.array([self.stride, self.packs[0].elapsed.max(), bool(self.experiment.plant.contact_pairs)])
+        has_contacts = bool(self.experiment.plant.contact_pairs)
+        variant = np.array([self.stride, self.packs[0].elapsed.max(), has_contacts, self.experiment.structure.sticks])
         key = [trial.point, trial.offsets, at.point, noise.sigma, differences, variant]
         hessians, gradients = self._cached(key, compute)
         return NormalEquations(hessians, gradients, n)
@@ -234,7 +235,7 @@ def problem_of(
     guesses = np.empty((len(windows), experiment.plant.state_size))
     for pack in packs:
         if any(given[w] is None for w in pack.ids):
-            guesses[pack.ids] = guess_starts(experiment, pack, experiment.space.values(point[None]))
+            guesses[pack.ids] = guess_starts(experiment, pack, point[None])[0]
     for w, start in enumerate(given):
         if start is not None:
             guesses[w] = start

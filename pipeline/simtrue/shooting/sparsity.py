@@ -19,6 +19,7 @@ from simtrue.model.source import Source
 from simtrue.names import ParameterName
 from simtrue.shooting.experiment import Experiment
 from simtrue.shooting.states import StateSpace
+from simtrue.sim.effects.residual import WEIGHTS
 
 Bodies = list[int] | None
 """None stands for any of them."""
@@ -62,6 +63,8 @@ def sparsity_of(experiment: Experiment, states: StateSpace) -> Sparsity:
             entry = experiment.catalogue.entries.get(name)
             if name.is_signal:
                 reach.add(channel_labels[experiment.aligned.channels.index(name.element)])
+            elif name.is_a("joint", *WEIGHTS):
+                reach |= labels_of([int(model.joint(name.element).bodyid[0])])
             else:
                 reach |= labels_of(entry.kind.bodies(source, entry.id) if entry else None)
         reaches.append(reach & set(channel_labels))
@@ -69,7 +72,7 @@ def sparsity_of(experiment: Experiment, states: StateSpace) -> Sparsity:
     actuators = np.repeat(np.arange(model.nactuator), experiment.plant.model.actuator_actnum)[states.acts]
     act_labels = [label_of(Actuator().bodies(source, i)) for i in actuators]
     dof_labels = labels[model.dof_bodyid]
-    state_labels = np.concatenate([dof_labels, dof_labels, act_labels])
+    state_labels = np.concatenate([dof_labels, dof_labels, act_labels, labels[model.jnt_bodyid[states.hidden_joints]]])
     subsystems = [
         Subsystem(
             channels=np.flatnonzero(np.array(channel_labels) == label),

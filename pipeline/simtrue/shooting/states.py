@@ -19,13 +19,19 @@ _TRANSLATIONS = {int(mujoco.mjtJoint.mjJNT_FREE): 3, int(mujoco.mjtJoint.mjJNT_B
 
 
 class StateSpace:
-    """Offsets to qpos (in the tangent space), qvel and act."""
+    """Offsets to qpos (in the tangent space), qvel, act and the effects' hidden states."""
 
     def __init__(self, plant: Plant) -> None:
         self._model = model = plant.model
         self.acts = np.setdiff1d(np.arange(model.na), list(plant.filters.values()))
         """The activations that do not follow from the commands alone."""
-        self.size = 2 * model.nv + len(self.acts)
+        wiring = plant.effects
+        hidden = wiring.hidden if wiring else []
+        self.hidden_joints = [wiring.joints[column] for _, _, column in hidden] if wiring else []
+        self._hidden_widths = wiring.hidden_sizes if wiring else []
+        self.unseen = model.nq + model.nv + np.concatenate([self.acts, model.na + np.arange(len(hidden))])
+        """The entries of a state that no sensor shows, and that are estimated."""
+        self.size = 2 * model.nv + len(self.unseen)
         self._lengths = np.ones(model.nv)
         self._quaternions = []
         """The address in qpos, and the first degree of freedom, of each."""
@@ -46,7 +52,8 @@ class StateSpace:
         """The unit of each offset. An activation's is its RMS among the guesses."""
         acts = guesses[:, self._model.nq + self._model.nv + self.acts]
         act_widths = np.sqrt(np.mean(acts**2, axis=0)) + 1e-9
-        return np.concatenate([_POSITION_WIDTH * self._lengths, _VELOCITY_WIDTH * self._lengths, act_widths])
+        motion_widths = [_POSITION_WIDTH * self._lengths, _VELOCITY_WIDTH * self._lengths]
+        return np.concatenate([*motion_widths, act_widths, self._hidden_widths])
 
     def moved(self, starts: Array, offsets: Array) -> Array:
         """`starts` plus offsets in SI, which may have more leading axes."""
@@ -58,5 +65,5 @@ class StateSpace:
             turn = rotations.exp(offsets[..., dof : dof + 3])
             states[..., address : address + 4] = rotations.multiply(states[..., address : address + 4], turn)
         states[..., nq : nq + nv] += offsets[..., nv : 2 * nv]
-        states[..., nq + nv + self.acts] += offsets[..., 2 * nv :]
+        states[..., self.unseen] += offsets[..., 2 * nv :]
         return states

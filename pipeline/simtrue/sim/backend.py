@@ -72,6 +72,14 @@ class Simulations:
         self.failed |= warning_counts.any(axis=1)
         return recorded
 
+    def step(self) -> None:
+        """One step under the controls as they stand. The caller silences MuJoCo's warnings, once for all its steps."""
+        try:
+            self._batch.step()
+        except SimulationError as error:
+            self.failed[error.ids] = True
+        self.failed |= self._batch.warning[..., 1].any(axis=1)
+
     @mujoco_warnings.silenced()
     def _call(self, call: Callable[[], object]) -> None:
         try:

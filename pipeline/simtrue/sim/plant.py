@@ -18,10 +18,12 @@ from simtrue.model.channels import actuator_name
 from simtrue.model.plugins import Plugin
 from simtrue.model.rig import close_loops
 from simtrue.model.source import Source
+from simtrue.model.structure import HARD_STEPS, Structure, make_friction_stick
 from simtrue.names import ParameterName
 from simtrue.sim.backend import Simulations
+from simtrue.sim.drives import Wiring
 from simtrue.sim.model_edits import ModelEdits
-from simtrue.sim.wiring import Wiring, wire
+from simtrue.sim.wiring import wire
 
 _NO_CONTACT = int(mujoco.mjtDisableBit.mjDSBL_CONTACT)
 _DEFAULT_OPTIONS = mujoco.MjOption()
@@ -47,10 +49,15 @@ class Plant:
     def dt(self) -> float:
         return float(self.model.opt.timestep)
 
+    @cached_property
+    def state_fields(self) -> dict[str, int]:
+        """A state is these, end to end, each of this size. `hidden` is what effects keep, such as a gear's twist."""
+        sizes = {"qpos": self.model.nq, "qvel": self.model.nv, "act": self.model.na}
+        return sizes | {"hidden": len(self.effects.hidden)} if self.effects and self.effects.hidden else sizes
+
     @property
     def state_size(self) -> int:
-        """A state is `qpos`, `qvel` and `act`, end to end."""
-        return int(self.model.nq + self.model.nv + self.model.na)
+        return sum(self.state_fields.values())
 
     @property
     def staggers_velocity(self) -> bool:
@@ -86,6 +93,8 @@ class Plant:
     def refined(self, substeps: int) -> Plant:
         """Nearer to the physics that the model stands for: finer steps, friction that sticks, a converged solver."""
         model = copy.copy(self.model)
+        hard_stops = model.jnt_solref[:, 0] == HARD_STEPS * self.dt
+        model.jnt_solref[hard_stops, 0] /= substeps
         model.opt.timestep /= substeps
         model.opt.iterations = max(model.opt.iterations, _DEFAULT_OPTIONS.iterations)
         model.opt.ls_iterations = max(model.opt.ls_iterations, _DEFAULT_OPTIONS.ls_iterations)
@@ -93,7 +102,7 @@ class Plant:
             (model.dof_solref, model.dof_solimp),
             (model.tendon_solref_fri, model.tendon_solimp_fri),
         ):
-            solref[:] = (2 * model.opt.timestep, 1.0)  # the shortest time constant that MuJoCo allows
+            solref[:] = (HARD_STEPS * model.opt.timestep, 1.0)
             solimp[:, :2] = mujoco.mjMAXIMP
         model.opt.disableflags &= ~int(mujoco.mjtDisableBit.mjDSBL_REFSAFE)
         return replace(self, model=model)
@@ -143,11 +152,15 @@ def build_plant(
     editors: Mapping[str, Plugin],
     baked: Collection[str] = (),
     with_sensors: bool = True,
+    structure: Structure | None = None,
 ) -> Plant:
     """A plant that can hold the parameters `names`. This changes `spec`, which is the rigged model's.
 
     `editors` are the plug-ins that edit the spec, by parameter. `spec` holds the parameters `baked` already.
     """
+    structure = structure or Structure()
+    if structure.sticks:
+        make_friction_stick(spec)
     catalogue.prepare(spec, [name for name in names if name not in baked])
     close_loops(spec, catalogue.source)
     delays = np.array([actuator.delay for actuator in spec.actuators])
@@ -159,4 +172,5 @@ def build_plant(
     if not with_sensors:
         model.opt.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_SENSOR)
     edits = ModelEdits(spec, model, {name: plugin for name, plugin in editors.items() if name not in baked})
-    return Plant(model, catalogue, delays, frozenset(baked), edits, wire(catalogue, names))
+    effects = None if structure.plain else wire(catalogue, names, structure.residuals)
+    return Plant(model, catalogue, delays, frozenset(baked), edits, effects)

@@ -26,6 +26,8 @@ _FILTER_MEMORY = 14
 """Time constants after which a filter has forgotten all but a millionth of its past."""
 _LONGEST_FILTER_MEMORY = 2.0
 """Seconds."""
+_GOAL_MEMORY = 1.0
+"""Seconds of commands that a goal in motion is followed through. Servos cross their whole range in less."""
 
 
 @dataclass(frozen=True)
@@ -65,10 +67,28 @@ class Replay:
         if not plant.effects:
             return controls
 
+        if not in_loop:
+            return replace(controls, command=controls.ctrl, gain=np.broadcast_to(1.0, controls.ctrl.shape))
         gain = np.ones(ctrl.shape)
-        if in_loop:
-            gain[..., in_loop] = gains["kp"]
+        gain[..., in_loop] = gains["kp"]
         return replace(controls, command=self._per_simulation(command), gain=self._per_simulation(gain))
+
+    def past_of_effects(self) -> Controls | None:
+        """The controls before the replay, if the state of some effect follows from them."""
+        wiring = self.plant.effects
+        if wiring is None:
+            return None
+        lags = (
+            self.values.get(lag, wiring.defaults[lag]) if isinstance(lag, str) else lag for lag in wiring.motors["lag"]
+        )
+        seconds = min(_FILTER_MEMORY * max(map(np.max, lags)), _LONGEST_FILTER_MEMORY)
+        if wiring.has_goals_in_motion:
+            seconds = max(seconds, _GOAL_MEMORY)
+        return self._past(seconds) if seconds else None
+
+    def _past(self, seconds: float) -> Controls:
+        steps = int(seconds / self.dt) + 1
+        return replace(self, steps=steps, lead_in=self.lead_in + steps).controls()
 
     def filter_states(self) -> dict[int, Array]:
         """The state of each of MuJoCo's command filters as the replay begins, by its address in `act`.
@@ -79,8 +99,8 @@ class Replay:
         model = plant.model
         lags = {i: plant.actuator_value(self.values, i, "lag", model.actuator_dynprm[i, 0]) for i in plant.filters}
         longest = max(lag.max() for lag in lags.values())
-        steps = int(min(_FILTER_MEMORY * longest, _LONGEST_FILTER_MEMORY) / self.dt) + 1
-        past = replace(self, steps=steps, lead_in=self.lead_in + steps).controls().ctrl
+        past = self._past(min(_FILTER_MEMORY * longest, _LONGEST_FILTER_MEMORY)).ctrl
+        steps = past.shape[1]
 
         states = {}
         for i, lag in lags.items():

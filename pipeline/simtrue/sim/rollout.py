@@ -11,9 +11,6 @@ from simtrue.arrays import Array
 from simtrue.sim.replay import Replay
 from simtrue.sim.simulator import Controller, Simulator
 
-_STATE = ("qpos", "qvel", "act")
-"""After `mj_step` these are at t + dt, while sensors, forces and contacts still describe the time t."""
-
 
 @dataclass(frozen=True)
 class Trajectory:
@@ -23,14 +20,20 @@ class Trajectory:
 
 
 def rollout(replay: Replay, starts: Array, record: Sequence[str], controller: Controller | None = None) -> Trajectory:
-    """Simulate from `starts`, which is (simulation, qpos + qvel + act), and record these fields of `MjData`."""
+    """Simulate from `starts`, which is (simulation, `Plant.state_fields`), and record these fields of `MjData`.
+
+    After `mj_step` the state is at t + dt, while sensors, forces and contacts still describe the time t.
+    """
     simulator = Simulator(replay.plant, replay.values, replay.size, replay.dt, controller)
     data = simulator.simulations.data_field
-    simulator.set_state(starts)
+    simulator.set_state(starts, replay.past_of_effects())
     if replay.plant.filters:
         for address, state in replay.filter_states().items():
             data("act")[:, address] = state
-    initial = {name: data(name)[:, None].copy() for name in record if name in _STATE}
+    state_fields = replay.plant.state_fields
+    initial = {name: data(name)[:, None].copy() for name in record if name in state_fields and name != "hidden"}
+    if "hidden" in record:
+        initial["hidden"] = starts[:, None, -state_fields["hidden"] :]
 
     fields = simulator.advance(replay.controls(), record)
     for name, first in initial.items():

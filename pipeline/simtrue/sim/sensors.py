@@ -20,10 +20,9 @@ from simtrue import rotations
 from simtrue.arrays import Array, Values
 from simtrue.model.channels import Channel
 from simtrue.names import ParameterName
-from simtrue.sim.effects.base import Signals
-from simtrue.sim.effects.delay import Delay
 from simtrue.sim.effects.lag import Lag
 from simtrue.sim.live import JITTER_REACH, gather
+from simtrue.sim.readout import Readout
 
 _PROPERTIES = ("delay", "lag", "gain", "bias")
 
@@ -80,14 +79,12 @@ class LiveSensors:
         """`draws` are all the parameter sets that the sensors will have. They start with the first."""
         self._names = [channel.name if channel else None for channel in channels]
         self._quaternions = _quaternion_columns(channels)
-        self._dt = dt
-        self._signal = np.array(first, float)
-        self._shortfall = np.zeros(first.shape)
+        self._shape: tuple[int, ...] = first.shape
         self._unit_noise: Array | None = None
         self._last_reading: Array | None = None
         tables = [self._tables(values) for values in draws]
         longest = max(np.max(p["delay"] + JITTER_REACH * p["jitter"], initial=0) for p in tables)
-        self._history = Delay(longest).initial_state(np, {}, Signals(command=self._signal), dt)
+        self._readout = Readout(first, dt, longest)
         self._p = tables[0]
 
     def change_to(self, values: Values) -> None:
@@ -95,19 +92,15 @@ class LiveSensors:
 
     def feed(self, signal: Array) -> None:
         """Take the true values one step on."""
-        retention = self._p["retention"]
-        rise = signal - self._signal
-        self._shortfall = retention * self._shortfall + self._p["lag"] / self._dt * (1 - retention) * rise
-        self._signal = np.array(signal, float)
-        self._history = Delay.remember(np, self._history, signal - self._shortfall)
+        self._readout.feed(self._p, signal)
 
     def read(self, elapsed: float, random: np.random.Generator) -> Array:
         """`elapsed` is the time since the last reading. A dropout repeats that one."""
         p = self._p
-        size = len(self._signal)
+        size = self._shape[0]
         noise = p["noise"] * self._next_unit_noise(elapsed, random)
         delay = p["delay"] + p["jitter"] * random.standard_normal((size, 1))  # the channels travel in one packet
-        late = Delay.recall(np, self._history, delay, self._dt)
+        late = self._readout.late(delay)
         dropped = random.random(late.shape) < p["dropout"]
 
         reading = p["gain"] * late + p["bias"] + noise
@@ -124,7 +117,7 @@ class LiveSensors:
 
     def _next_unit_noise(self, elapsed: float, random: np.random.Generator) -> Array:
         """An Ornstein–Uhlenbeck process of unit variance, with the time constant `noise_time`."""
-        fresh = random.standard_normal(self._signal.shape)
+        fresh = random.standard_normal(self._shape)
         if self._unit_noise is None:
             self._unit_noise = fresh
         else:
@@ -138,7 +131,6 @@ class LiveSensors:
         p["gain"] = gather(values, "signal", self._names, "gain", 1.0)
         rounding_variance = p["quantum"] ** 2 / 12  # the measured noise includes it
         p["noise"] = np.sqrt(np.maximum(p["noise"] ** 2 - rounding_variance, 0))
-        p["retention"] = Lag.retention(np, p["lag"], self._dt)
         return p
 
 

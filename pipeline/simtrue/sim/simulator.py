@@ -13,14 +13,12 @@ from typing import Any
 
 import numpy as np
 
+from simtrue import mujoco_warnings
 from simtrue.arrays import Array, Values
 from simtrue.model.plugins import Step
 from simtrue.names import ParameterName
-from simtrue.sim.backend import Simulations
-from simtrue.sim.effects.base import Signals
-from simtrue.sim.effects.chain import Chain
+from simtrue.sim.batch_effects import BatchEffects
 from simtrue.sim.plant import Plant
-from simtrue.sim.wiring import Wiring
 
 Controller = Callable[[Step], None]
 
@@ -53,18 +51,21 @@ class Simulator:
         self._values = values
         self._controller = controller
         self._controller_memory: dict[str, Any] = {}
-        self._effects = _Effects(plant, plant.effects, self.simulations, values, self.dt) if plant.effects else None
-        self._effect_states: tuple[Any, ...] | None = None
+        self._effects = BatchEffects(plant, plant.effects, self.simulations, values, self.dt) if plant.effects else None
+        self._hidden: Array | None = None
+        self._past: Controls | None = None
 
     @property
     def failed(self) -> Array:
         return self.simulations.failed
 
-    def set_state(self, state: Array) -> None:
-        """From (simulation, qpos + qvel + act)."""
-        model = self.plant.model
-        parts = np.split(state, [model.nq, model.nq + model.nv], axis=1)
-        for name, part in zip(("qpos", "qvel", "act"), parts, strict=True):
+    def set_state(self, state: Array, past: Controls | None = None) -> None:
+        """From (simulation, `Plant.state_fields`). The effects' goals follow from the controls of the `past`."""
+        fields = self.plant.state_fields
+        parts = dict(zip(fields, np.split(state, np.cumsum(list(fields.values()))[:-1], axis=1), strict=True))
+        self._hidden = parts.pop("hidden", None)
+        self._past = past
+        for name, part in parts.items():
             self.simulations.data_field(name)[:] = part
 
     def continue_from(self, other: Simulator) -> None:
@@ -72,28 +73,56 @@ class Simulator:
         self.simulations.state[:] = other.simulations.state
         self.simulations.failed |= other.failed
         self._controller_memory = other._controller_memory
-        self._effect_states = other._effect_states
-        if self._effects:
-            self.simulations.forward()  # the effects read the motors' torques
+        if self._effects and other._effects:
+            self._effects.state = other._effects.state
+            self.simulations.forward()  # the effects may read the motors' torques
 
     def advance(self, controls: Controls, record: Sequence[str]) -> dict[str, Array]:
-        """Each recorded field of `MjData` as (simulation, step, ...), as it is after that step."""
+        """Each recorded field of `MjData`, or `hidden`, as (simulation, step, ...), as it is after that step."""
         steps = controls.ctrl.shape[1]
         gain_changes = _steps_with_new_gains(controls.pd_gains)
-        one_by_one = bool(self._controller or self._effects)
-        edges = range(steps + 1) if one_by_one else sorted({0, steps, *gain_changes})
-
+        if self._controller or self._effects:
+            return self._step_by_step(controls, record, gain_changes)
         pieces = []
-        for start, stop in itertools.pairwise(edges):
+        for start, stop in itertools.pairwise(sorted({0, steps, *gain_changes})):
             if start in gain_changes:
                 self._write_pd_gains({name: gain[:, start] for name, gain in controls.pd_gains.items()})
-            if one_by_one:
-                self._prepare_step(controls, start)
-            ctrl = None if one_by_one else controls.ctrl[:, start:stop]
-            pieces.append(self.simulations.advance(stop - start, ctrl, record))
+            pieces.append(self.simulations.advance(stop - start, controls.ctrl[:, start:stop], record))
         if len(pieces) == 1:
             return pieces[0]
         return {name: np.concatenate([piece[name] for piece in pieces], axis=1) for name in record}
+
+    @mujoco_warnings.silenced()
+    def _step_by_step(self, controls: Controls, record: Sequence[str], gain_changes: set[int]) -> dict[str, Array]:
+        simulations = self.simulations
+        effects = self._effects
+        steps = controls.ctrl.shape[1]
+        live = {name: simulations.data_field(name) for name in record if name != "hidden"}
+        recorded = {name: np.empty((len(x), steps, *x.shape[1:]), x.dtype) for name, x in live.items()}
+        if "hidden" in record:
+            recorded["hidden"] = np.empty((simulations.size, steps, self.plant.state_fields["hidden"]))
+        ctrl = simulations.data_field("ctrl")
+        applied = simulations.data_field("qfrc_applied")
+
+        with np.errstate(all="ignore"):  # a simulation that diverges is marked as failed
+            for step in range(steps):
+                if step in gain_changes:
+                    self._write_pd_gains({name: gain[:, step] for name, gain in controls.pd_gains.items()})
+                if effects and effects.state is None:
+                    effects.start(*_until_first_step(self._past, controls), self._hidden)
+                ctrl[:] = controls.ctrl[:, step]
+                applied[:] = 0.0
+                if self._controller:
+                    self._run_controller(self._controller, {name: x[:, step] for name, x in controls.inputs.items()})
+                if effects:
+                    assert controls.command is not None and controls.gain is not None
+                    effects.apply(controls.command[:, step], controls.gain[:, step])
+                simulations.step()
+                for name, field_ in live.items():
+                    recorded[name][:, step] = field_
+                if effects:
+                    effects.observe({name: array[:, step] for name, array in recorded.items()})
+        return recorded
 
     def _write_pd_gains(self, gains: Values) -> None:
         """An actuator is written whole, so its other parameters go along."""
@@ -102,16 +131,8 @@ class Simulator:
         own = [name for name in names if name.kind == "actuator" and name.element in actuators]
         others: Values = {name: self._values[name] for name in own}
         self.plant.catalogue.write(self.simulations.model_field, {**others, **gains})
-
-    def _prepare_step(self, controls: Controls, step: int) -> None:
-        self.simulations.data_field("ctrl")[:] = controls.ctrl[:, step]
-        self.simulations.data_field("qfrc_applied")[:] = 0.0
-        if self._controller:
-            self._run_controller(self._controller, {name: x[:, step] for name, x in controls.inputs.items()})
         if self._effects:
-            assert controls.command is not None and controls.gain is not None
-            command, gain = controls.command[:, step], controls.gain[:, step]
-            self._effect_states = self._effects.apply(self._effect_states, command, gain)
+            self._effects.set_values({**self._values, **gains})
 
     def _run_controller(self, controller: Controller, inputs: Values) -> None:
         data = self.simulations.data_field
@@ -130,41 +151,14 @@ class Simulator:
         data("qfrc_applied")[:] = step.qfrc_applied
 
 
-class _Effects:
-    """Reads the effects' signals from the simulations, and writes back what the effects change."""
+def _until_first_step(past: Controls | None, controls: Controls) -> tuple[Array, Array, Array]:
+    """`ctrl`, `command` and `gain`: those of the past, and then of one more step."""
 
-    def __init__(self, plant: Plant, wiring: Wiring, simulations: Simulations, values: Values, dt: float) -> None:
-        model = plant.model
-        self._simulations = simulations
-        self._chain = Chain(np, wiring.links, values, dt)
-        self._addresses = model.jnt_qposadr[wiring.joints]
-        self._dofs = model.jnt_dofadr[wiring.joints]
-        self._driven = [column for column, actuator in enumerate(wiring.actuators) if actuator is not None]
-        self._controls = [model.actuator_ctrladr[actuator] for actuator in wiring.actuators if actuator is not None]
-        self._motor_torque = simulations.data_field("qfrc_actuator")
-        self._friction = simulations.model_field("dof_frictionloss")
-        self._frictionloss = self._friction[:, self._dofs]
+    def joined(name: str) -> Array:
+        first = getattr(controls, name)[:, :1]
+        return np.concatenate([getattr(past, name), first], axis=1) if past else first
 
-    def apply(self, states: tuple[Any, ...] | None, command: Array, gain: Array) -> tuple[Any, ...]:
-        """Prepare one step, and return the effects' states after it. Before the first step, there are none."""
-        data = self._simulations.data_field
-        if states is None:
-            self._simulations.forward()  # no step has computed the motors' torques yet
-        commands = np.zeros(self._frictionloss.shape)
-        commands[:, self._driven] = command[:, self._controls]
-        before = Signals(
-            command=commands,
-            position=data("qpos")[:, self._addresses],
-            velocity=data("qvel")[:, self._dofs],
-            torque=self._motor_torque[:, self._dofs],
-            friction=self._frictionloss,
-        )
-        states, after = self._chain.step(self._chain.initial_state(before) if states is None else states, before)
-        command_change = (after.command - before.command)[:, self._driven]
-        data("ctrl")[:, self._controls] += gain[:, self._controls] * command_change
-        data("qfrc_applied")[:, self._dofs] += after.torque - before.torque
-        self._friction[:, self._dofs] = after.friction
-        return states
+    return joined("ctrl"), joined("command"), joined("gain")
 
 
 def _steps_with_new_gains(gains: dict[str, Array]) -> set[int]:

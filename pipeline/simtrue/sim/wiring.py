@@ -1,103 +1,152 @@
-"""How the optional effects attach to a model: their parameters in the catalogue, and the joints that they act on."""
+"""How the optional effects attach to a model: the joints that they act on, and where each finds its numbers."""
 
 from __future__ import annotations
 
+import copy
 import functools
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 
 import mujoco
+import numpy as np
 
-from simtrue.model.catalogue import KINDS, Catalogue
-from simtrue.model.catalogue.actuator import Actuator
-from simtrue.model.catalogue.base import Kind, Property, spelt_out
-from simtrue.model.catalogue.joint import Joint
+from simtrue.errors import InputError
+from simtrue.model.catalogue import Catalogue
 from simtrue.model.source import Source
-from simtrue.sim.effects import optional_effects
+from simtrue.model.structure import Residual
+from simtrue.names import ParameterName
+from simtrue.sim.drives import Wiring
+from simtrue.sim.effect_kinds import EffectKind
 from simtrue.sim.effects.base import Effect
-from simtrue.sim.effects.chain import Link
+from simtrue.sim.effects.chain import Link, Setting
+from simtrue.sim.effects.residual import WEIGHTS, ResidualTorque
+from simtrue.sim.motors import motor_settings
+
+_POSES = 32
+"""In which a link's inertia is looked at."""
+_LEAST_ARMATURE = 1e-9
+"""It keeps the mass matrix of a massless link invertible."""
+
+Named = tuple[str, float]
+"""A parameter, and its value where it is not listed."""
 
 
-class EffectKind(Kind):
-    """An effect's parameters. Hinges and slides have them, or the actuators that are alone on such a joint."""
-
-    in_mjcf = False
-    opt_in = True
-
-    def __init__(self, effect: Effect) -> None:
-        self.effect = effect
-        self.name = effect.kind
-
-    def elements(self, source: Source) -> dict[str, int]:
-        owners = Actuator() if self.name == "actuator" else Joint()
-        return {name: i for name, i in owners.elements(source).items() if self.joint_of(source, i) is not None}
-
-    def joint_of(self, source: Source, i: int) -> int | None:
-        """The joint on which the effect of this element would act, if it can have the effect."""
-        joint = source.driven_joint(i) if self.name == "actuator" else i
-        if joint is None or not source.is_scalar(joint):
-            return None
-        return joint if self.name == "joint" or sole_actuator(source, joint) == i else None
-
-    def properties(self, source: Source, i: int) -> dict[str, Property]:
-        linear = source.model.jnt_type[self.joint_of(source, i)] == mujoco.mjtJoint.mjJNT_SLIDE
-        return {
-            prop: Property(spelt_out(q.unit, linear), q.nominal, q.typical, q.bounds, q.limits)
-            for prop, q in self.effect.parameters.items()
-        }
-
-    def bodies(self, source: Source, i: int) -> list[int]:
-        return [int(source.model.jnt_bodyid[self.joint_of(source, i)])]
-
-    def not_saved(self, source: Source, i: int, given: dict[str, float]) -> dict[str, str]:
-        return dict.fromkeys(given, "MJCF has no place for this effect")
+def _middle(source: Source, joint: int) -> float:
+    model = source.model
+    return float(model.jnt_range[joint].mean()) if model.jnt_limited[joint] else 0.0
 
 
-@functools.cache
-def all_kinds() -> tuple[Kind, ...]:
-    return (*KINDS, *map(EffectKind, optional_effects()))
+@functools.lru_cache(maxsize=4)
+def _link_inertias(source: Source) -> np.ndarray:
+    """(degree of freedom,): the least of 1 / (M⁻¹)ⱼⱼ over random poses, without any rotor."""
+    model = copy.copy(source.model)
+    model.dof_armature[:] = _LEAST_ARMATURE
+    data = mujoco.MjData(model)
+    hinges = np.flatnonzero(model.jnt_type == mujoco.mjtJoint.mjJNT_HINGE)
+    low, high = np.where(model.jnt_limited[hinges, None], model.jnt_range[hinges], [-np.pi, np.pi]).T
+    random = np.random.default_rng(0)
+    inverse = np.empty((model.nv, model.nv))
+    least = np.full(model.nv, np.inf)
+    for _ in range(_POSES):
+        data.qpos[model.jnt_qposadr[hinges]] = random.uniform(low, high)
+        for stage in (mujoco.mj_kinematics, mujoco.mj_comPos, mujoco.mj_tendon, mujoco.mj_makeM, mujoco.mj_factorM):
+            stage(model, data)
+        mujoco.mj_solveM(model, data, inverse, np.eye(model.nv))
+        least = np.minimum(least, 1 / np.diag(inverse))
+    return least
 
 
-def catalogue_of(source: Source) -> Catalogue:
-    """All that can be simulated: the model's own parameters, and the effects'."""
-    return Catalogue(source, all_kinds())
+def _parameter(prop: str, nominal: Callable[[Source, int], float]) -> Callable[[Source, int], Named]:
+    return lambda source, joint: (
+        str(ParameterName.of("joint", source.model.joint(joint).name, prop)),
+        float(nominal(source, joint)),
+    )
 
 
-def sole_actuator(source: Source, joint: int) -> int | None:
-    """The joint's actuator, if it has just one, which has just one command."""
-    actuators = [i for i in range(source.model.nactuator) if source.driven_joint(i) == joint]
-    is_sole = len(actuators) == 1 and source.model.actuator_ctrlnum[actuators[0]] == 1
-    return actuators[0] if is_sole else None
+FACTS: dict[str, Callable[[Source, int], float | Named]] = {
+    "middle": _middle,
+    "link_inertia": lambda source, joint: float(_link_inertias(source)[source.model.jnt_dofadr[joint]]),
+    "reads_link": lambda source, joint: float(joint in source.link_encoders),
+    "encoder_bias": _parameter("encoder_bias", lambda *_: 0.0),
+    "armature": _parameter("armature", lambda source, joint: source.model.joint(joint).armature[0]),
+}
+"""What an effect may ask about its joint."""
 
 
-@dataclass(frozen=True)
-class Wiring:
-    """The effects that are switched on. Their signals have a column for each of `joints`."""
-
-    joints: list[int]
-    actuators: list[int | None]
-    """Whose command each joint's column holds. Without one, that is 0."""
-    links: list[Link]
-
-
-def wire(catalogue: Catalogue, names: Iterable[str]) -> Wiring | None:
-    """None if no effect has a parameter among `names`."""
+def wire(
+    catalogue: Catalogue,
+    names: Collection[str],
+    residuals: Mapping[str, Residual] | None = None,
+    also: Iterable[int] = (),
+    last: Effect | None = None,
+) -> Wiring | None:
+    """None if there is nothing to run. `also` are joints to cover though they have no effect; `last` acts on all."""
     source = catalogue.source
-    listed: dict[Effect, dict[int, dict[str, str]]] = {}
-    for kind, i, props in catalogue.by_element(names):
-        if isinstance(kind, EffectKind):
-            joint = kind.joint_of(source, i)
-            assert joint is not None
-            listed.setdefault(kind.effect, {})[joint] = props
-    if not listed:
+    model = source.model
+    listed = _listed(catalogue, names)
+    learned = {model.joint(name).id: residual for name, residual in (residuals or {}).items()}
+    joints = sorted({*(joint for by_joint in listed.values() for joint in by_joint), *learned, *also})
+    if not joints:
         return None
+    defaults: dict[str, float] = {}
 
-    joints = sorted({joint for by_joint in listed.values() for joint in by_joint})
-    links = []
-    for effect, by_joint in listed.items():
-        settings: dict[str, list[str | float]] = {
-            prop: [by_joint.get(joint, {}).get(prop, quantity.nominal) for joint in joints]
+    def setting(fact: Setting | Named) -> Setting:
+        if not isinstance(fact, tuple):
+            return fact
+        name, defaults[name] = fact
+        return name
+
+    def link(effect: Effect, by_joint: Mapping[int, Mapping[str, str]]) -> Link:
+        settings: dict[str, list[Setting]] = {
+            prop: [by_joint.get(joint, {}).get(prop, quantity.default) for joint in joints]
             for prop, quantity in effect.parameters.items()
         }
-        links.append(Link(effect, settings, [joint in by_joint for joint in joints]))
-    return Wiring(joints, [sole_actuator(source, joint) for joint in joints], links)
+        settings |= {fact: [setting(FACTS[fact](source, joint)) for joint in joints] for fact in effect.facts}
+        return Link(effect, settings, [joint in by_joint for joint in joints])
+
+    links = [link(effect, by_joint) for effect, by_joint in listed.items()]
+    if learned:
+        rows = [_residual_settings(source, joint, learned.get(joint)) for joint in joints]
+        links.append(Link(ResidualTorque(), _columns(rows, setting), [joint in learned for joint in joints]))
+    if last:
+        links.append(link(last, {joint: {} for joint in joints}))
+    links.sort(key=lambda link: link.effect.order)
+
+    motors = []
+    for joint in joints:
+        constants, named = motor_settings(source, joint)
+        if "lag" in named and named["lag"][0] not in names:  # so that no filter is run where none can be
+            constants["lag"] = named.pop("lag")[1]
+        motors.append({**constants, **named})
+    actuators = [source.sole_actuators.get(joint) for joint in joints]
+    controls = [0 if i is None else int(model.actuator_ctrladr[i]) for i in actuators]
+    return Wiring(joints, controls, _columns(motors, setting), links, defaults)
+
+
+def _listed(catalogue: Catalogue, names: Iterable[str]) -> dict[Effect, dict[int, dict[str, str]]]:
+    """By effect and joint: the name for each property."""
+    listed: dict[Effect, dict[int, dict[str, str]]] = {}
+    for kind, i, props in catalogue.by_element(names):
+        if not isinstance(kind, EffectKind):
+            continue
+        for prop, name in props.items():
+            needs = kind.effect.parameters[prop].needs
+            if needs and props.keys().isdisjoint(needs):
+                other = ParameterName(name).sibling(needs[0])
+                raise InputError(f"params.yaml, parameters: {name} means nothing without {other}. List that too.")
+        listed.setdefault(kind.effect, {})[kind.joint_of(catalogue.source, i)] = {p: str(n) for p, n in props.items()}
+    return listed
+
+
+def _residual_settings(source: Source, joint: int, residual: Residual | None) -> dict[str, Setting | Named]:
+    """The weights have names, so that they can be fitted."""
+    if residual is None:
+        return dict.fromkeys(("low", "high", "speed", "limit", *WEIGHTS), 0.0)
+    names = (str(ParameterName.of("joint", source.model.joint(joint).name, prop)) for prop in WEIGHTS)
+    weights = dict(zip(WEIGHTS, zip(names, residual.weights, strict=True), strict=True))
+    return {"low": residual.low, "high": residual.high, "speed": residual.speed, "limit": residual.limit, **weights}
+
+
+def _columns(
+    by_joint: Sequence[Mapping[str, Setting | Named]], setting: Callable[[Setting | Named], Setting]
+) -> dict[str, list[Setting]]:
+    return {key: [setting(own[key]) for own in by_joint] for key in by_joint[0]}

@@ -4,27 +4,40 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, replace
+from typing import Literal
 
 from simtrue.arrays import Array
-from simtrue.errors import listed
 from simtrue.findings import Finding
 from simtrue.fleet import summary
 from simtrue.identify import rivals
 from simtrue.identify.estimate import Estimate
 from simtrue.intervals.alarms import WIDEN
 from simtrue.intervals.uncertainty import Uncertainty
+from simtrue.job import Job
 from simtrue.logs.data import Aligned, seconds
 from simtrue.logs.mistakes import mistakes
 from simtrue.manifest import schema
 from simtrue.model.bundle import Bundle
-from simtrue.names import ParameterName
+from simtrue.model.structure import Structure
+from simtrue.ranges import calibrate
 from simtrue.ranges.calibrate import Ranges
-from simtrue.settings.schema import Plugins
 from simtrue.shooting.experiment import Experiment, experiment_of
-from simtrue.shooting.space import Space
 from simtrue.stages import provenance
-from simtrue.verdict import checks, delay, entries, evidence, missing, missing_advice, plausibility, prediction
+from simtrue.trainers.twin import twin_source
+from simtrue.verdict import (
+    checks,
+    delay,
+    entries,
+    evidence,
+    exported,
+    missing,
+    missing_advice,
+    plausibility,
+    prediction,
+)
 from simtrue.verdict.causes import Causes, in_order
+from simtrue.verdict.plain import plain_fit
+from simtrue.verdict.suspects import EXPLAINS
 
 _SINGULAR = 1e-7
 """The eigenvalues of JᵀJ are rounding errors below the square of this ratio, so no condition number is given."""
@@ -34,34 +47,36 @@ _SINGULAR = 1e-7
 class Judgement:
     document: schema.Document
     model: Bundle
-    """The exported one, on which the verdict was reached."""
+    """The exported one. Unless the fit has effects that it cannot hold, the verdict was reached on it."""
+    twin: str
     held_out: evidence.HeldOut | None
 
 
 def judge(
-    experiment: Experiment,
+    job: Job,
+    aligned: Aligned,
     estimate: Estimate,
     uncertainty: Uncertainty,
     ranges: Ranges,
     members: Mapping[str, summary.Member] | None = None,
 ) -> Judgement:
     """With `members`, the fit is a fleet's typical unit. They were diagnosed each on its own, so it is not."""
-    job = experiment.job
-    aligned = experiment.aligned
+    experiment = experiment_of(job, aligned, structure=estimate.structure)
     members = members or {}
     values = experiment.space.at(estimate.point)
-    reloaded = experiment_of(job, aligned, exported=values)
-    exported = reloaded.plants.exports[job.settings.model]
-
-    held_out = evidence.held_out(experiment, reloaded, estimate, ranges)
-    implausible = plausibility.implausible_values(experiment.space, uncertainty)
+    reloaded = experiment_of(job, aligned, exported=values, structure=estimate.structure)
     if members:
         diagnosis = missing.Diagnosis([], why_untested="the typical unit has no data of its own")
-        unexplained = []
     else:
-        better_fit = uncertainty.refinement.better_fit(experiment, estimate)
-        diagnosis = missing.diagnose(*better_fit, is_unexplained=bool(uncertainty.unexplained.any()))
-        unexplained = prediction.unexplained_error(experiment, uncertainty, held_out)
+        diagnosis = missing.diagnose(experiment, estimate, uncertainty)
+    if any(suspect.values for suspect in diagnosis.suspects):
+        ranges = calibrate.ranges(job, aligned, estimate, missing.allowing_for(diagnosis.suspects, uncertainty))
+    plain = plain_fit(experiment, estimate, ranges)
+    saved = (plain.reloaded if plain else reloaded).plants.exports[job.settings.model]
+
+    held_out = evidence.held_out(experiment, reloaded, estimate, ranges, plain)
+    implausible = plausibility.implausible_values(experiment.space, uncertainty)
+    unexplained = [] if members else prediction.unexplained_error(experiment, uncertainty, held_out)
 
     def verdict_with(causes: Causes) -> schema.Verdict:
         limits = job.settings.verdict
@@ -77,7 +92,7 @@ def judge(
         verdict = verdict_with(causes)
 
     advice = missing_advice.findings(experiment, diagnosis.suspects, causes.first)
-    is_the_cause = bool(diagnosis.suspects) and diagnosis.suspects[0].share >= missing.EXPLAINS
+    is_the_cause = bool(diagnosis.suspects) and diagnosis.suspects[0].share >= EXPLAINS
     is_explained = not uncertainty.unexplained.any()
     ordered = in_order(
         [
@@ -87,52 +102,62 @@ def judge(
             *plausibility.findings(implausible),
             *uncertainty.findings,
             *prediction.low_coverage(held_out, is_explained),
-            *_not_exported(exported.left_out | _in_plugins(job.settings.plugins, experiment.space)),
+            *exported.findings(experiment, estimate, saved, held_out),
             *causes.of_logs,
         ]
     )
     findings = [*summary.findings(members), *_for_manifest(ordered)]
     findings.sort(key=lambda finding: finding.severity != "warning")
     delay_budget = delay.budget(aligned, experiment.catalogue, experiment.plant.actuators, values)
+    parameters = entries.entries(experiment.space, aligned, experiment.catalogue, uncertainty, ranges, verdict.accepted)
     document = schema.Document(
+        format=_format(experiment, estimate),
         robot=job.name,
         verdict=checks.graded(verdict, findings),
         findings=findings,
-        parameters=entries.entries(
-            experiment.space, aligned, experiment.catalogue, uncertainty, ranges, verdict.accepted
-        ),
-        distribution=schema.Law(**ranges.distribution.to_json()) if verdict.accepted else schema.Law(),
+        parameters=plain.added_to(parameters) if plain else parameters,
+        distribution=_law(ranges, verdict.accepted),
+        plain_distribution=_law(plain.ranges, verdict.accepted) if plain else None,
+        structure=_structure(estimate.structure),
         evidence=_evidence(aligned, estimate, uncertainty, ranges, held_out, diagnosis.suspects, delay_budget),
         fleet=summary.entries(members),
         provenance=provenance.for_manifest(job, experiment.source.model),
         metadata=job.settings.metadata,
     )
-    return Judgement(document, exported.bundle, held_out)
+    twin = twin_source(job, values, estimate.structure, experiment.conditions.varying)
+    return Judgement(document, saved.bundle, twin, held_out)
 
 
 def _for_manifest(findings: Iterable[Finding]) -> list[schema.Finding]:
     return [schema.Finding(**asdict(finding), severity=finding.severity) for finding in findings]
 
 
-def _in_plugins(plugins: Plugins, space: Space) -> dict[str, str]:
-    """What a controller or a transform keeps out of the XML, with the reason: its parameters, or else itself."""
-    references = [reference for reference in (plugins.controller, plugins.transform) if reference]
-    if not references:
-        return {}
-    custom = [name for name in space.parameters if ParameterName(name).is_custom and name not in plugins.parameters]
-    return dict.fromkeys(custom or references, f"that is the work of the plug-in {listed(references)}")
+def _format(experiment: Experiment, estimate: Estimate) -> Literal[1, 2]:
+    """The least that no reader would misread."""
+    entries = experiment.catalogue.entries
+    has_new_kinds = any(entries[name].kind.opt_in for name in experiment.space.parameters if name in entries)
+    return 2 if has_new_kinds or estimate.plain or estimate.structure.sticks else 1
 
 
-def _not_exported(left_out: dict[str, str]) -> list[Finding]:
-    """One finding for each reason."""
-    findings = []
-    for reason in dict.fromkeys(left_out.values()):
-        names = tuple(name for name in left_out if left_out[name] == reason)
-        message = (
-            f"model.xml does not hold {listed(names)} as fitted: {reason}. Apply the manifest's value in your trainer."
-        )
-        findings.append(Finding("not_exported", names, message))
-    return findings
+def _law(ranges: Ranges, accepted: bool) -> schema.Law:
+    return schema.Law(**ranges.distribution.to_json()) if accepted else schema.Law()
+
+
+def _structure(structure: Structure) -> schema.Structure:
+    residuals = {joint: schema.Residual(**asdict(residual)) for joint, residual in structure.residuals.items()}
+    return schema.Structure(friction="sticks" if structure.sticks else "creeps", residuals=residuals)
+
+
+def _residual_evidence(estimate: Estimate, held_out: evidence.HeldOut | None) -> schema.ResidualEvidence | None:
+    if estimate.residual is None:
+        return None
+    return schema.ResidualEvidence(
+        kept=bool(estimate.structure.residuals),
+        cross_validated_nrmse=estimate.residual.with_residual,
+        cross_validated_nrmse_without=estimate.residual.without,
+        nrmse_without=held_out.nrmse_without_residual if held_out else None,
+        shares=estimate.residual.shares,
+    )
 
 
 def _evidence(
@@ -150,6 +175,8 @@ def _evidence(
         horizon=held_out.horizon if held_out else None,
         nrmse=held_out.nrmse if held_out else None,
         nrmse_nominal=held_out.nrmse_nominal if held_out else None,
+        nrmse_plain=held_out.nrmse_plain if held_out else None,
+        residual=_residual_evidence(estimate, held_out),
         channels=held_out.channels if held_out else {},
         bands=held_out.bands if held_out else {},
         identifiability=schema.Identifiability(

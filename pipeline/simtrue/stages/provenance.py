@@ -16,7 +16,7 @@ from simtrue.job import Job
 
 SHORT_HASH = 16
 """Hex digits that are kept where a hash only has to tell one project's versions apart."""
-_SOURCE_SUFFIXES = (".py", ".html", ".js", ".css")
+_SOURCE_SUFFIXES = (".py", ".html", ".js", ".css", ".jinja")
 
 
 def digest(value: Any) -> str:

@@ -22,8 +22,9 @@ from simtrue.model.bundle import SOURCE_FILE
 from simtrue.ranges.calibrate import Ranges
 from simtrue.report.page import render
 from simtrue.report.video import Video, film
-from simtrue.shooting.experiment import experiment_of
 from simtrue.stages.judgement import Judgement, judge
+from simtrue.trainers.twin import TWIN_FILE
+from simtrue.verdict.missing import allowing_for
 
 
 @dataclass(frozen=True)
@@ -37,13 +38,13 @@ class Results:
 
 def results(job: Job, aligned: Aligned, estimate: Estimate, uncertainty: Uncertainty, ranges: Ranges) -> Results:
     """Those of a robot that is no fleet."""
-    judged = judge(experiment_of(job, aligned), estimate, uncertainty, ranges)
+    judged = judge(job, aligned, estimate, uncertainty, ranges)
     return Results(_files(judged, job, estimate, uncertainty))
 
 
 def member(job: Job, aligned: Aligned, estimate: Estimate, uncertainty: Uncertainty, ranges: Ranges) -> summary.Member:
     """The judgement on one unit of a fleet."""
-    judged = judge(experiment_of(job, aligned), estimate, uncertainty, ranges)
+    judged = judge(job, aligned, estimate, uncertainty, ranges)
     return summary.Member(judged.document, judged.model.xml)
 
 
@@ -56,10 +57,11 @@ def fleet_results(
     members: Mapping[str, summary.Member],
 ) -> Results:
     """Those of the typical unit, with each unit's own model beside them."""
-    experiment = experiment_of(job, aligned)
-    floor = job.settings.ranges.floor
-    estimate, uncertainty, pooled_ranges = pool(experiment.space, aligned, estimates, uncertainties, ranges, floor)
-    judged = judge(experiment, estimate, uncertainty, pooled_ranges, members)
+    uncertainties = {
+        name: allowing_for(members[name].document.evidence.missing, unit) for name, unit in uncertainties.items()
+    }
+    estimate, uncertainty, pooled_ranges = pool(job, aligned, estimates, uncertainties, ranges)
+    judged = judge(job, aligned, estimate, uncertainty, pooled_ranges, members)
     unit_models = {f"model/{summary.model_file(name)}": unit.xml.encode() for name, unit in members.items()}
     return Results(_files(judged, job, estimate, uncertainty) | unit_models)
 
@@ -74,6 +76,7 @@ def _files(judged: Judgement, job: Job, estimate: Estimate, uncertainty: Uncerta
         "metrics.json": json_bytes(_metrics(document, estimate, uncertainty)),
         "report.html": render(document, estimate, uncertainty, judged.held_out, video).encode(),
         f"model/{SOURCE_FILE}": job.bundle.xml.encode(),  # values refer to it, so samples are applied through it
+        f"model/{TWIN_FILE}": judged.twin.encode(),
         "plots/cost.csv": _cost_table(estimate),
         "plots/horizon.csv": _horizon_table(document.evidence),
         **model_files,
@@ -90,6 +93,7 @@ def _metrics(document: schema.Document, estimate: Estimate, uncertainty: Uncerta
         "accepted": int(document.verdict.accepted),
         "holdout_nrmse": evidence.nrmse,
         "holdout_nrmse_nominal": evidence.nrmse_nominal,
+        "holdout_nrmse_plain": evidence.nrmse_plain if document.plain_distribution else evidence.nrmse,
         "holdout_seconds": evidence.holdout_seconds,
         "range_coverage": ranges.coverage if ranges else None,
         "range_width": ranges.width if ranges else None,

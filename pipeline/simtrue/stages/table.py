@@ -13,7 +13,7 @@ from simtrue.intervals.uncertainty import Uncertainty, intervals
 from simtrue.job import Job
 from simtrue.logs.align import align
 from simtrue.logs.data import Aligned
-from simtrue.predict.selection import identify_and_select
+from simtrue.predict.stage import identify_and_select
 from simtrue.ranges.calibrate import Ranges, ranges
 from simtrue.stages import provenance
 from simtrue.stages.results import Results, results

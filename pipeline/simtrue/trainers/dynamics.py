@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import math
+import warnings
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -16,17 +18,23 @@ from simtrue import manifest
 from simtrue.arrays import Array
 from simtrue.errors import InputError, listed
 from simtrue.model.bundle import MODEL_FILE, SOURCE_FILE, load_bundle
+from simtrue.model.catalogue import Catalogue
 from simtrue.model.catalogue.actuator import FILTERS, LINEAR_INTERPOLATION, PD_PROPERTIES, history_length, is_rounded
 from simtrue.model.catalogue.fields import OBJECT_TYPES, ModelTarget, count_of, element_of
 from simtrue.model.catalogue.writing import Element
 from simtrue.model.channels import actuator_name
-from simtrue.model.rig import pd_gains
+from simtrue.model.rig import source_of
 from simtrue.model.source import Source, editable
+from simtrue.model.structure import Structure, make_friction_stick
 from simtrue.names import ParameterName
 from simtrue.settings import Rig
+from simtrue.sim.actuation import Layout
 from simtrue.sim.backend import Batch, models_in
-from simtrue.sim.wiring import EffectKind, catalogue_of, wire
+from simtrue.sim.drives import Wiring
+from simtrue.sim.effect_kinds import catalogue_of, is_effect
+from simtrue.sim.layout import layout_of
 from simtrue.trainers.regions import Regions, Samples
+from simtrue.trainers.robots import Robots
 from simtrue.trainers.writes import writes_of
 
 
@@ -35,11 +43,18 @@ def rig_of(fit: manifest.Manifest) -> Rig:
 
 
 class Dynamics:
-    """Read `results/<robot>`, or the `manifest.json` in it. A rejected fit raises `InputError`."""
+    """Read `results/<robot>`, or the `manifest.json` in it. A rejected fit raises `InputError`.
 
-    def __init__(self, path: str | PathLike[str]) -> None:
+    With `plain`, it is the best fit without the effects that MJCF cannot hold, for a trainer that does not run them.
+    """
+
+    def __init__(self, path: str | PathLike[str], plain: bool = False) -> None:
         self.folder = Path(path) if Path(path).is_dir() else Path(path).parent
-        self.manifest = manifest.load(path)
+        self._path = path
+        whole = manifest.load(path)
+        self.manifest = whole.plain if plain else whole
+        self.why_plain = ""
+        """If the plain fit was forced on it: why, and what that costs."""
         self._law = law = self.manifest.law
         self.names = tuple(name for name, varies in zip(law.names, law.high > law.low, strict=True) if varies)
         """The parameters that vary, in the order of `normalize`."""
@@ -50,15 +65,23 @@ class Dynamics:
         spec = editable(load_bundle(self.folder / "model", SOURCE_FILE))
         source = spec.compile()
         self.catalogue = catalogue_of(Source(source))
-        self.pd = {actuator_name(source, i): gains for i, gains in pd_gains(source, rig_of(self.manifest)).items()}
+        self._on_board = source_of(source, rig_of(self.manifest))
+        self.pd = {actuator_name(source, i): gains for i, gains in self._on_board.pd.items()}
         """kp and kd of the motors that ran under an on-board PD loop, which the model does not hold."""
-        self.effects = wire(self.catalogue, law.names)
-        """The optional effects that the robot has, if any. No model holds them."""
-        entries = (self.catalogue.entries[name] for name in law.names if name in self.catalogue.entries)
-        self.effect_names = [entry.name for entry in entries if isinstance(entry.kind, EffectKind)]
+        self.open_loops = [
+            motor
+            for motor, (kp, _) in self.pd.items()
+            if math.isnan(kp) and ParameterName.of("actuator", motor, "kp") not in self.manifest.parameters
+        ]
+        """Those among them whose kp came from the logs alone. They are left as motors."""
+        with_loops = catalogue_of(self._on_board) if self.pd else self.catalogue
+        self.effect_names = [name for name in law.names if is_effect(with_loops, name)]
+        self.structure = Structure.of(self.manifest)
 
         in_loop = {ParameterName.of("actuator", motor, prop) for motor in self.pd for prop in PD_PROPERTIES}
         in_model = [name for name in law.names if name in self.catalogue.entries and name not in in_loop]
+        if self.structure.sticks:
+            make_friction_stick(spec)
         self.catalogue.prepare(spec, in_model)
         self.writes = writes_of(self.catalogue, spec.compile(), in_model)
         self.delays = self._actuators_with("delay", in_model)
@@ -69,6 +92,66 @@ class Dynamics:
             *(place.element for place in self.writes.places),
             *self.delays.values(),
         }
+
+    @cached_property
+    def drive_catalogue(self) -> Catalogue:
+        """With the PD loops that can be run."""
+        model = self._on_board.model
+        loops = {i: gains for i, gains in self._on_board.pd.items() if actuator_name(model, i) not in self.open_loops}
+        return catalogue_of(replace(self._on_board, pd=loops))
+
+    @cached_property
+    def layout(self) -> Layout:
+        """What lies between a command and the joints."""
+        highest = dict(zip(self._law.names, self._law.high.tolist(), strict=True))
+        has_editors = self.manifest["provenance"]["settings"].get("plugins", {}).get("parameters")
+        edited = load_bundle(self.folder / "model", MODEL_FILE).spec().compile() if has_editors else None
+        return layout_of(self.drive_catalogue, highest, self.structure.residuals, edited)
+
+    @property
+    def effects(self) -> Wiring | None:
+        """The effects that no model holds, if it has any."""
+        return self.layout.wiring if self.effect_names or self.structure.residuals else None
+
+    @cached_property
+    def actuated(self) -> frozenset[str]:
+        """The parameters that the `layout` applies, and no model need hold."""
+        named = (setting for row in self.layout.settings.values() for setting in row if isinstance(setting, str))
+        return frozenset([*named, *self.effect_names])
+
+    @property
+    def obstacle(self) -> str:
+        """Why no trainer can run the effects; empty if they can."""
+        lost = [name for name in self.effect_names if name not in self.drive_catalogue.entries]
+        return f"{listed(lost)} needs a PD loop whose kp rig.pd states" if lost else ""
+
+    @property
+    def cost_of_plain(self) -> str:
+        """A sentence on what the plain fit loses on the held-out data."""
+        evidence = self.manifest.get("evidence", {})
+        if evidence.get("nrmse_plain") is None:
+            return "The plain fit has no held-out error to compare."
+        return f"The plain fit's held-out error is {evidence['nrmse_plain']:.1%}, against {evidence['nrmse']:.1%}."
+
+    def plain_because(self, obstacle: str) -> Dynamics:
+        plain = Dynamics(self._path, plain=True)
+        plain.why_plain = f"This is the plain fit, without any effect, since {obstacle}. {self.cost_of_plain}"
+        return plain
+
+    def robots(self, target: mujoco.MjModel | Batch, data: mujoco.MjData | None = None, prefix: str = "") -> Robots:
+        """The whole robot in a batch, or in a model with its `data`. They start with the identified values."""
+        if self.obstacle:
+            raise InputError(f"{self.obstacle}. Give that and refit, or pass plain=True.")
+        model = models_in(target).model
+
+        def write(samples: Mapping[str, Any], simulations: Array) -> Samples:
+            self._write(target, samples, simulations, prefix)
+            return self._columns(samples, len(simulations))
+
+        wiring = self.layout.wiring
+        geared = [self.layout.joints[column] for _, _, column in wiring.hidden] if wiring else []
+        _refuse_if_simple(model, {int(model.jnt_bodyid[self.locate(model, joint, prefix)]) for joint in geared})
+        return Robots(self.layout, target, data, lambda element: self.locate(model, element, prefix), write)
 
     def model(self) -> mujoco.MjModel:
         """The identified model, with room in its delay buffers for twice the longest in the ranges."""
@@ -83,18 +166,11 @@ class Dynamics:
         """`model.xml`, to build a scene around. Every element that a parameter acts on has a name to be found by."""
         spec = load_bundle(self.folder / "model", MODEL_FILE).spec()
         spec.compile()
-        for element in (*self._elements, *filter(None, self.effect_actuators)):
+        for element in (*self._elements, *(actuator for actuator, _ in self.layout.controls)):
             candidates = spec.bodies if element.kind == "body" else getattr(spec, f"{element.kind}s")
             match = next(candidate for candidate in candidates if candidate.id == element.id)
             match.name = element.label
         return spec
-
-    @property
-    def effect_actuators(self) -> list[Element | None]:
-        """For each joint of the effects, the actuator whose command they see, if any."""
-        source = self.catalogue.source.model
-        actuators = self.effects.actuators if self.effects else []
-        return [None if i is None else element_of(source, "actuator", i) for i in actuators]
 
     def sample(self, n: int, seed: int | np.random.Generator | None = None, region: str = "training") -> Samples:
         """`n` parameter sets, as an array per name.
@@ -131,13 +207,23 @@ class Dynamics:
         MuJoCo holds no delay between 0 and one step. Such a delay is rounded to the nearer of the two, and its name is
         returned. To apply it exactly yourself, first set that actuator's `actuator_delay` to 0.
         """
+        if self.manifest.has_effects:
+            warnings.warn(
+                f"{self.manifest.robot} has effects that no model holds, and its other values are wrong without them. "
+                f"Use `robots`, which runs them, or Dynamics(path, plain=True). {self.cost_of_plain}",
+                stacklevel=2,
+            )
+        return self._write(target, samples, ids, prefix)
+
+    def _write(self, target: mujoco.MjModel | Batch, samples: Mapping[str, Any], ids: Any, prefix: str) -> list[str]:
         models = models_in(target)
         model = models.model
         every = np.arange(models.size)
         simulations = every if ids is None else every[ids].reshape(-1)
         values = self._columns(samples, len(simulations))
         id_of = {element: self.locate(model, element, prefix) for element in self._elements}
-        self._refuse_simple_bodies(model, id_of)
+        reshaped = (place.element for place in self.writes.places if place.field in ("body_ipos", "body_iquat"))
+        _refuse_if_simple(model, {id_of[body] for body in reshaped})
         writable = ModelTarget(models.fields, model, id_of.__getitem__, simulations)
 
         held = self._write_fields(writable, model, id_of, values)
@@ -197,12 +283,6 @@ class Dynamics:
                 held.add(name)
         return held
 
-    def _refuse_simple_bodies(self, model: mujoco.MjModel, id_of: Mapping[Element, int]) -> None:
-        reshaped = {id_of[place.element] for place in self.writes.places if place.field in ("body_ipos", "body_iquat")}
-        simple = [model.body(b).name for b in sorted(reshaped) if model.body_simple[b] and model.body_dofnum[b]]
-        if simple:
-            raise InputError(f'MuJoCo would ignore the inertia of {listed(simple)}. Set simple="false" on it.')
-
     def _actuators_with(self, prop: str, names: list[str]) -> dict[str, Element]:
         entries = (self.catalogue.entries[name] for name in names)
         source = self.catalogue.source.model
@@ -232,7 +312,15 @@ class Dynamics:
         limits = {}
         for name in self.names:
             if name in self.catalogue.entries:
-                limits[name] = self.catalogue.entries[name].about.limits
+                about = self.catalogue.entries[name].about
+                is_limit = about.binds_at == 0  # one of 0 would stop the robot, so it counts as positive
+                limits[name] = (np.finfo(float).tiny, math.inf) if is_limit else about.limits
             elif self._range(name)[0] >= 0:  # nothing else is known of it, so take it never to be negative
                 limits[name] = (0.0, math.inf)
         return Regions(self._law, limits)
+
+
+def _refuse_if_simple(model: mujoco.MjModel, bodies: set[int]) -> None:
+    simple = [model.body(b).name for b in sorted(bodies) if model.body_simple[b] and model.body_dofnum[b]]
+    if simple:
+        raise InputError(f'MuJoCo would ignore the inertia of {listed(simple)}. Set simple="false" on it.')

@@ -20,6 +20,7 @@ from simtrue.names import ParameterName
 from simtrue.sim.live import LiveCommands, gather, usual_jitter
 from simtrue.sim.sensors import LiveSensors
 from simtrue.trainers import Dynamics
+from simtrue.trainers.gym_physics import WholeRobot, runnable, with_targets
 from simtrue.trainers.regions import Samples
 
 __all__ = ["RandomizeDynamics"]
@@ -38,6 +39,10 @@ class RandomizeDynamics(gymnasium.Wrapper, gymnasium.utils.RecordConstructorArgs
     `observations` names the channel behind each entry of the observation, such as `qpos.knee`, or None to leave one
     alone; by default it must be the end of `qpos` and then `qvel`. `actions` names the actuator behind each entry of
     the action, by default the model's in order. `action_jitter` is in seconds, by default that of the logs' stamps.
+    With `targets`, the actions of motors under `rig.pd` are position targets, and the wrapper runs their loops.
+    Those and the effects run at every physics step, inside the environment's `do_simulation`. With `plain`, or where
+    the effects cannot be run, the draws are those of the best fit without them.
+
     The `info` of a reset holds the draw as `parameters`, and normalized as `privileged`.
     """
 
@@ -50,6 +55,8 @@ class RandomizeDynamics(gymnasium.Wrapper, gymnasium.utils.RecordConstructorArgs
         actions: Sequence[str | None] | None = None,
         action_jitter: float | None = None,
         prefix: str = "",
+        targets: bool = False,
+        plain: bool = False,
     ) -> None:
         gymnasium.utils.RecordConstructorArgs.__init__(
             self,
@@ -59,9 +66,11 @@ class RandomizeDynamics(gymnasium.Wrapper, gymnasium.utils.RecordConstructorArgs
             actions=actions,
             action_jitter=action_jitter,
             prefix=prefix,
+            targets=targets,
+            plain=plain,
         )
         gymnasium.Wrapper.__init__(self, env)
-        self.dynamics = Dynamics(results)
+        self.dynamics = runnable(Dynamics(results, plain), env.unwrapped, targets)
         self._region = region
         self._prefix = prefix
         self._inner = cast(Any, env.unwrapped)
@@ -75,6 +84,12 @@ class RandomizeDynamics(gymnasium.Wrapper, gymnasium.utils.RecordConstructorArgs
         self._layout_is_guess = observations is None
         if len(self._actions) != _size(env.action_space):
             raise InputError("The action has not one entry per actuator. Name each entry's actuator in `actions`.")
+
+        self._whole = None
+        if targets or self.dynamics.effects:
+            self._whole = WholeRobot(self.dynamics, self._inner, prefix, self._channels, self._jitter)
+        if targets:
+            self.action_space = with_targets(self.dynamics, cast(Any, env.action_space), self._actions)
 
         self._random = np.random.default_rng()
         self._draws: list[Samples] = []
@@ -97,28 +112,37 @@ class RandomizeDynamics(gymnasium.Wrapper, gymnasium.utils.RecordConstructorArgs
         self._check_layout(observation)
 
         self._sensors = LiveSensors(self._channels, np.reshape(observation, (1, -1)), self._inner.dt, [sample])
-        self._commands = None  # they start from the first action
-        outside_model = {name: sample[name] for name in left}
-        self._delay = gather(outside_model, "actuator", self._actions, "delay")
-        self._lag = gather(outside_model, "actuator", self._actions, "lag")
-        self._clear_delays(left)
-        _hold_pose(self._inner.model, self._inner.data)
+        if self._whole is None:
+            self._prepare_commands(sample, left)
         self._warn_of(left)
 
         parameters = {name: float(column[0]) for name, column in sample.items()}
         return self._read(), info | {"parameters": parameters, "privileged": self.dynamics.normalize(sample)[0]}
 
     def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
+        if self._whole:
+            observation, reward, terminated, truncated, info = self._whole.step(self.env, action, self._random)
+        else:
+            observation, reward, terminated, truncated, info = self.env.step(self._late(action))
+        self._check_layout(observation)
+        misreading = self._whole.misreading() if self._whole else 0.0
+        self._sensors.feed(np.reshape(observation, (1, -1)) + misreading)
+        return self._read(), reward, terminated, truncated, info
+
+    def _prepare_commands(self, sample: Samples, left: list[str]) -> None:
+        self._commands = None  # they start from the first action
+        outside_model = {name: sample[name] for name in left}
+        self._delay = gather(outside_model, "actuator", self._actions, "delay")
+        self._lag = gather(outside_model, "actuator", self._actions, "lag")
+        self._clear_delays(left)
+        _hold_pose(self._inner.model, self._inner.data)
+
+    def _late(self, action: Any) -> Array:
         command = np.reshape(action, (1, -1))
         if self._commands is None:
             self._commands = LiveCommands(command, self._inner.dt, self._delay.max(initial=0), self._jitter)
         arrived = self._commands.send(command, 1, self._delay, self._lag, self._random)
-        late_action = arrived.reshape(np.shape(action)).astype(self.action_space.dtype)
-
-        observation, reward, terminated, truncated, info = self.env.step(late_action)
-        self._check_layout(observation)
-        self._sensors.feed(np.reshape(observation, (1, -1)))
-        return self._read(), reward, terminated, truncated, info
+        return arrived.reshape(np.shape(action)).astype(self.action_space.dtype)
 
     def _next_draw(self) -> Samples:
         if not self._draws:
@@ -129,6 +153,9 @@ class RandomizeDynamics(gymnasium.Wrapper, gymnasium.utils.RecordConstructorArgs
 
     def _apply(self, sample: Samples) -> list[str]:
         """Return what is left to apply. Where no action could carry a rounded delay exactly, the model's stays."""
+        if self._whole:
+            self._whole.reset(sample)
+            return [name for name in sample if name not in self.dynamics.writes.names | self.dynamics.actuated]
         model = self._inner.model
         left = self.dynamics.apply(model, sample, prefix=self._prefix)
         without_action = (name for name in self.dynamics.delays if ParameterName(name).element not in self._actions)
@@ -150,7 +177,7 @@ class RandomizeDynamics(gymnasium.Wrapper, gymnasium.utils.RecordConstructorArgs
         missing = []
         for name in map(ParameterName, left):
             on_action = name.is_a("actuator", "delay", "lag") and name.element in self._actions
-            matters = name in self.dynamics.names or name in self.dynamics.effect_names
+            matters = name in self.dynamics.names
             if matters and not on_action and not name.is_signal:
                 missing.append(name)
         if missing:

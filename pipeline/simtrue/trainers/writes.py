@@ -19,8 +19,10 @@ from simtrue.names import ParameterName
 _PREPARED = {
     "actuator": ("actuator_biastype",),
     "geom": ("geom_priority", "geom_condim", "geom_friction", "geom_solref", "geom_solimp"),
+    "joint": ("jnt_limited", "jnt_range", "jnt_solref", "jnt_solimp", "dof_solref", "dof_solimp"),
+    "tendon": ("tendon_solref_fri", "tendon_solimp_fri"),
 }
-"""The fields that `Catalogue.prepare` may change, as far as a compiled model can follow."""
+"""The fields that `Catalogue.prepare` or friction that sticks may change, as far as a compiled model can follow."""
 
 
 @dataclass(frozen=True)
@@ -85,5 +87,7 @@ def writes_of(catalogue: Catalogue, prepared: mujoco.MjModel, names: Iterable[st
         for field in fields:
             after = getattr(prepared, field)
             for i, *rest in np.argwhere(after != getattr(source, field)).tolist():
-                structure[field, element_of(source, kind, i), (0, *rest)] = float(after[i, *rest])
+                owner = source.dof_jntid[i] if field.startswith("dof_") else i
+                row = int(i - source.jnt_dofadr[owner]) if field.startswith("dof_") else 0
+                structure[field, element_of(source, kind, owner), (row, *rest)] = float(after[i, *rest])
     return Writes(list(catalogue.writers(names)), structure)

@@ -12,14 +12,16 @@ from simtrue.arrays import Array
 from simtrue.identify.estimate import Estimate
 from simtrue.logs.data import Aligned, Segment
 from simtrue.manifest.schema import BandScore, ChannelEvidence
+from simtrue.model.structure import Structure
 from simtrue.names import ParameterName
 from simtrue.predict.bands import Band, band
 from simtrue.predict.forecast import LONGEST, SHORTEST, Forecast, windows_for
 from simtrue.ranges.calibrate import Ranges, affordable_windows
-from simtrue.shooting.experiment import Experiment
+from simtrue.shooting.experiment import Experiment, experiment_of
 from simtrue.shooting.space import Space
 from simtrue.shooting.tracks import noise_of
 from simtrue.shooting.windows import cut, spanning, whole
+from simtrue.verdict.plain import PlainFit
 
 _MOTION_OVER_NOISE = 3
 """A channel moves if its spread is more than this many times its noise."""
@@ -58,6 +60,10 @@ class HeldOut:
     nrmse: float
     nrmse_nominal: float | None
     """None if the nominal model diverged."""
+    plain: Forecast | None
+    nrmse_plain: float | None
+    """These two are of `model.xml`, where the fit has effects that it cannot hold."""
+    nrmse_without_residual: float | None
     beyond_noise: float
     """`nrmse` without the white-noise floor, which no model can predict."""
     moves: bool
@@ -70,8 +76,10 @@ class HeldOut:
         return float(np.median([window.duration for window in self.identified.windows]))
 
 
-def held_out(experiment: Experiment, reloaded: Experiment, estimate: Estimate, ranges: Ranges) -> HeldOut | None:
-    """None when nothing usable was held out. `reloaded` runs the exported XML."""
+def held_out(
+    experiment: Experiment, reloaded: Experiment, estimate: Estimate, ranges: Ranges, plain: PlainFit | None
+) -> HeldOut | None:
+    """None when nothing usable was held out. `reloaded` runs the exported XML, and any effects beside it."""
     segments = holdout_segments(experiment)
     windows = windows_for(experiment, estimate, segments)
     if not windows:
@@ -81,7 +89,9 @@ def held_out(experiment: Experiment, reloaded: Experiment, estimate: Estimate, r
     values = experiment.space.at(estimate.point)
     nominal_values = {name: parameter.about.nominal for name, parameter in experiment.space.parameters.items()}
     identified = Forecast(reloaded, estimate, windows, values)
-    nominal = Forecast(experiment, estimate, windows, nominal_values)
+    as_shipped = _as_shipped(experiment)
+    nominal = Forecast(as_shipped, estimate, windows, nominal_values)
+    alone = Forecast(plain.reloaded, estimate, windows, plain.values) if plain else None
     mean_squares = identified.mean_squares()
     nominal_mean_squares = nominal.mean_squares()
     scored = np.isfinite(mean_squares)
@@ -94,6 +104,8 @@ def held_out(experiment: Experiment, reloaded: Experiment, estimate: Estimate, r
     for column in np.flatnonzero(scored).tolist():
         rms_nominal = None if nominal.diverged else nominal_mean_squares[column] ** 0.5
         channel = _channel_evidence(identified, by_horizon, column, rms_nominal)
+        if alone and not alone.diverged:
+            channel.rms_plain = float(alone.mean_squares()[column] ** 0.5)
         channels[experiment.aligned.channels[column]] = channel
         white_noise[column] = channel.white_noise
     spread = experiment.outputs.spread_in(segments)
@@ -103,8 +115,21 @@ def held_out(experiment: Experiment, reloaded: Experiment, estimate: Estimate, r
     shown = Forecast(experiment, estimate, affordable_windows(windows, experiment.plant.model), values)
     count = experiment.job.settings.ranges.samples
     random = np.random.default_rng(1)  # other draws than those that the ranges were calibrated with
-    ranges_band = band(shown, ranges.distribution.sample(count, random), ranges.noise)
-    broad_band = band(shown, _broad_samples(experiment.space, count, random), ranges.noise)
+    bands = {"ranges": band(shown, ranges.distribution.sample(count, random), ranges.noise)}
+    unchanged = shown if as_shipped is experiment else Forecast(as_shipped, estimate, shown.windows, values)
+    bands["broad"] = band(unchanged, _broad_samples(as_shipped.space, count, random), ranges.noise)
+    if plain and alone and not alone.diverged:
+        without_effects = Forecast(plain.experiment, estimate, shown.windows, plain.values)
+        bands["plain"] = band(without_effects, plain.ranges.distribution.sample(count, random), ranges.noise)
+
+    without_residual = None
+    if estimate.structure.residuals:
+        without_residual = Forecast(experiment.rebuilt(structure=estimate.physics), estimate, windows, values)
+
+    def nrmse(forecast: Forecast | None) -> float | None:
+        if forecast is None or forecast.diverged:
+            return None
+        return experiment.outputs.nrmse(forecast.mean_squares(), scored, spread)
 
     def score(scored_band: Band) -> BandScore:
         return _band_score(
@@ -115,16 +140,26 @@ def held_out(experiment: Experiment, reloaded: Experiment, estimate: Estimate, r
         identified=identified,
         nominal=nominal,
         shown=shown,
-        band=ranges_band,
+        band=bands["ranges"],
         spread=spread,
         noise=white_noise,
         nrmse=experiment.outputs.nrmse(mean_squares, scored, spread),
-        nrmse_nominal=None if nominal.diverged else experiment.outputs.nrmse(nominal_mean_squares, scored, spread),
+        nrmse_nominal=nrmse(nominal),
+        plain=alone,
+        nrmse_plain=nrmse(alone),
+        nrmse_without_residual=nrmse(without_residual),
         beyond_noise=experiment.outputs.nrmse(np.maximum(mean_squares - white_noise**2, 0), scored, spread),
         moves=bool(np.any(scored & moving)),
         channels=channels,
-        bands={"ranges": score(ranges_band), "broad": score(broad_band)},
+        bands={name: score(each) for name, each in bands.items()},
     )
+
+
+def _as_shipped(experiment: Experiment) -> Experiment:
+    """With no effects, and friction as the user's model has it."""
+    if experiment.structure == Structure() and not experiment.plant.effects:
+        return experiment
+    return experiment_of(experiment.job, experiment.aligned, structure=Structure(plain=True))
 
 
 def holdout_segments(experiment: Experiment) -> tuple[Segment, ...]:

@@ -6,13 +6,16 @@ test. The strongest suspects are then really fitted, on a part of the data.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from simtrue import progress
-from simtrue.identify import neighbourhood
 from simtrue.identify.estimate import Estimate
+from simtrue.identify.refits import TwoPlants
+from simtrue.intervals.jackknife import Z_95
+from simtrue.intervals.uncertainty import Uncertainty
 from simtrue.manifest.schema import Suspect
 from simtrue.model.catalogue import Catalogue
 from simtrue.model.catalogue.base import Property
@@ -20,22 +23,15 @@ from simtrue.model.rig import rigged
 from simtrue.model.source import Source
 from simtrue.names import ParameterName
 from simtrue.shooting.experiment import Experiment
-from simtrue.sim.wiring import catalogue_of
-from simtrue.verdict.score import Scores
+from simtrue.sim.effect_kinds import catalogue_of
+from simtrue.verdict import suspects
+from simtrue.verdict.missing_effects import suspects_among_effects
+from simtrue.verdict.suspects import EXPLAINS, SECONDS, WORTH_TELLING
 
-WORTH_TELLING = 0.1
-"""The least share of the squared error for which a suspect is reported."""
-EXPLAINS = 0.9
-"""The true cause removes all of the error but what a few steps on a sample leave. Less is what an imitation does."""
-_SECONDS = 8.0
-"""Of the fit data that the test and each refit simulate. The Jacobian has a column for most of the catalogue."""
-_REFITTED = 4
-"""The number of suspects that are really fitted. The score alone misjudges what is far from linear, as friction is."""
-_MOST_REFITTED = 10
-_CLOSE = 0.9
-"""More are fitted while they score that near to the best, since the cause may be any of them."""
-_FAR_BEHIND = 0.1
-"""One that scores less than this share of the best is not."""
+TIE_MARGIN = 0.02
+"""Of the squared error. Shares that differ by less cannot be told apart."""
+_REFITTED = (4, 10)
+"""The fewest and the most suspects that are really fitted."""
 _BEYOND_CHANCE = 0.5
 """A real fit that removes this share needs no significance test. The score's misses an error on one channel of many."""
 _NEGLIGIBLE_COST = 1.0
@@ -52,41 +48,51 @@ class Diagnosis:
     """Those that may reject a fit: the windows agree on them, or they remove nearly all of the error."""
 
 
-def diagnose(experiment: Experiment, estimate: Estimate, is_unexplained: bool) -> Diagnosis:
+def diagnose(experiment: Experiment, estimate: Estimate, uncertainty: Uncertainty) -> Diagnosis:
     """A property is tried on each element alone, and on all elements together.
 
-    If an error `is_unexplained`, the strongest suspects are fitted even where their scores are not significant.
+    Where an error is unexplained, the strongest suspects are fitted even if their scores are not significant, and the
+    effects are tried too. Those reject nothing: many trainers need the plain fit, and its ranges allow for them.
     """
     if estimate.nonsmooth or not estimate.converged:
         return Diagnosis([], why_untested="that needs a smooth cost at its minimum")
     progress.say("verdict: looking for parameters that are missing")
-    candidates = _candidates(experiment, estimate)
-    extended = neighbourhood.look(experiment, estimate, candidates, _SECONDS)
-    cost = extended.costs.sum()
+    if estimate.structure.residuals:
+        experiment = experiment.rebuilt(structure=estimate.physics)
+    if not estimate.contacts:
+        experiment = experiment.without_contacts()
+    is_unexplained = uncertainty.unexplained.any()
+    refinement = uncertainty.refinement
+    refits = TwoPlants(experiment, estimate, refinement, SECONDS) if is_unexplained else None
+    scored_on = refits.to_score_on if refits else refinement.better_fit(experiment, estimate)
+    ranked, cost = suspects.scored(*scored_on, _candidates(*scored_on))
     if not np.isfinite(cost):
         return Diagnosis([], why_untested="the simulation diverged in the search for missing parameters")
-    if cost < _NEGLIGIBLE_COST:
+    ranked = [hypothesis for hypothesis in ranked if is_unexplained or hypothesis.is_significant]
+    if cost < _NEGLIGIBLE_COST or not (ranked or is_unexplained):
         return Diagnosis([])
 
-    index_of = {coordinate.moves[0]: j for j, coordinate in enumerate(extended.space.coordinates)}
-    fitted = [index_of[coordinate.moves[0]] for coordinate in experiment.space.coordinates]
-    scores = Scores(extended.space, extended.equations, fitted)
-    hypotheses = _hypotheses(list(candidates))
-    members = {label: [index_of[name] for name in names] for label, names in hypotheses.items()}
-
-    significant = {label for label in members if scores.is_significant(members[label], least=WORTH_TELLING * cost)}
-    eligible = [label for label in members if is_unexplained or label in significant]
-
+    refits = refits or TwoPlants(experiment, estimate, refinement, SECONDS)
     confirmed = []
-    for label in _strongest({label: scores.predicted_reduction(members[label]) for label in eligible}):
-        share = neighbourhood.refit_share(
-            experiment, estimate, {name: candidates[name] for name in hypotheses[label]}, _SECONDS
-        )
-        if share >= (WORTH_TELLING if label in significant else _BEYOND_CHANCE):
-            confirmed.append(Suspect(parameter=label, share=share))
-    confirmed.sort(key=lambda suspect: -suspect.share)
-    proven = (suspect for suspect in confirmed if suspect.parameter in significant or suspect.share >= EXPLAINS)
-    return Diagnosis(confirmed, proven=tuple(proven))
+    proven = []
+    for hypothesis in suspects.strongest(ranked, *_REFITTED):
+        suspect = Suspect(parameter=hypothesis.label, share=refits.gain(hypothesis.extra).share)
+        if suspect.share >= (WORTH_TELLING if hypothesis.is_significant else _BEYOND_CHANCE):
+            confirmed.append(suspect)
+            if hypothesis.is_significant or suspect.share >= EXPLAINS:
+                proven.append(suspect)
+    if is_unexplained and not any(suspect.share > 1 - TIE_MARGIN for suspect in confirmed):
+        confirmed += suspects_among_effects(refits)
+    return Diagnosis(sorted(confirmed, key=lambda suspect: -suspect.share), proven=tuple(proven))
+
+
+def allowing_for(found: Sequence[Suspect], uncertainty: Uncertainty) -> Uncertainty:
+    """Where an effect explains the error, what the values absorbed is known: the way to their values beside it."""
+    fitted = dict(zip(uncertainty.names, uncertainty.values, strict=True))
+    shifts = [[each.values.get(name, value) - value for name, value in fitted.items()] for each in found if each.values]
+    if not shifts:
+        return uncertainty
+    return replace(uncertainty, absorbed=np.hstack([uncertainty.absorbed, np.transpose(shifts) / Z_95]))
 
 
 def _candidates(experiment: Experiment, estimate: Estimate) -> dict[str, Property]:
@@ -125,27 +131,3 @@ def _edited_by_plugins(experiment: Experiment, estimate: Estimate) -> set[tuple[
 
 def _has_nominal(catalogue: Catalogue, name: str, nominal: float) -> bool:
     return name in catalogue.entries and catalogue.entries[name].about.nominal == nominal
-
-
-def _hypotheses(candidates: list[str]) -> dict[str, list[str]]:
-    """What is set free together: each candidate by its name, and each property of several elements by its pattern."""
-    families: dict[str, list[str]] = {}
-    for name in candidates:
-        families.setdefault(_family(name), []).append(name)
-    alone = {name: [name] for name in candidates}
-    together = {pattern: names for pattern, names in families.items() if len(names) > 1}
-    return alone | together
-
-
-def _family(name: str) -> str:
-    """The pattern for this property on every element."""
-    parsed = ParameterName(name)
-    return str(ParameterName.of(parsed.kind, "*", parsed.prop))
-
-
-def _strongest(reductions: dict[str, float]) -> list[str]:
-    """The few hypotheses with the largest predicted reductions. Those that tie with the best come too."""
-    ranked = sorted(reductions, key=lambda label: -reductions[label])
-    ranked = [label for label in ranked if reductions[label] > _FAR_BEHIND * reductions[ranked[0]]]
-    close = [label for label in ranked if reductions[label] >= _CLOSE * reductions[ranked[0]]]
-    return ranked[: max(_REFITTED, min(len(close), _MOST_REFITTED))]

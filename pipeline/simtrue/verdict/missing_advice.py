@@ -12,14 +12,19 @@ from simtrue.manifest.schema import Suspect
 from simtrue.names import ParameterName
 from simtrue.shooting.experiment import Experiment
 from simtrue.shooting.space import Space
-from simtrue.verdict.missing import EXPLAINS
+from simtrue.verdict.missing import TIE_MARGIN
+from simtrue.verdict.suspects import EXPLAINS
 
 _TIE_RATIO = 2.0
-_TIE_MARGIN = 0.02
-"""Another suspect ties if it leaves at most that many times the error of the best, and this share more."""
+"""Another suspect ties if it leaves at most that many times the error of the best, give or take `TIE_MARGIN`."""
 _PLAIN_YAML_KEY = re.compile(r"[\w.*/-]+")
 
 _EXPERIMENTS = (
+    ({"backlash"}, "Rocking the link by hand while the motor holds, or slow reversals with little load,"),
+    ({"gear_stiffness"}, "Pushing on the link while the motor holds, or commands with sharp steps,"),
+    ({"load_friction"}, "Holds and slow motion under several loads (simtrue excite --signal drives)"),
+    ({"stall_torque"}, "Motion at full speed and at half of it (simtrue excite --signal drives)"),
+    ({"slewmax"}, "Steps of several sizes"),
     ({"strength", "mass"}, "Weighing the body, or a log with a known payload (see conditions),"),
     ({"kp", "mass"}, "Weighing the body, or logs at two known gains (see conditions),"),
     ({"kp", "strength"}, "A measured force, or a log in which the motor saturates,"),
@@ -39,8 +44,10 @@ def findings(experiment: Experiment, suspects: Sequence[Suspect], first: Sequenc
         return []
     space = experiment.space
     best = suspects[0]
+    tied = {suspect.parameter: suspect for suspect in reversed(_tied(suspects))}  # of a gear's two sides, the better
     members = {suspect.parameter: _members(experiment, suspect.parameter) for suspect in _tied(suspects)}
     alternatives = _simplest(members)
+    instruction = _how_to_fit(space, [tied[label] for label in alternatives])
     subjects = tuple(dict.fromkeys(name for label in alternatives for name in members[label]))
     gain = f"Fitting {_either(alternatives)} would remove about {best.share:.0%} of the squared error."
     if first:
@@ -48,15 +55,14 @@ def findings(experiment: Experiment, suspects: Sequence[Suspect], first: Sequenc
     elif best.share < EXPLAINS:
         advice = (
             "That is only a part, so it may imitate something that the model lacks, and then its value would be "
-            f"wrong too. If you know that the model has it wrong, {_how_to_fit(space, alternatives)}"
+            f"wrong too. If you know that the model has it wrong, {instruction}"
         )
     elif len(alternatives) > 1:
         advice = (
             f"These logs cannot tell which is the cause. {_experiment(alternatives)} would. Until then, "
-            f"fit them all, so that the ranges hold either: {_how_to_fit(space, alternatives)}"
+            f"fit them all, so that the ranges hold either: {instruction}"
         )
     else:
-        instruction = _how_to_fit(space, alternatives)
         advice = instruction[0].upper() + instruction[1:]
     return [Finding("missing_parameter", subjects, f"{gain} {advice}")]
 
@@ -67,7 +73,7 @@ def _either(labels: list[str]) -> str:
 
 def _tied(suspects: Sequence[Suspect]) -> list[Suspect]:
     least_left = 1 - suspects[0].share
-    most_left = min(_TIE_RATIO * least_left, least_left + suspects[0].share / 10) + _TIE_MARGIN
+    most_left = min(_TIE_RATIO * least_left, least_left + suspects[0].share / 10) + TIE_MARGIN
     return [suspect for suspect in suspects if 1 - suspect.share <= most_left]
 
 
@@ -86,12 +92,20 @@ def _simplest(members: dict[str, list[str]]) -> list[str]:
     ]
 
 
-def _how_to_fit(space: Space, labels: list[str]) -> str:
-    keys = [label if _PLAIN_YAML_KEY.fullmatch(label) else json.dumps(label, ensure_ascii=False) for label in labels]
-    lines = listed([f"`{key}: {{}}`" for key in keys])
+def _how_to_fit(space: Space, suspects: list[Suspect]) -> str:
+    labels = list(dict.fromkeys(name for each in suspects for name in (each.parameter, *each.together_with)))
+    lines = listed([f"`{_key(label)}: {{}}`" for label in labels], len(labels))
+    sides = {ParameterName(each.parameter).element: each.encoder for each in suspects if each.encoder}
+    if sides:
+        entries = ", ".join(f"{_key(joint)}: {side}" for joint, side in sides.items())
+        lines += f"; and beside parameters, for the side of the gear that is read: `rig: {{encoder: {{{entries}}}}}`"
     if all(label in space.parameters for label in labels):
         return f"change its entry in params.yaml to {lines}"
     return f"add to parameters in params.yaml: {lines}"
+
+
+def _key(name: str) -> str:
+    return name if _PLAIN_YAML_KEY.fullmatch(name) else json.dumps(name, ensure_ascii=False)
 
 
 def _experiment(labels: list[str]) -> str:

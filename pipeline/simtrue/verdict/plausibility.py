@@ -51,7 +51,8 @@ def implausible_values(space: Space, uncertainty: Uncertainty) -> list[Implausib
 def _is_absurd(parameter: Resolved, value: float) -> bool:
     """A start or a prior of the user's is as good a word on its size as the model's."""
     if (parameter.name.kind, parameter.prop) not in _WELL_KNOWN:
-        return abs(value) > _RUNAWAY * parameter.about.typical and not parameter.entry.prior
+        is_free_to_vanish = parameter.about.binds_at is not None
+        return abs(value) > _RUNAWAY * parameter.about.typical and not (parameter.entry.prior or is_free_to_vanish)
     entry = parameter.entry
     expected = [parameter.about.nominal, entry.start, entry.prior.mean if entry.prior else None]
     return not any(size / _ABSURD_FACTOR <= value <= size * _ABSURD_FACTOR for size in expected if size)

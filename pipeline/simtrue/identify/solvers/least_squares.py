@@ -7,6 +7,8 @@ iteratively reweighted least squares. Nothing is simulated outside the bounds. d
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from simtrue.identify.solvers.damped_step import NEGLIGIBLE, STALE, Damping, descend, plan_step, reach
 from simtrue.identify.solvers.solution import Effort, Solution, Stop
 from simtrue.shooting.problem import Problem, Trial
@@ -71,3 +73,10 @@ def solve(problem: Problem, trial: Trial, effort: Effort) -> Solution:
             jacobian_at = trial
             jacobian_is_current = True
     return Solution(trial, Stop.BUDGET, previous_noise, around_new_point)
+
+
+def last_simulated(problem: Problem, start: Trial, effort: Effort) -> Trial:
+    """Solve, and return the last trial that was simulated. The solver's own result may be one untried step further."""
+    simulated = [start]
+    solve(problem, start, replace(effort, on_progress=simulated.append))
+    return simulated[-1]

@@ -20,13 +20,14 @@ from simtrue.model.catalogue.body import Body, Site
 from simtrue.model.catalogue.contact import Geom, Pair
 from simtrue.model.catalogue.fields import Fields, ModelTarget
 from simtrue.model.catalogue.joint import Joint, Tendon
+from simtrue.model.catalogue.mounting import Mount, Stops
 from simtrue.model.catalogue.signal import Signal
 from simtrue.model.catalogue.writing import Writer
 from simtrue.model.source import Source
 from simtrue.names import ParameterName
 
-KINDS: tuple[Kind, ...] = (Joint(), Tendon(), Actuator(), Body(), Site(), Geom(), Pair(), Signal())
-"""In the order of writing: a tendon follows its joints' zeros, and a pair overrides its geoms."""
+KINDS: tuple[Kind, ...] = (Joint(), Stops(), Tendon(), Actuator(), Body(), Mount(), Site(), Geom(), Pair(), Signal())
+"""In the order of writing: a stop or a tendon follows its joints' zeros, and a pair overrides its geoms."""
 
 
 @dataclass(frozen=True)
@@ -76,7 +77,11 @@ class Catalogue:
         aliases = patterns.select(pattern, self._by_alias) if "*" in pattern else [pattern]
         matches = [entry for alias in aliases for entry in self._by_alias.get(alias, ())]
         spelt_out = ParameterName(pattern).prop
-        return {entry.name for entry in matches if not entry.kind.opt_in or entry.prop == spelt_out}
+        return {
+            entry.name
+            for entry in matches
+            if not entry.kind.opt_in or entry.prop in entry.kind.groups.get(spelt_out, (spelt_out,))
+        }
 
     @cached_property
     def _by_alias(self) -> dict[str, list[Entry]]:
@@ -91,14 +96,15 @@ class Catalogue:
         name = ParameterName(pattern)
         kind = next((kind for kind in self.kinds if kind.name == name.kind), None)
         if kind is None:
-            valid = [*(kind.name for kind in self.kinds), "custom"]
+            valid = [*dict.fromkeys(kind.name for kind in self.kinds), "custom"]
             return f"'{name.kind}' is no kind of parameter. {suggest(name.kind, valid)}"
 
         elements = kind.elements(self.source)
         is_pattern = "*" in name.element
         if name.element in elements:
-            reason = kind.why_not(self.source, elements[name.element], name.prop)
-            if reason:
+            alike = (other for other in self.kinds if other.name == name.kind)
+            reasons = (other.why_not(self.source, elements[name.element], name.prop) for other in alike)
+            if reason := next(filter(None, reasons), None):
                 return f"{name.kind} '{name.element}' has no {name.prop}: {reason}."
         elif not is_pattern:
             return f"the model has no {name.kind} '{name.element}'. {suggest(name.element, elements)}"

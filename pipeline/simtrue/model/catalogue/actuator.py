@@ -60,7 +60,7 @@ class Actuator(Kind):
         gear = abs(source.gear(i))
         inertia = 1 / max(model.actuator_acc0[model.actuator_outadr[i]], 1e-9) * gear
         force = typical_force(source, inertia, linear, source.driven_joint(i))
-        if not _is_affine(model, i):
+        if not is_affine(model, i):
             properties |= drives.properties(model, i, linear, force / gear)
             if drives.can_scale(model, i) and not _shares_a_limit(source, i):
                 properties["strength"] = positive("", 1.0)
@@ -109,10 +109,10 @@ class Actuator(Kind):
     def writer(self, source: Source, i: int) -> Writer:
         model = source.model
         actuator = element_of(model, "actuator", i)
-        limits = _force_limits(source, i)
-        if not _is_affine(model, i):
+        limits = force_limits(source, i)
+        if not is_affine(model, i):
             return drives.writer(model, actuator, limits)
-        constants = {"actuator": actuator, "law": _affine_law(model, i), "limits": limits}
+        constants = {"actuator": actuator, "law": affine_law(model, i), "limits": limits}
         if i in source.pd:
             kp, kd = source.pd[i]
             return Writer(write_pd_motor, constants | {"kp": kp, "kd": kd})
@@ -139,19 +139,19 @@ class Actuator(Kind):
         return {}
 
 
-def _is_affine(model: mujoco.MjModel, i: int) -> bool:
+def is_affine(model: mujoco.MjModel, i: int) -> bool:
     biases = (mujoco.mjtBias.mjBIAS_NONE, mujoco.mjtBias.mjBIAS_AFFINE)
     return model.actuator_gaintype[i] == mujoco.mjtGain.mjGAIN_FIXED and int(model.actuator_biastype[i]) in biases
 
 
-def _affine_law(model: mujoco.MjModel, i: int) -> AffineLaw:
+def affine_law(model: mujoco.MjModel, i: int) -> AffineLaw:
     has_bias = model.actuator_biastype[i] != mujoco.mjtBias.mjBIAS_NONE
     bias = model.actuator_biasprm[i, :3].tolist() if has_bias else [0.0] * 3
     return AffineLaw(float(model.actuator_gainprm[i, 0]), *bias)
 
 
 def _gain_properties(source: Source, i: int, linear: bool, force: float) -> dict[str, Property]:
-    law = _affine_law(source.model, i)
+    law = affine_law(source.model, i)
     kp, kd = source.pd.get(i, (-law.spring, -law.damper))
     force_unit, length_unit = units_of(linear)
     properties = {}
@@ -177,7 +177,7 @@ def _shares_a_limit(source: Source, i: int) -> bool:
     return sum(source.driven_joint(other) == joint for other in range(source.model.nactuator)) > 1
 
 
-def _force_limits(source: Source, i: int) -> ForceLimits:
+def force_limits(source: Source, i: int) -> ForceLimits:
     model = source.model
     if i in source.pd:
         own = _pd_limits(model, i).tolist()
@@ -194,7 +194,7 @@ def _pd_limits(model: mujoco.MjModel, i: int) -> np.ndarray:
     command = model.actuator_ctrladr[i]
     limits = np.array([-NO_LIMIT, NO_LIMIT])
     if model.actuator_ctrllimited[command]:
-        law = _affine_law(model, i)
+        law = affine_law(model, i)
         limits = np.sort(law.gain * model.actuator_ctrlrange[command] + law.constant)
     return np.clip(limits, *model.actuator_forcerange[i]) if model.actuator_forcelimited[i] else limits
 

@@ -16,7 +16,7 @@ from simtrue.model.source import Source
 ANYWHERE = (-math.inf, math.inf)
 
 # Default bounds only keep the search among values that can be simulated. They are wide, so that they do not bind.
-_COEFFICIENT_REACH = 1e6
+COEFFICIENT_REACH = 1e6
 """A coefficient's upper bound, in typical sizes. Models often leave damping or armature out, and a rotor that no
 motor drives can have thousands of times its link's inertia."""
 _GAIN_FACTOR = 1000
@@ -48,12 +48,18 @@ class Property:
     """MuJoCo treats values nearer to 0 than this as 0, so a finite difference must step past it."""
     suspect: bool = False
     """Whether the score test tries it when it is not being fitted."""
+    starts: tuple[float, ...] = ()
+    """Where to search from, the likeliest first, if not from the nominal."""
+    has_many_minima: bool = False
+    """See `intervals.other_minima`."""
+    binds_at: float | None = None
+    """For a limit or a stop, which does nothing while it is far away: a value at which it would surely show."""
 
 
 def non_negative(unit: str, nominal: float, typical: float, suspect: bool = False) -> Property:
     """A coefficient that may be 0, such as a damping."""
     size = max(float(nominal), typical)
-    bounds = (0.0, _COEFFICIENT_REACH * size)
+    bounds = (0.0, COEFFICIENT_REACH * size)
     return Property(unit, float(nominal), size, bounds, limits=(0.0, math.inf), suspect=suspect)
 
 

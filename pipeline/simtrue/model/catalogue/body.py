@@ -146,7 +146,7 @@ def _moments(model: mujoco.MjModel, i: int) -> Array:
 def _save_position(element: Any, shift: Array, compiled_quat: Array) -> None:
     """Move a spec's element by `shift` in its parent's axes. Its own `pos` is in those of any `<frame>` around it."""
     if element.frame is not None:
-        parent_to_frame = rotations.multiply(_stated_orientation(element), rotations.inverse(compiled_quat))
+        parent_to_frame = rotations.multiply(stated_orientation(element), rotations.inverse(compiled_quat))
         shift = rotations.rotate(parent_to_frame, shift)
     has_fromto = np.isfinite(getattr(element, "fromto", [np.nan])[0])
     if has_fromto:
@@ -155,7 +155,7 @@ def _save_position(element: Any, shift: Array, compiled_quat: Array) -> None:
         element.pos = element.pos + shift
 
 
-def _stated_orientation(element: Any) -> Array:
+def stated_orientation(element: Any) -> Array:
     """As a unit quaternion, in whatever notation the XML has it."""
     quaternion = np.array(element.quat)
     if element.alt.type != mujoco.mjtOrientation.mjORIENTATION_QUAT:

@@ -8,8 +8,8 @@ from typing import Any
 import mujoco
 import numpy as np
 
-from simtrue import inertia
 from simtrue.arrays import Array
+from simtrue.inertia import tensor
 from simtrue.model.catalogue.writing import Element, Index
 
 Fields = Callable[[str], Array]
@@ -82,7 +82,7 @@ class ModelTarget:
 def principal_axes(moments: Array) -> tuple[Array, Array]:
     """`body_inertia` and `body_iquat`, for each row of six moments."""
     distinct, which = np.unique(moments, axis=0, return_inverse=True)
-    principal_moments, axes = np.linalg.eigh(inertia.tensor(distinct))
+    principal_moments, axes = np.linalg.eigh(tensor(distinct))
     right_handed = axes * np.sign(np.linalg.det(axes))[:, None, None]
     quaternions = np.empty((len(axes), 4))
     for quaternion, frame in zip(quaternions, right_handed, strict=True):

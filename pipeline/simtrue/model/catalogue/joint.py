@@ -63,12 +63,16 @@ def _effort(source: Source, actuator: int) -> float:
     return abs(source.gear(actuator)) * force if math.isfinite(force) else 0.0
 
 
+def dry_friction_size(force: float) -> float:
+    return force / _FRICTION_RATIO
+
+
 def _passive_properties(linear: bool, inertia: float, force: float, nominal: dict[str, float]) -> dict[str, Property]:
     typical_armature = max(inertia / _LINK_TO_ROTOR, force / _FORCE_TO_ROTOR)
     table = {  # the unit on a slide, the unit on a hinge, the typical size
         "damping": ("N s/m", "N m s/rad", force / _FRICTION_RATIO),
         "armature": ("kg", "kg m^2", typical_armature),
-        "frictionloss": ("N", "N m", force / _FRICTION_RATIO),
+        "frictionloss": ("N", "N m", dry_friction_size(force)),
         "stiffness": ("N/m", "N m/rad", force / _STIFFNESS_RATIO),
     }
     return {
@@ -77,7 +81,7 @@ def _passive_properties(linear: bool, inertia: float, force: float, nominal: dic
     }
 
 
-def _typical_travel(source: Source, linear: bool) -> tuple[str, float]:
+def typical_travel(source: Source, linear: bool) -> tuple[str, float]:
     """Its unit and its size."""
     return ("m", source.size / _SIZE_TO_TRAVEL) if linear else ("rad", _TYPICAL_ANGLE)
 
@@ -131,7 +135,7 @@ class Joint(Kind):
         nominal["stiffness"] = model.jnt_stiffness[i]
         properties = _passive_properties(linear, inertia, typical_force(source, inertia, linear, i), nominal)
         if source.is_scalar(i):
-            unit, travel = _typical_travel(source, linear)
+            unit, travel = typical_travel(source, linear)
             properties["springref"] = signed(unit, model.qpos_spring[model.jnt_qposadr[i]], travel)
             properties["encoder_bias"] = signed(unit, 0.0, travel / _TRAVEL_TO_BIAS, suspect=True)
         return properties
@@ -231,7 +235,7 @@ class Tendon(Kind):
         inertia = 1 / max(float(model.tendon_invweight0[i]), 1e-9)
         nominal = {prop: getattr(model, f"tendon_{prop}")[i] for prop in (*_PASSIVE, "stiffness")}
         properties = _passive_properties(linear, inertia, typical_force(source, inertia, linear), nominal)
-        unit, travel = _typical_travel(source, linear)
+        unit, travel = typical_travel(source, linear)
         properties["springref"] = signed(unit, model.tendon_lengthspring[i].mean(), travel)
         return properties
 

@@ -6,7 +6,7 @@ therefore import only NumPy, the standard library, and names from this package; 
 branch on one.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, ClassVar, NamedTuple
 
 Tensor = Any
@@ -14,21 +14,52 @@ Tensor = Any
 Parameters = Mapping[str, Tensor]
 """By property."""
 
+NO_LIMIT = 1e12
+"""Stands for a limit that is absent. It is finite, so that it can be multiplied by 0."""
+TINY = 1e-12
+"""Stands for 0 in a denominator."""
+MOTOR = 30
+"""The place of the motor's own law among the effects. Those before it shape the goal, and those after it the torque."""
+
 
 class Signals(NamedTuple):
-    """What passes through a drive in one physics step. Effects may change `command`, `torque` and `friction`."""
+    """What passes through a drive in one physics step. Torques and gains are at the joint."""
 
     command: Tensor = None
-    """What the actuator is told: its `ctrl`, or under a PD loop the position target."""
+    """What the actuator is told. An optional effect sees a servo's goal, in the joint's unit."""
     position: Tensor = None
     velocity: Tensor = None
+    """These two are the motor's. Without a gear, that is the joint's."""
     torque: Tensor = None
-    """The motor's, at the joint. MuJoCo computes it during a step, so this is that of the step before."""
+    """The motor's, in this step."""
     friction: Tensor = None
-    """The joint's dry friction for this step. It starts from `frictionloss`."""
+    damping: Tensor = None
+    armature: Tensor = None
+    """These three are the joint's, for this step. They start from its `frictionloss`, `damping` and `armature`."""
+    load: Tensor = 0.0
+    """Any torque besides the motor's."""
+    reading: Tensor = None
+    reading_velocity: Tensor = None
+    """What the encoder reads, and a servo acts on."""
+    link_velocity: Tensor = None
+    kp: Tensor = 0.0
+    kd: Tensor = 0.0
+    """By how much the motor's torque falls with its position, and with its velocity."""
     velocity_command: Tensor = 0.0
     torque_command: Tensor = 0.0
     """These two are a PD loop's further inputs."""
+
+
+class Sizes(NamedTuple):
+    """What is ordinary for one joint, from the model and the logs."""
+
+    friction: float
+    torque: float
+    """About the most that its motor gave."""
+    speed: float
+    """About the fastest that it went."""
+    travel: float
+    """Half of the stretch that it moved over."""
 
 
 class Quantity(NamedTuple):
@@ -36,14 +67,21 @@ class Quantity(NamedTuple):
 
     unit: str
     """F stands for the joint's unit of force, and L for its unit of length: `F s/L` is a damping."""
-    nominal: float
+    default: float
     """Its value where it is not listed."""
-    typical: float
+    typical: Callable[[Sizes], float]
     """A size that would be ordinary. It scales the search and the weak prior."""
-    bounds: tuple[float, float]
-    """Used where the settings give none."""
-    limits: tuple[float, float] = (0.0, float("inf"))
-    """What is physically possible."""
+    nominal: float = 0.0
+    """In typical sizes: the centre of the weak prior. A limit's lies beyond the recorded motion."""
+    starts: tuple[float, ...] = ()
+    """In typical sizes: where to search from, if the nominal gives no gradient or may lead to a false minimum."""
+    signed: bool = False
+    is_limit: bool = False
+    """Whether it does less the larger it is, as a limit or a stiffness does."""
+    has_many_minima: bool = False
+    """Whether noise alone can give the cost a sharp minimum along it, as along a frequency."""
+    needs: tuple[str, ...] = ()
+    """It means nothing unless one of these is listed too."""
 
 
 class Effect:
@@ -51,13 +89,31 @@ class Effect:
     """Whose parameters it has: `joint`, or `actuator`."""
     parameters: ClassVar[Mapping[str, Quantity]] = {}
     """By property. Delay, lag and the PD loop have none here: MJCF knows theirs, so the catalogue has them."""
-    order: ClassVar[int] = 0
-    """Lower numbers act first."""
+    facts: ClassVar[tuple[str, ...]] = ()
+    """What else it needs to know of its joint, among `wiring.FACTS`. It finds them beside its parameters."""
+    order: ClassVar[int] = 65
+    """Lower numbers act first. See `MOTOR`. By default it acts after the friction law, and before the gear."""
+    estimated: ClassVar[tuple[float, ...]] = ()
+    """For each of the first entries of its state, which is then a tuple: a size that it stays well within. A fit
+    estimates these at each window's start. The state of an effect before the motor follows from the past commands."""
+
+    def prepare(self, xp: Any, p: Parameters, dt: float) -> Parameters:
+        """What the other methods get as `p`. It is computed once for each draw."""
+        return p
 
     def initial_state(self, xp: Any, p: Parameters, signals: Signals, dt: float) -> Any:
-        """The state after these signals have stood for a long time: an array, a tuple of arrays, or None."""
+        """The state at the start of an episode: an array, a tuple of arrays, or None."""
         return None
+
+    def sense(self, xp: Any, p: Parameters, state: Any, signals: Signals) -> tuple[Any, Signals]:
+        """Catch up with the joint's motion, before any effect steps. Doing so twice changes nothing."""
+        return state, signals
 
     def step(self, xp: Any, p: Parameters, state: Any, signals: Signals, dt: float) -> tuple[Any, Signals]:
         """The state after this step, and the signals as the effect leaves them."""
         raise NotImplementedError
+
+
+def between(xp: Any, x: Tensor, low: Tensor, high: Tensor) -> Tensor:
+    """`clip` for bounds that are arrays. NumPy's own takes several times as long on small ones."""
+    return xp.minimum(xp.maximum(x, low), high)

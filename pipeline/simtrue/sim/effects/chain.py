@@ -5,55 +5,82 @@ from typing import Any, NamedTuple
 
 from simtrue.sim.effects.base import Effect, Signals, Tensor
 
+Setting = str | float
+"""The name of a parameter, or a number where there is none."""
+
 
 class Link(NamedTuple):
     """An effect as one robot has it. Each list has an entry per joint of the chain."""
 
     effect: Effect
-    settings: dict[str, list[str | float]]
-    """For each of its properties: the name of the parameter, or a number where there is none."""
+    settings: dict[str, list[Setting]]
+    """For each of its properties and facts."""
     acts_on: list[bool]
 
 
+class Draws:
+    """One parameter set per simulation."""
+
+    def __init__(self, xp: Any, values: Mapping[str, Tensor], defaults: Mapping[str, float]) -> None:
+        """Each of `values` is (simulation,). There is at least one, which gives the precision and the device."""
+        self.xp = xp
+        self._values = {**defaults, **values}
+        self._zeros = xp.zeros_like(next(iter(values.values())))
+
+    def table(self, row: Sequence[Setting]) -> Tensor:
+        """(simulation, entry of the row)."""
+        if not row:
+            return self._zeros[:, None][:, :0]
+        numbers = (self._values[setting] if isinstance(setting, str) else float(setting) for setting in row)
+        return self.xp.stack([self._zeros + number for number in numbers], 1)
+
+    def tables(self, settings: Mapping[str, Sequence[Setting]]) -> dict[str, Tensor]:
+        return {prop: self.table(row) for prop, row in settings.items()}
+
+
 class Chain:
-    def __init__(self, xp: Any, links: Sequence[Link], values: Mapping[str, Tensor], dt: float) -> None:
-        """`values` has an array of (simulation,) for each parameter that the links name."""
-        self._xp = xp
+    def __init__(self, links: Sequence[Link], draws: Draws, dt: float) -> None:
+        self._xp = draws.xp
         self._dt = dt
         self._effects = [link.effect for link in links]
-        self._parameters = []
-        self._masks = []
-        for link in links:
-            names = [setting for row in link.settings.values() for setting in row if isinstance(setting, str)]
-            zeros = xp.zeros_like(values[names[0]])  # of the right length, precision and device
-            self._parameters.append({prop: self._table(row, values, zeros) for prop, row in link.settings.items()})
-            self._masks.append(self._table([float(acts) for acts in link.acts_on], values, zeros) > 0)
+        self._parameters = [link.effect.prepare(draws.xp, draws.tables(link.settings), dt) for link in links]
+        self._masks = [None if all(link.acts_on) else draws.table(link.acts_on) > 0 for link in links]
 
     def initial_state(self, signals: Signals) -> tuple[Any, ...]:
-        """Each effect's, as if these signals had stood for a long time."""
         states = []
         for k, effect in enumerate(self._effects):
             states.append(effect.initial_state(self._xp, self._parameters[k], signals, self._dt))
-            _, signals = self._step_one(k, states[k], signals)
+            _, after = effect.step(self._xp, self._parameters[k], states[k], signals, self._dt)
+            signals = self._masked(k, signals, after)
         return tuple(states)
+
+    def sense(self, states: tuple[Any, ...], signals: Signals) -> tuple[tuple[Any, ...], Signals]:
+        next_states = []
+        for k, effect in enumerate(self._effects):
+            state, after = effect.sense(self._xp, self._parameters[k], states[k], signals)
+            signals = self._masked(k, signals, after)
+            next_states.append(state)
+        return tuple(next_states), signals
 
     def step(self, states: tuple[Any, ...], signals: Signals) -> tuple[tuple[Any, ...], Signals]:
         next_states = []
-        for k, state in enumerate(states):
-            next_state, signals = self._step_one(k, state, signals)
-            next_states.append(next_state)
+        for k, effect in enumerate(self._effects):
+            state, after = effect.step(self._xp, self._parameters[k], states[k], signals, self._dt)
+            signals = self._masked(k, signals, after)
+            next_states.append(state)
         return tuple(next_states), signals
 
-    def _step_one(self, k: int, state: Any, before: Signals) -> tuple[Any, Signals]:
-        """The effect runs on all joints at once, and its changes are kept only on its own."""
-        state, after = self._effects[k].step(self._xp, self._parameters[k], state, before, self._dt)
-        masked = (
-            old if new is old else self._xp.where(self._masks[k], new, old)
-            for old, new in zip(before, after, strict=True)
-        )
-        return state, Signals(*masked)
+    def _masked(self, k: int, before: Signals, after: Signals) -> Signals:
+        """An effect runs on all joints at once, and its changes are kept only on its own."""
+        if self._masks[k] is None or after is before:
+            return after
+        pairs = zip(before, after, strict=True)
+        return Signals(*(old if new is old else self._xp.where(self._masks[k], new, old) for old, new in pairs))
 
-    def _table(self, row: Sequence[str | float], values: Mapping[str, Tensor], zeros: Tensor) -> Tensor:
-        """(simulation, joint)."""
-        columns = [values[setting] if isinstance(setting, str) else zeros + setting for setting in row]
-        return self._xp.stack(columns, 1)
+
+def restarted(xp: Any, fresh: Tensor, initial: Any, state: Any) -> Any:
+    """`initial` in the simulations that are `fresh`, which is (simulation, 1), and `state` in the others."""
+    if isinstance(state, tuple):
+        parts = [restarted(xp, fresh, *pair) for pair in zip(initial, state, strict=True)]
+        return getattr(state, "_make", tuple)(parts)
+    return None if state is None else xp.where(fresh, initial, state)

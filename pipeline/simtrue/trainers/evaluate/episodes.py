@@ -15,15 +15,15 @@ from simtrue.job import Job
 from simtrue.manifest import Manifest
 from simtrue.model.channels import Channel
 from simtrue.model.rig import rigged
+from simtrue.model.structure import Structure
 from simtrue.names import ParameterName
-from simtrue.settings import Rig
 from simtrue.sim import simulator
+from simtrue.sim.effect_kinds import catalogue_of
 from simtrue.sim.effects.base import Signals
 from simtrue.sim.effects.pd_loop import PdLoop
 from simtrue.sim.live import LiveCommands, gather, usual_jitter
 from simtrue.sim.plant import Plant, build_plant
 from simtrue.sim.sensors import LiveSensors
-from simtrue.sim.wiring import catalogue_of
 from simtrue.trainers.dynamics import rig_of
 from simtrue.trainers.evaluate.task import State, Task
 
@@ -197,12 +197,13 @@ def _plant_of(job: Job, manifest: Manifest, on_rig: bool) -> Plant:
 
     rig = rig_of(manifest)
     bundle = job.bundle if job.editors else job.bundle.lean
-    spec, source = rigged(bundle, rig if on_rig else Rig(pd=rig.pd))
+    spec, source = rigged(bundle, rig if on_rig else rig.model_copy(update={"fix": {}}))
     if not source.model.nu:
         raise InputError(f"{job.settings.model} has no actuator for a policy to command.")
     if any(np.isnan(kp) for kp, _ in source.pd.values()):
         raise InputError("params.yaml, rig.pd: the gains that the policy will run with are needed. Give kp, and refit.")
-    return build_plant(spec, catalogue_of(source), list(manifest.parameters), job.editors)
+    names = list(manifest.parameters)
+    return build_plant(spec, catalogue_of(source), names, job.editors, structure=Structure.of(manifest))
 
 
 def _substeps(rate: float, dt: float) -> int:

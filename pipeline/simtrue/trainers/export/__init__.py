@@ -32,7 +32,7 @@ def export(dynamics: Dynamics, target: str, folder: Path) -> list[str]:
     if folder.is_file() or (is_in_use and not _is_ours(folder)):
         raise InputError(f"{folder} has a model or a {MODULE} that is no export. Give --to another folder.")
 
-    made = TARGETS[target](dynamics)
+    made = TARGETS[target](dynamics.plain_because(dynamics.obstacle) if dynamics.obstacle else dynamics)
     assets = load_bundle(dynamics.folder / "model", MODEL_FILE).assets
     files = assets | {MODEL_FILE: made.xml.encode()}
     for name, content in files.items():  # one by one: the user's scene may be there

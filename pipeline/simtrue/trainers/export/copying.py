@@ -11,11 +11,16 @@ import functools
 import importlib
 import inspect
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
+from simtrue.sim.effects.base import Effect
+
 _ALLOWED = {*sys.stdlib_module_names, "numpy"}
+_LINE_LENGTH = 120
 
 
 @dataclass(frozen=True)
@@ -32,7 +37,45 @@ class _Definition:
     uses: tuple[str, ...]
 
 
-def source_of(objects: Iterable[Callable[..., Any]]) -> str:
+class Literals:
+    """Writes our tables as Python, and notes the definitions that this needs."""
+
+    def __init__(self) -> None:
+        self.needs: list[Callable[..., Any]] = []
+
+    def of(self, value: Any, indent: str = "") -> str:
+        if isinstance(value, Effect):
+            return f"{self._name(type(value))}()"
+        if inspect.isfunction(value):
+            return self._name(value)
+        inner = indent + "    "
+        if hasattr(value, "_fields"):
+            fields = [f"{field}={self.of(item, inner)}" for field, item in value._asdict().items()]
+            return _bracketed(f"{self._name(type(value))}(", fields, ")", indent)
+        if isinstance(value, dict):
+            return _bracketed("{", [f"{self.of(k)}: {self.of(item, inner)}" for k, item in value.items()], "}", indent)
+        if isinstance(value, list):
+            return _bracketed("[", [self.of(item, inner) for item in value], "]", indent)
+        if isinstance(value, tuple):
+            return _bracketed("(", [self.of(item, inner) for item in value], ")", indent, one_per_line=len(value) == 1)
+        if isinstance(value, str) and "\n" in value:
+            lines = "".join(f"{inner}{line!r}\n" for line in value.splitlines(keepends=True))
+            return f"(\n{lines}{indent})"
+        return repr(value.item() if isinstance(value, np.generic) else value)
+
+    def _name(self, definition: Callable[..., Any]) -> str:
+        self.needs.append(definition)
+        return definition.__name__
+
+
+def _bracketed(opening: str, items: list[str], closing: str, indent: str, one_per_line: bool = False) -> str:
+    joined = ", ".join(items)
+    if len(indent + joined) < _LINE_LENGTH and not one_per_line:
+        return f"{opening}{joined}{closing}"
+    return "".join([f"{opening}\n", *(f"{indent}    {item},\n" for item in items), indent + closing])
+
+
+def source_of(objects: Iterable[Callable[..., Any]], also_allowed: Container[str] = ()) -> str:
     """Python that defines the objects: the imports, and then each definition after those that it uses."""
     imports: set[str] = set()
     texts: list[str] = []
@@ -42,7 +85,7 @@ def source_of(objects: Iterable[Callable[..., Any]]) -> str:
         meaning = _top_level(module).get(name)
         if isinstance(meaning, _Import):
             package = meaning.module.partition(".")[0]
-            if package in _ALLOWED:
+            if package in _ALLOWED or package in also_allowed:
                 imports.add(meaning.statement)
             elif package == "simtrue" and meaning.name == name and name in _top_level(meaning.module):
                 copy(meaning.module, name)

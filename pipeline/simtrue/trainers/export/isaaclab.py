@@ -15,7 +15,12 @@ from simtrue.errors import listed
 from simtrue.model.catalogue.writing import Element
 from simtrue.model.channels import actuator_name
 from simtrue.names import ParameterName
+from simtrue.sim.drives import Drives
+from simtrue.sim.effects.chain import restarted
+from simtrue.sim.effects.delay import Delay
 from simtrue.trainers import Dynamics
+from simtrue.trainers.export import isaaclab_drives
+from simtrue.trainers.export.isaaclab_drives import DriveTables
 from simtrue.trainers.export.module import Module, late_sensors, left_out, plain_xml, render, sentence
 
 STRONG = 0.7
@@ -64,12 +69,26 @@ class _Quantity:
 
 
 def module(dynamics: Dynamics) -> Module:
+    if obstacle := isaaclab_drives.obstacle(dynamics):
+        dynamics = dynamics.plain_because(obstacle)
+    drives = isaaclab_drives.drive_tables(dynamics)
     spec = _with_every_name(dynamics.spec())
     xml = plain_xml(spec, "Isaac Lab")
-    plan = _Plan(dynamics, spec.compile())
+    plan = _Plan(dynamics, spec.compile(), drives)
     correlations = plan.lost_correlations()
     limits = _limits(dynamics, plan, correlations)
-    return render("isaaclab", dynamics, xml, limits, groups=plan.groups.values(), terms=plan.terms, pairs=correlations)
+    return render(
+        "isaaclab",
+        dynamics,
+        xml,
+        limits,
+        needs=[Drives, Delay, restarted] if drives else [],
+        tables={"drives": drives},
+        runs_effects=drives is not None,
+        groups=plan.groups.values(),
+        terms=plan.terms,
+        pairs=correlations,
+    )
 
 
 def _with_every_name(spec: mujoco.MjSpec) -> mujoco.MjSpec:
@@ -83,7 +102,7 @@ def _with_every_name(spec: mujoco.MjSpec) -> mujoco.MjSpec:
 
 def _limits(dynamics: Dynamics, plan: _Plan, correlations: list[Correlation]) -> list[str]:
     """What Isaac Lab cannot express, a sentence each."""
-    limits = left_out(dynamics, plan.applied, _why_left_out) + late_sensors(dynamics)
+    limits = left_out(dynamics, plan.applied | plan.in_actuator, _why_left_out) + late_sensors(dynamics)
     limits += [sentence(why, names) for why, names in plan.notes.items()]
     if plan.terms:
         limits.append(
@@ -108,12 +127,14 @@ def _why_left_out(name: str) -> str | None:
 class _Plan:
     """A manifest's ranges as Isaac Lab's actuator groups and event terms."""
 
-    def __init__(self, dynamics: Dynamics, model: mujoco.MjModel) -> None:
+    def __init__(self, dynamics: Dynamics, model: mujoco.MjModel, drives: DriveTables | None) -> None:
         """`model` is the identified one, with a name on every joint and body."""
         self.groups: dict[tuple[str, bytes], Group] = {}
         self.terms: dict[str, Term] = {}
         self.applied: set[str] = set()
         """The parameters that a setting or a term carries."""
+        self.in_actuator = isaaclab_drives.applied_by(drives) if drives else set()
+        """Those that our own actuator draws, with their correlations."""
         self.notes: dict[str, list[str]] = {}
         """What is only partly carried: the names that each remark is about."""
 
@@ -125,7 +146,10 @@ class _Plan:
 
         drivers = self._drivers()
         for joint in filter(self._source.is_scalar, range(model.njnt)):
-            self._plan_joint(joint, drivers.get(joint))
+            if drives and joint in drives.wiring.joints:
+                self._plan_joint_with_effects(joint)
+            else:
+                self._plan_joint(joint, drivers.get(joint))
         for body in range(1, model.nbody):
             self._plan_mass(body)
             self._plan_centre_of_mass(body)
@@ -226,6 +250,19 @@ class _Plan:
         settings |= self._plan_friction(joint)
         group.joints[name] = settings
         if self._model.jnt_stiffness[joint]:
+            self._note("The actuator settings leave out the springs of these joints", [name])
+
+    def _plan_joint_with_effects(self, joint: int) -> None:
+        """The simulator keeps the armature, and the least damping in the range, which it integrates implicitly."""
+        model = self._model
+        name = model.joint(joint).name
+        entry = self._dynamics.manifest.parameters.get(ParameterName.of("joint", name, "damping"))
+        damping = entry["range"][0] if entry else float(model.joint(joint).damping[0])
+        settings = dict.fromkeys(("stiffness", "damping", "friction", "dynamic_friction"), 0.0)
+        settings |= {"effort_limit": _NO_LIMIT, "joint_effort_limit": _NO_LIMIT, "viscous_friction": damping}
+        self._group("DriveCfg").joints[name] = settings | self._plan_armature(joint)
+        self._note("The actuator's law is explicit, so keep sim.dt near the model's timestep for these joints", [name])
+        if model.jnt_stiffness[joint]:
             self._note("The actuator settings leave out the springs of these joints", [name])
 
     def _group_of(self, actuator: int) -> Group:

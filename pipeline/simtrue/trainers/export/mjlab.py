@@ -14,15 +14,15 @@ from simtrue.model.catalogue.writing import Element
 from simtrue.model.channels import actuator_name
 from simtrue.model.source import Source
 from simtrue.names import ParameterName
-from simtrue.sim.effects.delay import Delay
-from simtrue.sim.effects.lag import Lag
-from simtrue.sim.effects.pd_loop import PdLoop
+from simtrue.sim.actuation import Actuation
+from simtrue.sim.effects.chain import restarted
+from simtrue.sim.stepper import by_name, integrates_implicitly, places_of
 from simtrue.trainers import Dynamics
-from simtrue.trainers.export.module import Module, late_sensors, left_out, plain_xml, render, sentence
+from simtrue.trainers.export.module import Module, late_sensors, left_out, open_loops, plain_xml, render, sentence
 
 _RECOMPUTE = {
-    "set_const": {"body_mass", "body_ipos"},
-    "set_const_0": {"body_inertia", "body_pos", "site_pos", "dof_armature", "tendon_armature", "qpos0"},
+    "set_const": {"body_mass", "body_ipos", "body_gravcomp"},
+    "set_const_0": {"body_inertia", "body_pos", "body_quat", "site_pos", "dof_armature", "tendon_armature", "qpos0"},
 }
 """mjlab's levels, the most thorough first, each with the fields that call for it."""
 _TRANSMISSIONS = {
@@ -31,10 +31,6 @@ _TRANSMISSIONS = {
     int(mujoco.mjtTrn.mjTRN_TENDON): "tendon",
     int(mujoco.mjtTrn.mjTRN_SITE): "site",
 }
-
-
-Drive = dict[str, str | float]
-"""An actuator's name and its settings. A setting is a number, or the name of the parameter that it is drawn as."""
 
 
 @dataclass
@@ -56,6 +52,8 @@ class _Plan:
 
 
 def module(dynamics: Dynamics) -> Module:
+    if dynamics.effects and not dynamics.layout.controls:
+        dynamics = dynamics.plain_because("mjlab runs them inside an actuator, and the robot has none")
     spec = dynamics.spec()
     for i, actuator in enumerate(spec.actuators):
         actuator.name = Element("actuator", i, actuator.name).label
@@ -67,25 +65,27 @@ def module(dynamics: Dynamics) -> Module:
             "Take the loose objects out of the model and fit again, or export for standalone."
         )
 
-    plan = _Plan(dynamics, set(dynamics.writes.names))
+    plan = _Plan(dynamics, {*dynamics.writes.names, *dynamics.actuated})
     drives = _drives(plan, model)
     readings = _readings(plan)
     _note_misfits(plan, model)
-    limits = left_out(dynamics, plan.applied, _reason, carries_effects=True) + plan.limits + late_sensors(dynamics)
+    limits = left_out(dynamics, plan.applied, _reason) + plan.limits + open_loops(dynamics) + late_sensors(dynamics)
 
     fields = set(dynamics.writes.fields)
-    if dynamics.effects:
-        fields.add("dof_frictionloss")  # so that each world has its own, for an effect to set
+    recompute = next((level for level, causes in _RECOMPUTE.items() if fields & causes), "none")
+    if dynamics.layout.wiring:  # so that each world has its own, for an effect or a PD loop to set
+        fields |= {"dof_frictionloss", "dof_damping", "dof_armature"} if dynamics.effects else {"dof_damping"}
     return render(
         "mjlab",
         dynamics,
         xml,
         limits,
-        needs=[Delay, Lag, PdLoop],
+        needs=[Actuation, places_of, by_name, integrates_implicitly, restarted],
+        runs_effects=dynamics.effects is not None,
         drives=drives,
         readings=readings,
         fields=sorted(fields),
-        recompute=next((level for level, causes in _RECOMPUTE.items() if fields & causes), "none"),
+        recompute=recompute,
     )
 
 
@@ -110,40 +110,24 @@ def _note_misfits(plan: _Plan, model: mujoco.MjModel) -> None:
     )
 
 
-def _drives(plan: _Plan, model: mujoco.MjModel) -> dict[tuple[str, str], dict[str, Drive]]:
-    """By transmission and kind of command, and then by target."""
-    source = plan.dynamics.catalogue.source
-    groups: dict[tuple[str, str], dict[str, Drive]] = {}
+def _drives(plan: _Plan, model: mujoco.MjModel) -> dict[tuple[str, str], dict[str, str]]:
+    """The actuators' names: by transmission and kind of command, and then by target."""
+    dynamics = plan.dynamics
+    source = dynamics.drive_catalogue.source
+    groups: dict[tuple[str, str], dict[str, str]] = {}
     idle = []
-    open_loop = []
     for i in range(model.nactuator):
-        name = actuator_name(source.model, i)
         transmission = _transmission(source, model, i)
-        if transmission is None:
-            idle.append(name)
-            continue
-
-        command = _command(model, i)
-        settings: Drive = {"delay": float(source.model.actuator_delay[i])}
-        if _lacks_kp(plan.dynamics, name):
-            open_loop.append(name)
-        elif name in plan.dynamics.pd:
-            command = "pd"
-            kp, kd = plan.dynamics.pd[name]
-            settings |= {"lag": 0.0, "kp": kp, "kd": kd}
-
-        group = groups.setdefault((transmission, command), {})
-        target = getattr(model, transmission)(model.actuator_trnid[i, 0]).name
-        if target in group:
-            idle.append(name)
-            continue
-        for prop in settings:
-            parameter = ParameterName.of("actuator", name, prop)
-            if name not in open_loop and plan.take(parameter):
-                settings[prop] = parameter
-        group[target] = {"actuator": model.actuator(i).name, **settings}
+        if transmission is not None:
+            group = groups.setdefault((transmission, "pd" if i in source.pd else _command(model, i)), {})
+            target = getattr(model, transmission)(model.actuator_trnid[i, 0]).name
+            if target not in group:
+                group[target] = model.actuator(i).name
+                continue
+        name = actuator_name(source.model, i)
+        idle.append(name)
+        plan.applied.discard(ParameterName.of("actuator", name, "delay"))
     plan.note("mjlab has no target for these actuators, so write their ctrl yourself", idle)
-    plan.note("rig.pd states no kp for these, so they take torques and need a PD loop of yours", open_loop)
     return groups
 
 
@@ -154,14 +138,6 @@ def _transmission(source: Source, model: mujoco.MjModel, i: int) -> str | None:
         return None
     joint = source.driven_joint(i)
     return transmission if joint is None or source.is_scalar(joint) else None
-
-
-def _lacks_kp(dynamics: Dynamics, actuator: str) -> bool:
-    """Whether it ran under a PD loop whose kp came from the logs alone."""
-    if actuator not in dynamics.pd:
-        return False
-    kp, _ = dynamics.pd[actuator]
-    return math.isnan(kp) and ParameterName.of("actuator", actuator, "kp") not in dynamics.manifest.parameters
 
 
 def _command(model: mujoco.MjModel, i: int) -> str:

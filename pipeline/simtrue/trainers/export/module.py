@@ -7,24 +7,22 @@ from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import jinja2
 import mujoco
 
 from simtrue.errors import InputError, listed
+from simtrue.manifest import Manifest
 from simtrue.model.catalogue.writing import assignments
 from simtrue.model.channels import actuator_name
 from simtrue.names import ParameterName
-from simtrue.sim.effects.chain import Chain, Link
 from simtrue.trainers import Dynamics
-from simtrue.trainers.export.copying import refuse_clashes, source_of
+from simtrue.trainers.export.copying import Literals, refuse_clashes, source_of
+from simtrue.trainers.export.templates import template
 
 HEADER = "# Written by `simtrue export`."
 
 _NEW_GAINS = (int(mujoco.mjtGain.mjGAIN_PID), int(mujoco.mjtGain.mjGAIN_DCMOTOR))
 _NEW_ATTRIBUTES = ("delay", "nsample", "interp", "interval", "input")
 """Not every trainer's MuJoCo can run these, or even load them."""
-_EFFECTS_TO_STEP = "No model holds these effects, so step the module's `effects` before each physics step"
-_EFFECTS_LOST = "No model holds these effects, and this trainer cannot express them"
 
 
 @dataclass(frozen=True)
@@ -35,58 +33,47 @@ class Module:
     """What the trainer cannot express, a sentence each."""
 
 
-@dataclass(frozen=True)
-class _Effects:
-    """A robot's optional effects, by the names in the exported model."""
-
-    joints: list[str]
-    actuators: list[str | None]
-    links: list[Link]
-
-
 def render(
-    template: str,
+    name: str,
     dynamics: Dynamics,
     xml: str,
     limits: list[str],
     needs: Sequence[Callable[..., Any]] = (),
+    tables: Mapping[str, Any] | None = None,
     **values: Any,
 ) -> Module:
-    """`needs` are the definitions of ours that the template uses, besides the writers and the optional effects."""
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader(__package__, "."),
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        keep_trailing_newline=True,
-    )
-    environment.filters["py"] = repr
-
-    effects = _effects_of(dynamics)
+    """`needs` are the definitions of ours that the template uses. It gets `tables`, or the layout, as Python."""
+    if dynamics.why_plain:
+        limits = [dynamics.why_plain, *limits]
+    literals = Literals()
+    tables = {"layout": dynamics.layout} if tables is None else tables
+    written = {key: literals.of(table) for key, table in tables.items()}
     writers = [writer.function for writer, _ in dynamics.writes.writers]
-    copied: list[Callable[..., Any]] = [assignments, *writers, *needs]
-    if effects:
-        copied += [Chain, *(type(link.effect) for link in effects.links)]
-    code = environment.get_template(f"{template}.py.jinja").render(
+    has_effects = dynamics.manifest.has_effects
+    code = template(name).render(
         header=HEADER,
         manifest=dynamics.manifest,
+        has_effects=has_effects,
+        plain=literals.of(_law_of(dynamics.manifest.plain)) if has_effects else "PARAMETERS, FACTORS, UNIFORM",
         writes=dynamics.writes,
-        effects=effects,
         limits=limits,
-        copied=source_of(copied),
+        copied=source_of([assignments, *writers, *needs, *literals.needs]),
+        **written,
         **values,
     )
     refuse_clashes(code)
     return Module(xml, code, limits)
 
 
-def _effects_of(dynamics: Dynamics) -> _Effects | None:
-    if not dynamics.effects:
-        return None
-    source = dynamics.catalogue.source.model
-    joints = [source.joint(joint).name for joint in dynamics.effects.joints]
-    actuators = [actuator.label if actuator else None for actuator in dynamics.effect_actuators]
-    return _Effects(joints, actuators, dynamics.effects.links)
+def _law_of(fit: Manifest) -> tuple[Any, ...]:
+    parameters = {name: (entry["value"], *entry["range"]) for name, entry in fit.parameters.items()}
+    return parameters, fit["distribution"]["factors"], fit["distribution"]["uniform"]
+
+
+def open_loops(dynamics: Dynamics) -> list[str]:
+    """A sentence on the PD loops that cannot be run, if any."""
+    why = "rig.pd states no kp for these, so they take torques and need a PD loop of yours"
+    return [sentence(why, dynamics.open_loops)] if dynamics.open_loops else []
 
 
 def plain_xml(spec: mujoco.MjSpec, trainer: str) -> str:
@@ -115,19 +102,11 @@ def left_out(
     dynamics: Dynamics,
     applied: Container[str],
     reason: Callable[[str], str | None] = lambda _: None,
-    carries_effects: bool = False,
 ) -> list[str]:
-    """A sentence per reason, for the parameters that an export does not apply. `reason` overrules the usual ones.
-
-    `carries_effects` says that the template includes `effects.jinja`.
-    """
+    """A sentence per reason, for the parameters that an export does not apply. `reason` overrules the usual ones."""
     groups: dict[str, list[str]] = {}
     for name, entry in dynamics.manifest.parameters.items():
-        if name in applied:
-            continue
-        if name in dynamics.effect_names:
-            groups.setdefault(_EFFECTS_TO_STEP if carries_effects else _EFFECTS_LOST, []).append(name)
-        elif _matters(ParameterName(name), entry):
+        if name not in applied and _matters(ParameterName(name), entry):
             groups.setdefault(reason(name) or _usual_reason(dynamics, ParameterName(name)), []).append(name)
     return [sentence(why, names) for why, names in groups.items()]
 

@@ -1,0 +1,50 @@
+"""What a fit chooses about the model, apart from its parameters' values."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import mujoco
+
+HARD_STEPS = 2
+"""The shortest time constant that MuJoCo allows a constraint, in timesteps."""
+
+
+@dataclass(frozen=True)
+class Residual:
+    """One joint's learned torque. `sim.effects.residual` has the law."""
+
+    low: float
+    high: float
+    speed: float
+    limit: float
+    weights: tuple[float, ...]
+
+
+@dataclass(frozen=True)
+class Structure:
+    sticks: bool = False
+    """Whether dry friction holds a joint still. MuJoCo's default lets it creep."""
+    plain: bool = False
+    """Whether the effects that MJCF cannot hold are switched off."""
+    residuals: dict[str, Residual] = field(default_factory=dict)
+    """By joint."""
+
+    @classmethod
+    def of(cls, manifest: Mapping[str, Any]) -> Structure:
+        chosen = manifest.get("structure", {})
+        residuals = {
+            joint: Residual(**(residual | {"weights": tuple(residual["weights"])}))
+            for joint, residual in chosen.get("residuals", {}).items()
+        }
+        return cls(sticks=chosen.get("friction") == "sticks", residuals=residuals)
+
+
+def make_friction_stick(spec: mujoco.MjSpec) -> None:
+    """On every joint and tendon. A constraint that is as hard as MuJoCo allows stops any creep within a step."""
+    moving = [joint for joint in spec.joints if joint.type != mujoco.mjtJoint.mjJNT_FREE]
+    for element in (*moving, *spec.tendons):
+        element.solref_friction = [HARD_STEPS * spec.option.timestep, 1.0]
+        element.solimp_friction[:2] = mujoco.mjMAXIMP

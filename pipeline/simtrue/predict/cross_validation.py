@@ -1,0 +1,58 @@
+"""Forecasts of the fit data, each by the estimate that the other blocks give: one Gauss-Newton step away."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from simtrue.arrays import Array
+from simtrue.identify.estimate import Estimate
+from simtrue.predict.forecast import Forecast, windows_for
+from simtrue.shooting.experiment import Experiment
+from simtrue.shooting.normal_equations import bounded_step
+from simtrue.shooting.space import Space
+from simtrue.shooting.windows import Window, cut, evenly_spaced, staggered
+
+_FORECASTS = 64
+_MOST_OVERLAP = 4
+"""Where a forecast starts decides much of its error, so short logs are forecast from several starts to a horizon."""
+
+
+def forecast_windows(experiment: Experiment, estimate: Estimate, longest: float = math.inf) -> list[Window]:
+    segments = [segment for segment in experiment.aligned.fit if experiment.conditions.weights[segment.log] > 0]
+    windows = windows_for(experiment, estimate, segments)
+    if longest < math.inf:
+        windows = cut(windows, longest)
+    return evenly_spaced(staggered(windows, min(math.ceil(_FORECASTS / len(windows)), _MOST_OVERLAP)), _FORECASTS)
+
+
+def cross_validated_error(experiment: Experiment, estimate: Estimate, windows: list[Window]) -> float:
+    """The NRMSE of forecasts of these windows, each by the estimate without the blocks that overlap it."""
+    space = experiment.space
+    forecast = Forecast(experiment, estimate, windows, space.at(estimate.point))
+    if forecast.diverged:
+        return np.inf
+    points = np.array([_without(window, space, estimate) for window in windows])
+    per_window = {name: values[None] for name, values in space.values(points).items()}
+    left_out = replace(forecast.trial, residuals=[residuals[0] for residuals in forecast.ensemble(per_window)])
+    return experiment.outputs.nrmse(*left_out.squares(forecast.scored), experiment.outputs.spread)
+
+
+def in_sample_error(experiment: Experiment, estimate: Estimate, windows: list[Window]) -> float:
+    """That of the same forecasts by the estimate itself."""
+    forecast = Forecast(experiment, estimate, windows, experiment.space.at(estimate.point))
+    if forecast.diverged:
+        return np.inf
+    return experiment.outputs.nrmse(*forecast.trial.squares(forecast.scored), experiment.outputs.spread)
+
+
+def _without(window: Window, space: Space, estimate: Estimate) -> Array:
+    equations = estimate.blocks.equations
+    kept = ~estimate.blocks.overlapping(window)
+    mean, precision = space.prior(estimate.point)
+    hessian = equations.hessians[kept].sum(axis=0) + np.diag(precision)
+    gradient = equations.gradients[kept].sum(axis=0) + precision * (estimate.point - mean)
+    step = bounded_step(hessian, gradient, space.lower - estimate.point, space.upper - estimate.point)
+    return np.asarray(estimate.point + step)

@@ -1,0 +1,123 @@
+"""The optional effects in a batch of simulations: their inputs from it, and their outputs into it."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from simtrue.arrays import Array, Values
+from simtrue.sim.backend import Simulations
+from simtrue.sim.drives import Drives, DriveState, Inputs, Outputs, Wiring
+from simtrue.sim.plant import Plant
+
+_PASSIVE = ("frictionloss", "damping", "armature")
+
+
+class BatchEffects:
+    def __init__(self, plant: Plant, wiring: Wiring, simulations: Simulations, values: Values, dt: float) -> None:
+        model = plant.model
+        self._wiring = wiring
+        self._simulations = simulations
+        self._dt = dt
+        self._addresses = _as_slice(model.jnt_qposadr[wiring.joints])
+        self._dofs = _as_slice(model.jnt_dofadr[wiring.joints])
+        self._controls = _as_slice(np.array(wiring.controls))
+        self._qpos = simulations.data_field("qpos")
+        self._qvel = simulations.data_field("qvel")
+        self._ctrl = simulations.data_field("ctrl") if model.nu else np.zeros((simulations.size, 1))
+        self._applied = simulations.data_field("qfrc_applied")
+        self._last_torque = simulations.data_field("qfrc_actuator") if any(wiring.motors["is_opaque"]) else None
+
+        actuators = [plant.source.sole_actuators.get(joint) for joint in wiring.joints]
+        self._in_loop = np.array([i in plant.source.pd for i in actuators])
+        self._has_loops = bool(self._in_loop.any())
+        self._driven = [column for column, i in enumerate(actuators) if i is not None]
+        self._outputs_of = [model.actuator_outadr[i] for i in actuators if i is not None]
+        self._gears = np.array(wiring.motors["gear"], float)
+        self._hidden = wiring.hidden
+        self._fields = {prop: simulations.model_field(f"dof_{prop}") for prop in _PASSIVE}
+        self._passive = {prop: field[:, self._dofs].copy() for prop, field in self._fields.items()}
+        self.set_values(values)
+        self.state: DriveState | None = None
+        self._outputs: Outputs | None = None
+
+    def set_values(self, values: Values) -> None:
+        self._drives = Drives(np, self._wiring, values, self._dt)
+        self._drives.passive = self._passive  # a plug-in may have changed them
+
+    def start(self, ctrl: Array, command: Array, gain: Array, hidden: Array | None = None) -> None:
+        """Before the first step. The arrays are those of `Controls`, up to and including that step's.
+
+        With a past, a goal starts out at the oldest command. With `hidden`, the joints' state is what the encoders
+        read, and the links are moved to match.
+        """
+        self._ctrl[:] = ctrl[:, -1] if ctrl.shape[2] else 0.0
+        if self._last_torque is not None:
+            self._simulations.forward()  # no step has computed the motors' torques yet
+        drives = self._drives
+        past = [self._inputs(ctrl[:, k], command[:, k], gain[:, k]) for k in range(ctrl.shape[1] - 1)]
+        state = drives.initial_state(self._inputs(self._ctrl, command[:, -1], gain[:, -1]))
+        if past:
+            goal = drives.law.goal_per_command * past[0].command
+            early = drives.initial_state(past[0]._replace(position=goal, velocity=0 * goal))
+            for inputs in past:
+                early = drives.follow(early, inputs)
+            state = early._replace(torque_effects=state.torque_effects)
+        self.state = state if hidden is None or not self._hidden else self._with_hidden(state, hidden)
+
+    def apply(self, command: Array, gain: Array) -> None:
+        """Prepare one step, whose `ctrl` has been set."""
+        assert self.state is not None
+        self.state, self._outputs = self._drives.step(self.state, self._inputs(self._ctrl, command, gain))
+        self._applied[:, self._dofs] += self._outputs.applied
+        for prop, field in self._fields.items():
+            value = getattr(self._outputs, prop)
+            if value is not self._passive[prop]:
+                field[:, self._dofs] = value
+
+    def observe(self, recorded: dict[str, Array]) -> None:
+        """Turn MuJoCo's fields, as (simulation, entry), into what the robot's sensors would show, and add `hidden`."""
+        assert self.state is not None
+        if "actuator_force" in recorded and self._outputs:
+            change = (self._outputs.torque - self._outputs.plain_torque) / self._gears
+            recorded["actuator_force"][:, self._outputs_of] += change[:, self._driven]
+        if not self._hidden:
+            return
+        state, position, velocity = self._drives.read(self.state, *self._motion())
+        if "qpos" in recorded:
+            recorded["qpos"][:, self._addresses] = position
+        if "qvel" in recorded:
+            recorded["qvel"][:, self._dofs] = velocity
+        if "hidden" in recorded:
+            for place, (k, entry, column) in enumerate(self._hidden):
+                recorded["hidden"][:, place] = state.torque_effects[k][entry][:, column]
+
+    def _with_hidden(self, state: DriveState, hidden: Array) -> DriveState:
+        effects = list(state.torque_effects)
+        for place, (k, entry, column) in enumerate(self._hidden):
+            changed = effects[k][entry].copy()
+            changed[:, column] = hidden[:, place]
+            effects[k] = (*effects[k][:entry], changed, *effects[k][entry + 1 :])
+        position, velocity = self._motion()
+        state, *read = self._drives.read(state._replace(torque_effects=tuple(effects)), position, velocity)
+        self._qpos[:, self._addresses] -= read[0] - position
+        self._qvel[:, self._dofs] -= read[1] - velocity
+        return state
+
+    def _motion(self) -> tuple[Array, Array]:
+        """Copies, since an effect may keep them as its state."""
+        return self._qpos[:, self._addresses].copy(), self._qvel[:, self._dofs].copy()
+
+    def _inputs(self, ctrl: Array, command: Array, gain: Array) -> Inputs:
+        """From `ctrl`, which a controller may have changed. Under a PD loop, that is kp × target and a rest."""
+        own = ctrl[:, self._controls] if ctrl.shape[1] else self._ctrl[:, self._controls]
+        last_torque = 0.0 if self._last_torque is None else self._last_torque[:, self._dofs]
+        if not self._has_loops:
+            return Inputs(own, *self._motion(), last_torque)
+        target = command[:, self._controls]
+        feedforward = self._in_loop * (own - gain[:, self._controls] * target)
+        return Inputs(np.where(self._in_loop, target, own), *self._motion(), last_torque, feedforward)
+
+
+def _as_slice(indices: Array) -> Array | slice:
+    """A slice is several times faster to read and to write."""
+    return slice(int(indices[0]), int(indices[-1]) + 1) if (np.diff(indices) == 1).all() else indices

@@ -1,0 +1,154 @@
+"""An `Actuation` on a MuJoCo model or a batch of them. The twin and the exports copy this, so it imports no MuJoCo."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from simtrue.arrays import Array
+from simtrue.model.catalogue.writing import Element
+from simtrue.sim.actuation import Actuation, ActuationState, Layout
+from simtrue.sim.effects.chain import Draws, restarted
+
+FILTER_TYPES = (2, 3)
+"""`mjDYN_FILTER` and `mjDYN_FILTEREXACT`."""
+IMPLICIT_INTEGRATORS = (2, 3)
+"""`mjINT_IMPLICIT` and `mjINT_IMPLICITFAST`."""
+
+Locate = Callable[[Element], int]
+
+
+class Places(NamedTuple):
+    """Where a layout's robot is in a model, which may be a larger scene."""
+
+    qpos: Array
+    dofs: Array
+    """These two are per joint."""
+    wired: Array
+    """The first of the `dofs`, on which `Actions` act."""
+    actuators: Array
+    ctrl: Array
+    """These two are per control."""
+    filtered: Array
+    """The controls that the model low-passes."""
+    act: Array
+    """The states of those filters."""
+
+
+def by_name(model: Any, prefix: str = "") -> Locate:
+    return lambda element: int(getattr(model, element.kind)(prefix + element.label).id)
+
+
+def integrates_implicitly(model: Any) -> bool:
+    return int(model.opt.integrator) in IMPLICIT_INTEGRATORS
+
+
+def places_of(layout: Layout, model: Any, locate: Locate) -> Places:
+    joints = np.array([locate(joint) for joint in layout.joints], int)
+    actuators = np.array([locate(actuator) for actuator, _ in layout.controls], int)
+    first_inputs = model.actuator_ctrladr[actuators] if hasattr(model, "actuator_ctrladr") else actuators
+    ctrl = first_inputs + np.array([place for _, place in layout.controls], int)
+    filtered = np.flatnonzero(np.isin(model.actuator_dyntype[actuators], FILTER_TYPES))
+    act = (model.actuator_actadr + model.actuator_actnum - 1)[actuators[filtered]]
+    dofs = model.jnt_dofadr[joints]
+    wired = dofs[: len(layout.wiring.joints) if layout.wiring else 0]
+    return Places(model.jnt_qposadr[joints], dofs, wired, actuators, ctrl, filtered, act)
+
+
+def as_batch(model_or_data: Any) -> Callable[[str], Array]:
+    return lambda name: getattr(model_or_data, name)[None]
+
+
+class Stepper:
+    """Call `act` before each physics step. It delays the commands itself, and so switches the model's delays off."""
+
+    def __init__(
+        self,
+        layout: Layout,
+        model: Any,
+        model_field: Callable[[str], Array],
+        data_field: Callable[[str], Array],
+        locate: Locate,
+    ) -> None:
+        """The fields have a leading axis of simulations. Call `start` next."""
+        self.places = places_of(layout, model, locate)
+        self._layout = layout
+        self._model = model
+        self._model_field = model_field
+        self._data_field = data_field
+        self._state: ActuationState | None = None
+        self._fresh = np.ones((len(data_field("qpos")), 1), bool)
+        self._holds_pose = True
+
+    def start(
+        self, values: Mapping[str, Array], ids: Any = slice(None), holds_pose: bool = True, jitter_reach: float = 0.0
+    ) -> None:
+        """Begin an episode in the simulations `ids`. Each of `values` has an entry for every simulation.
+
+        Until the first command arrives, a robot that `holds_pose` is still. Any other has had that command all along.
+        """
+        delays = Draws(np, values, self._layout.defaults).table(self._layout.settings["delay"])
+        longest = max(self._layout.longest_delay, float(delays.max(initial=0)) + jitter_reach)
+        self._layout = self._layout._replace(longest_delay=longest)
+        implicit = integrates_implicitly(self._model)
+        self._actuation = Actuation(np, self._layout, values, float(self._model.opt.timestep), implicit)
+        self._holds_pose = holds_pose
+        self._fresh[ids] = True
+        if len(self.places.actuators):
+            self._model_field("actuator_delay")[:, self.places.actuators] = 0.0
+        self.restore_armature(ids)
+
+    def restore_armature(self, ids: Any = slice(None)) -> None:
+        """A gear takes its rotor out of the model. `mj_setConst` must see it, or an episode leaves a trace."""
+        drives = self._actuation.drives
+        if drives and self._layout.wiring and self._layout.wiring.hidden:
+            rows = np.arange(len(self._fresh))[ids].reshape(-1)
+            self._model_field("dof_armature")[rows[:, None], self.places.wired] = drives.passive["armature"][rows]
+
+    def act(self, command: Any, velocity_command: Any = 0.0, torque_command: Any = 0.0, lateness: Any = 0.0) -> None:
+        """Set `ctrl`, and `qfrc_applied` of the joints with effects or PD loops. Add your own forces afterwards.
+
+        `command` is `ctrl`, or under a PD loop the position target. The next two are that loop's further inputs.
+        """
+        places = self.places
+        data = self._data_field
+        command = np.zeros((len(self._fresh), len(places.ctrl))) + command
+        position, velocity = self._motion()
+        if self._state is None or self._fresh.any():
+            self._state = self._restarted(command, position, velocity)
+
+        feedforward = self._actuation.feedforward(velocity_command, torque_command)
+        last_torque = data("qfrc_actuator")[:, places.wired]
+        self._state, actions = self._actuation.step(
+            self._state, command, position, velocity, last_torque, feedforward, lateness
+        )
+        if len(places.ctrl):
+            data("ctrl")[:, places.ctrl] = actions.ctrl
+        if len(places.act):
+            data("act")[:, places.act] = actions.ctrl[:, places.filtered]
+        if len(places.wired):
+            data("qfrc_applied")[:, places.wired] = actions.applied
+        for field, value in actions.fields.items():
+            self._model_field(field)[:, places.wired] = value
+
+    def read(self) -> tuple[Array, Array]:
+        """`qpos` and `qvel` as the encoders have them, which behind a gear may be the motors'."""
+        qpos = self._data_field("qpos").copy()
+        qvel = self._data_field("qvel").copy()
+        if self._state is not None:
+            twist, rate = self._actuation.misreading(self._state, *self._motion())
+            qpos[:, self.places.qpos] += np.where(self._fresh, 0.0, twist)
+            qvel[:, self.places.dofs] += np.where(self._fresh, 0.0, rate)
+        return qpos, qvel
+
+    def _motion(self) -> tuple[Array, Array]:
+        return self._data_field("qpos")[:, self.places.qpos], self._data_field("qvel")[:, self.places.dofs]
+
+    def _restarted(self, command: Array, position: Array, velocity: Array) -> ActuationState:
+        stood = self._actuation.still(position) if self._holds_pose else command
+        state = self._actuation.initial_state(stood, position, velocity)
+        if self._state is not None:
+            ages = np.minimum(np.arange(len(state.history)), len(self._state.history) - 1)  # it may have grown
+            state = restarted(np, self._fresh, state, self._state._replace(history=self._state.history[ages]))
+        self._fresh[:] = False
+        return state

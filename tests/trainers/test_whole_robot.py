@@ -1,0 +1,161 @@
+"""All that runs a robot with its effects inside simtrue's own environment moves as the twin does."""
+
+import runpy
+import warnings
+
+import gymnasium
+import jax
+import jax.numpy as jnp
+import mujoco
+import numpy as np
+import pytest
+from gymnasium.envs.mujoco import MujocoEnv
+from mujoco import mjx
+
+import full_arm
+from full_arm import COMMANDS, EVERY, by_twin, row
+from simtrue.job import load_job
+from simtrue.settings import load_project
+from simtrue.sim.backend import Batch
+from simtrue.trainers import Dynamics
+from simtrue.trainers.evaluate.episodes import Simulator
+from simtrue.trainers.evaluate.task import Task
+from simtrue.trainers.export import export
+from simtrue.trainers.gym import RandomizeDynamics
+
+pytestmark = pytest.mark.xdist_group("whole_robot")
+ROUNDING = 1e-8
+
+
+@pytest.fixture(scope="module")
+def results(tmp_path_factory):
+    return full_arm.results(tmp_path_factory.mktemp("arm"))
+
+
+def exported(results, target):
+    limits = export(Dynamics(results), target, folder := results.parents[1] / target)
+    return runpy.run_path(str(folder / "randomization.py")), limits
+
+
+@pytest.mark.parametrize("name", [*full_arm.VALUES, *full_arm.GEAR])
+def test_every_parameter_moves_the_arm_by_more_than_the_other_tests_allow(results, name):
+    value = (full_arm.VALUES | full_arm.GEAR)[name]
+    assert abs(by_twin(results, {name: 2 * value}) - by_twin(results, {})).max() > 1e-3
+
+
+def test_a_batch_gives_each_simulation_its_own_draw_and_restarts_one_alone(results):
+    dynamics = Dynamics(results)
+    batch = Batch(dynamics.model(), 3)
+    robots = dynamics.robots(batch)
+    draws = dynamics.sample(3, seed=0)
+    robots.reset(draws)
+    readings = []
+    for k, command in enumerate(COMMANDS):
+        if k % 7 == 6:
+            robots.reset(dynamics.sample(1, seed=k), ids=[0])
+        robots.step(command, EVERY)
+        readings.append(robots.qpos)
+    for k in (1, 2):
+        np.testing.assert_allclose(np.array(readings)[:, k], by_twin(results, row(draws, k)), atol=ROUNDING)
+
+
+def test_values_that_need_their_effects_are_not_put_into_a_model_in_silence(results):
+    dynamics = Dynamics(results)
+    with pytest.warns(UserWarning, match=r"held-out error is 4\.0%, against 1\.0%"):
+        dynamics.apply(dynamics.model(), dynamics.sample(1))
+    plain = Dynamics(results, plain=True)
+    assert "joint.elbow.backlash" not in plain.sample(1)
+    with warnings.catch_warnings(action="error"):
+        plain.apply(plain.model(), plain.sample(1))
+
+
+def test_evaluation_runs_the_same_robot(results):
+    """It steps the fit's own plant, which has the PD loop and the lags inside MuJoCo."""
+    dynamics = Dynamics(results)
+    job = load_job(load_project(results.parents[1]), "rig", with_logs=False)
+    draws = dynamics.sample(2, seed=1)
+    readings = []
+
+    def act(state):
+        return np.tile(COMMANDS[len(readings)], (2, 1))
+
+    def reward(state, action):
+        readings.append(state.qpos.copy())
+        return state.qpos[:, 0]
+
+    Simulator(job, dynamics.manifest, 100).run(Task(act, reward), draws, len(COMMANDS) / 100, 0)
+    for k in range(2):
+        np.testing.assert_allclose(np.array(readings)[:, k], by_twin(results, row(draws, k)), atol=1e-6)
+
+
+class Reach(MujocoEnv):
+    metadata = {"render_modes": []}  # noqa: RUF012
+
+    def __init__(self, xml_file):
+        super().__init__(str(xml_file), EVERY, gymnasium.spaces.Box(-np.inf, np.inf, (6,), float))
+
+    def step(self, action):
+        self.do_simulation(action, self.frame_skip)
+        return self.state_vector(), 0.0, False, False, {}
+
+    def reset_model(self):
+        return self.state_vector()
+
+
+@pytest.mark.parametrize("file", ["model.xml", "results/rig/model/model.xml"])
+def test_the_wrapper_runs_it_with_a_new_draw_in_each_episode(results, file):
+    env = RandomizeDynamics(Reach(results.parents[1] / file), results, targets=True)
+    draws = []
+    for seed in (0, None):
+        draws.append(env.reset(seed=seed)[1]["parameters"])
+        readings = [env.step(command)[0][:3] for command in COMMANDS]
+        np.testing.assert_allclose(readings, by_twin(results, draws[-1]), atol=ROUNDING)
+    assert all(draws[0][name] != draws[1][name] for name in draws[0])
+
+
+def test_a_wrapper_that_cannot_run_it_takes_the_plain_fit_and_says_what_that_costs(results):
+    with pytest.warns(UserWarning, match=r"plain fit.*targets=True.*4\.0%, against 1\.0%"):
+        env = RandomizeDynamics(Reach(results / "model/model.xml"), results)
+    with warnings.catch_warnings(action="ignore"):
+        assert "joint.shoulder.stiction" not in env.reset(seed=0)[1]["parameters"]
+
+
+def test_the_standalone_export(results):
+    module, limits = exported(results, "standalone")
+    model = mujoco.MjModel.from_xml_path(str(module["MODEL"]))
+    for seed in range(2):
+        data = mujoco.MjData(model)
+        draw = module["sample"](1, seed)
+        robot = module["attach"](model, data, draw)
+        readings = []
+        for command in COMMANDS:
+            for _ in range(EVERY):
+                robot.act(command)
+                mujoco.mj_step(model, data)
+            readings.append(robot.read()[0][0])
+        np.testing.assert_allclose(readings, by_twin(results, row(draw, 0)), atol=ROUNDING)
+    assert len(limits) == 1 and "4.0%, against 1.0%" in limits[0]
+    assert not module["sample"](1, plain=True).keys() & full_arm.GEAR.keys()
+
+
+def test_the_playground_export_in_mjx(results):
+    """MJX has single precision, and keeps the solver's scale factors."""
+    module, _ = exported(results, "playground")
+    mj_model = mujoco.MjModel.from_xml_path(str(module["MODEL"]))
+    model = mjx.put_model(mj_model)
+    robot = module["Robot"](mj_model)
+    start = mjx.make_data(model)
+
+    def episode(key):
+        def step(carry, command):
+            data, state = robot.step(model, *carry, command, EVERY)
+            return (data, state), robot.read(data, state)[0]
+
+        state = robot.reset(start, key)
+        (_, last), readings = jax.lax.scan(step, (start, state), jnp.asarray(COMMANDS))
+        return readings, robot.parameters(state), robot.parameters(robot.step(model, start, last, COMMANDS[0])[1])
+
+    readings, draws, next_draws = jax.jit(jax.vmap(episode))(jax.random.split(jax.random.PRNGKey(0), 3))
+    for k in range(3):
+        np.testing.assert_allclose(readings[k], by_twin(results, row(draws, k)), atol=1e-4)
+    assert (draws["joint.elbow.backlash"] != next_draws["joint.elbow.backlash"]).all()
