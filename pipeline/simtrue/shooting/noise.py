@@ -19,7 +19,7 @@ HUBER = 3.0
 """c. Beyond this many sigmas a residual's pull stops growing, so that outliers cannot drag the fit."""
 CORRELATED = 1.5
 """An inflation above this is more than chance gives white noise."""
-_NEARLY_WHITE = 3.0
+NEARLY_WHITE = 3.0
 """An inflation below this changes an interval by less than a factor of two."""
 _ALIKE = 0.3
 """Weights whose logarithms differ by less than this give much the same estimate."""
@@ -70,14 +70,14 @@ class NoiseModel:
 
     @property
     def is_white(self) -> bool:
-        return bool(self.inflation.max() < _NEARLY_WHITE and not self.mostly_correlated)
+        return bool(self.inflation.max() < NEARLY_WHITE and not self.mostly_correlated)
 
     def is_final(self, before: NoiseModel) -> bool:
         """Whether the residuals are all white, or have stopped changing.
 
         Where most channels are white and a few are not, an initial state is usually still off.
         """
-        return bool(self.inflation.max() < _NEARLY_WHITE or (self.is_like(before) and self.mostly_correlated))
+        return bool(self.inflation.max() < NEARLY_WHITE or (self.is_like(before) and self.mostly_correlated))
 
     def is_like(self, other: NoiseModel) -> bool:
         ratio = self.sigma * np.sqrt(self.inflation) / (other.sigma * np.sqrt(other.inflation))

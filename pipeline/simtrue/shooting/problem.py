@@ -25,6 +25,7 @@ from simtrue.shooting.normal_equations import NormalEquations
 from simtrue.shooting.packs import Pack, packed
 from simtrue.shooting.plants import Meter
 from simtrue.shooting.residuals import residuals_of, scored
+from simtrue.shooting.seldom_moving import SeldomMoving, seldom_moving
 from simtrue.shooting.space import Space
 from simtrue.shooting.states import StateSpace
 from simtrue.shooting.windows import Window
@@ -87,6 +88,10 @@ class Problem:
     def jacobian(self) -> Jacobian:
         return Jacobian(self)
 
+    @cached_property
+    def _seldom_moving(self) -> SeldomMoving:
+        return seldom_moving([pack.measured for pack in self.packs], self.scored)
+
     def with_longest_stride(self, point: Array) -> Problem:
         return replace(self, stride=self.jacobian.longest_stride(point))
 
@@ -135,7 +140,7 @@ class Problem:
 
     def noise(self, trial: Trial, late: bool = False) -> NoiseModel:
         """With `late`, of each window's second half, in which a poor initial state shows least."""
-        counted = self.scored
+        counted = self._seldom_moving.telling
         if late:
             halves = [pack.elapsed > pack.elapsed.max(axis=1, keepdims=True) / 2 for pack in self.packs]
             counted = [counts & half[..., None] for counts, half in zip(counted, halves, strict=True)]
@@ -144,7 +149,9 @@ class Problem:
         span = min(_CORRELATION_TIME, float(np.median([window.duration for window in self.windows])) / 2)
         batch_lengths = np.array([span / max(sampling.period, 1e-9) for sampling in samplings])
         quantum = np.array([sampling.quantum for sampling in samplings])
-        return estimate_noise(trial.residuals, counted, self.experiment.outputs.spread, quantum, batch_lengths)
+        outputs = self.experiment.outputs
+        own = estimate_noise(trial.residuals, counted, outputs.spread, quantum, batch_lengths)
+        return self._seldom_moving.shared(own, [channel.unit for channel in outputs.channels])
 
     def leaves_more_than_noise(self, trial: Trial) -> bool:
         """Whether the residuals are correlated, in most channels or clearly in one, or as large as the motion."""
