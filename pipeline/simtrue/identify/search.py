@@ -16,6 +16,7 @@ from simtrue.identify.checkpoints import Checkpoints
 from simtrue.identify.estimate import Iteration, Rival
 from simtrue.identify.solvers import SOLVERS, Effort, Solution, Stop
 from simtrue.identify.solvers.initial_states import fit_initial_states
+from simtrue.identify.solvers.secant_steps import past_ripples
 from simtrue.identify.starts import first_trial, stable_start
 from simtrue.identify.window_lengths import fit_windows
 from simtrue.shooting.experiment import Experiment
@@ -199,7 +200,13 @@ class Search:
         if len(windows) * self.length > LONG_DATA:
             self._solve(self._problem(evenly_spaced(windows, len(windows) // 10)), "a tenth", loose=False)
         problem = self._problem(windows)
-        return problem, self._solve(problem, "all data", loose=False)
+        solution = self._solve(problem, "all data", loose=False)
+        may_be_rugged = self._experiment.plant.effects and solution.stop is Stop.FLAT and not self._at.is_white
+        if may_be_rugged and len(problem.space) and (lower := past_ripples(problem, solution.trial, solution.noise)):
+            self._at = replace(self._at, point=lower.point)
+            problem = self._problem(windows)
+            solution = self._solve(problem, "all data", loose=False)
+        return problem, solution
 
     def _limit_stride(self, longest: int) -> None:
         self._at = replace(self._at, stride=min(self._at.stride, longest))
