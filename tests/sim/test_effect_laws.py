@@ -1,11 +1,13 @@
 """Each effect in the twin, against an arm that is integrated without MuJoCo and shares no code with it."""
 
+import mujoco
 import numpy as np
 import pytest
 
 import rigs
 from own_plant import EFFECTS, FAULTS, Case, mjcf
 from planar_arm import simulate
+from simtrue.sim import stepper
 
 TIMESTEP = 0.00025
 STICKS = {"friction": "sticks"}
@@ -29,3 +31,9 @@ def test_an_effect_changes_the_motion_as_it_does_the_arms(tmp_path, fault):
     expected = simulate(case.arm, case.commands, case.period).qpos - sound
     found = by_twin(tmp_path / "with", case, case.truth | case.effect) - by_twin(tmp_path / "without", case, case.truth)
     assert np.linalg.norm(found - expected) < 0.1 * np.linalg.norm(expected)
+
+
+def test_the_numbers_that_exports_copy_are_mujocos():
+    dynamics, integrators = mujoco.mjtDyn, mujoco.mjtIntegrator
+    assert tuple(map(int, (dynamics.mjDYN_FILTER, dynamics.mjDYN_FILTEREXACT))) == stepper.FILTER_TYPES
+    assert tuple(map(int, (integrators.mjINT_IMPLICIT, integrators.mjINT_IMPLICITFAST))) == stepper.IMPLICIT_INTEGRATORS

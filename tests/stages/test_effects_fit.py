@@ -130,11 +130,20 @@ def test_the_ranges_hold_the_physical_values_where_an_unlisted_effect_explains_t
     assert manifest["evidence"]["missing"][0]["values"][LOAD_FRICTION] == approx(0.2, rel=0.1)
 
 
-def test_a_ringing_that_is_hardly_above_the_noise_gets_no_tight_interval(tmp_path):
-    answer = own_plant.write(tmp_path, "elastic_link", 300, listed=True)
-    job = load_job(load_project(tmp_path), own_plant.ROBOT)
+def uncertainty_of(folder, fault, seed):
+    answer = own_plant.write(folder, fault, seed, listed=True)
+    job = load_job(load_project(folder), own_plant.ROBOT)
     aligned = align(job)
-    found = intervals(job, aligned, replace(identify_and_select(job, aligned), plain=None))
+    return intervals(job, aligned, replace(identify_and_select(job, aligned), plain=None)), answer
+
+
+def test_stiction_is_not_ruled_out_by_motion_that_never_comes_to_rest(tmp_path):
+    found, answer = uncertainty_of(tmp_path, "load_stiction", 1004)
+    assert {name for name, firm in zip(found.names, found.determined, strict=True) if not firm} >= set(answer.effect)
+
+
+def test_a_ringing_that_is_hardly_above_the_noise_gets_no_tight_interval(tmp_path):
+    found, answer = uncertainty_of(tmp_path, "elastic_link", 300)
     i = found.names.index(name := "joint.wrist.gear_stiffness")
     assert -3 * found.below[i] < answer.effect[name] - found.values[i] < 3 * found.above[i]
 

@@ -491,8 +491,18 @@ def _flipped_encoder(case: Case) -> set[str]:
 
 
 def _slow_clock(case: Case) -> set[str]:
-    """The stamps assume a loop that is faster than the real one."""
-    case.clock = 1 - case.size("share", 0.01, 0.15)
+    """The stamps assume a loop that is faster than the real one.
+
+    One joint whose speed is not logged then moves exactly as a lighter one would: times scale by c, and inertias by c².
+    """
+    case.clock = c = 1 - case.size("share", 0.01, 0.15)
+    joint = case.joint
+    if len(case.names) == 1 and not case.logs_speed:
+        case.equivalent = {
+            f"joint.{case.name}.armature": c**2 * (joint.armature + joint.inertia_at_hinge) - joint.inertia_at_hinge,
+            f"joint.{case.name}.damping": c * (joint.damping + joint.kd) - joint.kd,
+            f"actuator.{case.name}.delay": c * joint.delay,
+        }
     return {"clock_rate"}
 
 

@@ -45,6 +45,9 @@ def assess(cost: LocalCost, enough_data: bool) -> Identifiability:
 
     fitted = np.abs(jacobian).any(axis=1)
     determined = fitted & enough_data & (half_widths < limits)
+    loose = (parameter for parameter, is_loose in zip(parameters, fitted & ~determined, strict=True) if is_loose)
+    confined = {parameter.name.sibling(prop) for parameter in loose for prop in parameter.about.confines}
+    determined &= np.array([name not in confined for name in cost.names], bool)
     undetermined = np.flatnonzero(fitted & ~determined)
     return Identifiability(
         determined=determined,

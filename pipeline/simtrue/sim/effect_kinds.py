@@ -88,6 +88,7 @@ def _property(quantity: Quantity, sizes: Sizes, linear: bool) -> Property:
         starts=tuple(start * typical for start in quantity.starts),
         binds_at=0.0 if quantity.is_limit else None,
         has_many_minima=quantity.has_many_minima,
+        confines=quantity.confines,
     )
 
 

@@ -52,6 +52,8 @@ class Property:
     """Where to search from, the likeliest first, if not from the nominal."""
     has_many_minima: bool = False
     """See `intervals.other_minima`."""
+    confines: tuple[str, ...] = ()
+    """Properties of the same element that are undetermined whenever this one is."""
     binds_at: float | None = None
     """For a limit or a stop, which does nothing while it is far away: a value at which it would surely show."""
 

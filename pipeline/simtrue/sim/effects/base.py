@@ -82,6 +82,8 @@ class Quantity(NamedTuple):
     """Whether noise alone can give the cost a sharp minimum along it, as along a frequency."""
     needs: tuple[str, ...] = ()
     """It means nothing unless one of these is listed too."""
+    confines: tuple[str, ...] = ()
+    """It says where these act, so nothing is known of their size while it is undetermined."""
 
 
 class Effect:

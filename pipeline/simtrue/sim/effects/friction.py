@@ -32,6 +32,7 @@ class Friction(Effect):
             starts=(1, 0.25),
             has_many_minima=True,
             needs=("stiction", "load_stiction"),
+            confines=("stiction", "load_stiction"),
         ),
     }
 
