@@ -3,8 +3,14 @@ VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 export PATH := $(BIN):$(PATH)
 UNIT_TESTS := $(wildcard tests/test_*.py) $(addprefix tests/,settings manifest logs sim shooting intervals compatibility)
+TRAINERS := $(abspath .tools/trainers)
 
-.PHONY: install demo lint quick test schema bench bench-intervals bench-transfer
+ifneq ($(wildcard $(TRAINERS)/.installed),)
+export SIMTRUE_MJLAB_PYTHON ?= $(TRAINERS)/bin/python
+export SIMTRUE_ISAACLAB_SOURCE ?= $(TRAINERS)/isaaclab
+endif
+
+.PHONY: install trainers demo lint quick test schema bench bench-intervals bench-transfer
 
 install: $(VENV)/.installed
 
@@ -12,6 +18,17 @@ $(VENV)/.installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --quiet uv
 	$(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt --editable ".[dev]"
+	touch $@
+
+# mjlab pins its own MuJoCo, so it gets an environment apart. Isaac Lab is unpacked without its simulator.
+trainers: $(TRAINERS)/.installed
+
+$(TRAINERS)/.installed: | $(VENV)/.installed
+	$(PYTHON) -m venv $(TRAINERS)
+	$(TRAINERS)/bin/pip install --quiet --no-compile torch==2.13.0
+	$(BIN)/uv pip install --quiet --python $(TRAINERS)/bin/python mjlab==1.6.1 lazy_loader gymnasium
+	$(TRAINERS)/bin/pip download --quiet --no-deps --ignore-requires-python --dest $(TRAINERS) isaaclab==3.0.0
+	$(PYTHON) -m zipfile --extract $(TRAINERS)/isaaclab-*.whl $(TRAINERS)/isaaclab
 	touch $@
 
 demo: install
@@ -30,11 +47,13 @@ test: lint
 
 bench: $(VENV)/.peer
 	$(BIN)/python benchmarks/speed.py
+	$(BIN)/python benchmarks/effect_cost.py
 
 bench-intervals: $(VENV)/.peer
 	$(BIN)/python benchmarks/interval_coverage.py
 	$(BIN)/python benchmarks/false_alarms.py
 	$(BIN)/python benchmarks/hidden_faults.py
+	$(BIN)/python benchmarks/effect_intervals.py
 	$(BIN)/python benchmarks/likely_mistakes.py
 	$(BIN)/python benchmarks/impacts.py
 

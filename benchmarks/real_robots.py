@@ -23,12 +23,23 @@ from experiment import markdown
 from simtrue.manifest import Manifest
 
 ROBOTS = ("go2", "double_pendulum", "xl330", "tx40", "cube")
+WITH_EFFECTS = ("go2", "xl330")
 
 
 def copy_of(source: Path, folder: Path) -> Path:
     shutil.copytree(source, folder, copy_function=shutil.copyfile)
     for path in (folder, folder / "logs"):
         path.chmod(0o755)
+    return folder
+
+
+def with_effects(folder: Path) -> Path:
+    """Each robot's folder lists the effects that suit it."""
+    yaml = YAML(typ="safe")
+    settings = yaml.load(folder / "params.yaml")
+    [robot] = settings["robots"].values()
+    robot |= yaml.load(folder / "expected.effects.yaml")["settings"]
+    (folder / "params.yaml").write_text(json.dumps(settings))
     return folder
 
 
@@ -44,13 +55,15 @@ def row(robot: str, folder: Path) -> list[str]:
     began = time.perf_counter()
     subprocess.run([sys.executable, "-m", "simtrue_flows", "fit"], cwd=folder, capture_output=True, check=False)
     seconds, m = time.perf_counter() - began, json.loads((folder / "results" / robot / "metrics.json").read_text())
-    print(f"{robot}: {values(simtrue.manifest.load(folder / 'results' / robot))}\n")
+    manifest = simtrue.manifest.load(folder / "results" / robot)
+    label = f"{robot}, with effects" if manifest.has_effects else robot
+    print(f"{label}: {values(manifest)}\n")
     errors = [f"{m[key]:.1%}" for key in ("holdout_nrmse_nominal", "holdout_nrmse")]
     bands = [
         f"{m['range_coverage']:.0%} / {m['range_coverage_broad']:.0%}",
         f"{m['range_crps']:.3f} / {m['range_crps_broad']:.3f}",
     ]
-    return [robot, "accepted" if m["accepted"] else "rejected", *errors, *bands, f"{seconds:.0f} s"]
+    return [label, manifest.grade, *errors, *bands, f"{seconds:.0f} s"]
 
 
 def torque_off(shared: Path, folder: Path) -> None:
@@ -89,9 +102,11 @@ def main() -> None:
         sys.exit("Skipped: SIMTRUE_SHARED does not name the folder of real recordings.")
     with tempfile.TemporaryDirectory() as scratch:
         rows = [row(robot, copy_of(Path(shared, "robots", robot), Path(scratch, robot))) for robot in ROBOTS]
+        for robot in WITH_EFFECTS:
+            rows.append(row(robot, with_effects(copy_of(Path(shared, "robots", robot), Path(scratch, f"{robot}+")))))
         header = [
             "robot",
-            "verdict",
+            "grade",
             "error before",
             "error after",
             "coverage: ours / ± 50%",
