@@ -130,12 +130,11 @@ class Rehearsal:
     def _without_effects(self, around: Mapping[str, float]) -> Experiment | None:
         """Stops that were not fitted yet are the model's there. None if that is the same robot."""
         whole = self.experiment
-        plain = experiment_of(whole.job, whole.aligned, structure=Structure(sticks=whole.structure.sticks, plain=True))
-        parameters = plain.space.parameters
-        stops = {name: parameter.about.nominal for name, parameter in parameters.items() if parameter.about.starts}
+        stops = {name: each.about.nominal for name, each in whole.space.parameters.items() if each.about.starts}
         if not stops and not whole.plant.effects:
             return None
-        return dataclasses.replace(plain, space=Space(parameters, around or stops))
+        plain = experiment_of(whole.job, whole.aligned, structure=Structure(sticks=whole.structure.sticks, plain=True))
+        return dataclasses.replace(plain, space=Space(plain.space.parameters, around or stops))
 
     def _play(self, commands: Array) -> Motion:
         model = self.experiment.plant.model

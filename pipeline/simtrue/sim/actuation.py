@@ -14,7 +14,7 @@ import numpy as np
 
 from simtrue.model.catalogue.writing import Element
 from simtrue.sim.drives import CommandFilter, Drives, DriveState, Inputs, Outputs, Wiring
-from simtrue.sim.effects.base import Signals, Tensor
+from simtrue.sim.effects.base import Signals, Tensor, between
 from simtrue.sim.effects.chain import Draws, Setting
 from simtrue.sim.effects.delay import Delay
 from simtrue.sim.effects.pd_loop import PdLoop
@@ -127,7 +127,7 @@ class Actuation:
         return twist, rate
 
     def _sent(self, command: Tensor, feedforward: Tensor) -> Tensor:
-        clipped = self._xp.minimum(self._xp.maximum(command, self._p["least_command"]), self._p["most_command"])
+        clipped = between(self._xp, command, self._p["least_command"], self._p["most_command"])
         return self._xp.concatenate([clipped, self._xp.zeros_like(clipped) + feedforward], 1)
 
     def _closed(self, command: Tensor, feedforward: Tensor, position: Tensor, velocity: Tensor) -> Tensor:

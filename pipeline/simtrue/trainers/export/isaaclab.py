@@ -150,6 +150,8 @@ class _Plan:
                 self._plan_joint_with_effects(joint)
             else:
                 self._plan_joint(joint, drivers.get(joint))
+            if model.jnt_stiffness[joint]:
+                self._note("The actuator settings leave out the springs of these joints", [model.joint(joint).name])
         for body in range(1, model.nbody):
             self._plan_mass(body)
             self._plan_centre_of_mass(body)
@@ -249,8 +251,6 @@ class _Plan:
         settings |= self._plan_armature(joint)
         settings |= self._plan_friction(joint)
         group.joints[name] = settings
-        if self._model.jnt_stiffness[joint]:
-            self._note("The actuator settings leave out the springs of these joints", [name])
 
     def _plan_joint_with_effects(self, joint: int) -> None:
         """The simulator keeps the armature, and the least damping in the range, which it integrates implicitly."""
@@ -262,8 +262,6 @@ class _Plan:
         settings |= {"effort_limit": _NO_LIMIT, "joint_effort_limit": _NO_LIMIT, "viscous_friction": damping}
         self._group("DriveCfg").joints[name] = settings | self._plan_armature(joint)
         self._note("The actuator's law is explicit, so keep sim.dt near the model's timestep for these joints", [name])
-        if model.jnt_stiffness[joint]:
-            self._note("The actuator settings leave out the springs of these joints", [name])
 
     def _group_of(self, actuator: int) -> Group:
         delay = self._apply("actuator", actuator, "delay", self._source.model.actuator_delay[actuator])
