@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sqlite3
 import sys
+import textwrap
 import time
 import traceback
 from collections.abc import Callable, Iterable, Iterator
@@ -16,7 +17,7 @@ from rich.table import Table
 from rich.text import Text
 
 from simtrue import progress
-from simtrue.errors import InputError, SimtrueError
+from simtrue.errors import InputError, SimtrueError, listed
 from simtrue.manifest import Manifest
 from simtrue_flows.environment import STATE
 
@@ -127,6 +128,7 @@ def summarize(manifest: Manifest) -> int:
     """Print a fit's verdict, estimates and findings. Return its exit status."""
     _show_verdict(manifest)
     _show_estimates(manifest)
+    _show_selection(manifest["evidence"].get("selection"))
     _show_findings(_warnings_first(manifest))
     out.print(f"  Report: results/{manifest.robot}/report.html")
     return DONE if manifest.accepted else REJECTED
@@ -157,6 +159,18 @@ def _show_estimates(manifest: Manifest) -> None:
             training_range = _span(entry["range"], otherwise="-")
             rows.append([f"  {name}", f"{entry['nominal']:.4g}", f"{entry['value']:.4g}", interval, training_range])
     table(["  parameter", "nominal", "value", "95% interval", "range"], rows)
+
+
+def _show_selection(selection: dict[str, Any] | None) -> None:
+    if selection is None:
+        return
+    bought = [term for term in selection["terms"] if term["kept"] and term["share"] is not None]
+    out.print("  Beside the basic terms, auto chose" + (":" if bought else " nothing."))
+    if bought:
+        rows = [[f"  {term['family']}", listed(term["elements"], 3), f"{term['share']:.0%}"] for term in bought]
+        table(["  term", "on", "of the squared error without it, it removes"], rows)
+    out.print("  To repeat this choice, write in place of `auto` and `parameters`:")
+    out.print(textwrap.indent(selection["settings"], "    "), end="")
 
 
 def _span(edges: list[float] | None, otherwise: str) -> str:

@@ -8,7 +8,7 @@ from typing import Literal
 Severity = Literal["note", "warning"]
 
 NOTES = frozenset(
-    {"repaired", "dropped_channel", "undetermined", "not_exported", "residual_torque"}
+    {"repaired", "dropped_channel", "undetermined", "not_exported", "residual_torque", "random_torque", "odd_joint"}
     | {"constant_command", "hardly_moves", "saturation"}
 )
 """The manifest is still right with these: the log was mended, or the ranges allow for them. All others are warnings."""

@@ -2,15 +2,22 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import json
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
+from pydantic import TypeAdapter
+
 from simtrue.errors import InputError, InputsChanged, listed
-from simtrue.files import digest_of
+from simtrue.files import digest_of, json_bytes, write_file
 from simtrue.logs.read import find_logs
 from simtrue.model.bundle import Bundle, load_bundle
 from simtrue.model.plugins import Plugin, read_plugin
+from simtrue.model.selection import Precedent
 from simtrue.settings import Project, Robot
+
+CHAMPIONS = "champions"
+"""The project's folder for what each robot's champion chose."""
 
 
 @dataclass(frozen=True)
@@ -26,6 +33,10 @@ class Job:
     """The SHA-256 of each log's file, by the log's name."""
     unit: str = ""
     """The one unit of a fleet that is being worked on, if any."""
+    precedent: Precedent | None = None
+    """Under `auto`: the champion's choice, which a scheduled refit left in `precedent_file`."""
+    written: Robot | None = None
+    """The user's own settings, once `settings` holds what `auto` chose."""
 
     @property
     def bundle(self) -> Bundle:
@@ -62,7 +73,27 @@ def load_job(project: Project, name: str, with_logs: bool = True) -> Job:
         models={file: load_bundle(root, file) for file in _model_files(settings)},
         plugins={reference: read_plugin(root, reference) for reference in plugin_references(settings)},
         logs=log_digests(root, settings.logs) if with_logs else {},
+        precedent=_read_precedent(root, name) if settings.chooses else None,
     )
+
+
+def precedent_file(root: Path, robot: str) -> Path:
+    """It is an input like any other, so that every way to run makes the same choice."""
+    return root / CHAMPIONS / f"{robot}.json"
+
+
+def write_precedent(root: Path, robot: str, precedent: Precedent) -> None:
+    write_file(precedent_file(root, robot), json_bytes(asdict(precedent)))
+
+
+def _read_precedent(root: Path, robot: str) -> Precedent | None:
+    file = precedent_file(root, robot)
+    try:
+        return TypeAdapter(Precedent).validate_python(json.loads(file.read_bytes())) if file.exists() else None
+    except (OSError, ValueError):
+        raise InputError(
+            f"{CHAMPIONS}/{file.name} is not as `simtrue serve` wrote it. Restore it, or remove it."
+        ) from None
 
 
 def _model_files(settings: Robot) -> list[str]:

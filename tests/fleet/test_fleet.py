@@ -9,6 +9,7 @@ import rigs
 import simtrue
 from simtrue import InputError
 from simtrue.fleet import scatter, summary
+from simtrue.intervals.outliers import outliers
 from simtrue.manifest.schema import Check, Document, Verdict
 from simtrue.ranges.law import REACH
 
@@ -103,8 +104,8 @@ def test_the_next_unit_lies_in_the_range_nine_times_in_ten(count):
 
 def test_alike_units_raise_few_alarms_and_two_outliers_do_not_hide_each_other():
     fleets, errors = np.random.default_rng(0).normal(1, 0.05, (600, 8)), np.full(8, 0.001)
-    assert np.mean([scatter.outliers(values, errors, 1).any() for values in fleets]) < 0.08
-    assert scatter.outliers(fleets[0] * [2, 2, 1, 1, 1, 1, 1, 1], errors, 3).tolist() == [True] * 2 + [False] * 6
+    assert np.mean([outliers(values, errors, 1).any() for values in fleets]) < 0.08
+    assert outliers(fleets[0] * [2, 2, 1, 1, 1, 1, 1, 1], errors, 3).tolist() == [True] * 2 + [False] * 6
 
 
 def test_a_unit_that_was_not_tested_is_not_hidden_behind_one_that_passed(folder):

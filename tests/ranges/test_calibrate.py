@@ -5,7 +5,7 @@ from pytest import approx
 from scipy import stats
 
 from rigs import fit, pendulum_log, value
-from simtrue.ranges.calibrate import _least_widening
+from simtrue.ranges.widening import least_widening
 
 
 @pytest.fixture(scope="module")
@@ -36,7 +36,7 @@ def test_the_reported_coverage_is_the_one_measured_at_the_chosen_widening():
     def coverage_at(widening):
         return float(2 * stats.norm.cdf(0.5 + 2 * widening) - 1)
 
-    widening, coverage = _least_widening(coverage_at, target=0.9)
+    widening, coverage = least_widening(coverage_at, target=0.9)
     assert 0 < widening < 1
     assert coverage == coverage_at(widening)
     assert coverage > 0.95

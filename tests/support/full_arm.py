@@ -68,6 +68,20 @@ def results(folder, gear=True):
     return rigs.results(folder, MODEL, ranges, rig=RIG, structure=STRUCTURE)
 
 
+def shaken(folder):
+    """With a random torque on each joint, and no other effect."""
+    sizes = {f"joint.{joint}.disturbance": (0.3, 0.3, 0.3) for joint in ("shoulder", "elbow", "wrist")}
+    return rigs.results(folder, MODEL, sizes, rig=RIG)
+
+
+def check_shaken(results, readings):
+    """`readings` is (step, world, joint), with no command. The worlds differ, and move about as far as twins do."""
+    twins = [rigs.played(rigs.twin_of(results, seed=seed), np.zeros((EVERY * len(COMMANDS), 3))) for seed in range(8)]
+    wrists = readings[:, 1:, 2]
+    assert 0.3 < np.sqrt(np.mean(wrists**2) / np.mean(np.array(twins)[..., 2] ** 2)) < 3
+    assert np.abs(np.diff(wrists)).max() > 0.02
+
+
 def by_twin(results, draw):
     """What the encoders read after each command."""
     twin = rigs.twin_of(results, draw)

@@ -84,7 +84,8 @@ def project(folder, logs=None, model=None, parameters=None, **settings):
     for name, frame in (logs if isinstance(logs, dict) else {"run": logs}).items():
         (folder / "logs" / name).parent.mkdir(parents=True, exist_ok=True)
         frame.to_parquet(folder / "logs" / f"{name}.parquet")
-    robot = {"model": "model.xml", "logs": "logs", "parameters": parameters or BASIC, **settings}
+    listed = {} if "auto" in settings and not parameters else {"parameters": parameters or BASIC}
+    robot = {"model": "model.xml", "logs": "logs", **listed, **settings}
     (folder / "params.yaml").write_text(json.dumps({"robots": {"rig": robot}}, indent=1))
     return folder
 

@@ -193,6 +193,13 @@ def test_the_real_actuator_class_moves_the_arm_as_the_twin_does(tmp_path, real_s
         assert error < 0.25 * np.linalg.norm(full_arm.by_twin(results, {}) - expected)
 
 
+def test_the_real_actuator_class_runs_the_random_torque(tmp_path, real_source, in_mjlab):
+    export(Dynamics(results := full_arm.shaken(tmp_path)), "isaaclab", tmp_path / "out")
+    np.save(tmp_path / "out/commands.npy", 0 * full_arm.COMMANDS)
+    run = in_mjlab("isaaclab_effects.py", tmp_path / "out", full_arm.DT, full_arm.EVERY, PYTHONPATH=real_source)
+    full_arm.check_shaken(results, run["readings"])
+
+
 def test_a_gear_gives_the_plain_fit_and_what_that_costs(tmp_path):
     limits = export(Dynamics(full_arm.results(tmp_path)), "isaaclab", tmp_path / "out")
     assert re.match(r"This is the plain fit.*a gear.*4\.0%, against 1\.0%", limits[0])

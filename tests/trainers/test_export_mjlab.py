@@ -155,3 +155,10 @@ def test_real_mjlab_runs_every_effect_as_the_twin_does(tmp_path, in_mjlab):
     for world in (1, 2):
         expected = full_arm.by_twin(results, full_arm.row(run["draws"], world))
         np.testing.assert_allclose(run["readings"][:, world], expected, atol=3e-4)  # its solver has single precision
+
+
+def test_real_mjlab_runs_the_random_torque(tmp_path, in_mjlab):
+    export(Dynamics(results := full_arm.shaken(tmp_path)), "mjlab", tmp_path / "out")
+    np.save(tmp_path / "out/commands.npy", 0 * full_arm.COMMANDS)
+    run = in_mjlab("mjlab_effects.py", tmp_path / "out", full_arm.DT, full_arm.EVERY)
+    full_arm.check_shaken(results, run["readings"])

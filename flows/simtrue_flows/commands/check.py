@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from pathlib import Path
 
+from simtrue.auto.choices import Choices
+from simtrue.auto.entries import with_basic_terms
 from simtrue.fleet import units
 from simtrue.job import load_job
 from simtrue.logs.align import align
@@ -27,7 +29,7 @@ def _check_robot(project: Project, robot: str) -> int:
     freshness.review(project, robot).show()
     job = load_job(project, robot)
     aligned = align(job)
-    experiment = experiment_of(job, aligned)
+    experiment = experiment_of(with_basic_terms(job, aligned), aligned)
     check_limits(job.settings.verdict, aligned)
     data_by_unit = units.split(job, aligned)
     terminal.out.print(
@@ -39,6 +41,8 @@ def _check_robot(project: Project, robot: str) -> int:
         terminal.out.print(f"  Unit {unit}: {use}.")
     _show_channels(aligned)
     _show_parameters(experiment.space.parameters)
+    if job.settings.chooses and (families := Choices(experiment).elements):
+        terminal.out.print(f"  auto would choose more from: {', '.join(families)}.")
     for finding in (*mistakes(experiment.source, aligned, experiment.space.parameters), *aligned.findings):
         terminal.out.print(f"  {finding.code}: {finding.message}")
     return terminal.DONE
@@ -70,7 +74,7 @@ def _plan(parameter: Resolved) -> str:
         return "fit, kept physical"
     if entry.fitted:
         low, high = parameter.bounds
-        shared = ", shared" if entry.shared else ""
+        shared = ", shared" if entry.shared else ", pooled" if entry.pooled else ""
         return f"fit in {low:.4g} to {high:.4g}{shared}"
     if entry.span:
         low, high = entry.span

@@ -9,7 +9,7 @@ from prefect.states import Completed, State
 
 from simtrue import manifest, progress
 from simtrue.errors import InputsChanged, SimtrueError
-from simtrue.job import Job, load_job
+from simtrue.job import Job, load_job, write_precedent
 from simtrue.settings import Project
 from simtrue.stages.pieces import Spread
 from simtrue.stages.run import exclusive
@@ -17,6 +17,8 @@ from simtrue.stages.table import STAGES
 from simtrue_flows.orchestration import steps
 from simtrue_flows.orchestration.outcome import Outcome
 from simtrue_flows.orchestration.tasks import Tasks
+from simtrue_flows.outages import Unreachable
+from simtrue_flows.tracking import store
 from simtrue_flows.versioning import dvcfile, freshness, storage, workspace
 
 _MAX_STARTS = 3
@@ -70,6 +72,8 @@ class Refit:
         self._tasks.run("pull", self._robot, lambda: storage.fetch_logs(self._project.root, logs))
         job = load_job(self._project, self._robot)
         with exclusive(job):
+            if self._should_push and job.settings.chooses:
+                job = self._with_champions_choice(job)
             for stage in dvcfile.BEFORE_PUBLISH:
                 self._stage_task(job, stage)
             self._manifest = manifest.load(job.results)
@@ -77,6 +81,24 @@ class Refit:
                 self._push_task(logs)
             self._stage_task(job, "publish")
             self._receipt = json.loads((job.results / dvcfile.RECEIPT).read_bytes())
+
+    def _with_champions_choice(self, job: Job) -> Job:
+        """Only for a fit that is stale anyway, so that a new champion alone starts no refit."""
+        root = self._project.root
+        self._stage_task(job, "inputs")
+        if not workspace.is_stale(root, dvcfile.target("identify", self._robot)):
+            return job
+        from simtrue_flows.tracking.registry import champions_choice  # MLflow takes seconds to import
+
+        try:
+            with store.connected(root) as client:
+                precedent = champions_choice(client, self._robot)
+        except Unreachable:  # the last one that was seen stands, and `publish` will say that MLflow is down
+            return job
+        if precedent is None:
+            return job
+        write_precedent(root, self._robot, precedent)
+        return load_job(self._project, self._robot)
 
     def _push_task(self, logs: str) -> None:
         """The result is worth publishing even if the remote is down."""

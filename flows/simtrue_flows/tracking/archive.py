@@ -15,7 +15,7 @@ from ruamel.yaml import YAML
 
 from simtrue.errors import InputError
 from simtrue.files import copy_file, digest_of, json_bytes, write_file
-from simtrue.job import Job, load_job
+from simtrue.job import Job, load_job, write_precedent
 from simtrue.logs.read import find_logs
 from simtrue.settings import FILE, Project, load_project
 from simtrue.stages import provenance
@@ -29,15 +29,22 @@ INDEX = "logs.json"
 
 def write(project: Project, job: Job, folder: Path) -> None:
     """Keep the user's own files where that is possible, and else a self-contained equivalent."""
+    _write_precedent(job, folder)
     if _copy_originals(project, job, folder):
         logs_place = job.settings.logs
     else:
         shutil.rmtree(folder, ignore_errors=True)
+        _write_precedent(job, folder)
         logs_place = _write_self_contained(job, folder)
     job.check_logs()
     index = _archive_logs(job, folder, logs_place)
     job.check_logs()  # they may have changed while they were hashed and copied
     write_file(folder / INDEX, json_bytes(index))
+
+
+def _write_precedent(job: Job, folder: Path) -> None:
+    if job.precedent:
+        write_precedent(folder, job.name, job.precedent)
 
 
 def _archive_logs(job: Job, folder: Path, logs_place: str) -> dict[str, Any]:

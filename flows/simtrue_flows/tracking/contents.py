@@ -115,7 +115,7 @@ def _parameter_metrics(result: Manifest) -> dict[str, float | None]:
     """Each parameter's value, the ends of its interval and range, and its value in each unit of a fleet."""
     metrics = {}
     for name, entry in result.parameters.items():
-        if entry["source"] != "measured" or entry["interval"] or ParameterName(name).prop == "noise":
+        if entry["source"] != "measured" or entry["interval"] or ParameterName(name).prop in ("noise", "disturbance"):
             metrics[name] = entry["value"]
         if entry["treatment"] == "fixed":
             continue

@@ -20,6 +20,7 @@ from simtrue.history.challenger import holdout_error
 from simtrue.job import Job
 from simtrue.manifest import Manifest
 from simtrue.model.bundle import Bundle, load_bundle
+from simtrue.model.selection import Precedent
 from simtrue.settings import load_project
 from simtrue.stages.pieces import Piece
 from simtrue.stages.run import stored
@@ -74,6 +75,17 @@ def register(client: MlflowClient, job: Job, result: Manifest, run_id: str) -> l
         client.set_registered_model_alias(model, CHAMPION_ALIAS, str(version))
     client.set_tag(run_id, VERSION_TAG, str(version))
     return notes
+
+
+def champions_choice(client: MlflowClient, robot: str) -> Precedent | None:
+    """None if there is no champion, its files are gone, or it was not fitted under `auto`."""
+    try:
+        champion = _aliases(client, model_name(robot)).get(CHAMPION_ALIAS)
+    except MlflowException as error:
+        if error.error_code != "RESOURCE_DOES_NOT_EXIST":
+            raise
+        return None
+    return Precedent.of(_load(client, champion).manifest) if champion and _is_readable(client, champion) else None
 
 
 def model_name(robot: str) -> str:

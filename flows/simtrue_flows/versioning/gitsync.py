@@ -6,6 +6,7 @@ from pathlib import Path
 
 from simtrue.errors import SimtrueError, listed
 from simtrue.files import write_file
+from simtrue.job import CHAMPIONS, precedent_file
 from simtrue_flows.outages import brief
 from simtrue_flows.versioning import dvcfile, git, pointers
 
@@ -40,9 +41,10 @@ def update(root: Path, may_commit: bool) -> None:
 
 
 def commit(root: Path, robots: list[str], pointer_files: list[str]) -> None:
-    """Commit `dvc.lock`, these robots' metrics and these pointers, and nothing else. Push if there is an upstream."""
+    """Commit `dvc.lock`, these robots' metrics and champions' choices, and these pointers. Push to any upstream."""
     git.check_no_merge_under_way(root)
     results = [f"results/{robot}/{name}" for robot in robots for name in _COMMITTED_RESULTS]
+    results += [precedent_file(Path(), robot).as_posix() for robot in robots]
     gitignores = [Path(name).with_name(".gitignore").as_posix() for name in pointer_files]
     candidates = dict.fromkeys([dvcfile.LOCK_FILE, *results, *pointer_files, *gitignores])
     modified = [name for name in candidates if git.is_modified(root, name)]
@@ -59,7 +61,7 @@ def _has_upstream(root: Path) -> bool:
 
 
 def _is_generated(name: str) -> bool:
-    return Path(name).parts[0] in (dvcfile.LOCK_FILE, "results")
+    return Path(name).parts[0] in (dvcfile.LOCK_FILE, "results", CHAMPIONS)
 
 
 def _note_common_bases(root: Path, moved_pointers: list[str]) -> None:

@@ -13,6 +13,7 @@ import numpy as np
 
 from simtrue import patterns
 from simtrue.arrays import Array
+from simtrue.auto.entries import as_chosen_in
 from simtrue.errors import InputError
 from simtrue.excite.limits import Limits, limits_of, rest_pose
 from simtrue.identify import window_lengths
@@ -81,6 +82,7 @@ class Rehearsal:
         self.noise = NoiseModel(np.array(sigmas), np.ones(len(measured)))
         aligned = _blank_log(time, measured)
         job = dataclasses.replace(job, settings=job.settings.model_copy(update={"conditions": {}}))
+        job = as_chosen_in(manifest, job, aligned)
         experiment = experiment_of(job, aligned, structure=Structure.of(manifest) if manifest else None)
         parameters = experiment.space.parameters
         around = {name: entry["value"] for name, entry in known.items()} if known.keys() >= parameters.keys() else {}

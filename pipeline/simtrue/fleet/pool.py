@@ -14,9 +14,11 @@ from simtrue.identify.estimate import Blocks, Estimate, Iteration
 from simtrue.intervals import jackknife
 from simtrue.intervals.linalg import factorize
 from simtrue.intervals.local import leading_rows
+from simtrue.intervals.outliers import outliers
 from simtrue.intervals.uncertainty import Uncertainty
 from simtrue.job import Job
 from simtrue.logs.data import Aligned
+from simtrue.model.selection import Selection
 from simtrue.model.structure import Structure
 from simtrue.ranges.calibrate import Ranges
 from simtrue.ranges.law import Law
@@ -39,7 +41,7 @@ def pool(
     """The three stages' values for the typical unit, from each unit's."""
     structure = _typical_structure([estimate.structure for estimate in estimates.values()])
     estimate, uncertainty, pooled = _pooled(job, aligned, structure, estimates, uncertainties, ranges)
-    if not any(unit.plain for unit in estimates.values()):
+    if not any(unit.plain for unit in ranges.values()):
         return estimate, uncertainty, pooled
 
     plain = _pooled(
@@ -50,6 +52,8 @@ def pool(
         {name: unit.plain or unit for name, unit in uncertainties.items()},
         {name: unit.plain or unit for name, unit in ranges.items()},
     )
+    if not any(unit.plain for unit in estimates.values()):  # only the random torques set the two apart
+        return estimate, uncertainty, replace(pooled, plain=plain[2])
     return replace(estimate, plain=plain[0]), replace(uncertainty, plain=plain[1]), replace(pooled, plain=plain[2])
 
 
@@ -84,8 +88,10 @@ def merged_estimate(estimates: Mapping[str, Estimate]) -> Estimate:
     if len(units) == 1:
         return units[0]
     history = [Iteration(name, step.nrmse) for name, unit in estimates.items() for step in unit.history]
+    selections = [unit.selection for unit in units if unit.selection]
     return replace(
         units[0],
+        selection=Selection.of_fleet(selections) if selections else None,
         converged=all(unit.converged for unit in units),
         nonsmooth=any(unit.nonsmooth for unit in units),
         bias_allowance=np.median([unit.bias_allowance for unit in units], axis=0),
@@ -118,13 +124,19 @@ def _concatenated(parts: list[Blocks]) -> Blocks:
 def _pooled_ranges(law: Law, units: list[Ranges]) -> Ranges:
     """The widening is not calibrated again: the typical unit is none of the units, so it has no data of its own."""
     coverages = [unit.coverage for unit in units if unit.coverage is not None]
-    return Ranges.of(
+    shaken = [unit for unit in units if unit.torques]
+    is_shaken = 2 * len(shaken) >= len(units)
+    alike = shaken if is_shaken else [unit for unit in units if not unit.torques]
+    pooled = Ranges.of(
         law,
-        widening=float(np.median([unit.widening for unit in units])),
+        usual=float(np.median([unit.widening for unit in alike])),
+        widenings=np.median(np.array([unit.widenings for unit in alike]), axis=0),
         coverage=float(np.mean(coverages)) if coverages else None,
         noise=np.sqrt(np.mean([unit.noise**2 for unit in units], axis=0)),
         noise_time=np.median([unit.noise_time for unit in units], axis=0),
     )
+    names = shaken[0].torques if is_shaken else ()
+    return replace(pooled, torques={name: float(np.median([unit.torques[name] for unit in shaken])) for name in names})
 
 
 class _Fleet:
@@ -181,6 +193,7 @@ class _Fleet:
             singular_values=np.median([unit.singular_values for unit in self.units], axis=0),
             base_parameters=(),
             per_log={},
+            other_values=tuple(shift for unit in self.units for shift in unit.other_values),
             per_unit={self.names[i]: self._by_unit(i) for i in fitted},
             drifting=tuple(dict.fromkeys(name for unit in self.units for name in unit.drifting)),
             findings=tuple(self._odd_unit(unit) for unit in odd_units),
@@ -193,7 +206,7 @@ class _Fleet:
         is_outlier = np.zeros_like(self.usable)
         for i in np.flatnonzero(self.determined):
             usable = self.usable[:, i]
-            is_outlier[usable, i] = scatter.outliers(self.values[usable, i], self.standard_errors[usable, i], tests)
+            is_outlier[usable, i] = outliers(self.values[usable, i], self.standard_errors[usable, i], tests)
         return is_outlier
 
     def _next_unit_factors(self) -> Array:

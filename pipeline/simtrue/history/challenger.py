@@ -59,7 +59,11 @@ def _experiment_for(today: Experiment, source: Bundle, fit: Manifest) -> Experim
     known = _fixed_parameters(fit, catalogue_of(rigged_source), today.space)
     signals = {name: p for name, p in today.space.parameters.items() if p.name.is_signal}
     space = Space(known | signals, fixed=Space(known).known)  # today's signal entries decide which samples count
-    settings = job.settings.model_copy(update={"plugins": _plugins_of(fit), "conditions": _spelt_out(today)})
+    encoder = job.settings.rig.encoder | fit.get("structure", {}).get("encoder", {})
+    rig = job.settings.rig.model_copy(update={"encoder": encoder})
+    settings = job.settings.model_copy(
+        update={"plugins": _plugins_of(fit), "conditions": _spelt_out(today), "rig": rig}
+    )
     models = job.models | {job.settings.model: source}
     return experiment_of(
         replace(job, settings=settings, models=models), today.aligned, space, structure=Structure.of(fit)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from simtrue.arrays import Array
+from simtrue.model.selection import Selection
 from simtrue.model.structure import Structure
 from simtrue.shooting.noise import NoiseModel
 from simtrue.shooting.normal_equations import SchurComplement
@@ -101,6 +102,8 @@ class Estimate:
     """If it has effects that MJCF cannot hold: the best fit without them."""
     residual: ResidualTrial | None = None
     """If a learned torque was asked for."""
+    selection: Selection | None = None
+    """Under `auto`. The estimate is then of the job and the data that `auto.entries.applied` makes of it."""
 
     @property
     def physics(self) -> Structure:

@@ -14,11 +14,12 @@ from dataclasses import dataclass
 import mujoco
 import numpy as np
 
-from simtrue.arrays import Array
+from simtrue.arrays import Array, Values
 from simtrue.model.catalogue.fields import fields_of
 from simtrue.shooting.experiment import Experiment
 from simtrue.shooting.normal_equations import bounded_step
 from simtrue.shooting.windows import Window, cut, evenly_spaced, whole
+from simtrue.sim.drives import Drives, Inputs, Outputs, Wiring
 from simtrue.sim.zero_order_hold import step_means
 
 _SAMPLES = 120
@@ -57,8 +58,9 @@ def applies(experiment: Experiment) -> bool:
     all_measured = model.nq == model.nv and all(("qpos", k) in measured for k in range(model.nq))
     has_feedback = model.actuator_biasprm[:, 1:].any() or experiment.source.pd
     plain_motors = model.nu == model.nactuator and model.na == len(plant.filters) and not has_feedback
+    has_states = plant.effects and (plant.effects.hidden or any(plant.effects.motors["is_opaque"]))
     is_opaque = (
-        plants.controller or plant.effects or experiment.job.editors or plant.contact_pairs or len(plants.by_file) > 1
+        plants.controller or has_states or experiment.job.editors or plant.contact_pairs or len(plants.by_file) > 1
     )
     return bool(model.nu and plain_motors and all_measured and not is_opaque)
 
@@ -129,7 +131,9 @@ def mismatch(experiment: Experiment, samples: list[Sample], point: Array) -> Arr
 
     mismatches = []
     written = None
-    for sample in samples:
+    wiring = experiment.plant.effects
+    effects = _effects_at(experiment, wiring, samples, values) if wiring else None
+    for k, sample in enumerate(samples):
         if conditions.stated[sample.log] != written:
             written = conditions.stated[sample.log]
             experiment.catalogue.write(fields_of(model), conditions.per_window(values, [sample.log], 1))
@@ -138,7 +142,25 @@ def mismatch(experiment: Experiment, samples: list[Sample], point: Array) -> Arr
         data.qvel = sample.qvel
         data.qacc = sample.qacc
         data.ctrl = sample.ctrl
+        applied = np.zeros(model.nv)
+        if wiring and effects:
+            dofs = model.jnt_dofadr[wiring.joints]
+            model.dof_frictionloss[dofs] = effects.frictionloss[k]
+            model.dof_damping[dofs] = effects.damping[k]
+            applied[dofs] = effects.applied[k]
         mujoco.mj_inverse(model, data)
         mujoco.mj_fwdActuation(model, data)
-        mismatches.append(data.qfrc_inverse - data.qfrc_actuator)
+        mismatches.append(data.qfrc_inverse - data.qfrc_actuator - applied)
     return np.array(mismatches)
+
+
+def _effects_at(experiment: Experiment, wiring: Wiring, samples: list[Sample], values: Values) -> Outputs:
+    """With a row per sample. Every joint is a hinge or a slide here, so its id is its place in the state."""
+    own = experiment.conditions.per_window(values, [sample.log for sample in samples], 1)
+    drives = Drives(np, wiring, own, experiment.plant.dt)
+    inputs = Inputs(
+        command=np.array([sample.ctrl[wiring.controls] for sample in samples]),
+        position=np.array([sample.qpos[wiring.joints] for sample in samples]),
+        velocity=np.array([sample.qvel[wiring.joints] for sample in samples]),
+    )
+    return drives.step(drives.initial_state(inputs), inputs)[1]

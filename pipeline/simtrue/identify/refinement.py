@@ -63,7 +63,7 @@ class Refinement:
         estimate = estimate.by_shooting()
         if self.refit is None:
             return experiment, estimate
-        substeps = _substeps(experiment)
+        substeps = substeps_of(experiment)
         refit = self.refit
         estimate = replace(estimate, point=refit.point, starts=refit.starts, noise=refit.noise, stride=substeps)
         return experiment.refined(substeps), estimate
@@ -83,7 +83,7 @@ def refine(experiment: Experiment, estimate: Estimate) -> Refinement:
 
 def _misfit_over(length: float, experiment: Experiment, point: Array) -> Misfit | None:
     """The search kept its windows short because the error grew in longer ones, so short ones may hide it in noise."""
-    substeps = _substeps(experiment)
+    substeps = substeps_of(experiment)
     windows = spanning(window_lengths.fit_windows(experiment, length), SECONDS, neighbourhood.FEWEST_WINDOWS)
     problem = problem_of(experiment.refined(substeps), windows, point, stride=substeps)
     space = experiment.space
@@ -101,7 +101,7 @@ def _refine(experiment: Experiment, estimate: Estimate) -> Refinement:
     unshifted = Refinement(np.zeros(len(sample.space)), None, misfit_of(sample, trial))
     if estimate.nonsmooth or not estimate.converged or trial.failed.any():
         return unshifted
-    substeps = _substeps(experiment)
+    substeps = substeps_of(experiment)
     fine_sample = replace(sample, experiment=experiment.refined(substeps), stride=substeps)
     fine_trial = fine_sample.trial(estimate.point)
     if fine_trial.failed.any():
@@ -129,7 +129,7 @@ def _refine(experiment: Experiment, estimate: Estimate) -> Refinement:
     return Refinement(extrapolation * (refit.point - estimate.point), refit, misfit)
 
 
-def _substeps(experiment: Experiment) -> int:
+def substeps_of(experiment: Experiment) -> int:
     """Users' code, and a sensor's buffer of past readings, are made for the model's own timestep."""
     if experiment.plants.controller or experiment.outputs.transform or experiment.plant.model.nhistory:
         return 1

@@ -12,9 +12,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from simtrue.arrays import Array
-from simtrue.model.parameters import Resolved
-from simtrue.shooting.experiment import Experiment
 from simtrue.shooting.initial_guess import guess_starts
+from simtrue.shooting.owners import own_channels
 from simtrue.shooting.problem import Problem, Trial
 from simtrue.shooting.residuals import residuals_of
 from simtrue.shooting.space import Space
@@ -149,7 +148,7 @@ class Scan:
         experiment = self.problem.experiment
         points = np.tile(point, (len(ladder.rungs) + 1, 1))
         points[1:, ladder.coordinates] = ladder.rungs
-        own = np.array([_own_channels(experiment, j) for j in ladder.coordinates])[:, self._used]
+        own = own_channels(experiment)[ladder.coordinates][:, self._used]
         own[~own.any(axis=1)] = True
         scores = self._errors(points) @ own.T / own.sum(axis=1)
         return scores[0], scores[1:]
@@ -208,17 +207,3 @@ def _behind_ridges(rungs: Array, profile: Array, position: float) -> list[int]:
         if profile[between].max(initial=-np.inf) > profile[rung] + np.log(_DEEP):
             found.append(int(rung))
     return found
-
-
-def _own_channels(experiment: Experiment, j: int) -> list[bool]:
-    """Those that read the joints to which a coordinate belongs."""
-    space = experiment.space
-    joints = {_joint_of(experiment, space.parameters[name]) for name in space.coordinates[j].moves}
-    return [channel.field in ("qpos", "qvel") and channel.owner in joints for channel in experiment.outputs.channels]
-
-
-def _joint_of(experiment: Experiment, parameter: Resolved) -> int | None:
-    entry = experiment.catalogue.entries.get(parameter.name)
-    if entry is None or entry.kind.name not in ("joint", "actuator"):
-        return None
-    return entry.id if entry.kind.name == "joint" else experiment.source.driven_joint(entry.id)

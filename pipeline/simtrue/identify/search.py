@@ -30,6 +30,8 @@ LONG_DATA = 600.0
 _CLEARLY_BETTER = 1.1
 """The factor by which another start must beat the model's own. It may lead to a second minimum that fits about as
 well, such as the other length at which a pendulum has the same period."""
+_REFIT_TOLERANCE = 0.005
+"""Of the cost. Where the model is wrong, a few dozen windows tell that cost only to within several percent."""
 _MISFIT_STRIDE = 2
 """The longest where the model is wrong: residuals that no parameter removes would lean on the Jacobian's faults."""
 
@@ -63,9 +65,18 @@ class _Position:
 
 class Search:
     def __init__(
-        self, experiment: Experiment, checkpoints: Checkpoints, start: Array | None = None, is_near: bool = False
+        self,
+        experiment: Experiment,
+        checkpoints: Checkpoints,
+        start: Array | None = None,
+        is_near: bool = False,
+        is_fitted: bool = False,
     ) -> None:
-        """A `start` that `is_near` the estimate needs no short windows, on which an effect could wander off."""
+        """A `start` that `is_near` the estimate needs no short windows, on which an effect could wander off.
+
+        One that `is_fitted` to much of the data already has been through this search, and is only polished.
+        """
+        self._is_fitted = is_fitted
         self._is_near = is_near
         self._experiment = experiment
         self._checkpoints = checkpoints
@@ -119,7 +130,7 @@ class Search:
         for _ in range(_RESTARTS):
             others = restarts.look_elsewhere(problem, solution)
             self.rivals = others.rivals
-            if others.better is None:
+            if others.better is None or self._is_fitted:
                 break
             before = self._at, self._memory, self.length, self.stable
             self._at = _Position(others.better, problem.jacobian.longest_stride(others.better))
@@ -164,7 +175,7 @@ class Search:
         self.stable = self._memory is not None or window_lengths.is_servoed(experiment)
         if self.stable or len(self._lengths) == 1:
             sample = spanning(cut(longest, 1.0), *_STABLE_SAMPLE)
-            if 4 * _duration(sample) <= _duration(longest):  # or else it saves nothing
+            if not self._is_fitted and 4 * _duration(sample) <= _duration(longest):  # or else it saves nothing
                 self._solve(self._problem(sample), "long windows")
             return
 
@@ -202,7 +213,7 @@ class Search:
         problem = self._problem(windows)
         solution = self._solve(problem, "all data", loose=False)
         may_be_rugged = self._experiment.plant.effects and solution.stop is Stop.FLAT and not self._at.is_white
-        if may_be_rugged and len(problem.space) and (lower := past_ripples(problem, solution.trial, solution.noise)):
+        if may_be_rugged and not self._is_fitted and len(problem.space) and (lower := past_ripples(problem, solution.trial, solution.noise)):
             self._at = replace(self._at, point=lower.point)
             problem = self._problem(windows)
             solution = self._solve(problem, "all data", loose=False)
@@ -233,7 +244,8 @@ class Search:
         if solver == "cma" and not self.nonsmooth:
             trial = fit_initial_states(problem, trial, problem.noise(trial))
         most = min(settings.max_iterations, iterations or settings.max_iterations)
-        solution = SOLVERS[solver](problem, trial, Effort(most, loose, settings.seed, record))
+        effort = Effort(most, loose, settings.seed, record, tolerance=_REFIT_TOLERANCE * self._is_fitted)
+        solution = SOLVERS[solver](problem, trial, effort)
 
         starts = dict(zip(map(_place_of, problem.windows), problem.starts(solution.trial.offsets), strict=True))
         noise = problem.noise(solution.trial, late=True)

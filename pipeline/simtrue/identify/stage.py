@@ -22,13 +22,15 @@ def identify(job: Job, aligned: Aligned, checkpoints: Path | None = None, key: s
     return estimate_of(experiment_of(job, aligned), checkpoints, key)
 
 
-def estimate_of(full: Experiment, checkpoints: Path | None, key: str, near: Array | None = None) -> Estimate:
-    """`near` is a point that is known to lie near the estimate."""
+def estimate_of(
+    full: Experiment, checkpoints: Path | None, key: str, near: Array | None = None, is_fitted: bool = False
+) -> Estimate:
+    """`near` is a point that is known to lie near the estimate. It `is_fitted` if a sample of the data gave it."""
     began = time.perf_counter()
     kept = Checkpoints(checkpoints, key)
     start = full.space.start if near is None else near
     for experiment in contacts.simplest_first(full):
-        search = Search(experiment, kept, start, is_near=near is not None)
+        search = Search(experiment, kept, start, is_near=near is not None, is_fitted=is_fitted)
         problem, solution = search.run()
         if experiment is full or contacts.meets_no_contact(full, problem, solution.trial):
             break

@@ -22,6 +22,8 @@ SAMPLE = (12.0, 6)
 _COULD_MATTER = 0.2
 """Unless the choice changes some channel's residuals by this share, nothing is fitted."""
 _ITERATIONS = 3
+_WITH_EFFECTS = 6
+"""Iterations. Effects are still far from their values here, and the first step often gains little."""
 _BETTER = 0.02
 """The share by which the error must fall, on average over the channels. Ties stay with what the fit has."""
 
@@ -59,4 +61,5 @@ def better_the_other_way(sample: Problem, point: Array) -> tuple[Experiment, Arr
 
 
 def _fitted(problem: Problem, start: Trial) -> Trial:
-    return least_squares.last_simulated(problem, start, Effort(_ITERATIONS, loose=True))
+    effort = Effort(_WITH_EFFECTS) if problem.experiment.plant.effects else Effort(_ITERATIONS, loose=True)
+    return least_squares.last_simulated(problem, start, effort)

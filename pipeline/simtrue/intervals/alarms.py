@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from itertools import compress
+
 import numpy as np
 
 from simtrue.arrays import Array
@@ -146,7 +148,8 @@ def estimates_per_log(cost: LocalCost, disagreement: Disagreement, identifiable:
     per_log = {}
     for j in np.flatnonzero(disputed):
         for name in space.coordinates[j].moves:
-            per_log[name] = dict(zip(disagreement.logs, values[name].tolist(), strict=True))
+            estimates = zip(disagreement.logs, values[name].tolist(), strict=True)
+            per_log[name] = dict(compress(estimates, disagreement.tells[:, j]))
     return per_log
 
 

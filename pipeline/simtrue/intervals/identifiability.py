@@ -34,10 +34,13 @@ class Identifiability:
 def assess(cost: LocalCost, enough_data: bool) -> Identifiability:
     """A parameter is determined if its 95% half-width without a prior is below `_informative_width`.
 
-    That half-width is t √diag(G (C₀ + B/t²) Gᵀ), where C₀ is the jackknife's covariance under `_NO_PRIOR`.
+    That half-width is t √diag(G (C₀ + B/t²) Gᵀ), where C₀ is the jackknife's covariance under `_NO_PRIOR`. A pool's
+    prior counts, since it is the data of like joints.
     """
     jacobian = cost.value_jacobian
-    resampled = jackknife.delete_one(cost.by_group, np.full(len(cost.space), _NO_PRIOR))
+    leaders = [cost.space.parameters[coordinate.moves[0]].entry for coordinate in cost.space.coordinates]
+    is_pooled = np.array([entry.pooled and entry.prior is not None for entry in leaders], bool)
+    resampled = jackknife.delete_one(cost.by_group, np.where(is_pooled, cost.precision, _NO_PRIOR))
     covariance = jacobian @ (resampled.covariance + cost.bias_allowance / cost.student**2) @ jacobian.T
     half_widths = cost.student * np.sqrt(np.diag(covariance))
     parameters = cost.space.parameters.values()

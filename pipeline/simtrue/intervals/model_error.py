@@ -44,12 +44,19 @@ def model_error(experiment: Experiment, estimate: Estimate, refinement: Refineme
     noise = estimate.noise
     samples = sum(np.isfinite(segment.measured).sum(axis=0) for segment in aligned.fit)
     cost = np.sum(samples * aligned.weights / noise.inflation * np.minimum(excess / noise.sigma, 1) ** 2)
+    cost /= estimate.structure.dispersion
     _, precision = space.prior(estimate.point)
     hessian = estimate.by_shooting().blocks.equations.hessians.sum(axis=0) + np.diag(precision)
     covariance = cost * solve(hessian, np.eye(len(space))) * np.outer(identifiable, identifiable)
 
-    size = np.maximum(np.abs(space.centre / space.scale + estimate.point), _LEAST_SIZE)
+    channels = matters(experiment, estimate.point, excess, covariance)
+    return ModelError(channels, covariance * channels.any())
+
+
+def matters(experiment: Experiment, point: Array, excess: Array, covariance: Array) -> Array:
+    """(channel,), from each one's error beyond its noise, and from the `covariance` of what the values absorbed."""
+    space = experiment.space
+    size = np.maximum(np.abs(space.centre / space.scale + point), _LEAST_SIZE)
     moves_a_value = (np.sqrt(np.diag(covariance)) > _MATTERS_TO_A_VALUE * size).any()
     spread = experiment.outputs.usual_spread(experiment.outputs.spread)
-    channels = (excess > 0) & (moves_a_value | (excess > _MATTERS_TO_THE_MOTION * spread))
-    return ModelError(channels, covariance * channels.any())
+    return np.asarray((excess > 0) & (moves_a_value | (excess > _MATTERS_TO_THE_MOTION * spread)))

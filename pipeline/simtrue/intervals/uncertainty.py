@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import time
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -19,6 +20,7 @@ from simtrue.intervals.local import LocalCost
 from simtrue.intervals.measurement import measurement_factors
 from simtrue.intervals.model_error import model_error
 from simtrue.intervals.other_minima import other_minima
+from simtrue.intervals.pooling import odd_joints
 from simtrue.job import Job
 from simtrue.logs.data import Aligned
 from simtrue.shooting.experiment import experiment_of
@@ -72,6 +74,21 @@ class Uncertainty:
     seconds: float
     plain: Uncertainty | None = None
     """That of `Estimate.plain`."""
+    other_values: tuple[Array, ...] = ()
+    """From each value to what it would be in another model that fits as well, or better."""
+
+    def allowing_for(self, shifts: Sequence[Mapping[str, float]]) -> Uncertainty:
+        """With these as further `other_values`, each by name, which the ranges must then hold."""
+        if not shifts:
+            return self
+        table = np.array([[shift.get(name, 0.0) for name in self.names] for shift in shifts])
+        absorbed = np.hstack([self.absorbed, table.T / jackknife.Z_95])
+        return replace(self, absorbed=absorbed, other_values=(*self.other_values, *table))
+
+    @property
+    def could_be_lower(self) -> Array:
+        """(parameter,): by how much, in any of those models."""
+        return np.asarray(-np.min([0 * self.values, *self.other_values], axis=0))
 
 
 def intervals(job: Job, aligned: Aligned, estimate: Estimate) -> Uncertainty:
@@ -104,7 +121,9 @@ def intervals(job: Job, aligned: Aligned, estimate: Estimate) -> Uncertainty:
     error = model_error(experiment, estimate, refinement, identifiable)
 
     # 5. Test whether one set of values holds for all the data: from log to log, and along each log.
-    disagreement = variation.between_logs(estimate.blocks, cost.by_block, cost.precision)
+    disagreement = variation.between_logs(
+        estimate.blocks, cost.by_block, cost.precision, variation.telling_logs(experiment)
+    )
     between_logs = variation.shrink_chance_correlations(disagreement.factors * identifiable[:, None], identifiable)
     drift = variation.drift(estimate.blocks, cost.by_block, cost.precision)
 
@@ -119,6 +138,7 @@ def intervals(job: Job, aligned: Aligned, estimate: Estimate) -> Uncertainty:
     else:
         undetermined = alarms.too_little_data(cost.space, cost.group_count)
     findings = (*undetermined, *alarms.at_bounds(cost, resampled.covariance), *alarms.logs_disagree(per_log), *drifts)
+    findings += tuple(odd_joints(estimate.structure, experiment.space.at(estimate.point)))
 
     return Uncertainty(
         names=tuple(cost.names),
@@ -147,4 +167,4 @@ def intervals(job: Job, aligned: Aligned, estimate: Estimate) -> Uncertainty:
         steps=experiment.plants.meter.steps + (plain.steps if plain else 0),
         seconds=time.perf_counter() - began + (plain.seconds if plain else 0.0),
         plain=plain,
-    )
+    ).allowing_for([equal.shifts for equal in estimate.selection.equals] if estimate.selection else [])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,7 +13,10 @@ from simtrue.identify.estimate import Blocks
 from simtrue.intervals import jackknife
 from simtrue.intervals.jackknife import Z_95
 from simtrue.intervals.linalg import TINY, solve
+from simtrue.logs.data import Segment
+from simtrue.shooting.experiment import Experiment
 from simtrue.shooting.normal_equations import SchurComplement
+from simtrue.shooting.owners import own_channels
 
 FALSE_ALARMS = 0.003
 """The chance per fit, for each of the two tests, of an alarm about a robot that never changed."""
@@ -24,6 +28,8 @@ _LEAST_BLOCKS_FOR_DRIFT = 8
 """Over all logs. The test for drift doubles the unknowns, and resamples them."""
 _SHORT_LOG_INFLATION = 3
 """For a log that cannot be resampled. Its textbook variance rests on weights that are known to about this factor."""
+HARDLY_MOVES = 0.1
+"""Of a channel's spread in the log in which it moves most."""
 _NO_CORRELATION = 1e-12
 """Stands in for a mean squared correlation of 0, so that it can be divided by."""
 
@@ -37,9 +43,27 @@ class Disagreement:
     """(coordinate, log): the variation beyond estimation noise has the covariance F Fᵀ."""
     significant: Array
     """(coordinate,)"""
+    tells: Array
+    """(log, coordinate): whether that log counts."""
 
 
-def between_logs(blocks: Blocks, equations: SchurComplement, precision: Array) -> Disagreement:
+def telling_logs(experiment: Experiment) -> dict[str, Array]:
+    """By log, (coordinate,): false where the coordinate's joint hardly moves in that log.
+
+    All that such a log shows of the joint is how the others shake it, which a wrong model gets precisely wrong.
+    """
+    by_log: dict[str, list[Segment]] = {}
+    for segment in experiment.aligned.fit:
+        by_log.setdefault(segment.log, []).append(segment)
+    spreads = np.array([experiment.outputs.spread_in(segments) for segments in by_log.values()])
+    moves = spreads >= HARDLY_MOVES * spreads.max(axis=0)
+    own = own_channels(experiment)
+    return dict(zip(by_log, moves @ own.T | ~own.any(axis=1), strict=True))
+
+
+def between_logs(
+    blocks: Blocks, equations: SchurComplement, precision: Array, telling: Mapping[str, Array] = {}
+) -> Disagreement:
     """A random-effects model of the K logs' own estimates yₖ, with variances vₖ, coordinate by coordinate.
 
         wₖ = 1 / vₖ,  ȳ = Σ wₖ yₖ / Σ wₖ
@@ -47,23 +71,27 @@ def between_logs(blocks: Blocks, equations: SchurComplement, precision: Array) -
         τ² = max(Q - (K - 1), 0) / (Σ wₖ - Σ wₖ² / Σ wₖ)    the variance between logs
 
     Q is tested with Bonferroni's correction for the number of coordinates. `equations` has a row per block.
+    For each coordinate, only the logs that are `telling` count.
     Reference: DerSimonian and Laird (1986), Meta-analysis in clinical trials.
     """
     logs = list(dict.fromkeys(blocks.logs))
     size = len(precision)
     offsets = np.zeros((len(logs), size))
+    tells = np.array([telling.get(log, np.ones(size, bool)) for log in logs])
     if len(logs) < 2 or not size:
-        return Disagreement(logs, offsets, factors=np.zeros((size, 0)), significant=np.zeros(size, bool))
+        return Disagreement(logs, offsets, np.zeros((size, 0)), np.zeros(size, bool), tells)
     variances = np.empty_like(offsets)
     for k, log in enumerate(logs):
         in_log = np.array(blocks.logs) == log
         log_equations = SchurComplement(equations.hessians[in_log], equations.gradients[in_log])
         offsets[k], variances[k] = _estimate_from_one_log(log_equations, precision)
 
-    weights = 1 / variances
-    deviations = offsets - np.average(offsets, axis=0, weights=weights)
+    tells |= ~tells.any(axis=0)
+    weights = tells / variances
+    deviations = (offsets - np.average(offsets, axis=0, weights=weights)) * tells
     cochran_q = np.sum(weights * deviations**2, axis=0)
-    degrees = len(logs) - 1
+    counts = tells.sum(axis=0)
+    degrees = np.maximum(counts - 1, 1)
     p_value = chdtrc(degrees, cochran_q)
     significant = p_value < FALSE_ALARMS / size
     varies = (p_value < _WIDENING_LEVEL) | significant.any()  # once logs are known to differ, weaker signs count too
@@ -71,7 +99,9 @@ def between_logs(blocks: Blocks, equations: SchurComplement, precision: Array) -
     effective_weight = weights.sum(axis=0) - np.sum(weights**2, axis=0) / weights.sum(axis=0)
     tau_squared = np.maximum(cochran_q - degrees, 0) / np.maximum(effective_weight, TINY)
     tau_squared = np.where(varies, tau_squared, 0.0)
-    return Disagreement(logs, offsets, _next_log_factors(deviations, variances, tau_squared), significant)
+    return Disagreement(
+        logs, offsets, _next_log_factors(deviations, variances, tau_squared, counts), significant, tells
+    )
 
 
 def _estimate_from_one_log(equations: SchurComplement, precision: Array) -> tuple[Array, Array]:
@@ -86,14 +116,14 @@ def _estimate_from_one_log(equations: SchurComplement, precision: Array) -> tupl
     return offset, np.maximum(np.diag(textbook), np.diag(resampled.covariance) * (student / Z_95) ** 2)
 
 
-def _next_log_factors(deviations: Array, variances: Array, tau_squared: Array) -> Array:
+def _next_log_factors(deviations: Array, variances: Array, tau_squared: Array, counts: Array) -> Array:
     """(coordinate, log): factors that give each coordinate the variance τ² (1 + 1/K) of a new log about the mean.
 
     Their directions, and so the correlations, are those of the logs' predicted effects, (yₖ - ȳ) τ² / (τ² + vₖ).
     """
     effects = deviations * tau_squared / (tau_squared + variances)
     directions = effects / np.maximum(np.linalg.norm(effects, axis=0), TINY)
-    sigma = np.sqrt(tau_squared * (1 + 1 / len(deviations)))
+    sigma = np.sqrt(tau_squared * (1 + 1 / counts))
     return np.asarray((directions * sigma).T)
 
 

@@ -1,9 +1,13 @@
-"""The joint law behind the ranges: value + F z, with z standard normal, kept inside the ranges."""
+"""The joint law behind the ranges: value + F z, with z standard normal, kept inside the ranges.
+
+For a parameter on the log scale, that is the law of its logarithm.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -28,10 +32,30 @@ class Distribution:
     """F: (parameter, factor)."""
     uniform: tuple[dict[str, int], ...]
     """Parameters that are drawn evenly over their ranges instead. Those in one mapping share a draw; -1 mirrors it."""
+    log: tuple[str, ...] = ()
+    """Positive parameters whose factors act on their logarithm."""
+
+    @cached_property
+    def linear(self) -> Distribution:
+        """The same law, of the logarithms of those parameters. `natural` leads back."""
+        values, low, high = (
+            np.where(self._is_log, np.log(np.where(self._is_log, x, 1)), x) for x in (self.values, self.low, self.high)
+        )
+        return replace(self, values=values, low=low, high=high, log=())
+
+    def natural(self, x: Array) -> Array:
+        """(draw, parameter), from draws of `linear`. One that is inside its range stays so, despite rounding."""
+        inside = (x >= self.linear.low) & (x <= self.linear.high)
+        values = np.where(self._is_log, np.exp(x * self._is_log), x)
+        return np.where(inside, np.clip(values, self.low, self.high), values)
+
+    @cached_property
+    def _is_log(self) -> Array:
+        return np.isin(self.names, self.log)
 
     def sample(self, n: int, random: np.random.Generator) -> dict[str, Array]:
         """`n` draws, as an array per name."""
-        draws = dict(zip(self.names, self._truncated_normal(n, random).T, strict=True))
+        draws = dict(zip(self.names, self.natural(self.linear._truncated_normal(n, random)).T, strict=True))
         for members in self.uniform:
             fraction = random.random(n)
             for name, sign in members.items():
@@ -95,7 +119,7 @@ class Distribution:
         factors = []
         for factor in self.factors.T:
             factors.append({self.names[i]: float(factor[i]) for i in np.flatnonzero(factor)})
-        return {"law": "truncated_normal", "factors": factors, "uniform": list(self.uniform)}
+        return {"law": "truncated_normal", "factors": factors, "uniform": list(self.uniform), "log": list(self.log)}
 
     @classmethod
     def from_json(cls, law: Mapping[str, Any], parameters: Mapping[str, Mapping[str, Any]]) -> Distribution:
@@ -105,4 +129,4 @@ class Distribution:
         factors = np.zeros((len(parameters), len(law["factors"])))
         for k, factor in enumerate(law["factors"]):
             factors[:, k] = [factor.get(name, 0.0) for name in parameters]
-        return cls(tuple(parameters), values, low, high, factors, tuple(law["uniform"]))
+        return cls(tuple(parameters), values, low, high, factors, tuple(law["uniform"]), tuple(law.get("log", ())))

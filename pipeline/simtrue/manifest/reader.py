@@ -14,7 +14,7 @@ from simtrue.arrays import Array
 from simtrue.errors import InputError
 from simtrue.manifest.distribution import Distribution
 
-FORMAT = 2
+FORMAT = 3
 """The newest format that this release reads."""
 
 
@@ -64,7 +64,7 @@ class Manifest(Mapping[str, Any]):
             if entry["plain_value"] is not None
         }
         laws = {"distribution": self["plain_distribution"], "plain_distribution": None}
-        structure = self["structure"] | {"residuals": {}}
+        structure = self["structure"] | {"residuals": {}, "encoder": {}}
         return Manifest(self._document | laws | {"parameters": parameters, "structure": structure})
 
     def sample(self, n: int, seed: int | None = None) -> dict[str, Array]:

@@ -88,6 +88,8 @@ class Law(Part):
     factors: list[dict[str, float]] = []
     uniform: list[dict[str, int]] = []
     """Drawn evenly over their ranges instead. The names in one mapping share a draw, which -1 mirrors."""
+    log: list[str] = []
+    """Positive parameters for which all of that holds of the logarithm: of the value, the draw and the range."""
 
 
 class ChannelEvidence(Part):
@@ -163,6 +165,50 @@ class DelayBudget(Part):
     phase_deg: float
 
 
+class TermEvidence(Part):
+    family: str
+    """A kind and a property. Some stand for several, as `body.com_x` does for the centre of mass."""
+    elements: list[str]
+    shared: bool
+    """Whether like elements have one value."""
+    encoder: str | None
+    """For a gear: the side that is read, if that was chosen."""
+    kept: bool
+    plain_only: bool
+    """Whether the plain fit has the family, to stand in for the effects."""
+    share: float | None
+    """Of the cross-validated squared error without it, the share that it removes. Null for one that was never open."""
+
+
+class SelectionEvidence(Part):
+    terms: list[TermEvidence]
+    """Those that were kept, and then the others, the best first."""
+    cross_validated_nrmse: list[float]
+    """With the basic terms, and after each round. Empty if the cost is not smooth, so that nothing was compared."""
+    seconds_of_data: float
+    folds: int
+    settings: str
+    """YAML that repeats the choice, in place of `auto` and `parameters`."""
+
+
+class Stretch(Part):
+    log: str
+    start: float
+    end: float
+    """Seconds since the log began."""
+
+
+class Disturbed(Part):
+    fit: list[Stretch]
+    """These were left out."""
+    share: float
+    """Of the fit data."""
+    holdout: list[Stretch]
+    """These count in the verdict like all held-out data."""
+    nrmse_without: float | None
+    """The held-out error without them."""
+
+
 class Evidence(Part):
     holdout_logs: list[str]
     holdout_seconds: float
@@ -179,6 +225,10 @@ class Evidence(Part):
     """`ranges` is this manifest's distribution, `plain` that of the plain fit, and `broad` the nominal ± 50%."""
     identifiability: Identifiability
     missing: list[Suspect] = []
+    selection: SelectionEvidence | None = None
+    """What `auto` tried."""
+    disturbed: Disturbed | None = None
+    """Under `auto`: the stretches in which something else pushed on the robot, if there are any."""
     delay_budget: DelayBudget | None = None
     fit: dict[str, JsonValue]
 
@@ -214,6 +264,8 @@ class Structure(Part):
     """`sticks` makes all dry friction as hard as MuJoCo allows. `creeps` leaves it as the source model has it."""
     residuals: dict[str, Residual] = {}
     """By joint."""
+    encoder: dict[str, str] = {}
+    """What `auto` added to `rig.encoder`."""
 
 
 class Document(Part):
@@ -221,8 +273,9 @@ class Document(Part):
 
     model_config = ConfigDict(title="simtrue manifest")
 
-    format: Literal[1, 2] = 1
-    """2 only where a reader of 1 would run another robot: with effects, stops, a tilt, or friction that sticks."""
+    format: Literal[1, 2, 3] = 1
+    """The least whose readers run this robot. 2 has effects, stops, a tilt, or friction that sticks. 3 has a log
+    scale, a random torque, or a side of the encoder that `auto` chose."""
     robot: str
     verdict: Verdict
     findings: list[Finding]

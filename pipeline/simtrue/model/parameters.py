@@ -84,7 +84,7 @@ class Resolved:
     def _default_bounds(self) -> tuple[float, float]:
         """The catalogue's, widened to hold from 0 to twice the user's start and the mean of their prior."""
         low, high = self.about.bounds
-        prior_mean = self.entry.prior.mean if self.entry.prior else None
+        prior_mean = self.entry.prior.mean if self.entry.prior and not self.entry.pooled else None
         for guess in (self.entry.start, prior_mean):
             if guess is not None:
                 low = min(low, guess - abs(guess))

@@ -24,6 +24,16 @@ class Residual:
 
 
 @dataclass(frozen=True)
+class Pool:
+    """What like joints say of one of them: a Gaussian prior."""
+
+    mean: float
+    sigma: float
+    stands_apart: bool = False
+    """Then the others say nothing of it."""
+
+
+@dataclass(frozen=True)
 class Structure:
     sticks: bool = False
     """Whether dry friction holds a joint still. MuJoCo's default lets it creep."""
@@ -31,6 +41,10 @@ class Structure:
     """Whether the effects that MJCF cannot hold are switched off."""
     residuals: dict[str, Residual] = field(default_factory=dict)
     """By joint."""
+    pools: dict[str, Pool] = field(default_factory=dict)
+    """By parameter."""
+    dispersion: float = 1.0
+    """By how many times the data is worth less than its noise model says. The cost is divided by it."""
 
     @classmethod
     def of(cls, manifest: Mapping[str, Any]) -> Structure:

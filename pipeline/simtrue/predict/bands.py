@@ -22,10 +22,25 @@ class Band:
     crps: Array
     edges: list[Array]
     """Per pack, (lower or upper, window, row, channel), as residuals against the measurement."""
+    scored: list[Array]
 
     @property
     def coverage(self) -> float:
         return float(np.nanmean(self.inside))
+
+    @property
+    def log_crps(self) -> float:
+        """The mean over the channels, in which their units cancel."""
+        return float(np.nanmean(np.log(np.maximum(self.crps, np.finfo(float).tiny))))
+
+    def stretch(self, share: float) -> Array:
+        """(channel,): the factor on its width, about its middle, at which it would hold that share of the samples."""
+        factors = np.full(len(self.inside), np.nan)
+        for column in np.flatnonzero(np.isfinite(self.inside)):
+            packs = zip(self.edges, self.scored, strict=True)
+            low, high = np.hstack([edges[..., column][:, scored[..., column]] for edges, scored in packs]).astype(float)
+            factors[column] = np.quantile(np.abs(high + low) / np.maximum(high - low, np.finfo(np.float32).tiny), share)
+        return factors
 
 
 def band(forecast: Forecast, samples: Values, noise: Array) -> Band:
@@ -44,7 +59,7 @@ def band(forecast: Forecast, samples: Values, noise: Array) -> Band:
         sums += [np.sum(score * scored, axis=(0, 1), dtype=float) for score in (encloses, high - low, _crps(cloud))]
         edges.append(np.array([low, high]))
     inside, width, crps = np.where(count > 0, sums / np.maximum(count, 1), np.nan)
-    return Band(inside, width, crps, edges)
+    return Band(inside, width, crps, edges, forecast.scored)
 
 
 def _edges(cloud: Array) -> tuple[Array, Array]:

@@ -19,6 +19,7 @@ from simtrue.shooting.problem import problem_of
 from simtrue.shooting.residuals import residuals_of
 from simtrue.shooting.tracks import Track, tracks_of
 from simtrue.shooting.windows import Window, cut, whole
+from simtrue.sim.effect_kinds import is_random
 
 SHORTEST = 0.5
 LONGEST = 10.0
@@ -77,10 +78,11 @@ class Forecast:
     def ensemble(self, samples: Values) -> Iterator[Array]:
         """Per pack, the residuals of every sample. Values are (sample,) or (sample, window)."""
         size = len(next(iter(samples.values())))
+        experiment = self.experiment.shaken_by([name for name in samples if is_random(self.experiment.catalogue, name)])
         for pack, central in zip(self.problem.packs, self.trial.residuals, strict=True):
             values = {name: drawn[:, pack.ids] if drawn.ndim == 2 else drawn for name, drawn in samples.items()}
             starts = np.repeat(self.problem.guesses[None, pack.ids], size, axis=0)
-            residuals, failed = residuals_of(self.experiment, pack, values, starts)
+            residuals, failed = residuals_of(experiment, pack, values, starts)
             residuals[failed] = np.broadcast_to(central, residuals.shape)[failed]  # so it cannot widen the band
             yield residuals
 

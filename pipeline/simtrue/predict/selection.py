@@ -23,7 +23,7 @@ from simtrue.predict.cross_validation import cross_validated_error, forecast_win
 from simtrue.shooting.experiment import Experiment, experiment_of
 from simtrue.shooting.problem import problem_of
 
-_WORTH_CHOOSING = 0.03
+WORTH_CHOOSING = 0.03
 """A smaller cross-validated NRMSE is within what the regression's own differentiation costs, so nothing is tried."""
 _ITERATIONS = 12
 """For the longer window. It starts from the estimate, so one that needs more has a cost too rugged to trust."""
@@ -50,7 +50,7 @@ def _best(experiment: Experiment, estimate: Estimate) -> Estimate:
     windows = forecast_windows(experiment, estimate)
     errors = {_label(estimate): cross_validated_error(experiment, estimate, windows)}
     least = errors[_label(estimate)]
-    if not _WORTH_CHOOSING < least < np.inf:
+    if not WORTH_CHOOSING < least < np.inf:
         return estimate
 
     best = estimate

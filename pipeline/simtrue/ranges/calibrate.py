@@ -1,43 +1,24 @@
-"""The `ranges` stage: widen the distribution until its simulations enclose the fit data. Held-out data is not read."""
+"""The `ranges` stage: spread the simulations until they enclose the fit data. Held-out data is not read."""
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
-import mujoco
 import numpy as np
 
-from simtrue import progress
 from simtrue.arrays import Array
 from simtrue.identify import neighbourhood
-from simtrue.identify.estimate import Blocks, Estimate
+from simtrue.identify.estimate import Estimate
 from simtrue.intervals.uncertainty import Uncertainty
 from simtrue.job import Job
-from simtrue.logs.data import Aligned, seconds
+from simtrue.logs.data import Aligned
 from simtrue.manifest.distribution import Distribution
-from simtrue.predict.bands import band
-from simtrue.predict.forecast import Forecast, windows_for
+from simtrue.ranges import widening
+from simtrue.ranges.bench import BandBench
 from simtrue.ranges.law import Law
+from simtrue.ranges.torques import Torques
 from simtrue.shooting.experiment import Experiment, experiment_of
 from simtrue.shooting.tracks import noise_of, tracks_of
-from simtrue.shooting.windows import Window, cut, spanning
-
-MAX_WIDENING = 4.0
-"""The samples then spread up to four times as far as the residuals. What is still outside, no parameter expresses."""
-_SHORTFALL_WITHOUT_WIDENING = 0.02
-"""A coverage this near to the target needs no widening at all. It is itself measured from a few dozen samples."""
-_COVERAGE_RESOLUTION = 0.01
-"""A smaller shortfall from the target, or a smaller gain from doubling the widening, is not worth wider ranges."""
-
-BAND_STEPS = 30_000
-"""Physics steps times degrees of freedom that each sample of a band simulates, roughly. It bounds the run time."""
-_LEAST_BAND_SECONDS = 8.0
-_LEAST_BAND_WINDOWS = 3
-"""However large the model, a band is scored on this much data, and in this many places."""
-_LEAST_FOLDS = 3
-"""A window spans at most a third of the fit data, so that the estimate without it still rests on most of it."""
 
 _NOISE_SECONDS = 30.0
 """Of the fit data that is simulated again to measure the sensors' noise. It bounds the run time on long logs."""
@@ -51,6 +32,7 @@ class Ranges:
     floored: Array
     """(parameter,): whether its model error is only the floor that the settings ask for."""
     widening: float
+    """That of most coordinates."""
     coverage: float | None
     """On the fit data, cross-validated."""
     noise: Array
@@ -58,90 +40,59 @@ class Ranges:
     noise_time: Array
     """(channel,): its correlation time, s."""
     plain: Ranges | None = None
-    """Those of `Estimate.plain`."""
+    """Those for a trainer that runs no effect and no random torque, if they are others."""
+    widenings: Array | None = None
+    """(coordinate,)"""
+    torques: dict[str, float] = field(default_factory=dict)
+    """The size and the time constant of each joint's random torque."""
+    crps_without_torques: float | None = None
+    """If they were tried: the CRPS with wider parameters in their place, over that of these ranges."""
 
     @classmethod
-    def of(cls, law: Law, widening: float, coverage: float | None, noise: Array, noise_time: Array) -> Ranges:
-        variances = np.array([np.sum(factors**2, axis=1) for factors in law.sources(widening)])
-        return cls(law.distribution(widening), variances, law.floored(widening), widening, coverage, noise, noise_time)
+    def of(
+        cls, law: Law, usual: float, widenings: Array, coverage: float | None, noise: Array, noise_time: Array
+    ) -> Ranges:
+        variances = np.array([np.sum(factors**2, axis=1) for factors in law.sources(widenings)])
+        distribution = law.distribution(widenings)
+        return cls(distribution, variances, law.floored(widenings), usual, coverage, noise, noise_time, None, widenings)
+
+    def sample(self, count: int, random: np.random.Generator) -> dict[str, Array]:
+        return self.distribution.sample(count, random) | {name: np.full(count, x) for name, x in self.torques.items()}
 
 
 def ranges(job: Job, aligned: Aligned, estimate: Estimate, uncertainty: Uncertainty) -> Ranges:
     """Those of the fit, and of the plain fit if that is another."""
     own = _calibrated(job, aligned, estimate, uncertainty)
     if estimate.plain and uncertainty.plain:
-        return replace(own, plain=_calibrated(job, aligned, estimate.plain, uncertainty.plain))
+        return replace(own, plain=_calibrated(job, aligned, estimate.plain, uncertainty.plain, is_plain=True))
     return own
 
 
-def _calibrated(job: Job, aligned: Aligned, estimate: Estimate, uncertainty: Uncertainty) -> Ranges:
-    """The distribution at the least widening for which the 90% band of its simulations has the target coverage.
-
-    The coverage is cross-validated: each window is predicted from around the estimate that the other data gives.
-    """
-    settings = job.settings.ranges
+def _calibrated(
+    job: Job, aligned: Aligned, estimate: Estimate, uncertainty: Uncertainty, is_plain: bool = False
+) -> Ranges:
+    """The narrowest distribution whose 90% band has the target coverage, on all channels together and on each joint."""
+    target = job.settings.ranges.coverage
     experiment = experiment_of(job, aligned, structure=estimate.structure)
-    law = Law(experiment.space, aligned, estimate, uncertainty, settings.floor)
-    noise, noise_time = _sensor_noise(experiment, estimate.by_shooting())
-    windows = _calibration_windows(experiment, estimate)
-    prediction = Forecast(experiment, estimate, windows, experiment.space.at(estimate.point))
-    anything_scored = any(scored.any() for scored in prediction.scored)
-    if not estimate.converged or prediction.diverged or not anything_scored:
-        return Ranges.of(law, 0.0, None, noise, noise_time)
+    law = Law(experiment.space, aligned, estimate, uncertainty, job.settings.ranges.floor)
+    noise = _sensor_noise(experiment, estimate.by_shooting())
+    bench = BandBench(experiment, estimate, uncertainty, law, noise[0])
+    if not estimate.converged or not bench.is_usable:
+        return Ranges.of(law, 0.0, np.zeros(len(experiment.space)), None, *noise)
 
-    shifts = np.array([_shift_without(window, estimate.blocks, uncertainty) for window in windows]).T
-
-    @functools.cache
-    def coverage_at(widening: float) -> float:
-        progress.say(f"ranges: trying a widening of {widening:.2g}")
-        random = np.random.default_rng(0)  # the same draws each time, so that only the widening changes the coverage
-        samples = law.distribution(widening, with_assumed=False).sample(settings.samples, random)
-        per_window = {
-            name: np.clip(samples[name][:, None] + shifts[i], law.lower[i], law.upper[i])
-            for i, name in enumerate(uncertainty.names)
-        }
-        return band(prediction, per_window, noise).coverage
-
-    widening, coverage = _least_widening(coverage_at, settings.coverage)
-    return Ranges.of(law, widening, coverage, noise, noise_time)
-
-
-def affordable_windows(windows: list[Window], model: mujoco.MjModel) -> list[Window]:
-    """As many of the windows as a band can afford, evenly spaced."""
-    budget_seconds = BAND_STEPS * float(model.opt.timestep) / model.nv
-    return spanning(windows, max(budget_seconds, _LEAST_BAND_SECONDS), _LEAST_BAND_WINDOWS)
-
-
-def _calibration_windows(experiment: Experiment, estimate: Estimate) -> list[Window]:
-    fit_data = experiment.aligned.fit
-    segments = [segment for segment in fit_data if experiment.conditions.weights[segment.log] > 0]
-    longest = max(seconds(fit_data) / _LEAST_FOLDS, estimate.window)
-    windows = cut(windows_for(experiment, estimate, segments), longest)
-    return affordable_windows(windows, experiment.plant.model)
-
-
-def _least_widening(coverage_at: Callable[[float], float], target: float) -> tuple[float, float]:
-    """The widening, and the coverage that was measured at it.
-
-    Bracket the target by doubling, then interpolate. Widening that buys next to nothing is not taken.
-    """
-    if coverage_at(0.0) >= target - _SHORTFALL_WITHOUT_WIDENING:
-        return 0.0, coverage_at(0.0)
-    low = 0.0
-    high = 1.0
-    while coverage_at(high) < target - _COVERAGE_RESOLUTION:
-        if high >= MAX_WIDENING or coverage_at(2 * high) < coverage_at(high) + _COVERAGE_RESOLUTION:
-            return high, coverage_at(high)
-        low = high
-        high = 2 * high
-    widening = float(np.interp(target, [coverage_at(low), coverage_at(high)], [low, high]))
-    return widening, coverage_at(widening)
-
-
-def _shift_without(window: Window, blocks: Blocks, uncertainty: Uncertainty) -> Array:
-    """(parameter,): how the estimate moves, to first order, without the jackknife's groups that overlap the window."""
-    groups = np.unique(uncertainty.groups[blocks.overlapping(window)])
-    return np.asarray(uncertainty.jackknife_shifts[:, groups].sum(axis=1))
+    alone = widening.alike(bench, target)
+    is_off = bool(uncertainty.unexplained.any())  # or else a joint falls short only by chance
+    alone = widening.by_joint(bench, alone, target) if is_off else alone
+    widened = Ranges.of(law, alone.usual, alone.widening, alone.band.coverage, *noise)
+    torques = Torques(bench)
+    if is_plain or not is_off or not torques or not alone.widening.any():
+        return widened
+    best = torques.best(alone, target)
+    if not best.torques:
+        return replace(widened, crps_without_torques=1.0)
+    shaken = Ranges.of(law, best.usual, best.widening, best.band.coverage, *noise)
+    ratio = float(np.exp(alone.band.log_crps - best.band.log_crps))
+    return replace(shaken, plain=widened, torques=best.torques, crps_without_torques=ratio)
 
 
 def _sensor_noise(experiment: Experiment, estimate: Estimate) -> tuple[Array, Array]:

@@ -8,7 +8,10 @@ Its covariance adds up four independent sources, each given as factors F that st
 
 Σ_absorbed is `Uncertainty.absorbed`, b is the simulator's bias, and G is d value / d coordinate. The last term is
 independent noise on each coordinate that stands in for what the model lacks. Its one free number, the widening, is
-calibrated on the fit data.
+calibrated on the fit data, and may be raised joint by joint.
+
+A positive quantity whose range would reach below half of its value is drawn on a log scale. With k as the range's
+half-width over the value, its low end is then value / 4k, which continues value (1 - k) smoothly and never reaches 0.
 """
 
 from __future__ import annotations
@@ -33,6 +36,8 @@ _SIZE_PER_UNIT_SPREAD = 4
 """At a widening of 1, no sigma exceeds a quarter of the value, however little the value moves the signals."""
 _ON_BOUND = 0.1
 """In sigmas. A value this near to an edge of its range can in effect move only one way."""
+_LINEAR_REACH = 0.5
+"""The k up to which a range is symmetric. The two scales differ little until then."""
 _NEGLIGIBLE_LOADING = 1e-4
 """An entry of the factors below this share of its parameter's sigma is dropped, to keep the manifest short."""
 
@@ -58,7 +63,7 @@ class Law:
         largest_spread = np.maximum(size * is_magnitude, typical) / _SIZE_PER_UNIT_SPREAD
         self._unit_spread = np.minimum(_spread_of_equal_effect(aligned, estimate), largest_spread)
 
-    def sources(self, widening: float) -> tuple[Array, Array, Array, Array]:
+    def sources(self, widening: float | Array) -> tuple[Array, Array, Array, Array]:
         """The factors of estimation error, variation between logs and between units, and model error."""
         uncertainty = self._uncertainty
         estimation = np.hstack([uncertainty.estimation, uncertainty.measurement])
@@ -66,7 +71,7 @@ class Law:
         model_error = np.column_stack([independent, uncertainty.absorbed, uncertainty.discretization / Z_95])
         return estimation, uncertainty.between_logs, uncertainty.between_units, model_error
 
-    def floored(self, widening: float) -> Array:
+    def floored(self, widening: float | Array) -> Array:
         """(parameter,): whether its model error is only the floor that the settings ask for."""
         above_floor = widening * self._unit_spread > self._floor
         uncertainty = self._uncertainty
@@ -74,15 +79,19 @@ class Law:
         floor = np.linalg.norm(self._value_jacobian * self._floor, axis=1)
         return np.asarray(~self._value_jacobian[:, above_floor].any(axis=1) & (other <= floor))
 
-    def distribution(self, widening: float, with_assumed: bool = True) -> Distribution:
+    def distribution(self, widening: float | Array, with_assumed: bool = True) -> Distribution:
         """`with_assumed` adds the ranges that the user gave, under `randomize` and `adapt`."""
         names = self._uncertainty.names
         values = self._uncertainty.values
         factors = np.hstack(self.sources(widening))
         sigma = np.linalg.norm(factors, axis=1)
-        low, high = self._ranges(sigma)
+        is_log = self._takes_log_scale(sigma)
+        low, high = self._ranges(sigma, is_log)
         on_bound = np.minimum(values - low, high - values) < _ON_BOUND * sigma
         factors = self._decoupled(factors, sigma, on_bound)
+        is_log &= low > 0
+        factors[is_log] *= (np.log(high[is_log] / low[is_log]) / (2 * REACH * sigma[is_log]))[:, None]
+        sigma = np.linalg.norm(factors, axis=1)
 
         uniform: tuple[dict[str, int], ...] = ()
         if with_assumed:
@@ -96,14 +105,33 @@ class Law:
 
         factors[np.abs(factors) < _NEGLIGIBLE_LOADING * sigma[:, None]] = 0.0
         factors = factors[:, factors.any(axis=0)]
-        return Distribution(names, values, np.minimum(low, values), np.maximum(high, values), factors, uniform)
+        log = tuple(str(name) for name, takes in zip(names, is_log, strict=True) if takes)
+        return Distribution(names, values, np.minimum(low, values), np.maximum(high, values), factors, uniform, log)
 
-    def _ranges(self, sigma: Array) -> tuple[Array, Array]:
+    def _takes_log_scale(self, sigma: Array) -> Array:
+        """(parameter,). Not where the data itself allows 0, nor for values that trade off, whose sum it fixes."""
+        uncertainty = self._uncertainty
+        values = uncertainty.values
+        from_data = np.linalg.norm(uncertainty.estimation, axis=1)
+        is_clear = np.where(uncertainty.determined, uncertainty.below < values, 2 * from_data**2 < sigma**2)
+        could = is_clear & (self.lower >= 0) & (values > 0) & (REACH * sigma > _LINEAR_REACH * values)
+        assumed = _assumed_ranges(self._space)
+        could &= [name not in assumed and not p.is_moment for name, p in self._space.parameters.items()]
+
+        is_log = np.zeros(len(values), bool)
+        for moved in self._value_jacobian.T != 0:  # what one coordinate moves stays in proportion only on one scale
+            is_log[moved] = could[moved].all()
+        return is_log
+
+    def _ranges(self, sigma: Array, is_log: Array) -> tuple[Array, Array]:
         """The value ± `REACH` sigmas, inside the bounds. It holds the interval, and every log's and unit's estimate."""
         uncertainty = self._uncertainty
         below = uncertainty.below * uncertainty.determined
         above = uncertainty.above * uncertainty.determined
-        low = np.maximum(uncertainty.values - np.maximum(REACH * sigma, below), self.lower)
+        down = REACH * sigma
+        down[is_log] = uncertainty.values[is_log] - (_LINEAR_REACH * uncertainty.values[is_log]) ** 2 / down[is_log]
+        down = np.maximum(down, np.minimum(REACH / Z_95 * uncertainty.could_be_lower, REACH * sigma))
+        low = np.maximum(uncertainty.values - np.maximum(down, below), self.lower)
         high = np.minimum(uncertainty.values + np.maximum(REACH * sigma, above), self.upper)
         for i, name in enumerate(uncertainty.names):
             parameter = self._space.parameters[name]
@@ -156,6 +184,7 @@ def _spread_of_equal_effect(aligned: Aligned, estimate: Estimate) -> Array:
     """
     samples_per_channel = sum(np.isfinite(segment.measured).sum(axis=0) for segment in aligned.fit)
     independent_samples = float(np.sum(samples_per_channel * aligned.weights / estimate.noise.inflation))
+    independent_samples /= estimate.structure.dispersion
     information = np.maximum(np.diag(estimate.by_shooting().blocks.equations.hessians.sum(axis=0)), LEAST_INFORMATION)
     return np.asarray(np.sqrt(independent_samples / (len(information) * information)))
 

@@ -30,6 +30,9 @@ TITLES = {
     "not_exported": "Not in model.xml",
     "poor_plain_fit": "model.xml is poor on its own",
     "residual_torque": "Learned torque",
+    "random_torque": "Random torque",
+    "odd_joint": "Joints that differ",
+    "disturbed": "Something pushed on the robot",
 }
 """The heading of each code's findings. Any other code is its own heading."""
 
@@ -45,7 +48,7 @@ def render(
         doc=document,
         video=video,
         notice=notice.url(document.robot),
-        entries={name: document.parameters[name] for name in uncertainty.names},
+        entries={name: document.parameters[name] for name in (*uncertainty.names, *_random_torques(document))},
         quality=_signal_quality(document),
         checks=_checks_by_outcome(document),
         warnings=warnings,
@@ -56,6 +59,10 @@ def render(
         repairs=[note for note in notes if note.code in LOG_FINDINGS],
         data=plots.data(document, estimate, uncertainty, held_out),
     )
+
+
+def _random_torques(document: Document) -> list[str]:
+    return [name for name in map(ParameterName, document.parameters) if name.is_a("joint", "disturbance")]
 
 
 def _signal_quality(document: Document) -> dict[str, list[float]]:

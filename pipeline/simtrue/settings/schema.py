@@ -77,7 +77,7 @@ class Tie(Section):
 _ALLOWED_BESIDE = {"fixed": set(), "measured": {"sigma"}, "tie": {"randomize", "adapt"}}
 """Keys that settle a parameter's value, each with the only others that may stand beside it."""
 _ALLOWED_ANYWHERE = {"reason", "unit"}
-_ALTERNATIVES = (("bounds", "scale_bounds"), ("randomize", "adapt"))
+_ALTERNATIVES = (("bounds", "scale_bounds"), ("randomize", "adapt"), ("shared", "pooled"), ("prior", "pooled"))
 
 
 class Parameter(Section):
@@ -91,6 +91,10 @@ class Parameter(Section):
     prior: Prior | None = None
     shared: bool = False
     """One value for all that the pattern matches."""
+    pooled: bool = False
+    """Like joints among those that it matches scatter about one mean, by as much as the data shows."""
+    plain_only: bool = False
+    """Fit it only in the plain fit. Beside the effects it keeps the model's value."""
     tie: Tie | None = None
     measured: Number | None = None
     sigma: NonNegative | None = None
@@ -109,7 +113,7 @@ class Parameter(Section):
     @property
     def fitted(self) -> bool:
         """Whether the entry asks for a fit, or else gives neither a value nor a range."""
-        if self.bounds or self.scale_bounds or self.prior or self.tie or self.start is not None:
+        if self.bounds or self.scale_bounds or self.prior or self.tie or self.pooled or self.start is not None:
             return True
         return self.fixed is None and self.measured is None and not self.span
 
@@ -306,6 +310,15 @@ def _as_patterns(value: Any) -> tuple[str, ...]:
     return tuple(sorted(map(str, patterns)))
 
 
+def _as_auto(value: Any) -> bool | str | tuple[str, ...]:
+    if isinstance(value, bool) or value == "plain":
+        return value
+    if isinstance(value, list) and all(isinstance(pattern, str) for pattern in value):
+        return tuple(sorted(value))
+    raise ValueError("must be true, plain, or a list of parameter patterns, such as [joint.*, body.*.mass]")
+
+
+_Auto = Annotated[bool | Literal["plain"] | tuple[str, ...], BeforeValidator(_as_auto)]
 _Holdout = Annotated[float | tuple[str, ...], BeforeValidator(_as_holdout)]
 _LogPatterns = Annotated[tuple[str, ...], BeforeValidator(_as_patterns)]
 _UnitName = Annotated[str, Field(min_length=1)]
@@ -318,8 +331,10 @@ class Robot(Section):
     """An MJCF or URDF file."""
     logs: str
     """One Parquet file, or a folder of them."""
-    parameters: Annotated[dict[str, Parameter], Field(min_length=1)]
+    parameters: dict[str, Parameter] = {}
     """By parameter name or pattern."""
+    auto: _Auto = False
+    """Choose what else to fit: from the whole catalogue, from what MJCF holds (`plain`), or from these patterns."""
     time: Time = Time()
     signals: dict[str, Signal] = {}
     """By channel name or pattern."""
@@ -340,3 +355,14 @@ class Robot(Section):
     verdict: Verdict = Verdict()
     report: Report = Report()
     excite: Excite = Excite()
+
+    @property
+    def chooses(self) -> bool:
+        """Whether `auto` is on. With an empty list it chooses no term, and still looks for disturbed stretches."""
+        return self.auto is not False
+
+    @model_validator(mode="after")
+    def _something_to_fit(self) -> Self:
+        if not self.parameters and not self.auto:
+            raise ValueError("nothing says what to fit. Write `auto: true`, or list 'parameters'")
+        return self

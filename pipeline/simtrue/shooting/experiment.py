@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import mujoco
+import numpy as np
 
 from simtrue.errors import InputError
 from simtrue.job import Job
@@ -17,12 +18,13 @@ from simtrue.model.source import Source
 from simtrue.model.structure import Structure
 from simtrue.names import ParameterName
 from simtrue.settings import Parameter
+from simtrue.settings.schema import Prior
 from simtrue.shooting.conditions import Conditions, conditions_of
 from simtrue.shooting.coordinates import leader_of
 from simtrue.shooting.outputs import Outputs, outputs_of
 from simtrue.shooting.plants import Meter, Plants, build_plants, rigged_models
 from simtrue.shooting.space import Space
-from simtrue.sim.effect_kinds import is_effect
+from simtrue.sim.effect_kinds import is_effect, is_random
 from simtrue.sim.plant import Plant
 
 
@@ -68,6 +70,15 @@ class Experiment:
             other = other.refined(plants.substeps)
         return other if self.plant.contact_pairs else other.without_contacts()
 
+    def shaken_by(self, torques: Collection[str]) -> Experiment:
+        """With plants that run these parameters of random torques too, always from the same seed."""
+        if not torques:
+            return self
+        entries = self.catalogue.entries
+        extra = {name: Resolved(name, "", Parameter(fixed=0.0), entries[name].about) for name in torques}
+        plants = self.rebuilt(Space(extra | self.space.parameters)).plants
+        return replace(self, plants=replace(plants, random=np.random.default_rng(0)))
+
     def refined(self, substeps: int) -> Experiment:
         """See `Plant.refined`."""
         return replace(self, plants=self.plants.refined(substeps))
@@ -98,14 +109,51 @@ def experiment_of(
     catalogue = models[job.settings.model].catalogue
     structure = structure or Structure(sticks=job.settings.identify.friction == "sticks")
     if space is None:
-        parameters = _logged(resolve(job.settings, catalogue), aligned)
-        space = Space(_without_effects(parameters, catalogue) if structure.plain else parameters)
+        parameters = _with_pools(
+            _seen_by_a_fit(_logged(resolve(job.settings, catalogue), aligned), catalogue), structure
+        )
+        space = Space(_without_effects(parameters, catalogue) if structure.plain else _whole(parameters, catalogue))
     conditions = conditions_of(job, aligned, catalogue, space.ties)
     outputs = outputs_of(job, aligned, catalogue.source)
     names = list(dict.fromkeys([*space.parameters, *conditions.varying]))
     with_sensors = any(channel.field == "sensordata" for channel in outputs.channels)
     plants = build_plants(job, models, names, conditions.varying, with_sensors, exported, meter or Meter(), structure)
     return Experiment(job, aligned, space, plants, conditions, outputs, structure)
+
+
+def _seen_by_a_fit(parameters: dict[str, Resolved], catalogue: Catalogue) -> dict[str, Resolved]:
+    """Without the random torques whose size is to be found. The `ranges` stage does that."""
+
+    def is_open(name: ParameterName) -> bool:
+        return name in parameters and parameters[name].entry.fitted
+
+    random = (parameter.name for parameter in parameters.values() if is_random(catalogue, parameter.name))
+    left_out = {name for name in random if is_open(name) or is_open(name.sibling("disturbance"))}
+    return {name: parameter for name, parameter in parameters.items() if name not in left_out}
+
+
+def _with_pools(parameters: dict[str, Resolved], structure: Structure) -> dict[str, Resolved]:
+    pooled = {}
+    for name, pool in structure.pools.items():
+        if name in parameters and not pool.stands_apart:
+            parameter = parameters[name]
+            entry = parameter.entry.model_copy(update={"prior": Prior(mean=pool.mean, sigma=pool.sigma)})
+            pooled[name] = Resolved(name, parameter.pattern, entry, parameter.about)
+    return parameters | pooled
+
+
+def _whole(parameters: dict[str, Resolved], catalogue: Catalogue) -> dict[str, Resolved]:
+    """Beside effects, what is `plain_only` keeps the model's value."""
+    if not any(is_effect(catalogue, name) for name in parameters):
+        return parameters
+    reason = "Fitted only in the plain fit, where it stands in for the effects."
+    return parameters | {
+        name: Resolved(
+            name, parameter.pattern, Parameter(fixed=parameter.about.nominal, reason=reason), parameter.about
+        )
+        for name, parameter in parameters.items()
+        if parameter.entry.plain_only
+    }
 
 
 def _without_effects(parameters: dict[str, Resolved], catalogue: Catalogue) -> dict[str, Resolved]:

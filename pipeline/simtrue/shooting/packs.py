@@ -96,4 +96,6 @@ def simulate(
     plant = plant_of(experiment, pack)
     replay = Replay(plant, pack.commands, values, len(starts), dt or plant.dt, steps, lead_in)
     experiment.plants.meter.add(replay.size * steps)
-    return rollout(replay, starts.reshape(replay.size, -1), record, experiment.plants.controller)
+    return rollout(
+        replay, starts.reshape(replay.size, -1), record, experiment.plants.controller, experiment.plants.random
+    )

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple, TypeVar
 
 import mujoco
+import numpy as np
 
 from simtrue import threads
 from simtrue.errors import InputError
@@ -50,6 +51,8 @@ class Plants:
     meter: Meter
     substeps: int | None = None
     """If they are `refined`: their steps to each of the model's. Velocities are then read at the positions' time."""
+    random: np.random.Generator | None = None
+    """It draws the random torques, which only a band has. Its rollouts must then come in a fixed order."""
 
     @property
     def main(self) -> Plant:

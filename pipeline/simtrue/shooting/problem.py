@@ -107,7 +107,7 @@ class Problem:
     def weights(self, p: int) -> Array:
         """Of a pack's residuals: its log's times its channel's, or 0 for one that does not count."""
         by_log = np.array([self.experiment.conditions.weights[log] for log in self.packs[p].logs])
-        weights = by_log[:, None, None] * self.experiment.aligned.weights
+        weights = by_log[:, None, None] * self.experiment.aligned.weights / self.experiment.structure.dispersion
         return np.asarray(self.scored[p] if (weights == 1).all() else self.scored[p] * weights)
 
     def trial(self, point: Array, offsets: Array | None = None) -> Trial:
@@ -194,7 +194,7 @@ class Problem:
         `steps` replaces the usual finite differences. A coordinate whose step is 0 gets a column of 0.
         """
         at = jacobian_at or trial
-        differences = self.space.steps(at.point) if steps is None else steps
+        differences = self.space.steps(at.point, long=self.experiment.structure.sticks) if steps is None else steps
         n = len(self.space)
         size = n + self.states.size
 

@@ -17,6 +17,9 @@ from simtrue.shooting.coordinates import inertia_coordinates, leader_of, scalar_
 
 _STEP = 1e-6
 """Of a forward difference, in scales. Rounding in a rollout is about 1e-12, and this is its square root."""
+_LONG_STEP = 0.01
+_LEAST_SIZE = 0.3
+"""A long step is that share of a magnitude, which counts as at least this many scales. So does an offset."""
 _HEAVY_TAIL = 2.0
 """Scales from the centre, beyond which the weak prior widens."""
 
@@ -77,12 +80,19 @@ class Space:
     def at(self, point: Array) -> dict[str, float]:
         return {name: float(column[0]) for name, column in self.values(point[None]).items()}
 
-    def steps(self, point: Array) -> Array:
-        """Finite-difference steps, which stay inside the bounds. From inside a dead zone, a step leaves it."""
+    def steps(self, point: Array, long: bool = False) -> Array:
+        """Finite-difference steps, which stay inside the bounds. From inside a dead zone, a step leaves it.
+
+        `long` ones are for friction that sticks. Where a joint only just breaks free, the residuals jump by a little,
+        and a short step that crosses the jump gives one window a million times the curvature of all the others.
+        """
         unscaled = self.centre + self.scale * point
         dead_zones = np.array([coordinate.dead_zone for coordinate in self.coordinates])
         usual = _STEP * np.maximum(1, np.abs(point))
-        size = np.where(np.abs(unscaled) < dead_zones, 2 * dead_zones / self.scale, usual)
+        if long:
+            is_magnitude = self.centre + self.scale * self.lower > -_STEP * self.scale
+            usual = _LONG_STEP * np.clip(np.abs(unscaled / self.scale) * is_magnitude, _LEAST_SIZE, 1)
+        size = np.where(np.abs(unscaled) < dead_zones, np.maximum(2 * dead_zones / self.scale, long * usual), usual)
         size = np.minimum(size, (self.upper - self.lower) / 2)
         return np.where(point + size <= self.upper, size, -size)
 

@@ -36,6 +36,11 @@ class Layout(NamedTuple):
     """For the names in the settings that a draw may lack."""
     longest_delay: float
 
+    @property
+    def is_random(self) -> bool:
+        """Whether each step needs standard normal draws, one per wired joint."""
+        return self.wiring is not None and self.wiring.is_random
+
 
 class ActuationState(NamedTuple):
     history: Tensor
@@ -96,8 +101,9 @@ class Actuation:
         last_torque: Tensor = 0.0,
         feedforward: Tensor = 0.0,
         lateness: Tensor = 0.0,
+        noise: Tensor = 0.0,
     ) -> tuple[ActuationState, Actions]:
-        """`last_torque` and `feedforward` are as in `Inputs`, per wired joint and per control. `lateness` is jitter."""
+        """`last_torque` and `noise` are per wired joint, and `feedforward` per control. `lateness` is jitter."""
         delay = {"delay": self._p_of_both["delay"] + lateness}
         sent = Signals(command=self._sent(command, feedforward))
         history, late = self._delay.step(self._xp, delay, state.history, sent, self._dt)
@@ -107,7 +113,7 @@ class Actuation:
         ctrl = self._closed(command, feedforward, position, velocity) if self._has_loops else command
         if self.drives is None or state.drives is None:
             return ActuationState(history, filtered, None), Actions(ctrl, None, {})
-        inputs = self._inputs(command, feedforward, position, velocity, last_torque)
+        inputs = self._inputs(command, feedforward, position, velocity, last_torque)._replace(noise=noise)
         drive_state, outputs = self.drives.step(state.drives, inputs)
         return ActuationState(history, filtered, drive_state), self._actions(self.drives, ctrl, inputs, outputs)
 

@@ -64,10 +64,13 @@ class BatchEffects:
             state = early._replace(torque_effects=state.torque_effects)
         self.state = state if hidden is None or not self._hidden else self._with_hidden(state, hidden)
 
-    def apply(self, command: Array, gain: Array) -> None:
-        """Prepare one step, whose `ctrl` has been set."""
+    def apply(self, command: Array, gain: Array, random: np.random.Generator | None) -> None:
+        """Prepare one step, whose `ctrl` has been set. `random` draws any random torques."""
         assert self.state is not None
-        self.state, self._outputs = self._drives.step(self.state, self._inputs(self._ctrl, command, gain))
+        inputs = self._inputs(self._ctrl, command, gain)
+        if random and self._wiring.is_random:
+            inputs = inputs._replace(noise=random.standard_normal(inputs.position.shape))
+        self.state, self._outputs = self._drives.step(self.state, inputs)
         self._applied[:, self._dofs] += self._outputs.applied
         for prop, field in self._fields.items():
             value = getattr(self._outputs, prop)

@@ -43,6 +43,10 @@ class Wiring(NamedTuple):
         return [self.after_motor[k].effect.estimated[entry] for k, entry, _ in self.hidden]
 
     @property
+    def is_random(self) -> bool:
+        return any(link.effect.is_random for link in self.links)
+
+    @property
     def has_goals_in_motion(self) -> bool:
         """Whether some effect before the motor has a state."""
         return any(type(link.effect).initial_state is not Effect.initial_state for link in self.before_motor)
@@ -70,6 +74,8 @@ class Inputs(NamedTuple):
     """`qfrc_actuator` of the step before."""
     feedforward: Tensor = 0.0
     """What a PD loop adds to kp × target."""
+    noise: Tensor = 0.0
+    """Standard normal draws for this step, if the wiring `is_random`."""
 
 
 class Outputs(NamedTuple):
@@ -214,4 +220,5 @@ class Drives:
             link_velocity=inputs.velocity,
             kp=self.law.kp,
             kd=self.law.kd,
+            noise=inputs.noise,
         )

@@ -122,3 +122,9 @@ def catalogue_of(source: Source) -> Catalogue:
 def is_effect(catalogue: Catalogue, name: str) -> bool:
     """Whether it is a parameter that no model can hold, and `Drives` must run."""
     return name in catalogue.entries and isinstance(catalogue.entries[name].kind, EffectKind)
+
+
+def is_random(catalogue: Catalogue, name: str) -> bool:
+    """Whether it is a parameter of a random effect, which no fit can see."""
+    kind = catalogue.entries[name].kind if name in catalogue.entries else None
+    return isinstance(kind, EffectKind) and kind.effect.is_random

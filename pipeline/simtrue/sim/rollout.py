@@ -19,12 +19,19 @@ class Trajectory:
     failed: Array
 
 
-def rollout(replay: Replay, starts: Array, record: Sequence[str], controller: Controller | None = None) -> Trajectory:
+def rollout(
+    replay: Replay,
+    starts: Array,
+    record: Sequence[str],
+    controller: Controller | None = None,
+    random: np.random.Generator | None = None,
+) -> Trajectory:
     """Simulate from `starts`, which is (simulation, `Plant.state_fields`), and record these fields of `MjData`.
 
     After `mj_step` the state is at t + dt, while sensors, forces and contacts still describe the time t.
     """
     simulator = Simulator(replay.plant, replay.values, replay.size, replay.dt, controller)
+    simulator.random = random
     data = simulator.simulations.data_field
     simulator.set_state(starts, replay.past_of_effects())
     if replay.plant.filters:

@@ -54,6 +54,8 @@ class Simulator:
         self._effects = BatchEffects(plant, plant.effects, self.simulations, values, self.dt) if plant.effects else None
         self._hidden: Array | None = None
         self._past: Controls | None = None
+        self.random: np.random.Generator | None = None
+        """It draws the random torques. Without one there are none."""
 
     @property
     def failed(self) -> Array:
@@ -73,6 +75,7 @@ class Simulator:
         self.simulations.state[:] = other.simulations.state
         self.simulations.failed |= other.failed
         self._controller_memory = other._controller_memory
+        self.random = other.random
         if self._effects and other._effects:
             self._effects.state = other._effects.state
             self.simulations.forward()  # the effects may read the motors' torques
@@ -116,7 +119,7 @@ class Simulator:
                     self._run_controller(self._controller, {name: x[:, step] for name, x in controls.inputs.items()})
                 if effects:
                     assert controls.command is not None and controls.gain is not None
-                    effects.apply(controls.command[:, step], controls.gain[:, step])
+                    effects.apply(controls.command[:, step], controls.gain[:, step], self.random)
                 simulations.step()
                 for name, field_ in live.items():
                     recorded[name][:, step] = field_

@@ -79,6 +79,8 @@ class Stepper:
         self._state: ActuationState | None = None
         self._fresh = np.ones((len(data_field("qpos")), 1), bool)
         self._holds_pose = True
+        self.random: np.random.Generator | None = None
+        """It draws the random torques. Without one there are none."""
 
     def start(
         self, values: Mapping[str, Array], ids: Any = slice(None), holds_pose: bool = True, jitter_reach: float = 0.0
@@ -119,8 +121,9 @@ class Stepper:
 
         feedforward = self._actuation.feedforward(velocity_command, torque_command)
         last_torque = data("qfrc_actuator")[:, places.wired]
+        noise = self.random.standard_normal(last_torque.shape) if self.random and self._layout.is_random else 0.0
         self._state, actions = self._actuation.step(
-            self._state, command, position, velocity, last_torque, feedforward, lateness
+            self._state, command, position, velocity, last_torque, feedforward, lateness, noise
         )
         if len(places.ctrl):
             data("ctrl")[:, places.ctrl] = actions.ctrl

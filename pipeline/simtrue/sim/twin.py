@@ -30,8 +30,10 @@ class Build(NamedTuple):
 
 
 class Simulation:
-    def __init__(self, build: Build, folder: Path, identified: Mapping[str, float], given: Mapping[str, Any]) -> None:
-        """`folder` holds the model's assets."""
+    def __init__(
+        self, build: Build, folder: Path, identified: Mapping[str, float], given: Mapping[str, Any], seed: Any = None
+    ) -> None:
+        """`folder` holds the model's assets. Random torques act only with a `seed`, or if `given` has their size."""
         _refuse_unknown(build, identified, given)
         self._values = {name: np.array([float(value)]) for name, value in {**identified, **given}.items()}
         self.model = _model_of(build, folder, self._values)
@@ -39,6 +41,8 @@ class Simulation:
         self.dt = float(self.model.opt.timestep)
         fields = as_batch(self.model), as_batch(self.data)
         self._stepper = Stepper(build.layout, self.model, *fields, locate=lambda element: element.id)
+        if seed is not None or any(name.endswith(".disturbance") for name in given):
+            self._stepper.random = np.random.default_rng(seed)
         self._sensors = Draws(np, self._values, {}).tables(build.readings)
         self.reset()
 

@@ -7,6 +7,7 @@ from dataclasses import asdict, dataclass, replace
 from typing import Literal
 
 from simtrue.arrays import Array
+from simtrue.auto import account
 from simtrue.findings import Finding
 from simtrue.fleet import summary
 from simtrue.identify import rivals
@@ -18,10 +19,10 @@ from simtrue.logs.data import Aligned, seconds
 from simtrue.logs.mistakes import mistakes
 from simtrue.manifest import schema
 from simtrue.model.bundle import Bundle
-from simtrue.model.structure import Structure
 from simtrue.ranges import calibrate
 from simtrue.ranges.calibrate import Ranges
 from simtrue.shooting.experiment import Experiment, experiment_of
+from simtrue.sim.effect_kinds import is_random
 from simtrue.stages import provenance
 from simtrue.trainers.twin import twin_source
 from simtrue.verdict import (
@@ -94,15 +95,18 @@ def judge(
     advice = missing_advice.findings(experiment, diagnosis.suspects, causes.first)
     is_the_cause = bool(diagnosis.suspects) and diagnosis.suspects[0].share >= EXPLAINS
     is_explained = not uncertainty.unexplained.any()
+    disturbed = account.disturbed(reloaded, estimate) if estimate.selection and held_out else None
     ordered = in_order(
         [
             *causes.first,
+            *([] if members else account.findings(estimate.selection, disturbed, held_out)),
             *([*advice, *unexplained] if is_the_cause else [*unexplained, *advice]),
             *rivals.findings(experiment.space, estimate.by_shooting()),
             *plausibility.findings(implausible),
             *uncertainty.findings,
             *prediction.low_coverage(held_out, is_explained),
             *exported.findings(experiment, estimate, saved, held_out),
+            *exported.random_torque(ranges),
             *causes.of_logs,
         ]
     )
@@ -110,21 +114,24 @@ def judge(
     findings.sort(key=lambda finding: finding.severity != "warning")
     delay_budget = delay.budget(aligned, experiment.catalogue, experiment.plant.actuators, values)
     parameters = entries.entries(experiment.space, aligned, experiment.catalogue, uncertainty, ranges, verdict.accepted)
+    shown = _evidence(aligned, estimate, uncertainty, ranges, held_out, diagnosis.suspects, delay_budget)
     document = schema.Document(
-        format=_format(experiment, estimate),
+        format=_format(experiment, estimate, ranges),
         robot=job.name,
         verdict=checks.graded(verdict, findings),
         findings=findings,
         parameters=plain.added_to(parameters) if plain else parameters,
         distribution=_law(ranges, verdict.accepted),
         plain_distribution=_law(plain.ranges, verdict.accepted) if plain else None,
-        structure=_structure(estimate.structure),
-        evidence=_evidence(aligned, estimate, uncertainty, ranges, held_out, diagnosis.suspects, delay_budget),
+        structure=_structure(estimate),
+        evidence=shown.model_copy(
+            update={"selection": account.evidence(job, estimate, ranges), "disturbed": disturbed}
+        ),
         fleet=summary.entries(members),
         provenance=provenance.for_manifest(job, experiment.source.model),
         metadata=job.settings.metadata,
     )
-    twin = twin_source(job, values, estimate.structure, experiment.conditions.varying)
+    twin = twin_source(job, values | ranges.torques, estimate.structure, experiment.conditions.varying)
     return Judgement(document, saved.bundle, twin, held_out)
 
 
@@ -132,8 +139,12 @@ def _for_manifest(findings: Iterable[Finding]) -> list[schema.Finding]:
     return [schema.Finding(**asdict(finding), severity=finding.severity) for finding in findings]
 
 
-def _format(experiment: Experiment, estimate: Estimate) -> Literal[1, 2]:
+def _format(experiment: Experiment, estimate: Estimate, ranges: Ranges) -> Literal[1, 2, 3]:
     """The least that no reader would misread."""
+    has_log_scale = ranges.distribution.log or (ranges.plain and ranges.plain.distribution.log)
+    has_torque = ranges.torques or any(is_random(experiment.catalogue, name) for name in experiment.space.parameters)
+    if has_log_scale or has_torque or (estimate.selection and estimate.selection.encoder):
+        return 3
     entries = experiment.catalogue.entries
     has_new_kinds = any(entries[name].kind.opt_in for name in experiment.space.parameters if name in entries)
     return 2 if has_new_kinds or estimate.plain or estimate.structure.sticks else 1
@@ -143,9 +154,11 @@ def _law(ranges: Ranges, accepted: bool) -> schema.Law:
     return schema.Law(**ranges.distribution.to_json()) if accepted else schema.Law()
 
 
-def _structure(structure: Structure) -> schema.Structure:
+def _structure(estimate: Estimate) -> schema.Structure:
+    structure = estimate.structure
+    encoder = estimate.selection.encoder if estimate.selection else {}
     residuals = {joint: schema.Residual(**asdict(residual)) for joint, residual in structure.residuals.items()}
-    return schema.Structure(friction="sticks" if structure.sticks else "creeps", residuals=residuals)
+    return schema.Structure(friction="sticks" if structure.sticks else "creeps", residuals=residuals, encoder=encoder)
 
 
 def _residual_evidence(estimate: Estimate, held_out: evidence.HeldOut | None) -> schema.ResidualEvidence | None:

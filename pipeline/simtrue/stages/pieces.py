@@ -9,8 +9,11 @@ from typing import Any
 from threadpoolctl import threadpool_limits
 
 from simtrue import mujoco_warnings, progress, store
+from simtrue.auto.entries import applied
+from simtrue.auto.stage import for_fleet
 from simtrue.errors import InputError
 from simtrue.fleet import units
+from simtrue.identify.estimate import Estimate
 from simtrue.job import Job
 from simtrue.stages import results
 from simtrue.stages.table import Stage
@@ -53,6 +56,10 @@ def compute(stage: Stage, job: Job, earlier: Sequence[Any], spread: Spread = her
         return _aligned(stage, job)
     if stage.value is results.Results:
         return _results(stage, job, earlier, spread)
+    if stage.name == "identify" and job.settings.fleet and job.settings.chooses:
+        unit_logs = units.split(job, earlier[0])
+        [selection] = spread([Piece(stage.name, for_fleet, job, (list(unit_logs.values()),))])
+        earlier = [*earlier, dict.fromkeys(unit_logs, selection)]
     by_unit = _for_each_unit(stage.name, stage.function, job, earlier, spread)
     return {unit: store.as_if_reloaded(value) for unit, value in by_unit.items()}
 
@@ -82,5 +89,7 @@ def _for_each_unit(
     pieces = []
     for unit, logs in unit_logs.items():
         values = [by_unit[unit] for by_unit in values_by_unit]
-        pieces.append(Piece(stage_name, function, replace(job, unit=unit), (logs, *values)))
+        selection = values[0].selection if values and isinstance(values[0], Estimate) else None
+        own_job, own_logs = applied(selection, replace(job, unit=unit), logs)
+        pieces.append(Piece(stage_name, function, own_job, (own_logs, *values)))
     return dict(zip(unit_logs, spread(pieces), strict=True))

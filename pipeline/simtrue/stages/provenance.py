@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import hashlib
 import json
+from dataclasses import asdict
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -37,12 +38,16 @@ def versions() -> dict[str, str]:
 
 def settings_of(job: Job) -> dict[str, Any]:
     """The settings that can change a fit, without those at their defaults."""
-    return job.settings.model_dump(mode="json", exclude_defaults=True, by_alias=True, exclude={"excite"})
+    return (job.written or job.settings).model_dump(
+        mode="json", exclude_defaults=True, by_alias=True, exclude={"excite"}
+    )
 
 
 def sources(job: Job) -> dict[str, Any]:
     """Hashes of the files that a fit reads, and the versions of the code that reads them."""
+    precedent = {"precedent": digest(asdict(job.precedent))} if job.precedent else {}
     return {
+        **precedent,
         "logs": dict(job.logs),
         "models": {name: bundle.digest() for name, bundle in job.models.items()},
         "plugins": {reference: digest(plugin.code) for reference, plugin in job.plugins.items()},

@@ -10,9 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from simtrue import progress
+from simtrue.auto.entries import applied
 from simtrue.files import json_bytes, write_together
 from simtrue.fleet import summary
-from simtrue.fleet.pool import pool
+from simtrue.fleet.pool import merged_estimate, pool
 from simtrue.identify.estimate import Estimate
 from simtrue.intervals.uncertainty import Uncertainty
 from simtrue.job import Job
@@ -57,6 +58,7 @@ def fleet_results(
     members: Mapping[str, summary.Member],
 ) -> Results:
     """Those of the typical unit, with each unit's own model beside them."""
+    job, aligned = applied(merged_estimate(estimates).selection, job, aligned)
     uncertainties = {
         name: allowing_for(members[name].document.evidence.missing, unit) for name, unit in uncertainties.items()
     }

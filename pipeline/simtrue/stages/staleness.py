@@ -78,7 +78,7 @@ def _decisive(settings: Robot) -> dict[str, Any]:
     """The settings that can change a fit, without those at their defaults."""
     left_out = {*_NO_PART_OF_A_FIT, *_PLACES}
     decisive = settings.model_dump(mode="json", exclude_defaults=True, by_alias=True, exclude=left_out)
-    for entry in decisive["parameters"].values():
+    for entry in decisive.get("parameters", {}).values():
         entry.pop("reason", None)  # it is only copied to the manifest
     return decisive
 

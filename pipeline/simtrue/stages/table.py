@@ -7,12 +7,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from simtrue.auto.stage import chosen_and_fitted
 from simtrue.files import file_name
 from simtrue.identify.estimate import Estimate
 from simtrue.intervals.uncertainty import Uncertainty, intervals
 from simtrue.job import Job
 from simtrue.logs.align import align
 from simtrue.logs.data import Aligned
+from simtrue.model.selection import Selection
 from simtrue.predict.stage import identify_and_select
 from simtrue.ranges.calibrate import Ranges, ranges
 from simtrue.stages import provenance
@@ -20,7 +22,7 @@ from simtrue.stages.results import Results, results
 
 # The sections of the settings that each stage reads, itself or through the stages before it.
 _ALIGN = ("logs", "time", "signals", "holdout", "rig", "align", "plugins")
-_IDENTIFY = (*_ALIGN, "model", "parameters", "conditions", "fleet", "identify")
+_IDENTIFY = (*_ALIGN, "model", "parameters", "auto", "conditions", "fleet", "identify")
 _INTERVALS = (*_IDENTIFY, "intervals")
 _RANGES = (*_INTERVALS, "ranges")
 
@@ -50,7 +52,7 @@ class Stage:
         settings = provenance.settings_of(job)
         if self.sections is None:
             return settings
-        for entry in settings["parameters"].values():
+        for entry in settings.get("parameters", {}).values():
             entry.pop("reason", None)  # it is only copied to the manifest
         read = {section: settings[section] for section in self.sections if section in settings}
         if "ranges" in self.sections:  # they are calibrated on forecasts as long as the verdict's
@@ -71,9 +73,12 @@ def _align(job: Job) -> Aligned:
         job.check_logs()
 
 
-def _identify(job: Job, aligned: Aligned) -> Estimate:
+def _identify(job: Job, aligned: Aligned, of_fleet: Selection | None = None) -> Estimate:
     inputs_hash = provenance.digest(STAGES["identify"].inputs(job))  # a checkpoint serves only the same inputs
-    return identify_and_select(job, aligned, checkpoints(job), inputs_hash[: provenance.SHORT_HASH])
+    key = inputs_hash[: provenance.SHORT_HASH]
+    if job.settings.chooses:
+        return chosen_and_fitted(job, aligned, of_fleet, checkpoints(job), key)
+    return identify_and_select(job, aligned, checkpoints(job), key)
 
 
 STAGES = {

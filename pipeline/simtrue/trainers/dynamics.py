@@ -39,7 +39,8 @@ from simtrue.trainers.writes import writes_of
 
 
 def rig_of(fit: manifest.Manifest) -> Rig:
-    return Rig(**fit["provenance"]["settings"].get("rig", {}))
+    rig = fit["provenance"]["settings"].get("rig", {})
+    return Rig(**rig | {"encoder": rig.get("encoder", {}) | fit.get("structure", {}).get("encoder", {})})
 
 
 class Dynamics:

@@ -154,7 +154,7 @@ class RandomizeDynamics(gymnasium.Wrapper, gymnasium.utils.RecordConstructorArgs
     def _apply(self, sample: Samples) -> list[str]:
         """Return what is left to apply. Where no action could carry a rounded delay exactly, the model's stays."""
         if self._whole:
-            self._whole.reset(sample)
+            self._whole.reset(sample, self._random)
             return [name for name in sample if name not in self.dynamics.writes.names | self.dynamics.actuated]
         model = self._inner.model
         left = self.dynamics.apply(model, sample, prefix=self._prefix)

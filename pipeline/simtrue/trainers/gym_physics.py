@@ -76,7 +76,8 @@ class WholeRobot:
                 addresses = inner.model.jnt_qposadr if channel.field == "qpos" else inner.model.jnt_dofadr
                 self._addresses[entry] = channel.field, addresses[joint]
 
-    def reset(self, sample: Samples) -> None:
+    def reset(self, sample: Samples, random: np.random.Generator) -> None:
+        self._robots.seed(random)
         self._robots.reset(sample, jitter_reach=JITTER_REACH * self._jitter)
 
     def step(self, env: gymnasium.Env, action: Any, random: np.random.Generator) -> tuple[Any, ...]:

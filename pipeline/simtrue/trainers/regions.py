@@ -44,6 +44,7 @@ class Regions:
     def __init__(self, law: Distribution, limits: Mapping[str, tuple[float, float]]) -> None:
         """`limits` are what is physically possible."""
         self.law = law
+        self._linear = law.linear
         lowest, highest = np.array([limits.get(name, (-np.inf, np.inf)) for name in law.names]).T
         lowest = np.where(lowest > 0, np.maximum(lowest, _POSITIVE_FLOOR * law.low), lowest)
         self._lowest = np.minimum(lowest, law.low)
@@ -57,7 +58,7 @@ class Regions:
         if not np.any(self.law.high > self.law.low):
             raise InputError(f"No parameter of this manifest has a range, so there is no region '{region}'.")
         if region == "boundary":
-            return self._as_samples(self._boundary(n, random))
+            return self._as_samples(self.law.natural(self._boundary(n, random)))
         if region == "outside":
             return _rejection_sample(n, partial(self._beyond_boundary, random=random), self._is_outside)
         draw = partial(self.law.sample, random=random)
@@ -88,8 +89,11 @@ class Regions:
         return [law.names[i] for i in np.argsort(-relative_widths, kind="stable")]
 
     def _boundary(self, n: int, random: np.random.Generator) -> Array:
-        """(draw, parameter): random corners of the distribution, each with some value at an end of its range."""
-        law = self.law
+        """(draw, parameter): random corners of the distribution, each with some value at an end of its range.
+
+        They are draws of `Distribution.linear`.
+        """
+        law = self._linear
         x = self._factor_corners(n, random)
         for members in law.uniform:
             goes_up = random.random(n) < 0.5
@@ -104,7 +108,7 @@ class Regions:
 
         Factors that move many values go first, while they still have room.
         """
-        law = self.law
+        law = self._linear
         x = np.tile(law.values, (n, 1))
         broadest_first = np.argsort(-np.count_nonzero(law.factors, axis=0), kind="stable")
         for factor in law.factors.T[broadest_first]:
@@ -118,7 +122,7 @@ class Regions:
 
     def _stretched_to_edge(self, x: Array) -> Array:
         """Each draw, moved straight away from the identified values until one of its values meets its range's end."""
-        law = self.law
+        law = self._linear
         offsets = x - law.values
         room = np.where(offsets > 0, law.high - law.values, law.low - law.values)
         use_of_room = np.divide(offsets, room, out=np.zeros_like(offsets), where=room != 0)
@@ -127,8 +131,8 @@ class Regions:
 
     def _beyond_boundary(self, n: int, random: np.random.Generator) -> Samples:
         """The physical limits may pull some of these back inside the ranges."""
-        to_boundary = self._boundary(n, random) - self.law.values
-        x = self.law.values + to_boundary * random.uniform(*_BEYOND, (n, 1))
+        to_boundary = self._boundary(n, random) - self._linear.values
+        x = self.law.natural(self._linear.values + to_boundary * random.uniform(*_BEYOND, (n, 1)))
         return self._as_samples(np.clip(x, self._lowest, self._highest))
 
     def _is_outside(self, samples: Samples) -> Array:

@@ -38,6 +38,11 @@ class Robots:
             self._every = np.arange(1)
         self._values = {name: np.array(column) for name, column in write({}, self._every).items()}
         self._stepper.start(self._values)
+        self.seed(None)
+
+    def seed(self, seed: int | np.random.Generator | None) -> None:
+        """For the random torques, if the robot has any."""
+        self._stepper.random = np.random.default_rng(seed)
 
     @property
     def controls(self) -> Array:

@@ -45,6 +45,8 @@ def _derived_reason(parameter: Resolved, entry: Entry, floored: bool) -> str:
             f"Undetermined: the range comes from {_fallback(parameter)}, as far as the data allows, "
             "and moves with its partners."
         )
+    if parameter.entry.pooled and parameter.entry.prior:
+        text += " Pooled with like joints."
     if parameter.entry.span:
         text += " Widened to the range in the settings."
     return text
@@ -52,7 +54,7 @@ def _derived_reason(parameter: Resolved, entry: Entry, floored: bool) -> str:
 
 def _fallback(parameter: Resolved) -> str:
     if parameter.entry.prior:
-        return "its prior"
+        return "like joints" if parameter.entry.pooled else "its prior"
     return "its bounds" if parameter.stated_bounds else "a broad default prior"
 
 

@@ -26,6 +26,10 @@ _SIGNAL_REASONS = {
     "jitter": "The standard deviation of the stamps.",
     "dropout": "The share of samples missing from the logs.",
 }
+_TORQUE_REASONS = {
+    "disturbance": "The standard deviation of a random torque that stands for what the model lacks.",
+    "disturbance_time": "The time constant of that torque, from how long the model's errors last.",
+}
 
 
 def entries(
@@ -33,6 +37,7 @@ def entries(
 ) -> dict[str, Entry]:
     """The parameters of the settings, and then each signal's measured quality where the settings do not state it."""
     by_name = {name: _entry(space, i, uncertainty, ranges) for i, name in enumerate(uncertainty.names)}
+    by_name |= {name: _random_torque(catalogue, name, value) for name, value in ranges.torques.items()}
     for name, entry in _signal_quality(aligned, catalogue, ranges).items():
         by_name.setdefault(name, entry)
     if accepted:
@@ -50,7 +55,7 @@ def _entry(space: Space, i: int, uncertainty: Uncertainty, ranges: Ranges) -> En
     determined = bool(uncertainty.determined[i]) or governing.measured is not None
     bounds = parameter.bounds if governing.fitted and not is_tied else parameter.about.limits
     prior_narrowing = None
-    if parameter.entry.prior:
+    if parameter.entry.prior and not parameter.entry.pooled:
         prior_narrowing = float(np.linalg.norm(uncertainty.estimation[i])) / parameter.entry.prior.sigma
     numbers = Entry(
         unit=parameter.about.unit,
@@ -101,6 +106,21 @@ def _shares(variances: Array) -> Shares | None:
     estimation, between_logs, between_units, model_error = variances / variances.sum()
     return Shares(
         estimation=estimation, between_logs=between_logs, between_units=between_units, model_error=model_error
+    )
+
+
+def _random_torque(catalogue: Catalogue, name: str, value: float) -> Entry:
+    about = catalogue.entries[name].about
+    return Entry(
+        unit=about.unit,
+        source="measured",
+        treatment="fixed",
+        nominal=about.nominal,
+        value=value,
+        determined=True,
+        interval=None,
+        range=(value, value),
+        reason=_TORQUE_REASONS[ParameterName(name).prop],
     )
 
 

@@ -16,7 +16,8 @@ from simtrue.model.structure import Structure
 from simtrue.names import ParameterName
 from simtrue.predict.bands import Band, band
 from simtrue.predict.forecast import LONGEST, SHORTEST, Forecast, windows_for
-from simtrue.ranges.calibrate import Ranges, affordable_windows
+from simtrue.ranges.bench import affordable_windows
+from simtrue.ranges.calibrate import Ranges
 from simtrue.shooting.experiment import Experiment, experiment_of
 from simtrue.shooting.space import Space
 from simtrue.shooting.tracks import noise_of
@@ -115,7 +116,7 @@ def held_out(
     shown = Forecast(experiment, estimate, affordable_windows(windows, experiment.plant.model), values)
     count = experiment.job.settings.ranges.samples
     random = np.random.default_rng(1)  # other draws than those that the ranges were calibrated with
-    bands = {"ranges": band(shown, ranges.distribution.sample(count, random), ranges.noise)}
+    bands = {"ranges": band(shown, ranges.sample(count, random), ranges.noise)}
     unchanged = shown if as_shipped is experiment else Forecast(as_shipped, estimate, shown.windows, values)
     bands["broad"] = band(unchanged, _broad_samples(as_shipped.space, count, random), ranges.noise)
     if plain and alone and not alone.diverged:
@@ -157,7 +158,7 @@ def held_out(
 
 def _as_shipped(experiment: Experiment) -> Experiment:
     """With no effects, and friction as the user's model has it."""
-    if experiment.structure == Structure() and not experiment.plant.effects:
+    if not experiment.structure.sticks and not experiment.plant.effects:
         return experiment
     return experiment_of(experiment.job, experiment.aligned, structure=Structure(plain=True))
 

@@ -7,6 +7,7 @@ from simtrue.findings import Finding
 from simtrue.identify.estimate import Estimate
 from simtrue.model.export import Export
 from simtrue.names import ParameterName
+from simtrue.ranges.calibrate import Ranges
 from simtrue.shooting.experiment import Experiment
 from simtrue.sim.effect_kinds import is_effect
 from simtrue.verdict.evidence import HeldOut
@@ -20,6 +21,20 @@ def findings(experiment: Experiment, estimate: Estimate, exported: Export, held_
         *_residual(estimate, held_out),
         *_not_exported(left_out | _in_plugins(experiment)),
     ]
+
+
+def random_torque(ranges: Ranges) -> list[Finding]:
+    if not ranges.torques:
+        return []
+    message = "A random torque on each joint stands for what the model lacks"
+    if ranges.crps_without_torques:
+        message += (
+            f", since it forecasts the fit data {1 - 1 / ranges.crps_without_torques:.0%} better than wider ranges do"
+        )
+    message += (
+        ". The wrapper and the exports run it. A trainer that does not must use the plain ranges, which are wider."
+    )
+    return [Finding("random_torque", tuple(name for name in ranges.torques if name.endswith(".disturbance")), message)]
 
 
 def _plain_fit(estimate: Estimate, effects: tuple[str, ...], held_out: HeldOut | None) -> list[Finding]:

@@ -6,7 +6,7 @@ test. The strongest suspects are then really fitted, on a part of the data.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -14,13 +14,11 @@ import numpy as np
 from simtrue import progress
 from simtrue.identify.estimate import Estimate
 from simtrue.identify.refits import TwoPlants
-from simtrue.intervals.jackknife import Z_95
 from simtrue.intervals.uncertainty import Uncertainty
 from simtrue.manifest.schema import Suspect
 from simtrue.model.catalogue import Catalogue
 from simtrue.model.catalogue.base import Property
 from simtrue.model.rig import rigged
-from simtrue.model.source import Source
 from simtrue.names import ParameterName
 from simtrue.shooting.experiment import Experiment
 from simtrue.sim.effect_kinds import catalogue_of
@@ -81,7 +79,8 @@ def diagnose(experiment: Experiment, estimate: Estimate, uncertainty: Uncertaint
             confirmed.append(suspect)
             if hypothesis.is_significant or suspect.share >= EXPLAINS:
                 proven.append(suspect)
-    if is_unexplained and not any(suspect.share > 1 - TIE_MARGIN for suspect in confirmed):
+    were_tried = experiment.job.settings.auto is True
+    if is_unexplained and not were_tried and not any(suspect.share > 1 - TIE_MARGIN for suspect in confirmed):
         confirmed += suspects_among_effects(refits)
     return Diagnosis(sorted(confirmed, key=lambda suspect: -suspect.share), proven=tuple(proven))
 
@@ -89,39 +88,41 @@ def diagnose(experiment: Experiment, estimate: Estimate, uncertainty: Uncertaint
 def allowing_for(found: Sequence[Suspect], uncertainty: Uncertainty) -> Uncertainty:
     """Where an effect explains the error, what the values absorbed is known: the way to their values beside it."""
     fitted = dict(zip(uncertainty.names, uncertainty.values, strict=True))
-    shifts = [[each.values.get(name, value) - value for name, value in fitted.items()] for each in found if each.values]
-    if not shifts:
-        return uncertainty
-    return replace(uncertainty, absorbed=np.hstack([uncertainty.absorbed, np.transpose(shifts) / Z_95]))
+    others = (suspect.values for suspect in found if suspect.values)
+    return uncertainty.allowing_for([{name: each.get(name, x) - x for name, x in fitted.items()} for each in others])
 
 
 def _candidates(experiment: Experiment, estimate: Estimate) -> dict[str, Property]:
     """The usual suspects of the catalogue that are not fitted already, and can be tried without undoing anything."""
     fitted = {name for name, parameter in experiment.space.parameters.items() if parameter.entry.fitted}
-    edited = _edited_by_plugins(experiment, estimate)
+    free = can_be_tried(experiment, experiment.space.at(estimate.point)) - fitted
+    entries = experiment.catalogue.entries
+    return {name: entry.about for name, entry in entries.items() if entry.about.suspect and name in free}
+
+
+def can_be_tried(experiment: Experiment, values: Mapping[str, float]) -> set[str]:
+    """The parameters that can be set without undoing the work of a plug-in, or of a condition's model."""
+    edited = _edited_by_plugins(experiment, values)
     catalogues = [plant.catalogue for plant in experiment.plants.by_file.values()]
-    candidates = {}
+    names = set()
     for name, entry in experiment.catalogue.entries.items():
-        if not entry.about.suspect or name in fitted or (entry.kind.name, entry.element) in edited:
-            continue
-        if ParameterName(name).is_signal and entry.element not in experiment.aligned.channels:
-            continue
-        if all(_has_nominal(catalogue, name, entry.about.nominal) for catalogue in catalogues):
-            candidates[name] = entry.about  # one that a condition's model changes must keep that change
-    return candidates
+        is_unlogged = ParameterName(name).is_signal and entry.element not in experiment.aligned.channels
+        is_alike = all(_has_nominal(catalogue, name, entry.about.nominal) for catalogue in catalogues)
+        if is_alike and not is_unlogged and (entry.kind.name, entry.element) not in edited:
+            names.add(name)
+    return names
 
 
-def _edited_by_plugins(experiment: Experiment, estimate: Estimate) -> set[tuple[str, str]]:
+def _edited_by_plugins(experiment: Experiment, values: Mapping[str, float]) -> set[tuple[str, str]]:
     """The kind and name of each element that a plug-in changes. Trying its parameters would undo that."""
     job = experiment.job
     if not job.editors:
         return set()
     spec, _ = rigged(job.bundle, job.settings.rig)
-    values = experiment.space.at(estimate.point)
     for name, plugin in job.editors.items():
         edit = plugin.load()
         edit(spec, values[name])
-    after = catalogue_of(Source(spec.compile(), experiment.source.pd))
+    after = catalogue_of(replace(experiment.source, model=spec.compile()))
     return {
         (entry.kind.name, entry.element)
         for name, entry in experiment.catalogue.entries.items()

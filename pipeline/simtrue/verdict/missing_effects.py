@@ -21,7 +21,7 @@ from simtrue.names import ParameterName
 from simtrue.settings import Rig
 from simtrue.shooting.experiment import Experiment
 from simtrue.shooting.misfit import Misfit
-from simtrue.sim.effect_kinds import EffectKind
+from simtrue.sim.effect_kinds import EffectKind, is_random
 from simtrue.verdict import suspects
 from simtrue.verdict.suspects import EXPLAINS, WORTH_TELLING
 
@@ -52,10 +52,11 @@ class _Hypothesis:
 def suspects_among_effects(refits: TwoPlants) -> list[Suspect]:
     experiment = refits.own.experiment
     progress.say("verdict: looking for effects that are missing")
+    known = {*experiment.space.parameters, *experiment.conditions.varying}
     untried = [
         entry
         for name, entry in experiment.catalogue.entries.items()
-        if entry.kind.opt_in and name not in experiment.space.parameters and name not in experiment.conditions.varying
+        if entry.kind.opt_in and name not in known and not is_random(experiment.catalogue, name)
     ]
     smooth = {str(entry.name): entry.about for entry in untried if not entry.about.starts}
     ranked, cost = suspects.scored(*refits.to_score_on, smooth) if smooth else ([], 0.0)

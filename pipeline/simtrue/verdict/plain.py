@@ -39,11 +39,13 @@ class PlainFit:
 
 
 def plain_fit(experiment: Experiment, estimate: Estimate, ranges: Ranges) -> PlainFit | None:
-    if estimate.plain is None or ranges.plain is None:
+    """If a random torque is its only effect, the values are the fit's own, and only the ranges are others."""
+    if ranges.plain is None:
         return None
     job = experiment.job
-    structure = estimate.plain.structure
+    estimate = estimate.plain or estimate
+    structure = estimate.structure
     plain = experiment_of(job, experiment.aligned, structure=structure)
-    values = plain.space.at(estimate.plain.point)
+    values = plain.space.at(estimate.point)
     reloaded = experiment_of(job, experiment.aligned, exported=values, structure=structure)
-    return PlainFit(plain, reloaded, estimate.plain, ranges.plain)
+    return PlainFit(plain, reloaded, estimate, ranges.plain)

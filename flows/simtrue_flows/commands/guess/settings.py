@@ -18,10 +18,7 @@ from simtrue_flows.commands.guess.signals import signals_section
 from simtrue_flows.commands.guess.text import quoted
 
 _GENERIC_FILE_NAMES = ("model", "scene", "robot")
-_JOINT_PATTERNS = ("joint.*.armature", "joint.*.damping", "joint.*.frictionloss")
-_CONTACT_PATTERNS = ("geom.*.friction", "geom.*.contact_time", "geom.*.contact_damping")
-_MASS_PATTERN = "body.*.mass"
-_SUGGESTIONS = {"actuator.*.delay": "{bounds: [0, 0.05], shared: true}", _MASS_PATTERN: "{scale_bounds: [0.5, 2]}"}
+_EXAMPLES = {("joint", "damping"): "{bounds: [0, 5]}", ("body", "mass"): "{measured: 1.0, sigma: 0.01}"}
 """Written as comments, for the user to switch on."""
 
 
@@ -63,20 +60,16 @@ def _time_line(columns: list[str]) -> str:
 
 
 def _parameters_section(source: Source) -> list[str]:
-    """Fit the joints; failing those, the contacts; failing those, the masses."""
+    """`auto`, and as comments what the user might know better."""
     names = [ParameterName(name) for name in Catalogue(source).entries]
-
-    def applies(pattern: str) -> bool:
-        wanted = ParameterName(pattern)
-        return any(name.is_a(wanted.kind, wanted.prop) for name in names)
-
-    joints = [pattern for pattern in _JOINT_PATTERNS if applies(pattern)]
-    contacts = [pattern for pattern in _CONTACT_PATTERNS if applies(pattern)]
-    fitted = joints or contacts or [_MASS_PATTERN]
-    lines = ["    parameters:  # {} fits a value within sensible bounds; * matches any name"]
-    lines += [f"      {pattern}: {{}}" for pattern in fitted]
-    lines += [f"      # {pattern}: {entry}" for pattern, entry in _SUGGESTIONS.items() if applies(pattern)]
-    return lines
+    examples = {
+        next((name for name in names if name.is_a(*wanted)), None): entry for wanted, entry in _EXAMPLES.items()
+    }
+    return [
+        "    auto: true  # simtrue chooses what to fit; `plain` keeps to what MJCF holds",
+        "    # parameters:  # what you list here stands, whatever is chosen",
+        *(f"    #   {quoted(str(name))}: {entry}" for name, entry in examples.items() if name),
+    ]
 
 
 def _rig_section(model: mujoco.MjModel) -> list[str]:

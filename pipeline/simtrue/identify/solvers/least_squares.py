@@ -9,8 +9,13 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+import numpy as np
+
+from simtrue.arrays import Array
 from simtrue.identify.solvers.damped_step import NEGLIGIBLE, STALE, Damping, descend, plan_step, reach
 from simtrue.identify.solvers.solution import Effort, Solution, Stop
+from simtrue.shooting.noise import NoiseModel
+from simtrue.shooting.normal_equations import SchurComplement
 from simtrue.shooting.problem import Problem, Trial
 
 _GAIN_RATIO_TOLERANCE = 0.25
@@ -20,8 +25,11 @@ _SAFE_UNTRIED = 0.02
 _SLOW = 3e-4
 _SLOW_STEPS = 2
 """The search ends after so many steps in a row that each lower the cost by less than that share."""
+_WITHIN_SCATTER = 0.02
+"""Or by less than this share of `_optimism`. Such a step moves the values by a seventh of their standard errors."""
 _LOOSE = 0.05
 """Or, for a loose solution, after one that lowers it by less than this share."""
+_MUCH_MORE = 3 * _LOOSE
 _UNMOVED = STALE / 25
 _UNCHANGED = 0.005
 """After a move that short, which lowered the cost by less than this share, a new Jacobian would be the same."""
@@ -60,10 +68,13 @@ def solve(problem: Problem, trial: Trial, effort: Effort) -> Solution:
         noise = problem.noise(trial)
         effort.on_progress(trial)
 
-        is_slow = step.reduction < max(3 * NEGLIGIBLE, _SLOW * cost)
+        by_chance = _optimism(problem, full_step.point, equations.schur_complement.shifted(move), previous_noise)
+        slow = max(_SLOW, effort.tolerance * noise.mostly_correlated)
+        is_slow = step.reduction < max(3 * NEGLIGIBLE, slow * cost, _WITHIN_SCATTER * min(by_chance, cost))
         slow_steps = slow_steps + 1 if is_slow else 0
         found_no_descent = step.reduction <= 0 and jacobian_is_current
-        is_good_enough = effort.loose and 0 < step.reduction < _LOOSE * cost
+        fell_short = effort.patient and full_step.predicted_reduction > _MUCH_MORE * cost
+        is_good_enough = effort.loose and 0 < step.reduction < _LOOSE * cost and not fell_short
         if slow_steps == _SLOW_STEPS or found_no_descent or is_good_enough:
             return Solution(trial, Stop.FLAT, previous_noise, around_new_point)
 
@@ -73,6 +84,15 @@ def solve(problem: Problem, trial: Trial, effort: Effort) -> Solution:
             jacobian_at = trial
             jacobian_is_current = True
     return Solution(trial, Stop.BUDGET, previous_noise, around_new_point)
+
+
+def _optimism(problem: Problem, point: Array, at_minimum: SchurComplement, noise: NoiseModel) -> float:
+    """Σ gₖᵀ A⁻¹ gₖ: how much of the cost the fit takes from the windows' own errors. 0 where those are noise."""
+    if not noise.mostly_correlated or not len(point):
+        return 0.0
+    hessian = at_minimum.hessians.sum(axis=0) + np.diag(problem.space.prior(point)[1])
+    gradients = at_minimum.gradients - at_minimum.gradients.mean(axis=0)
+    return float(np.sum(gradients.T * np.linalg.lstsq(hessian, gradients.T, rcond=None)[0]))
 
 
 def last_simulated(problem: Problem, start: Trial, effort: Effort) -> Trial:

@@ -41,6 +41,10 @@ class Effort:
     seed: int = 0
     on_progress: Callable[[Trial], None] = lambda _trial: None
     """It is told the best trial after each iteration."""
+    patient: bool = False
+    """A loose search goes on after a poor step, if the linear model promised much more."""
+    tolerance: float = 0.0
+    """Where the residuals are correlated, a step counts as slow if it lowers the cost by less than this share."""
 
 
 @dataclass(frozen=True)

@@ -48,6 +48,8 @@ class Signals(NamedTuple):
     velocity_command: Tensor = 0.0
     torque_command: Tensor = 0.0
     """These two are a PD loop's further inputs."""
+    noise: Tensor = 0.0
+    """Standard normal, and drawn anew for each step, if some effect `is_random`."""
 
 
 class Sizes(NamedTuple):
@@ -95,6 +97,8 @@ class Effect:
     """What else it needs to know of its joint, among `wiring.FACTS`. It finds them beside its parameters."""
     order: ClassVar[int] = 65
     """Lower numbers act first. See `MOTOR`. By default it acts after the friction law, and before the gear."""
+    is_random: ClassVar[bool] = False
+    """Whether it acts only through `Signals.noise`. No fit can see it, so the `ranges` stage sizes it."""
     estimated: ClassVar[tuple[float, ...]] = ()
     """For each of the first entries of its state, which is then a tuple: a size that it stays well within. A fit
     estimates these at each window's start. The state of an effect before the motor follows from the past commands."""

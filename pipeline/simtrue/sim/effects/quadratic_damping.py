@@ -1,7 +1,8 @@
 """Drag that grows with the square of the speed: -quadratic_damping v |v|.
 
-It may be negative, for grease that thins at speed. Beyond the speed at which that would outweigh `damping`, the two
-cancel: they never push. It joins the step's damping, which MuJoCo integrates implicitly.
+It may be negative, for grease that thins at speed. With `damping` b, the sum b v + q v² then has a peak, and stays at
+that peak, b² / (4 |q|), at higher speeds: a drag that fell with speed would let the joint run away.
+It joins the step's damping, which MuJoCo integrates implicitly.
 """
 
 from typing import Any, ClassVar
@@ -16,5 +17,7 @@ class QuadraticDamping(Effect):
     }
 
     def step(self, xp: Any, p: Parameters, state: None, signals: Signals, dt: float) -> tuple[None, Signals]:
-        drag = xp.maximum(p["quadratic_damping"] * xp.abs(signals.velocity), -signals.damping)
-        return None, signals._replace(damping=signals.damping + drag)
+        drag = p["quadratic_damping"] * xp.abs(signals.velocity)
+        is_past_peak = drag < -signals.damping / 2
+        at_peak = signals.damping**2 / (-4 * xp.where(is_past_peak, drag, -1.0))
+        return None, signals._replace(damping=xp.where(is_past_peak, at_peak, signals.damping + drag))

@@ -74,6 +74,7 @@ class Simulator:
         random = np.random.default_rng([seed, 1])
 
         robots = simulator.Simulator(self.plant, samples, count)
+        robots.random = np.random.default_rng([seed, 2])
         true = self._start(task, robots, np.random.default_rng([seed, 0]))
         first_signals = np.hstack([true.qpos, true.qvel, true.sensordata])
         sensors = LiveSensors(self._channels(), first_signals, self.plant.dt, draws)

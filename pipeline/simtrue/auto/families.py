@@ -1,0 +1,96 @@
+"""The families of terms that `auto` chooses among, and how likely each is on a real robot.
+
+A family's price is the fall in the logarithm of the cross-validated cost that it must buy on a robot of one joint. The
+prices rank the families, so that of two which do as well, the likelier is kept.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+_EXPECTED = 0.03
+"""Nearly every model has these wrong. It is about the least gain that a few dozen windows can show."""
+_COMMON = 0.05
+_USUAL = 0.07
+_RARE = 0.09
+"""Two fits that end in one minimum differ by up to a hundredth, so the tiers are twice that apart."""
+
+
+@dataclass(frozen=True)
+class Family:
+    kind: str
+    props: tuple[str, ...]
+    """They are fitted together. The first names the family."""
+    price: float
+    shares: bool = True
+    """Whether like elements may have one value. Offsets are each element's own."""
+    is_global: bool = False
+    """Whether all elements must have one value."""
+    sigma: float = 0.0
+    """Of its prior, in typical sizes; 0 where the model's value is only a guess."""
+    is_abrupt: bool = False
+    """Whether it does nothing until it binds, or adds a state, so that no gradient leads to it."""
+
+    @property
+    def name(self) -> str:
+        return f"{self.kind}.{self.props[0]}"
+
+
+_FAMILIES = (
+    Family("joint", ("armature",), _EXPECTED),
+    Family("joint", ("damping",), _EXPECTED),
+    Family("joint", ("frictionloss",), _EXPECTED),
+    Family("tendon", ("armature",), _EXPECTED),
+    Family("tendon", ("damping",), _EXPECTED),
+    Family("tendon", ("frictionloss",), _EXPECTED),
+    Family("actuator", ("delay",), _COMMON),
+    Family("geom", ("friction",), _COMMON),
+    Family("geom", ("contact_time",), _COMMON),
+    Family("geom", ("contact_damping",), _COMMON),
+    # A drawing misses cables, screws and infill: a sixth of a mass, and a tenth of a link's length.
+    Family("body", ("mass",), _EXPECTED, sigma=0.15),
+    Family("body", ("com_x", "com_y", "com_z"), _USUAL, shares=False, sigma=0.25),
+    Family("actuator", ("kp",), _COMMON),
+    Family("actuator", ("strength",), _USUAL, sigma=0.5),
+    Family("actuator", ("offset",), _COMMON, shares=False),
+    Family("joint", ("encoder_bias",), _USUAL, shares=False, sigma=0.5),
+    Family("joint", ("stiffness",), _USUAL),
+    Family("tendon", ("stiffness",), _USUAL),
+    Family("body", ("gravcomp",), _RARE, is_global=True),
+    Family("body", ("tilt_x", "tilt_y"), _RARE, shares=False, sigma=1.0),
+    Family("actuator", ("lag",), _USUAL, is_abrupt=True),
+    Family("joint", ("range_low",), _COMMON, shares=False, is_abrupt=True),
+    Family("joint", ("range_high",), _COMMON, shares=False, is_abrupt=True),
+    Family("signal", ("delay",), _RARE, shares=False),
+    Family("signal", ("gain",), _RARE, shares=False),
+    Family("signal", ("bias",), _RARE, shares=False),
+    Family("joint", ("load_friction",), _COMMON),
+    Family("joint", ("stiction",), _USUAL),
+    Family("joint", ("load_stiction",), _RARE),
+    Family("joint", ("friction_slope", "friction_curve"), _RARE, shares=False),
+    Family("joint", ("quadratic_damping",), _USUAL),
+    Family("actuator", ("back_emf",), _USUAL),
+    Family("actuator", ("saturation",), _RARE),
+    Family("actuator", ("dead_band",), _USUAL),
+    Family("actuator", ("slewmax",), _COMMON, is_abrupt=True),
+    Family("actuator", ("accelmax",), _USUAL, is_abrupt=True),
+    Family("actuator", ("stall_torque", "no_load_speed"), _USUAL, is_abrupt=True),
+    Family("joint", ("backlash",), _USUAL, is_abrupt=True),
+    Family("joint", ("gear_stiffness",), _RARE, is_abrupt=True),
+)
+FAMILIES = {family.name: family for family in _FAMILIES}
+
+GAIN = "actuator.kp"
+"""Vendors' models have it wrong by factors, and friction then stands in for it. So it is fitted from the start."""
+GEARED_SERVO = (
+    *("actuator.strength", "actuator.saturation", "actuator.back_emf"),
+    *("joint.load_friction", "joint.load_stiction"),
+)
+"""What a small DC motor behind a high gear ratio has, all at once. Each of them acts on the motor's torque."""
+GEARS = ("joint.backlash", "joint.gear_stiffness")
+"""Those for which it matters which side the encoder reads."""
+STOPS = ("joint.range_low", "joint.range_high")
+PASSIVE = ("armature", "damping", "frictionloss")
+"""The properties whose values are pooled over like joints."""
+COMPANIONS = {"stiction": "stiction_speed", "load_stiction": "stiction_speed"}
+"""What says over which speeds a property acts. Like joints share it."""

@@ -1,0 +1,86 @@
+"""Covering the error that the model lacks by wider parameters: all alike first, and then joint by joint."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from simtrue.arrays import Array
+from simtrue.predict.bands import Band
+from simtrue.ranges.bench import BandBench
+from simtrue.shooting.owners import own_channels
+
+MAX_WIDENING = 4.0
+"""The samples then spread up to four times as far as the residuals. What is still outside, no parameter expresses."""
+_SHORTFALL_WITHOUT_WIDENING = 0.02
+"""A coverage this near to the target needs no widening at all. It is itself measured from a few dozen samples."""
+_COVERAGE_RESOLUTION = 0.01
+"""A smaller shortfall from the target, or a smaller gain from doubling the widening, is not worth wider ranges."""
+_JOINT_SHORTFALL = 0.1
+_JOINT_RESOLUTION = 0.03
+"""The same two for one joint, whose few windows tell its coverage less well."""
+_JOINT_DOUBLINGS = 3
+
+
+@dataclass(frozen=True)
+class Mix:
+    """One way to cover the error, and the band that it gives."""
+
+    usual: float
+    """The widening of most coordinates."""
+    widening: Array
+    """(coordinate,)"""
+    band: Band
+    torques: dict[str, float] = field(default_factory=dict)
+    """The random torques' parameters."""
+
+
+def alike(bench: BandBench, target: float) -> Mix:
+    band_at = functools.cache(bench.band)
+    widening, _ = least_widening(lambda each: band_at(each).coverage, target)
+    return Mix(widening, np.full(len(bench.experiment.space), widening), band_at(widening))
+
+
+def least_widening(coverage_at: Callable[[float], float], target: float) -> tuple[float, float]:
+    """The widening, and the coverage that was measured at it.
+
+    Bracket the target by doubling, then interpolate. Widening that buys next to nothing is not taken.
+    """
+    if coverage_at(0.0) >= target - _SHORTFALL_WITHOUT_WIDENING:
+        return 0.0, coverage_at(0.0)
+    low = 0.0
+    high = 1.0
+    while coverage_at(high) < target - _COVERAGE_RESOLUTION:
+        if high >= MAX_WIDENING or coverage_at(2 * high) < coverage_at(high) + _COVERAGE_RESOLUTION:
+            return high, coverage_at(high)
+        low = high
+        high = 2 * high
+    widening = float(np.interp(target, [coverage_at(low), coverage_at(high)], [low, high]))
+    return widening, coverage_at(widening)
+
+
+def short_joints(bench: BandBench, band: Band, target: float) -> Array:
+    """(joint,): whether the band holds clearly too little of it."""
+    return np.asarray(bench.by_joint(band.inside) < target - _JOINT_SHORTFALL)
+
+
+def by_joint(bench: BandBench, mix: Mix, target: float) -> Mix:
+    """Double the widening of the joints that fall short, for as long as that helps them."""
+    owns = own_channels(bench.experiment) @ bench.channels.T  # (coordinate, joint)
+    owns &= owns.sum(axis=1, keepdims=True) == 1  # a shared value is widened for all or for none
+    hopeful = owns.any(axis=0)
+    for _ in range(_JOINT_DOUBLINGS if len(bench.joints) > 1 else 0):
+        short = hopeful & short_joints(bench, mix.band, target)
+        if not short.any():
+            break
+        wider = np.where(owns @ short, np.clip(2 * mix.widening, 1, 2 * MAX_WIDENING), mix.widening)
+        band = bench.band(wider)
+        gains = bench.by_joint(band.inside - mix.band.inside) > _JOINT_RESOLUTION
+        hopeful &= gains | ~short
+        if (short & gains).any():
+            kept = np.where(owns @ (short & gains), wider, mix.widening)
+            mix = Mix(mix.usual, kept, band if np.array_equal(kept, wider) else bench.band(kept))
+    return mix

@@ -1,0 +1,35 @@
+"""A random torque that stands for what the model lacks: an Ornstein-Uhlenbeck process, which is stationary at once.
+
+    z[n] = a z[n - 1] + √(1 - a²) w[n],    a = exp(-dt / disturbance_time),    τ = disturbance z
+
+w is standard normal, and comes from the host. A host that draws none, as a fit does not, gets no torque.
+"""
+
+from typing import Any, ClassVar
+
+from simtrue.sim.effects.base import TINY, Effect, Parameters, Quantity, Signals, Tensor
+
+USUAL_TIME = 0.3
+"""Seconds, where it is not listed. The errors of real servos last about that long."""
+
+
+class Disturbance(Effect):
+    """Its state is z, and the share a of it that is kept, which is 0 before an episode's first step."""
+
+    order = 75
+    is_random = True
+    parameters: ClassVar = {
+        "disturbance": Quantity("F", 0.0, lambda joint: joint.friction),
+        "disturbance_time": Quantity("s", USUAL_TIME, lambda _: USUAL_TIME, nominal=1, needs=("disturbance",)),
+    }
+
+    def prepare(self, xp: Any, p: Parameters, dt: float) -> Parameters:
+        return {**p, "retention": xp.exp(-dt / (p["disturbance_time"] + TINY))}
+
+    def initial_state(self, xp: Any, p: Parameters, signals: Signals, dt: float) -> tuple[Tensor, Tensor]:
+        return (xp.zeros_like(p["retention"]),) * 2
+
+    def step(self, xp: Any, p: Parameters, state: Any, signals: Signals, dt: float) -> tuple[Any, Signals]:
+        z, kept = state
+        z = kept * z + xp.sqrt(1 - kept**2) * signals.noise
+        return (z, p["retention"]), signals._replace(load=signals.load + p["disturbance"] * z)

@@ -1,0 +1,37 @@
+"""`auto` under the real DVC, Prefect and MLflow."""
+
+import json
+
+import pytest
+
+import rigs
+
+pytestmark = pytest.mark.xdist_group("lab")
+MASS = "body.arm.mass"
+
+
+def log(mass, seed):
+    return rigs.pendulum_log(rigs.pendulum(0.03, 0.17, mass=mass, actuator=rigs.SERVO), seconds=5, seed=seed)
+
+
+def test_the_three_ways_agree_and_a_refit_keeps_the_champions_terms(tmp_path, simtrue):
+    folder = rigs.project(tmp_path / "lab", log(1.3, 0), rigs.pendulum(actuator=rigs.SERVO), auto=["joint.*", MASS])
+    manifest = folder / "results/rig/manifest.json"
+    simtrue(folder, "init")
+    simtrue.dvc(folder, f"remote add --default store {tmp_path}/store")
+    simtrue(folder, "run --sync")
+    by_flow = manifest.read_bytes()
+    simtrue(folder, "fit")
+    assert manifest.read_bytes() == by_flow
+    simtrue.dvc(folder, "repro --force manifest@rig")
+    assert manifest.read_bytes() == by_flow
+
+    log(1.0, 1).to_parquet(folder / "logs/run.parquet")  # the load is gone, so alone these logs would not choose it
+    simtrue(folder, "run --sync")
+    by_flow = manifest.read_bytes()
+    assert json.loads(by_flow)["parameters"][MASS]["value"] == pytest.approx(1, rel=0.02)
+    simtrue(folder, "fit")
+    assert manifest.read_bytes() == by_flow
+    (folder / "champions/rig.json").unlink()
+    simtrue(folder, "fit")
+    assert MASS not in json.loads(manifest.read_bytes())["parameters"]
