@@ -54,6 +54,7 @@ bench-intervals: $(VENV)/.peer
 	$(BIN)/python benchmarks/false_alarms.py
 	$(BIN)/python benchmarks/hidden_faults.py
 	$(BIN)/python benchmarks/effect_intervals.py
+	$(BIN)/python benchmarks/auto_choice.py
 	$(BIN)/python benchmarks/likely_mistakes.py
 	$(BIN)/python benchmarks/impacts.py
 

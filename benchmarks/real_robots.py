@@ -1,6 +1,8 @@
-"""Five real robots, and a real servo's run with its torque switched off. SIMTRUE_SHARED names their folder.
+"""Nine real robots, as listed and under `auto`, and a servo's run with its torque switched off.
 
 python benchmarks/real_robots.py
+
+SIMTRUE_SHARED names their folder.
 """
 
 from __future__ import annotations
@@ -22,8 +24,8 @@ import simtrue
 from experiment import markdown
 from simtrue.manifest import Manifest
 
-ROBOTS = ("go2", "double_pendulum", "xl330", "tx40", "cube")
-WITH_EFFECTS = ("go2", "xl330")
+ROBOTS = ("go2", "biped", "so101", "xl330", "tx40", "double_pendulum", "cube", "hovercraft", "go2_trot")
+HEADER = ["robot", "fitted", "grade", "error before", "error after", "coverage", "width", "CRPS", "time"]
 
 
 def copy_of(source: Path, folder: Path) -> Path:
@@ -33,37 +35,42 @@ def copy_of(source: Path, folder: Path) -> Path:
     return folder
 
 
-def with_effects(folder: Path) -> Path:
-    """Each robot's folder lists the effects that suit it."""
-    yaml = YAML(typ="safe")
-    settings = yaml.load(folder / "params.yaml")
+def with_auto(folder: Path) -> Path:
+    settings = YAML(typ="safe").load(folder / "params.yaml")
     [robot] = settings["robots"].values()
-    robot |= yaml.load(folder / "expected.effects.yaml")["settings"]
+    del robot["parameters"]
+    robot["auto"] = True
     (folder / "params.yaml").write_text(json.dumps(settings))
     return folder
 
 
 def values(manifest: Manifest) -> str:
-    fitted = {name: entry for name, entry in manifest.parameters.items() if entry["source"] == "estimated"}
+    estimated = {name: entry for name, entry in manifest.parameters.items() if entry["source"] == "estimated"}
     widths = {
-        n: f"± {(e['interval'][1] - e['interval'][0]) / 2:.2g}" if e["interval"] else "?" for n, e in fitted.items()
+        n: f"± {(e['interval'][1] - e['interval'][0]) / 2:.2g}" if e["interval"] else "?" for n, e in estimated.items()
     }
-    return "; ".join(f"{name} {entry['value']:.4g} {widths[name]}" for name, entry in fitted.items())
+    return "; ".join(f"{name} {entry['value']:.4g} {widths[name]}" for name, entry in estimated.items())
 
 
-def row(robot: str, folder: Path) -> list[str]:
+def fitted(robot: str, folder: Path) -> list[str]:
     began = time.perf_counter()
     subprocess.run([sys.executable, "-m", "simtrue_flows", "fit"], cwd=folder, capture_output=True, check=False)
-    seconds, m = time.perf_counter() - began, json.loads((folder / "results" / robot / "metrics.json").read_text())
-    manifest = simtrue.manifest.load(folder / "results" / robot)
-    label = f"{robot}, with effects" if manifest.has_effects else robot
-    print(f"{label}: {values(manifest)}\n")
-    errors = [f"{m[key]:.1%}" for key in ("holdout_nrmse_nominal", "holdout_nrmse")]
-    bands = [
-        f"{m['range_coverage']:.0%} / {m['range_coverage_broad']:.0%}",
-        f"{m['range_crps']:.3f} / {m['range_crps_broad']:.3f}",
-    ]
-    return [label, manifest.grade, *errors, *bands, f"{seconds:.0f} s"]
+    return row(folder / "results" / robot, time.perf_counter() - began)
+
+
+def row(results: Path, seconds: float) -> list[str]:
+    metrics = json.loads((results / "metrics.json").read_text())
+    manifest = simtrue.manifest.load(results)
+    how = "auto" if manifest["evidence"]["selection"] else "listed"
+    print(f"{manifest.robot}, {how}: {values(manifest)}\n")
+
+    def shown(key: str, spec: str) -> str:
+        return "–" if metrics[key] is None else format(metrics[key], spec)
+
+    errors = [shown(key, ".1%") for key in ("holdout_nrmse_nominal", "holdout_nrmse")]
+    specs = {"range_coverage": ".0%", "range_width": ".3f", "range_crps": ".3f"}
+    bands = [f"{shown(key, spec)} / {shown(f'{key}_broad', spec)}" for key, spec in specs.items()]
+    return [manifest.robot, how, manifest.grade, *errors, *bands, f"{seconds:.0f} s"]
 
 
 def torque_off(shared: Path, folder: Path) -> None:
@@ -79,12 +86,12 @@ def torque_off(shared: Path, folder: Path) -> None:
     for label in ("without the plug-in", "with the plug-in"):
         (folder / "params.yaml").write_text(json.dumps(settings))
         manifest = simtrue.fit(folder, "xl330")
-        fitted = {
+        fixed = {
             name: {"fixed": entry["value"]}
             for name, entry in manifest.parameters.items()
             if entry["source"] == "estimated"
         }
-        replay = robot | {"parameters": fitted, "holdout": ["*_drop"]}
+        replay = robot | {"parameters": fixed, "holdout": ["*_drop"]}
         (folder / "params.yaml").write_text(json.dumps({"robots": {"xl330": replay}}))
         error = simtrue.fit(folder, "xl330")["evidence"]["channels"]["qpos.shaft"]["rms"]
         held = manifest["evidence"]["channels"]["qpos.shaft"]["rms"]
@@ -101,19 +108,12 @@ def main() -> None:
     if not (shared := os.environ.get("SIMTRUE_SHARED")):
         sys.exit("Skipped: SIMTRUE_SHARED does not name the folder of real recordings.")
     with tempfile.TemporaryDirectory() as scratch:
-        rows = [row(robot, copy_of(Path(shared, "robots", robot), Path(scratch, robot))) for robot in ROBOTS]
-        for robot in WITH_EFFECTS:
-            rows.append(row(robot, with_effects(copy_of(Path(shared, "robots", robot), Path(scratch, f"{robot}+")))))
-        header = [
-            "robot",
-            "grade",
-            "error before",
-            "error after",
-            "coverage: ours / ± 50%",
-            "CRPS: ours / ± 50%",
-            "`simtrue fit`",
-        ]
-        print(markdown(header, rows))
+        rows = []
+        for robot in ROBOTS:
+            source = Path(shared, "robots", robot)
+            rows.append(fitted(robot, copy_of(source, Path(scratch, robot))))
+            rows.append(fitted(robot, with_auto(copy_of(source, Path(scratch, f"{robot}+")))))
+        print(markdown(HEADER, rows))
         torque_off(Path(shared), Path(scratch, "xl330"))
 
 
