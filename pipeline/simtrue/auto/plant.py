@@ -6,6 +6,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from simtrue.auto.choices import Terms
+from simtrue.auto.families import SENSOR_DELAY
 from simtrue.auto.fits import Bench, Fit, gain_of
 from simtrue.identify import sticking
 from simtrue.identify.refinement import substeps_of
@@ -49,6 +51,17 @@ def on_fine_enough_plant(fit: Fit) -> Fit:
         return fit
     other = _fitted_if_hopeful(fit, replace(fit.bench, substeps=substeps))
     return other if other and (gain_of(other, fit).share > _TOO_COARSE or not leaves_error(other)) else fit
+
+
+def without_integrator_delays(fit: Fit) -> Terms:
+    """MuJoCo's positions lead its velocities by half a timestep, so a sensor's delay must be a whole one to count."""
+    terms = dict(fit.terms)
+    if term := terms.pop(SENSOR_DELAY, None):
+        choices = fit.bench.choices
+        delays = zip(term.elements, (fit.values[name] for name in choices.names(term)), strict=True)
+        if late := tuple(element for element, delay in delays if abs(delay) >= choices.stated.plant.dt):
+            return fit.terms | {SENSOR_DELAY: replace(term, elements=late)}
+    return terms
 
 
 def leaves_error(fit: Fit) -> bool:

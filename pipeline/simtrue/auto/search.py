@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from simtrue import progress
 from simtrue.auto import plant, screening
 from simtrue.auto.choices import Terms
-from simtrue.auto.families import FAMILIES, GEARED_SERVO, STOPS
+from simtrue.auto.families import FAMILIES, GEARED_SERVO, SENSOR_DELAY, STOPS
 from simtrue.auto.fits import Fit, Gain, gain_of
 from simtrue.auto.proposals import LinearModel, of_output_error
 from simtrue.model.selection import Equal, Term, Tried
@@ -166,8 +166,17 @@ class TermSearch:
         self._linear = None
 
     def conclude(self) -> list[Tried]:
-        """Drop the abrupt terms that later ones made needless, and say what each term buys."""
-        shares: dict[str, float] = {}
+        """Drop the terms that later ones made needless or that imitate the integrator, and say what each term buys."""
+        shares = self._abrupt_shares() | self._smooth_shares()
+        self._drop_integrator_delays()
+        terms = self.fit.terms
+        kept = [Tried(term, True, shares.get(family)) for family, term in terms.items()]
+        others = [tried for family, tried in self._passed_over.items() if family not in terms]
+        self.equals = [equal for equal in self.equals if self.fit.values.keys() >= set(equal.chosen)]
+        return [*kept, *sorted(others, key=lambda tried: -(tried.share or 0.0))]
+
+    def _abrupt_shares(self) -> dict[str, float]:
+        shares = {}
         for family in [name for name in self.fit.terms if FAMILIES[name].is_abrupt and name not in self.locked]:
             if without := self.fit.refitted(_without(self.fit.terms, family)):
                 gain = gain_of(self.fit, without)
@@ -175,15 +184,28 @@ class TermSearch:
                 if gain.size < self.fit.price - without.price:
                     self._passed_over[family] = Tried(self.fit.terms[family], False, gain.share)
                     self.move_to(without)
+        return shares
 
-        terms = self.fit.terms
-        for family in [name for name in terms if not FAMILIES[name].is_abrupt and name not in self.locked]:
+    def _smooth_shares(self) -> dict[str, float]:
+        """If only noise is left, a term that came in with a group must stand the test of one that comes alone."""
+        shares = {}
+        is_quiet = not plant.leaves_error(self.fit)
+        for family in [name for name in self.fit.terms if not FAMILIES[name].is_abrupt and name not in self.locked]:
             self._linear = self._linear or self._linear_model([])
             shares[family] = self._linear.share_bought(family)
-        kept = [Tried(term, True, shares.get(family)) for family, term in terms.items()]
-        others = [tried for family, tried in self._passed_over.items() if family not in terms]
-        self.equals = [equal for equal in self.equals if self.fit.values.keys() >= set(equal.chosen)]
-        return [*kept, *sorted(others, key=lambda tried: -(tried.share or 0.0))]
+            is_doubtful = is_quiet and shares[family] < _QUIET_GAIN and family not in self._choices.basic
+            without = self.fit.refitted(_without(self.fit.terms, family)) if is_doubtful else None
+            if without and gain_of(self.fit, without).size < _QUIET_GAIN and not plant.leaves_error(without):
+                self._passed_over[family] = Tried(self.fit.terms[family], False, shares[family])
+                self.move_to(without)
+        return shares
+
+    def _drop_integrator_delays(self) -> None:
+        """They stayed until now, so that no other term took their place."""
+        terms = self.fit.terms if SENSOR_DELAY in self.locked else plant.without_integrator_delays(self.fit)
+        if terms != self.fit.terms and (without := self.fit.refitted(terms)):
+            self._passed_over.pop(SENSOR_DELAY, None)
+            self.move_to(without)
 
     def _smooth_starts(self, is_off: bool) -> list[_Start]:
         """The sets of terms that are worth a real fit.
