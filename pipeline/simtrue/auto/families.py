@@ -88,7 +88,8 @@ GEARED_SERVO = (
     *("joint.load_friction", "joint.load_stiction"),
 )
 """What a small DC motor behind a high gear ratio has, all at once. Each of them acts on the motor's torque."""
-GEARS = ("joint.backlash", "joint.gear_stiffness")
+ELASTIC_GEAR = "joint.gear_stiffness"
+GEARS = ("joint.backlash", ELASTIC_GEAR)
 """Those for which it matters which side the encoder reads."""
 STOPS = ("joint.range_low", "joint.range_high")
 PASSIVE = ("armature", "damping", "frictionloss")

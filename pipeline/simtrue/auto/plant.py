@@ -64,6 +64,15 @@ def without_integrator_delays(fit: Fit) -> Terms:
     return terms
 
 
+def without_need_of_gear(geared: Fit, rigid: Fit) -> Fit | None:
+    """The `rigid` terms on the refined plant, if that does as well. A stiff gear can imitate the timestep's error."""
+    substeps = substeps_of(rigid.problem.experiment)
+    if rigid.bench.substeps or substeps == 1 or leaves_error(geared):
+        return None
+    refined = rigid.on(replace(rigid.bench, substeps=substeps))
+    return refined if refined and not leaves_error(refined) else None
+
+
 def leaves_error(fit: Fit) -> bool:
     """Whether some channel's error is clearly above its noise, and could matter. See `intervals.model_error`."""
     problem = fit.problem

@@ -17,7 +17,7 @@ import numpy as np
 from simtrue import patterns
 from simtrue.arrays import Array
 from simtrue.auto.choices import Terms
-from simtrue.auto.families import FAMILIES, GEARS, STOPS
+from simtrue.auto.families import ELASTIC_GEAR, FAMILIES, GEARS, STOPS
 from simtrue.auto.fits import Fit, encoders_of, with_motion
 from simtrue.identify.solvers.damped_step import Damping, plan_step
 from simtrue.model.catalogue.base import Property
@@ -65,6 +65,18 @@ def leads(fit: Fit, families: Collection[str]) -> list[Lead]:
             tries = [replace(term, elements=elements) for elements in _element_sets(fit, term)]
             found.append(max((_screened(fit, each, polished) for each in tries), key=lambda lead: lead.share))
     return sorted(found, key=lambda lead: -lead.share)
+
+
+def unscreened(fit: Fit, families: Collection[str]) -> Iterator[Lead]:
+    """One for each family, element and side of the encoder. A resonance is narrow, so a gear also starts stiff."""
+    choices = fit.bench.choices
+    variants = (term for family in families for term in _variants(fit, family))
+    for term in (replace(each, elements=(element,)) for each in variants for element in each.elements):
+        terms = _with(fit.terms, term)
+        yield Lead(term.family, terms, {}, 0.0)
+        if term.family == ELASTIC_GEAR:
+            [name] = choices.names(term)
+            yield Lead(term.family, terms, {name: max(choices.catalogue.entries[name].about.starts)}, 0.0)
 
 
 def _variants(fit: Fit, family: str) -> Iterator[Term]:

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 from simtrue import progress
 from simtrue.auto import plant, screening
 from simtrue.auto.choices import Terms
-from simtrue.auto.families import FAMILIES, GEARED_SERVO, SENSOR_DELAY, STOPS
+from simtrue.auto.families import FAMILIES, GEARED_SERVO, GEARS, SENSOR_DELAY, STOPS
 from simtrue.auto.fits import Fit, Gain, gain_of
 from simtrue.auto.proposals import LinearModel, of_output_error
 from simtrue.model.selection import Equal, Term, Tried
@@ -82,6 +82,8 @@ class TermSearch:
         self._unpromising: set[str] = set()
         self._gain_since_screening = 0.0
         self._linear: LinearModel | None = None
+        self._singles: list[_Start] = []
+        self._has_swept = False
 
     def question(self, family: str) -> None:
         """Drop a term that the first fit had on trust, unless it pays as any other must."""
@@ -122,6 +124,9 @@ class TermSearch:
         if not paying and leads and leads[0].share > _WORTH_COMPANY:
             hopeful = next((each for each in challengers if each and each.fit.terms == leads[0].terms), None)
             paying = [each for each in self._with_company(hopeful) if self._pays(each, is_off)]
+        if not paying and is_off and self._may_sweep():
+            swept = (self._challenger(start.terms, start.values) for start in self._sweep())
+            paying = [each for each in swept if each and self._pays(each, is_off)]
         if not paying:
             return False
 
@@ -132,6 +137,19 @@ class TermSearch:
             self._add_stops()
         self.errors.append(self.fit.cross_validated_nrmse)
         return True
+
+    def _may_sweep(self) -> bool:
+        """Once, and only where fits are cheap. On the refined plant they are not, so there only for a first effect."""
+        is_dear = self.fit.bench.substeps and any(map(self._choices.is_effect, self.fit.terms))
+        return self._choices.joints <= _FEW_JOINTS and not (is_dear or self._keeps_plant or self._has_swept)
+
+    def _sweep(self) -> Iterator[_Start]:
+        """Linear models miss a resonance, and a limit that binds in one window. Real fits do not."""
+        self._has_swept = True
+        progress.say("auto: error is left, so each remaining term is really fitted")
+        yield from sorted(self._singles, key=lambda start: -start.promise)[:_FITTED_ALONE]
+        families = [name for name in self._families if FAMILIES[name].is_abrupt and name not in STOPS]
+        yield from (_Start(lead.terms, lead.values, lead.share) for lead in screening.unscreened(self.fit, families))
 
     def _with_company(self, hopeful: _Challenger | None) -> list[_Challenger]:
         """An abrupt term may pay only beside smooth ones, which no Jacobian shows until it is there."""
@@ -181,7 +199,9 @@ class TermSearch:
             if without := self.fit.refitted(_without(self.fit.terms, family)):
                 gain = gain_of(self.fit, without)
                 shares[family] = gain.share
-                if gain.size < self.fit.price - without.price:
+                if family in GEARS and (refined := plant.without_need_of_gear(self.fit, without)):
+                    self.move_to(refined)
+                elif gain.size < self.fit.price - without.price:
                     self._passed_over[family] = Tried(self.fit.terms[family], False, gain.share)
                     self.move_to(without)
         return shares
@@ -208,19 +228,17 @@ class TermSearch:
             self.move_to(without)
 
     def _smooth_starts(self, is_off: bool) -> list[_Start]:
-        """The sets of terms that are worth a real fit.
-
-        Where the error seems to be noise, only those compete that the verdict would look for.
-        """
+        """The sets of terms that are worth a real fit."""
         choices = self._choices
-        families = [name for name in self._families if is_off or choices.first_of(name).about.suspect]
-        families = [name for name in families if self.fit.bench.contacts or FAMILIES[name].kind != "geom"]
+        families = [name for name in self._families if self.fit.bench.contacts or FAMILIES[name].kind != "geom"]
         self._linear = linear = self._linear_model([name for name in families if not FAMILIES[name].is_abrupt])
 
         share = linear.share_of
         singles = linear.best_by_family()
         for family, proposal in singles.items():
             self._passed_over[family] = Tried(proposal.terms[family], False, share(proposal))
+        lone = (_Start(each.terms, each.values, share(each)) for each in singles.values())
+        self._singles = [start for start in lone if start.promise > _WORTH_ANOTHER_LOOK]
         alone = sorted((each for each in singles.values() if share(each) > _MAY_BE_THE_CAUSE), key=lambda p: p.score)
         group = linear.best_set()
         is_cheap = choices.joints <= _FEW_JOINTS
