@@ -21,6 +21,7 @@ from simtrue.shooting.experiment import Experiment
 from simtrue.shooting.owners import measured_joints
 from simtrue.sim.effect_kinds import is_effect
 from simtrue.verdict.missing import can_be_tried
+from simtrue.verdict.plausibility import WELL_KNOWN
 
 Terms = dict[str, Term]
 """By family."""
@@ -28,6 +29,9 @@ Terms = dict[str, Term]
 _PER_SIGMA_SQUARED = 0.005
 """What a value adds to the price for lying one sigma of its prior from the model's. A mass that is 70% off then costs
 more than any effect, and is still kept where it removes much of the error."""
+_FAR_OFF = 3.0
+_FAR_OFF_PRICE = 0.7
+"""A value so many times off is on its way to where the verdict rejects it. It must halve the squared error."""
 
 
 class Choices:
@@ -143,7 +147,24 @@ class Choices:
         squares = (
             ((values.get(name, nominal) - nominal) / sigma) ** 2 for name, (nominal, sigma) in self._priors.items()
         )
-        return _PER_SIGMA_SQUARED * sum(squares) / self.joints
+        return _PER_SIGMA_SQUARED * sum(squares) / self.joints + _FAR_OFF_PRICE * bool(self.far_off(values))
+
+    def far_off(self, values: Mapping[str, float]) -> set[str]:
+        """The families with a mass or a strength that lies several times from the model's."""
+        return {
+            family
+            for name, (family, nominal) in self._well_known.items()
+            if not nominal / _FAR_OFF <= values.get(name, nominal) <= nominal * _FAR_OFF
+        }
+
+    @cached_property
+    def _well_known(self) -> dict[str, tuple[str, float]]:
+        families = {f"{kind}.{prop}" for kind, prop in WELL_KNOWN} & self.elements.keys()
+        return {
+            name: (family, self.catalogue.entries[name].about.nominal)
+            for family in families
+            for name in self.names(Term(family, self.elements[family]))
+        }
 
     @cached_property
     def _priors(self) -> dict[str, tuple[float, float]]:

@@ -207,15 +207,17 @@ class TermSearch:
         return shares
 
     def _smooth_shares(self) -> dict[str, float]:
-        """If only noise is left, a term that came in with a group must stand the test of one that comes alone."""
+        """A term that came in with a group must pay its own price; and if only noise is left, stand that test too."""
         shares = {}
         is_quiet = not plant.leaves_error(self.fit)
         for family in [name for name in self.fit.terms if not FAMILIES[name].is_abrupt and name not in self.locked]:
             self._linear = self._linear or self._linear_model([])
             shares[family] = self._linear.share_bought(family)
-            is_doubtful = is_quiet and shares[family] < _QUIET_GAIN and family not in self._choices.basic
-            without = self.fit.refitted(_without(self.fit.terms, family)) if is_doubtful else None
-            if without and gain_of(self.fit, without).size < _QUIET_GAIN and not plant.leaves_error(without):
+            rest = _without(self.fit.terms, family)
+            needed = _QUIET_GAIN if is_quiet else self._choices.price(self.fit.terms) - self._choices.price(rest)
+            is_doubtful = shares[family] < needed and family not in self._choices.basic
+            without = self.fit.refitted(rest) if is_doubtful else None
+            if without and gain_of(self.fit, without).size < needed and not (is_quiet and plant.leaves_error(without)):
                 self._passed_over[family] = Tried(self.fit.terms[family], False, shares[family])
                 self.move_to(without)
         return shares
@@ -289,12 +291,16 @@ class TermSearch:
             return None
         gain = gain_of(fit, self.fit)
         changed = [term for term in terms.values() if term not in self.fit.terms.values()]
+        profit = gain.size - (fit.price - self.fit.price)
+        far_off = self._choices.far_off(fit.values) - self.fit.terms.keys()
+        if far_off and len(far_off) < len(changed) and profit <= self.margin:
+            return self._challenger({name: term for name, term in terms.items() if name not in far_off}, {})
         if len(changed) == 1:
             promised = self._passed_over.get(changed[0].family, Tried(changed[0], False, 0.0))
             self._passed_over[changed[0].family] = Tried(changed[0], False, gain.share)
             if gain.share < _WORTH_ANOTHER_LOOK and (promised.share or 0) < _WORTH_COMPANY:
                 self._unpromising.add(changed[0].family)
-        return _Challenger(fit, gain, gain.size - (fit.price - self.fit.price))
+        return _Challenger(fit, gain, profit)
 
     def _pays(self, challenger: _Challenger, is_off: bool) -> bool:
         gain = challenger.gain

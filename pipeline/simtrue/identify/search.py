@@ -213,7 +213,12 @@ class Search:
         problem = self._problem(windows)
         solution = self._solve(problem, "all data", loose=False)
         may_be_rugged = self._experiment.plant.effects and solution.stop is Stop.FLAT and not self._at.is_white
-        if may_be_rugged and not self._is_fitted and len(problem.space) and (lower := past_ripples(problem, solution.trial, solution.noise)):
+        if (
+            may_be_rugged
+            and not self._is_fitted
+            and len(problem.space)
+            and (lower := past_ripples(problem, solution.trial, solution.noise))
+        ):
             self._at = replace(self._at, point=lower.point)
             problem = self._problem(windows)
             solution = self._solve(problem, "all data", loose=False)

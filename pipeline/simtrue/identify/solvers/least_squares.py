@@ -30,6 +30,8 @@ _WITHIN_SCATTER = 0.02
 _LOOSE = 0.05
 """Or, for a loose solution, after one that lowers it by less than this share."""
 _MUCH_MORE = 3 * _LOOSE
+_SWINGS = 4
+"""The noise model can swing between two states, each of which leads to the other. After so many swings it is held."""
 _UNMOVED = STALE / 25
 _UNCHANGED = 0.005
 """After a move that short, which lowered the cost by less than this share, a new Jacobian would be the same."""
@@ -45,6 +47,8 @@ def solve(problem: Problem, trial: Trial, effort: Effort) -> Solution:
     jacobian_is_current = True
     linear_model_held = False
     slow_steps = 0
+    swings = 0
+    is_cycling = False
 
     for _ in range(effort.iterations):
         equations = problem.linearize(trial, noise, jacobian_at=jacobian_at)
@@ -64,8 +68,11 @@ def solve(problem: Problem, trial: Trial, effort: Effort) -> Solution:
         around_new_point = equations.schur_complement.shifted(step.trial.point - trial.point)
         linear_model_held = abs(step.reduction - step.predicted) < _GAIN_RATIO_TOLERANCE * step.predicted + NEGLIGIBLE
         trial = step.trial
+        following = noise if is_cycling else problem.noise(trial)
+        swings = swings + 1 if following.is_like(previous_noise) and not following.is_like(noise) else 0
+        is_cycling = is_cycling or swings == _SWINGS
         previous_noise = noise
-        noise = problem.noise(trial)
+        noise = following
         effort.on_progress(trial)
 
         by_chance = _optimism(problem, full_step.point, equations.schur_complement.shifted(move), previous_noise)
