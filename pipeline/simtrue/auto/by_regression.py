@@ -25,7 +25,17 @@ from simtrue.predict.selection import WORTH_CHOOSING
 from simtrue.shooting.space import Space
 
 _ROUNDS = 3
-"""The first has the basic terms alone. The cost is linear in most terms, so the third adds little."""
+_TRIED_ALONE = 4
+_CLEAR_PROFIT = 0.05
+"""Forecasts are compared with no test of significance, so a term needs what one needs without it in `search`."""
+
+
+@dataclass(frozen=True)
+class _Candidate:
+    terms: Terms
+    values: dict[str, float]
+    error: float
+    score: float
 
 
 @dataclass(frozen=True)
@@ -57,29 +67,36 @@ def if_better(basic: Fit, chosen: Fit, first: Estimate, locked: Terms, margin: f
     progress.say("auto: choosing by inverse dynamics")
     bench = replace(basic.bench, aligned=basic.bench.choices.stated.aligned, substeps=None)
     choices = bench.choices
-    least = _score(to_beat, chosen.price)
-    best = None
-    terms = locked
-    values = basic.values
-    for _ in range(_ROUNDS):
+
+    def regressed(terms: Terms, values: dict[str, float]) -> _Candidate | None:
         experiment = bench.experiment(terms, values)
-        regressed = regression.regress(experiment, experiment.space.start)
-        if regressed is None:
-            break
-        point, blocks = regressed
+        if (found := regression.regress(experiment, experiment.space.start)) is None:
+            return None
+        point, blocks = found
         values = experiment.space.at(point)
         error = cross_validated_error(experiment, replace(first, point=point, blocks=blocks), windows)
-        linear = _linear_model(bench, terms, values, locked)
-        score = _score(error, choices.price(terms) + choices.implausibility(values))
-        if score < least - (margin if best else 0.0):
-            least = score
-            errors = tuple(each for each in (error_of(basic), error) if np.isfinite(each))
-            best = Regressed(_tried(linear, locked), errors)
-        proposal = linear.best_set()
-        if linear.present.score - proposal.score <= margin:
+        return _Candidate(terms, values, error, _score(error, choices.price(terms) + choices.implausibility(values)))
+
+    if (best := regressed(locked, basic.values)) is None:
+        return None
+    linear = _linear_model(bench, best.terms, best.values, locked)
+    for _ in range(_ROUNDS):
+        found = [regressed(terms, best.values) for terms in _promising(linear, margin)]
+        challenger = min(filter(None, found), key=lambda each: each.score, default=best)
+        if not challenger.score < best.score - max(margin, _CLEAR_PROFIT):
             break
-        terms = proposal.terms
-    return best
+        best = challenger
+        linear = _linear_model(bench, best.terms, best.values, locked)
+    if not best.score < _score(to_beat, chosen.price):
+        return None
+    return Regressed(_tried(linear, locked), tuple(filter(np.isfinite, (error_of(basic), best.error))))
+
+
+def _promising(linear: LinearModel, margin: float) -> list[Terms]:
+    """The best group, and the best terms alone: one that explains the torques can still spoil the forecasts."""
+    singles = sorted(linear.best_by_family().values(), key=lambda each: each.score)[:_TRIED_ALONE]
+    paying = [each.terms for each in (linear.best_set(), *singles) if linear.present.score - each.score > margin]
+    return list({frozenset(terms.values()): terms for terms in paying}.values())
 
 
 def _score(error: float, price: float) -> float:

@@ -206,6 +206,10 @@ class Choices:
         return True
 
 
+def without_families(terms: Terms, *families: str) -> Terms:
+    return {name: term for name, term in terms.items() if name not in families}
+
+
 def _allowed(stated: Experiment) -> set[str]:
     """By the setting `auto`."""
     catalogue = stated.catalogue

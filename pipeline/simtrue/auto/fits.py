@@ -51,6 +51,13 @@ class Bench:
     substeps: int | None = None
     """If the plant is refined."""
 
+    @cached_property
+    def same_recording(self) -> Array:
+        """(window, window): takes the mean over the windows of each one's recording."""
+        logs = np.array([window.segment.log for window in self.windows])
+        is_same = logs[:, None] == logs
+        return np.asarray(is_same / is_same.sum(axis=1, keepdims=True))
+
     def experiment(self, terms: Terms, values: Mapping[str, float]) -> Experiment:
         """Its space starts at `values`."""
         stated = self.choices.stated
@@ -182,10 +189,11 @@ class Gain:
 def gain_of(challenger: Fit, fit: Fit) -> Gain:
     """The ratio of two likelihoods, averaged over what could be assumed of the noise.
 
-    Each fit has its own noise model, which favours it, so both are used. And the windows may have one noise level,
-    which gives log Σ cost, or each its own, which gives the mean of log cost. By the first alone, a few violent windows
-    would decide for all.
+    Each fit has its own noise model, which favours it, so both are used. And the windows of a recording may have one
+    noise level, which gives log Σ cost, or each its own, which gives the mean of log cost. By the first alone, a few
+    violent windows would decide for all.
     """
+    together = fit.bench.same_recording
     pooled = []
     falls = []
     log_falls = []
@@ -193,17 +201,19 @@ def gain_of(challenger: Fit, fit: Fit) -> Gain:
         before = fit.costs(noise) * fit.optimism + np.finfo(float).tiny
         after = challenger.costs(noise) * challenger.optimism + np.finfo(float).tiny
         floor = _QUIETEST * np.median(np.minimum(before, after))
-        pooled.append(np.log(before.sum() / after.sum()))
+        pooled.append(np.log((together @ before + floor) / (together @ after + floor)))
         falls.append((before - after) / before.sum())
         log_falls.append(np.log((before + floor) / (after + floor)))
     significance = max(_against_rises(np.mean(falls, axis=0)), _student(np.mean(log_falls, axis=0)))
     return Gain(float(np.mean(pooled) + np.mean(log_falls)) / 2, significance)
 
 
-def window_weights(costs: Array) -> Array:
+def window_weights(bench: Bench, costs: Array) -> Array:
     """Under these, a small change of the summed costs is that of `gain_of`."""
-    own_levels = 1 / (costs + _QUIETEST * np.median(costs) + np.finfo(float).tiny)
-    return np.asarray((1 + own_levels * costs.sum() / max(own_levels @ costs, np.finfo(float).tiny)) / 2)
+    tiny = np.finfo(float).tiny
+    levels = np.array([bench.same_recording @ costs, costs])
+    precisions = 1 / (levels + _QUIETEST * np.median(costs) + tiny)
+    return np.asarray(np.mean(precisions * costs.sum() / np.maximum(precisions @ costs, tiny)[:, None], axis=0))
 
 
 def _against_rises(falls: Array) -> float:

@@ -58,7 +58,7 @@ def of_output_error(fit: Fit, terms: Terms) -> tuple[Space, Quadratic]:
     complement, response = equations.eliminate_states()
     by_states = np.einsum("ws,ws->w", equations.gradients[:, len(space) :], response[..., -1])
     costs = problem.window_costs(trial, fit.even_noise) - by_states
-    weights = window_weights(costs)
+    weights = window_weights(fit.bench, costs)
     weighted = SchurComplement(complement.hessians * weights[:, None, None], complement.gradients * weights[:, None])
     return space, Quadratic.around(space, space.start, weighted, costs * weights, fit.bench.folds)
 

@@ -8,10 +8,11 @@ from dataclasses import dataclass
 
 from simtrue import progress
 from simtrue.auto import plant, screening
-from simtrue.auto.choices import Terms
-from simtrue.auto.families import FAMILIES, GEARED_SERVO, GEARS, SENSOR_DELAY, STOPS
+from simtrue.auto.choices import Terms, without_families
+from simtrue.auto.families import FAMILIES, GEARED_SERVO, STOPS
 from simtrue.auto.fits import Fit, Gain, gain_of
 from simtrue.auto.proposals import LinearModel, of_output_error
+from simtrue.auto.pruning import QUIET_GAIN, Pruning
 from simtrue.model.selection import Equal, Term, Tried
 
 MARGIN = 0.02
@@ -21,9 +22,8 @@ _SIGNIFICANT = 2.0
 _OVERWHELMING = 0.1
 """A profit that needs no such test, since a stop or a limit may show in only a few windows. Half of it will do for a
 single new value, which has little freedom to follow chance."""
-_QUIET_GAIN = 0.1
 _QUIET_SIGNIFICANCE = 4.0
-"""What a term needs where the error seems to be noise already, as in the verdict's test for missing parameters."""
+"""What a term needs, beside `QUIET_GAIN`, where the error seems to be noise already."""
 _MAY_BE_THE_CAUSE = 0.4
 """A smooth term that promises this share of the error is fitted alone too, since a group could only imitate it."""
 _NEARLY = 0.9
@@ -89,7 +89,7 @@ class TermSearch:
         """Drop a term that the first fit had on trust, unless it pays as any other must."""
         if family not in self.fit.terms or family in self.locked:
             return
-        without = self.fit.refitted(_without(self.fit.terms, family), loose=False)
+        without = self.fit.refitted(without_families(self.fit.terms, family), loose=False)
         if without is None:
             return
         trusting = self.fit
@@ -122,15 +122,14 @@ class TermSearch:
         challengers = [self._challenger(start.terms, start.values) for start in distinct.values()]
         paying = [each for each in challengers if each and self._pays(each, is_off)]
         if not paying and leads and leads[0].share > _WORTH_COMPANY:
-            hopeful = next((each for each in challengers if each and each.fit.terms == leads[0].terms), None)
-            paying = [each for each in self._with_company(hopeful) if self._pays(each, is_off)]
+            paying = [each for each in self._second_chance(leads[0], challengers) if self._pays(each, is_off)]
         if not paying and is_off and self._may_sweep():
             swept = (self._challenger(start.terms, start.values) for start in self._sweep())
             paying = [each for each in swept if each and self._pays(each, is_off)]
         if not paying:
             return False
 
-        best = max(paying, key=lambda each: each.profit)
+        best = max(paying, key=_profit)
         self.equals += [self._equal(best.fit, other.fit) for other in paying if self._ties(best, other)]
         self._accept(best, is_off)
         if any(lead.family in STOPS for lead in leads) and plant.leaves_error(self.fit):
@@ -151,10 +150,17 @@ class TermSearch:
         families = [name for name in self._families if FAMILIES[name].is_abrupt and name not in STOPS]
         yield from (_Start(lead.terms, lead.values, lead.share) for lead in screening.unscreened(self.fit, families))
 
-    def _with_company(self, hopeful: _Challenger | None) -> list[_Challenger]:
-        """An abrupt term may pay only beside smooth ones, which no Jacobian shows until it is there."""
+    def _second_chance(self, lead: screening.Lead, challengers: list[_Challenger | None]) -> list[_Challenger]:
+        """Screening moves the other values by an old Jacobian, which can trap the fit. So start afresh too."""
+        own_values = {name: value for name, value in lead.values.items() if name not in self.fit.values}
+        fits = [*challengers, self._challenger(lead.terms, own_values)]
+        hopeful = max((each for each in fits if each and each.fit.terms == lead.terms), key=_profit, default=None)
         if hopeful is None:
             return []
+        return [hopeful] if self._pays(hopeful, True) else self._with_company(hopeful)
+
+    def _with_company(self, hopeful: _Challenger) -> list[_Challenger]:
+        """An abrupt term may pay only beside smooth ones, which no Jacobian shows until it is there."""
         smooth = [name for name in self._families if not FAMILIES[name].is_abrupt]
         search = TermSearch(hopeful.fit, self.locked, self.margin, smooth, keeps_plant=True)
         search.step()
@@ -184,50 +190,16 @@ class TermSearch:
         self._linear = None
 
     def conclude(self) -> list[Tried]:
-        """Drop the terms that later ones made needless or that imitate the integrator, and say what each term buys."""
-        shares = self._abrupt_shares() | self._smooth_shares()
-        self._drop_integrator_delays()
+        """Drop what is not needed, and say what each term buys."""
+        pruning = Pruning(self.fit, self.locked, self._linear)
+        pruning.run()
+        self.move_to(pruning.fit)
         terms = self.fit.terms
-        kept = [Tried(term, True, shares.get(family)) for family, term in terms.items()]
-        others = [tried for family, tried in self._passed_over.items() if family not in terms]
+        kept = [Tried(term, True, pruning.shares.get(family)) for family, term in terms.items()]
+        others = [tried for family, tried in (self._passed_over | pruning.dropped).items() if family not in terms]
+        others = [tried for tried in others if tried.term.family not in pruning.of_the_integrator]
         self.equals = [equal for equal in self.equals if self.fit.values.keys() >= set(equal.chosen)]
         return [*kept, *sorted(others, key=lambda tried: -(tried.share or 0.0))]
-
-    def _abrupt_shares(self) -> dict[str, float]:
-        shares = {}
-        for family in [name for name in self.fit.terms if FAMILIES[name].is_abrupt and name not in self.locked]:
-            if without := self.fit.refitted(_without(self.fit.terms, family)):
-                gain = gain_of(self.fit, without)
-                shares[family] = gain.share
-                if family in GEARS and (refined := plant.without_need_of_gear(self.fit, without)):
-                    self.move_to(refined)
-                elif gain.size < self.fit.price - without.price:
-                    self._passed_over[family] = Tried(self.fit.terms[family], False, gain.share)
-                    self.move_to(without)
-        return shares
-
-    def _smooth_shares(self) -> dict[str, float]:
-        """A term that came in with a group must pay its own price; and if only noise is left, stand that test too."""
-        shares = {}
-        is_quiet = not plant.leaves_error(self.fit)
-        for family in [name for name in self.fit.terms if not FAMILIES[name].is_abrupt and name not in self.locked]:
-            self._linear = self._linear or self._linear_model([])
-            shares[family] = self._linear.share_bought(family)
-            rest = _without(self.fit.terms, family)
-            needed = _QUIET_GAIN if is_quiet else self._choices.price(self.fit.terms) - self._choices.price(rest)
-            is_doubtful = shares[family] < needed and family not in self._choices.basic
-            without = self.fit.refitted(rest) if is_doubtful else None
-            if without and gain_of(self.fit, without).size < needed and not (is_quiet and plant.leaves_error(without)):
-                self._passed_over[family] = Tried(self.fit.terms[family], False, shares[family])
-                self.move_to(without)
-        return shares
-
-    def _drop_integrator_delays(self) -> None:
-        """They stayed until now, so that no other term took their place."""
-        terms = self.fit.terms if SENSOR_DELAY in self.locked else plant.without_integrator_delays(self.fit)
-        if terms != self.fit.terms and (without := self.fit.refitted(terms)):
-            self._passed_over.pop(SENSOR_DELAY, None)
-            self.move_to(without)
 
     def _smooth_starts(self, is_off: bool) -> list[_Start]:
         """The sets of terms that are worth a real fit."""
@@ -294,7 +266,7 @@ class TermSearch:
         profit = gain.size - (fit.price - self.fit.price)
         far_off = self._choices.far_off(fit.values) - self.fit.terms.keys()
         if far_off and len(far_off) < len(changed) and profit <= self.margin:
-            return self._challenger({name: term for name, term in terms.items() if name not in far_off}, {})
+            return self._challenger(without_families(terms, *far_off), {})
         if len(changed) == 1:
             promised = self._passed_over.get(changed[0].family, Tried(changed[0], False, 0.0))
             self._passed_over[changed[0].family] = Tried(changed[0], False, gain.share)
@@ -311,7 +283,7 @@ class TermSearch:
         if is_off:
             is_single = len(challenger.fit.problem.space) <= len(self.fit.problem.space) + 1
             return gain.significance > _SIGNIFICANT or challenger.profit > _OVERWHELMING / (2 if is_single else 1)
-        return gain.significance > _QUIET_SIGNIFICANCE and gain.size > _QUIET_GAIN
+        return gain.significance > _QUIET_SIGNIFICANCE and gain.size > QUIET_GAIN
 
     def _ties(self, best: _Challenger, other: _Challenger) -> bool:
         ours = best.fit.values.keys()
@@ -326,11 +298,11 @@ class TermSearch:
         return Equal(chosen, tuple(str(name) for name in other.values if name not in best.values), shifts)
 
 
+def _profit(challenger: _Challenger) -> float:
+    return challenger.profit
+
+
 def _settled(fit: Fit) -> Fit:
     """The initial states were fitted to a worse model, and may be trapped. So fit again from the logged ones."""
     again = fit.bench.fit(fit.terms, fit.values, None)
     return again if again and gain_of(again, fit).size > 0 else fit
-
-
-def _without(terms: Terms, family: str) -> Terms:
-    return {name: term for name, term in terms.items() if name != family}

@@ -27,6 +27,8 @@ WORTH_CHOOSING = 0.03
 """A smaller cross-validated NRMSE is within what the regression's own differentiation costs, so nothing is tried."""
 _ITERATIONS = 12
 """For the longer window. It starts from the estimate, so one that needs more has a cost too rugged to trust."""
+_TIE = 1.1
+"""Within this factor the regression beats the longer window: under feedback, only output error is biased."""
 
 
 def selected(job: Job, aligned: Aligned, estimate: Estimate) -> Estimate:
@@ -59,7 +61,8 @@ def _best(experiment: Experiment, estimate: Estimate) -> Estimate:
         progress.say(f"identify: {_label(other)} forecasts the fit data to {error:.2%}")
         if np.isfinite(error):
             errors[_label(other)] = error
-        if error < least:
+        allowance = _TIE if other.shooting and best is not estimate else 1.0
+        if error < allowance * least and error < errors[_label(estimate)]:
             best = other
             least = error
     return replace(best, cross_validation=errors)

@@ -51,6 +51,7 @@ class Law:
         """`floor` is the least half-width of a fitted parameter's range, as a share of its value."""
         self._space = space
         self._uncertainty = uncertainty
+        self._pools = estimate.structure.pools
         self._value_jacobian = space.value_jacobian(estimate.point)
         self.lower, self.upper = _value_bounds(space)
 
@@ -109,11 +110,16 @@ class Law:
         return Distribution(names, values, np.minimum(low, values), np.maximum(high, values), factors, uniform, log)
 
     def _takes_log_scale(self, sigma: Array) -> Array:
-        """(parameter,). Not where the data itself allows 0, nor for values that trade off, whose sum it fixes."""
+        """(parameter,). Not where the data itself allows 0, nor for values that trade off, whose sum it fixes.
+
+        On a robot with unexplained error, a value that has only its pool to go by is not taken to allow 0.
+        """
         uncertainty = self._uncertainty
         values = uncertainty.values
         from_data = np.linalg.norm(uncertainty.estimation, axis=1)
         is_clear = np.where(uncertainty.determined, uncertainty.below < values, 2 * from_data**2 < sigma**2)
+        is_pooled = np.array([name in self._pools for name in uncertainty.names], bool)
+        is_clear |= is_pooled & ~uncertainty.determined & uncertainty.unexplained.any()
         could = is_clear & (self.lower >= 0) & (values > 0) & (REACH * sigma > _LINEAR_REACH * values)
         assumed = _assumed_ranges(self._space)
         could &= [name not in assumed and not p.is_moment for name, p in self._space.parameters.items()]
