@@ -1,8 +1,10 @@
 """What `auto` makes of simulated arms that are not MuJoCo's and hide one fault each, with no parameter listed.
 
-python benchmarks/auto_choice.py [--seeds 2] [--controls 30] [--first-seed 0] [--only TEXT] [--jobs J] [--keep FOLDER]
+python benchmarks/auto_choice.py [--seeds 2] [--controls 30] [--first-seed 0] [--effects] [--only TEXT]
+    [--jobs J] [--keep FOLDER]
 
-The plant and the faults are in tests/support/own_plant.py. `--only none` runs the controls alone.
+The plant and the faults are in tests/support/own_plant.py. `--only none` runs the controls alone, and `--effects`
+leaves out the faults that no effect, stop or mount describes.
 """
 
 from __future__ import annotations
@@ -115,11 +117,13 @@ def main() -> None:
     parser.add_argument("--controls", type=int, default=30)
     parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--only", default="")
+    parser.add_argument("--effects", action="store_true")
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
     parser.add_argument("--keep", type=Path)
     asked = parser.parse_args()
     os.environ["SIMTRUE_THREADS"] = "1"
-    counts = {fault: asked.seeds for fault in FAULTS if fault not in _NOT_OF_THE_MODEL} | {CONTROL: asked.controls}
+    hidden = EFFECTS if asked.effects else [fault for fault in FAULTS if fault not in _NOT_OF_THE_MODEL]
+    counts = dict.fromkeys(hidden, asked.seeds) | {CONTROL: asked.controls}
     tasks = [
         (fault, asked.first_seed + k) for fault, count in counts.items() if asked.only in fault for k in range(count)
     ]

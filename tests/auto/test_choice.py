@@ -31,8 +31,8 @@ def servo_log(xml, seed=0):
     return rigs.pendulum_log(xml, seconds=6, size=0.8, seed=seed)
 
 
-def on_own_plant(folder, fault, seed):
-    answer = own_plant.write(folder, fault, seed, seconds=8)
+def on_own_plant(folder, fault, seed, seconds=8):
+    answer = own_plant.write(folder, fault, seed, seconds)
     (folder / "params.yaml").write_text("robots: {rig: {model: model.xml, logs: logs, auto: true}}")
     return answer, simtrue.fit(folder, "rig")
 
@@ -50,6 +50,18 @@ def test_a_hidden_effect_is_chosen_and_gets_its_value(tmp_path):
     [(name, true)] = answer.effect.items()
     assert chosen(manifest) == ["joint.load_friction"]
     assert rigs.value(manifest, name) == approx(true, rel=0.1)
+
+
+def test_a_resonance_that_no_linear_model_shows_is_found(tmp_path):
+    answer, manifest = on_own_plant(tmp_path, "elastic_link", 5000, seconds=12)
+    name = "joint.shoulder.gear_stiffness"
+    assert chosen(manifest) == ["joint.gear_stiffness"] and manifest["structure"]["encoder"] == {"shoulder": "link"}
+    assert rigs.value(manifest, name) == approx(answer.effect[name], rel=0.15)
+
+
+@pytest.mark.parametrize("seed", [5002, 5017], ids=["as a sensor's delay", "as a stiff gear"])
+def test_the_integrators_error_is_not_taken_for_the_robots(tmp_path, seed):
+    assert chosen(on_own_plant(tmp_path, own_plant.CONTROL, seed, seconds=12)[1]) == []
 
 
 def test_a_gain_that_is_fifty_times_too_high_is_mended(tmp_path):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 
 import mujoco
@@ -35,6 +36,8 @@ _WINDOWS_PER_LOG = 2
 _MOST_WINDOWS = 24
 """Where the model leaves an error, each joint is calibrated, so each must move in some windows of most recordings. A
 stable system's error has stopped growing after those seconds."""
+_MOST_HELD = 0.98
+"""Beyond this share, single samples at the start of a window would set the band."""
 
 
 class BandBench:
@@ -51,6 +54,7 @@ class BandBench:
         is_off = bool(uncertainty.unexplained.any())
         windows = _calibration_windows(experiment, estimate, is_off)
         self.forecast = Forecast(experiment, estimate, windows, experiment.space.at(estimate.point))
+        self._draws = math.inf if estimate.stable else len(windows)
         if is_off:
             self._shifts = _shifts_without_folds(experiment, estimate, windows)
         else:
@@ -73,6 +77,14 @@ class BandBench:
             for i, name in enumerate(self._names)
         }
         return band(self.forecast, per_window | {name: np.full(count, x) for name, x in torques.items()}, self._noise)
+
+    def to_hold(self, target: float) -> float:
+        """The share of one joint's samples that a band must hold here, if it is to hold `target` of new ones.
+
+        Without servos an error only grows, so each of n windows is one draw. A new draw falls below the k-th of those
+        with the chance k / (n + 1), which makes the share target (n + 1) / n.
+        """
+        return min(target * (1 + 1 / self._draws), max(target, _MOST_HELD))
 
     def by_joint(self, by_channel: Array) -> Array:
         """The mean over each joint's channels that were scored; NaN if none was."""
