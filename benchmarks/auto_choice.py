@@ -16,7 +16,7 @@ import sys
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from functools import partial
 from pathlib import Path
@@ -45,6 +45,8 @@ class Score:
     """Whether a parameter of the cause was chosen."""
     named_as_equal: bool
     """Or is named as an equal of what was."""
+    is_in_log: bool
+    """Whether it was named, or a fit that is told of the effect proves it. If not, no choice could."""
     in_range: list[bool]
     in_interval: list[bool]
     """These two are for each true value that has one."""
@@ -61,10 +63,21 @@ def run(task: tuple[str, int], keep: Path | None) -> Score:
         settings = {"robots": {ROBOT: {"model": "model.xml", "logs": "logs", "auto": True}}}
         (folder / "params.yaml").write_text(yaml.safe_dump(settings), encoding="utf-8")
         score = scored(fault, seed, answer, simtrue.fit(folder, ROBOT), time.perf_counter() - began)
+        if fault in EFFECTS and not score.named:
+            score = replace(score, is_in_log=is_proven_if_listed(fault, seed))
         if keep:
             shutil.copytree(folder, keep / f"{fault}-{seed}", dirs_exist_ok=True)
     print(score, file=sys.stderr, flush=True)
     return score
+
+
+def is_proven_if_listed(fault: str, seed: int) -> bool:
+    """Whether some interval of the effect leaves out 0. A gear's stiffness or a limit has one only if it shows."""
+    with tempfile.TemporaryDirectory() as scratch:
+        answer = write(Path(scratch), fault, seed, listed=True)
+        entries = simtrue.fit(Path(scratch), ROBOT).parameters
+    intervals = [entries[name]["interval"] for name in answer.effect if not name.endswith("stiction_speed")]
+    return any(low > 0 or high < 0 for low, high in filter(None, intervals))
 
 
 def scored(fault: str, seed: int, answer: Answer, manifest: Manifest, seconds: float) -> Score:
@@ -84,6 +97,7 @@ def scored(fault: str, seed: int, answer: Answer, manifest: Manifest, seconds: f
         chosen=[term["family"] for term in terms if term["kept"] and term["share"] is not None],
         named=has_cause([name for name in fitted if name not in answer.truth]),
         named_as_equal=has_cause(equals),
+        is_in_log=True,
         in_range=[entry["range"][0] <= true <= entry["range"][1] for entry, true in truth if entry["range"]],
         in_interval=[
             entry["interval"][0] <= true <= entry["interval"][1] for entry, true in truth if entry["interval"]
@@ -103,6 +117,7 @@ def row(label: str, scores: list[Score]) -> list[str]:
         label,
         share([not score.chosen if is_control else score.named for score in scores]),
         share([] if is_control else [score.named or score.named_as_equal for score in scores]),
+        share([] if is_control else [score.named for score in scores if score.is_in_log]),
         " / ".join(str(sum(score.grade == grade for score in scores)) for grade in ("good", "caution", "rejected")),
         share([holds for score in scores for holds in score.in_range]),
         share([holds for score in scores for holds in score.in_interval]),
@@ -135,8 +150,8 @@ def main() -> None:
         "an effect, a stop or a mount": [score for score in scores if score.fault in EFFECTS],
         "another fault": [score for score in scores if score.fault not in (CONTROL, *EFFECTS)],
     }
-    header = ["hidden", "chosen (or nothing added)", "or named as an equal", "good / caution / rejected"]
-    header += ["ranges hold", "intervals hold", "in good fits", "disturbed"]
+    header = ["hidden", "chosen (or nothing added)", "or named as an equal", "chosen, if the log proves it"]
+    header += ["good / caution / rejected", "ranges hold", "intervals hold", "in good fits", "disturbed"]
     print(markdown(header, [row(label, own) for label, own in groups.items() if own]))
     faults = dict.fromkeys(score.fault for score in scores)
     print(markdown(header, [row(fault, [score for score in scores if score.fault == fault]) for fault in faults]))

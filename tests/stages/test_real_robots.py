@@ -10,7 +10,7 @@ PLAIN += [f"cases/hidden/{name}" for name in ("servo_control", "servo_dead_band"
 PLAIN += [f"cases/field/{name}" for name in ("bursts", "light-link", "one-turn-off", "unstable-as-shipped")]
 PLAIN += [f"robots/{name}" for name in ("go2", "xl330", "cube")]
 VARIANTS = [("robots/tx40", "verdict"), ("cases/hidden/torque_stribeck", "effects")]
-VARIANTS += [(f"cases/hidden/{name}", "auto") for name in ("servo_two_control", "servo_torque_speed")]
+VARIANTS += [(f"cases/hidden/{name}", "auto") for name in ("servo_two_control", "servo_dead_band")]
 
 
 @pytest.mark.parametrize(("folder", "variant"), [*((folder, "plain") for folder in PLAIN), *VARIANTS])

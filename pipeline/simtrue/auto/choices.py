@@ -29,9 +29,10 @@ Terms = dict[str, Term]
 _PER_SIGMA_SQUARED = 0.005
 """What a value adds to the price for lying one sigma of its prior from the model's. A mass that is 70% off then costs
 more than any effect, and is still kept where it removes much of the error."""
-_FAR_OFF = 3.0
+_FAR_OFF = 2.0
 _FAR_OFF_PRICE = 0.7
-"""A value so many times off is on its way to where the verdict rejects it. It must halve the squared error."""
+"""A value so many times off on the sample may, on all the data, reach where the verdict rejects it. So it must halve
+the squared error."""
 
 
 class Choices:
@@ -150,7 +151,7 @@ class Choices:
         return _PER_SIGMA_SQUARED * sum(squares) / self.joints + _FAR_OFF_PRICE * bool(self.far_off(values))
 
     def far_off(self, values: Mapping[str, float]) -> set[str]:
-        """The families with a mass or a strength that lies several times from the model's."""
+        """The families with a mass or a strength that lies far from the model's."""
         return {
             family
             for name, (family, nominal) in self._well_known.items()
