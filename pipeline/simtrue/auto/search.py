@@ -125,7 +125,7 @@ class TermSearch:
             paying = [each for each in self._second_chance(leads[0], challengers) if self._pays(each, is_off)]
         if not paying and is_off and self._may_sweep():
             swept = (self._challenger(start.terms, start.values) for start in self._sweep())
-            paying = [each for each in swept if each and self._pays(each, is_off)]
+            paying = [self._finished(each.fit) for each in swept if each and self._pays(each, is_off)]
         if not paying:
             return False
 
@@ -147,7 +147,7 @@ class TermSearch:
         self._has_swept = True
         progress.say("auto: error is left, so each remaining term is really fitted")
         yield from sorted(self._singles, key=lambda start: -start.promise)[:_FITTED_ALONE]
-        families = [name for name in self._families if FAMILIES[name].is_abrupt and name not in STOPS]
+        families = [name for name in self._families if FAMILIES[name].is_abrupt]
         yield from (_Start(lead.terms, lead.values, lead.share) for lead in screening.unscreened(self.fit, families))
 
     def _second_chance(self, lead: screening.Lead, challengers: list[_Challenger | None]) -> list[_Challenger]:
@@ -164,9 +164,13 @@ class TermSearch:
         smooth = [name for name in self._families if not FAMILIES[name].is_abrupt]
         search = TermSearch(hopeful.fit, self.locked, self.margin, smooth, keeps_plant=True)
         search.step()
-        settled = search.fit.refitted(search.fit.terms, loose=False) or search.fit
-        gain = gain_of(settled, self.fit)
-        return [_Challenger(settled, gain, gain.size - (settled.price - self.fit.price))]
+        return [self._finished(search.fit)]
+
+    def _finished(self, fit: Fit) -> _Challenger:
+        """Fitted to the end. A loose fit from a poor start can stop well short."""
+        finished = fit.refitted(fit.terms, loose=False) or fit
+        gain = gain_of(finished, self.fit)
+        return _Challenger(finished, gain, gain.size - (finished.price - self.fit.price))
 
     def _accept(self, challenger: _Challenger, is_off: bool) -> None:
         self._gain_since_screening += challenger.gain.size
