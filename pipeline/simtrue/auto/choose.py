@@ -47,7 +47,8 @@ def choose(
             entries.of(choices, locked, {}), encoders_of(locked), first.estimate.structure.sticks, tried
         )
     else:
-        selection = _searched(TermSearch(fit, locked, margin), rounds, first.estimate)
+        search = TermSearch(fit, locked, margin, is_swept=precedent is not None)
+        selection = _searched(search, rounds, first.estimate)
     spent = time.perf_counter() - began
     return replace(selection, pools=first.pools, steps=stated.plants.meter.steps, seconds=spent)
 

@@ -68,8 +68,12 @@ class TermSearch:
         margin: float = MARGIN,
         families: Collection[str] | None = None,
         keeps_plant: bool = False,
+        is_swept: bool = False,
     ) -> None:
-        """The `locked` terms stay. A change must pay `margin` beyond its price. By default all families compete."""
+        """The `locked` terms stay. A change must pay `margin` beyond its price. By default all families compete.
+
+        `is_swept` says that an earlier search of this design has tried every term by a real fit.
+        """
         self._families = list(fit.bench.choices.elements if families is None else families)
         self._keeps_plant = keeps_plant
         self.fit = fit
@@ -83,7 +87,7 @@ class TermSearch:
         self._gain_since_screening = 0.0
         self._linear: LinearModel | None = None
         self._singles: list[_Start] = []
-        self._has_swept = False
+        self._has_swept = is_swept
 
     def question(self, family: str) -> None:
         """Drop a term that the first fit had on trust, unless it pays as any other must."""
