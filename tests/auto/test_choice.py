@@ -10,13 +10,17 @@ import own_plant
 import rigs
 import simtrue
 from simtrue import InputError
-from simtrue.job import write_precedent
+from simtrue.auto.choose import choose
+from simtrue.job import load_job, write_precedent
+from simtrue.logs.align import align
 from simtrue.model.selection import Precedent, Term
+from simtrue.settings import load_project
 
 HEAVY = rigs.pendulum(0.03, 0.17, 0.05, mass=1.3, actuator=rigs.SERVO)
 RIGHT = rigs.pendulum(0.03, 0.17, 0.05, actuator=rigs.SERVO)
 GUESS = rigs.pendulum(friction=0.02, actuator=rigs.SERVO)
 MASS = "body.arm.mass"
+AUTO = "robots: {rig: {model: model.xml, logs: logs, auto: true}}"
 
 
 def chosen(manifest):
@@ -31,10 +35,19 @@ def servo_log(xml, seed=0):
     return rigs.pendulum_log(xml, seconds=6, size=0.8, seed=seed)
 
 
-def on_own_plant(folder, fault, seed, seconds=8):
-    answer = own_plant.write(folder, fault, seed, seconds)
-    (folder / "params.yaml").write_text("robots: {rig: {model: model.xml, logs: logs, auto: true}}")
+def on_own_plant(folder, fault, seed):
+    answer = own_plant.write(folder, fault, seed, seconds=8)
+    (folder / "params.yaml").write_text(AUTO)
     return answer, simtrue.fit(folder, "rig")
+
+
+def only_chosen(folder, fault, seed):
+    """The answer, the selection, and its families beyond the basic ones."""
+    answer = own_plant.write(folder, fault, seed)
+    (folder / "params.yaml").write_text(AUTO)
+    job = load_job(load_project(folder), "rig")
+    selection = choose(job, align(job))
+    return answer, selection, [each.term.family for each in selection.tried if each.kept and each.share is not None]
 
 
 def test_a_right_model_gets_nothing_added(tmp_path):
@@ -53,15 +66,15 @@ def test_a_hidden_effect_is_chosen_and_gets_its_value(tmp_path):
 
 
 def test_a_resonance_that_no_linear_model_shows_is_found(tmp_path):
-    answer, manifest = on_own_plant(tmp_path, "elastic_link", 5000, seconds=12)
+    answer, selection, families = only_chosen(tmp_path, "elastic_link", 5000)
     name = "joint.shoulder.gear_stiffness"
-    assert chosen(manifest) == ["joint.gear_stiffness"] and manifest["structure"]["encoder"] == {"shoulder": "link"}
-    assert rigs.value(manifest, name) == approx(answer.effect[name], rel=0.15)
+    assert families == ["joint.gear_stiffness"] and selection.encoder == {"shoulder": "link"}
+    assert selection.values[name] == approx(answer.effect[name], rel=0.15)
 
 
 @pytest.mark.parametrize("seed", [5002, 5017], ids=["as a sensor's delay", "as a stiff gear"])
 def test_the_integrators_error_is_not_taken_for_the_robots(tmp_path, seed):
-    assert chosen(on_own_plant(tmp_path, own_plant.CONTROL, seed, seconds=12)[1]) == []
+    assert only_chosen(tmp_path, own_plant.CONTROL, seed)[2] == []
 
 
 def test_a_gain_that_is_fifty_times_too_high_is_mended(tmp_path):
