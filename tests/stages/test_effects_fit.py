@@ -66,7 +66,8 @@ class TestOneFit:
     def test_an_effect_has_all_that_a_parameter_has(self, results):
         manifest = simtrue.manifest.load(results)
         entry = manifest.parameters[LOAD_FRICTION]
-        assert (manifest["format"], manifest.grade, entry["plain_value"]) == (2, "good", None)
+        assert (manifest.grade, entry["plain_value"]) == ("good", None)
+        assert manifest["plain_distribution"]["log"] and manifest["format"] == 3
         assert entry["range"][0] <= entry["interval"][0] <= 0.2 <= entry["interval"][1] <= entry["range"][1] < 0.25
         samples = manifest.sample(500, seed=0)
         assert entry["range"][0] <= samples[LOAD_FRICTION].min() < samples[LOAD_FRICTION].max() <= entry["range"][1]

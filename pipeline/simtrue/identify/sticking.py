@@ -61,5 +61,6 @@ def better_the_other_way(sample: Problem, point: Array) -> tuple[Experiment, Arr
 
 
 def _fitted(problem: Problem, start: Trial) -> Trial:
-    effort = Effort(_WITH_EFFECTS) if problem.experiment.plant.effects else Effort(_ITERATIONS, loose=True)
+    has_chosen_effects = problem.experiment.plant.effects and problem.experiment.job.settings.chooses
+    effort = Effort(_WITH_EFFECTS) if has_chosen_effects else Effort(_ITERATIONS, loose=True)
     return least_squares.last_simulated(problem, start, effort)
