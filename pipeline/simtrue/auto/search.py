@@ -59,6 +59,11 @@ class _Challenger:
     profit: float
     """The gain, less the rise in the price."""
 
+    @classmethod
+    def against(cls, fit: Fit, present: Fit) -> _Challenger:
+        gain = gain_of(fit, present)
+        return cls(fit, gain, gain.size - (fit.price - present.price))
+
 
 class TermSearch:
     def __init__(
@@ -96,13 +101,10 @@ class TermSearch:
         without = self.fit.refitted(without_families(self.fit.terms, family), loose=False)
         if without is None:
             return
-        trusting = self.fit
-        gain = gain_of(trusting, without)
+        trusting = _Challenger.against(self.fit, without)
         self.move_to(without)
-        if self._pays(
-            _Challenger(trusting, gain, gain.size - (trusting.price - without.price)), plant.leaves_error(without)
-        ):
-            self.move_to(trusting)
+        if self._pays(trusting, plant.leaves_error(without)):
+            self.move_to(trusting.fit)
         self.errors = [self.fit.cross_validated_nrmse]
 
     def run(self, rounds: int) -> None:
@@ -172,9 +174,7 @@ class TermSearch:
 
     def _finished(self, fit: Fit) -> _Challenger:
         """Fitted to the end. A loose fit from a poor start can stop well short."""
-        finished = fit.refitted(fit.terms, loose=False) or fit
-        gain = gain_of(finished, self.fit)
-        return _Challenger(finished, gain, gain.size - (finished.price - self.fit.price))
+        return _Challenger.against(fit.refitted(fit.terms, loose=False) or fit, self.fit)
 
     def _accept(self, challenger: _Challenger, is_off: bool) -> None:
         self._gain_since_screening += challenger.gain.size
@@ -269,18 +269,18 @@ class TermSearch:
         fit = self.fit.refitted(terms, values)
         if fit is None:
             return None
-        gain = gain_of(fit, self.fit)
+        challenger = _Challenger.against(fit, self.fit)
         changed = [term for term in terms.values() if term not in self.fit.terms.values()]
-        profit = gain.size - (fit.price - self.fit.price)
         far_off = self._choices.far_off(fit.values) - self.fit.terms.keys()
-        if far_off and len(far_off) < len(changed) and profit <= self.margin:
+        if far_off and len(far_off) < len(changed) and challenger.profit <= self.margin:
             return self._challenger(without_families(terms, *far_off), {})
         if len(changed) == 1:
+            share = challenger.gain.share
             promised = self._passed_over.get(changed[0].family, Tried(changed[0], False, 0.0))
-            self._passed_over[changed[0].family] = Tried(changed[0], False, gain.share)
-            if gain.share < _WORTH_ANOTHER_LOOK and (promised.share or 0) < _WORTH_COMPANY:
+            self._passed_over[changed[0].family] = Tried(changed[0], False, share)
+            if share < _WORTH_ANOTHER_LOOK and (promised.share or 0) < _WORTH_COMPANY:
                 self._unpromising.add(changed[0].family)
-        return _Challenger(fit, gain, profit)
+        return challenger
 
     def _pays(self, challenger: _Challenger, is_off: bool) -> bool:
         gain = challenger.gain
