@@ -82,6 +82,16 @@ def test_a_gain_that_is_fifty_times_too_high_is_mended(tmp_path):
     assert rigs.value(manifest, "actuator.drive.kp") == approx(20, rel=0.03)
 
 
+def test_a_gain_that_a_lighter_load_would_explain_is_not_called_certain(tmp_path):
+    """One servo under less gravity moves exactly as a stiffer and heavier one does."""
+    answer, manifest = on_own_plant(tmp_path, "gravity_compensation", 7000)
+    [rival] = [finding for finding in manifest.findings if finding["code"] == "rival_fit"]
+    assert manifest.grade == "caution" and answer.cause & set(rival["subjects"])
+    for name, true in answer.truth.items():
+        low, high = manifest.parameters[name]["range"]
+        assert low <= true <= high, name
+
+
 def test_the_printed_block_repeats_the_choice_and_the_report_shows_it(tmp_path, page):
     manifest = rigs.fit(tmp_path, servo_log(HEAVY), GUESS, auto="plain")
     page.goto((tmp_path / "results/rig/report.html").as_uri())

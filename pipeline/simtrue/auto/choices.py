@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import cached_property
 
 from simtrue import patterns
-from simtrue.auto.families import COMPANIONS, FAMILIES, PASSIVE, Family
+from simtrue.auto.families import COMMAND_DELAY, COMPANIONS, FAMILIES, PASSIVE, Family
 from simtrue.errors import InputError
 from simtrue.model.catalogue import Entry
 from simtrue.model.likeness import like_groups
@@ -33,6 +33,7 @@ _FAR_OFF = 2.0
 _FAR_OFF_PRICE = 0.7
 """A value so many times off on the sample may, on all the data, reach where the verdict rejects it. So it must halve
 the squared error."""
+_FEW_JOINTS = 3
 
 
 class Choices:
@@ -45,6 +46,10 @@ class Choices:
         written = resolve(stated.job.settings, self.catalogue)
         allowed = _allowed(stated) & can_be_tried(stated, stated.space.at(stated.space.start)) - written.keys()
         self._open = {name for name in allowed if self._may_show(self.catalogue.entries[name])}
+
+    @property
+    def fits_are_cheap(self) -> bool:
+        return self.joints <= _FEW_JOINTS
 
     def is_open(self, name: str) -> bool:
         return name in self._open
@@ -82,7 +87,7 @@ class Choices:
             return entry.prop == "delay" or is_driven or entry.about.nominal > 0
 
         passive = [name for name, family in FAMILIES.items() if family.props[0] in PASSIVE]
-        usual = self._terms([*passive, "actuator.delay"], is_basic)
+        usual = self._terms([*passive, COMMAND_DELAY], is_basic)
         if usual or len(self.stated.space):
             return usual
         contacts = ("geom.friction", "geom.contact_time", "geom.contact_damping")

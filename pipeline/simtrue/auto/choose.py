@@ -6,7 +6,7 @@ import time
 from dataclasses import replace
 
 from simtrue import progress
-from simtrue.auto import by_regression, disturbed, entries, first_fit, plant
+from simtrue.auto import by_regression, disturbed, entries, equals, first_fit, plant
 from simtrue.auto.choices import Choices, Terms
 from simtrue.auto.families import FAMILIES, GAIN
 from simtrue.auto.fits import Fit, encoders_of
@@ -110,13 +110,14 @@ def _with_plain_fit(selection: Selection, fit: Fit, plain: Fit) -> Selection:
 def _selection(fit: Fit, tried: list[Tried], stretches: tuple[Stretch, ...], search: TermSearch) -> Selection:
     stated = fit.bench.choices.stated
     is_off = plant.leaves_error(fit)
+    asks_of_the_gain = GAIN in fit.terms and (fit.bench.choices.fits_are_cheap or not is_off)
     return Selection(
         parameters=entries.of(fit.bench.choices, fit.terms, {}),
         encoder=encoders_of(fit.terms),
         sticks=fit.bench.sticks,
         tried=tuple(tried),
         values=_by_text(fit.values),
-        equals=() if is_off else tuple(search.equals),
+        equals=(*([] if is_off else search.equals), *(equals.of_the_gain(fit) if asks_of_the_gain else [])),
         disturbed=stretches,
         disturbed_share=sum(each.end - each.start for each in stretches) / seconds(stated.aligned.fit),
         surplus=surplus_of(stated) if is_off else (),

@@ -82,6 +82,7 @@ FAMILIES = {family.name: family for family in _FAMILIES}
 
 GAIN = "actuator.kp"
 """Vendors' models have it wrong by factors, and friction then stands in for it. So it is fitted from the start."""
+COMMAND_DELAY = "actuator.delay"
 SENSOR_DELAY = "signal.delay"
 GEARED_SERVO = (
     *("actuator.strength", "actuator.saturation", "actuator.back_emf"),

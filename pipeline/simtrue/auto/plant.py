@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 
 from simtrue.auto.choices import Terms
-from simtrue.auto.families import SENSOR_DELAY
+from simtrue.auto.families import COMMAND_DELAY, SENSOR_DELAY
 from simtrue.auto.fits import Bench, Fit, gain_of
 from simtrue.identify import sticking
 from simtrue.identify.refinement import substeps_of
@@ -54,12 +55,17 @@ def on_fine_enough_plant(fit: Fit) -> Fit:
 
 
 def without_integrator_delays(fit: Fit) -> Terms:
-    """MuJoCo's positions lead its velocities by half a timestep, so a sensor's delay must be a whole one to count."""
+    """MuJoCo's positions lead its velocities by half a timestep, so a sensor's delay must be a whole one to count.
+
+    What all channels have in common is the same as a delay of the commands, and does not count either.
+    """
     terms = dict(fit.terms)
     if term := terms.pop(SENSOR_DELAY, None):
         choices = fit.bench.choices
-        delays = zip(term.elements, (fit.values[name] for name in choices.names(term)), strict=True)
-        if late := tuple(element for element, delay in delays if abs(delay) >= choices.stated.plant.dt):
+        delays = np.array([fit.values[name] for name in choices.names(term)])
+        if COMMAND_DELAY in terms and set(term.elements) >= set(fit.bench.aligned.channels):
+            delays -= max(delays.min(), 0)
+        if late := tuple(compress(term.elements, np.abs(delays) >= choices.stated.plant.dt)):
             return fit.terms | {SENSOR_DELAY: replace(term, elements=late)}
     return terms
 

@@ -6,7 +6,7 @@ import functools
 
 from simtrue.auto import plant
 from simtrue.auto.choices import Terms, without_families
-from simtrue.auto.families import FAMILIES, GEARS, SENSOR_DELAY
+from simtrue.auto.families import FAMILIES, GAIN, GEARS, SENSOR_DELAY
 from simtrue.auto.fits import Fit, gain_of
 from simtrue.auto.proposals import LinearModel, of_output_error
 from simtrue.model.selection import Tried
@@ -33,7 +33,8 @@ class Pruning:
         for family in [name for name in chosen if FAMILIES[name].is_abrupt]:
             self._question_abrupt(family)
         is_quiet = not plant.leaves_error(self.fit)
-        for family in [name for name in chosen if not FAMILIES[name].is_abrupt]:
+        smooth = [name for name in chosen if not FAMILIES[name].is_abrupt]
+        for family in sorted(smooth, key=lambda name: name != GAIN):  # the others may only have followed the gain
             self._question_smooth(family, is_quiet)
         if SENSOR_DELAY in chosen:
             self._drop_integrator_delays()
@@ -47,13 +48,18 @@ class Pruning:
         if family in GEARS and (refined := plant.without_need_of_gear(self.fit, without)):
             self.of_the_integrator.add(family)
             self._drop(family, refined)
-        elif gain.size < self.fit.price - without.price:
+        elif gain.size < self.fit.price - without.price or self._is_at_zero(family):
             self._drop(family, without)
+
+    def _is_at_zero(self, family: str) -> bool:
+        """A gear with no play can still gain, by the way in which its rotor is integrated."""
+        return not any(self.fit.values[name] for name in self._choices.names(self.fit.terms[family]))
 
     def _question_smooth(self, family: str, is_quiet: bool) -> None:
         """A term that came in with a group must pay its own price; and if only noise is left, stand that test too.
 
         Against mere noise, the Jacobian's own error makes every term seem needed. So each is then really left out.
+        So it is where fits are cheap, since the Jacobian also misses that two terms can stand for each other.
         """
         choices = self._choices
         linearize = functools.partial(of_output_error, self.fit)
@@ -62,8 +68,8 @@ class Pruning:
 
         rest = without_families(self.fit.terms, family)
         needed = QUIET_GAIN if is_quiet else choices.price(self.fit.terms) - choices.price(rest)
-        is_doubtful = (is_quiet or self.shares[family] < needed) and family not in choices.basic
-        if is_doubtful and (without := self.fit.refitted(rest)):
+        is_doubtful = is_quiet or choices.fits_are_cheap or self.shares[family] < needed
+        if is_doubtful and family not in choices.basic and (without := self.fit.refitted(rest, loose=family != GAIN)):
             gain = gain_of(self.fit, without)
             self.shares[family] = gain.share
             if gain.size < needed and not (is_quiet and plant.leaves_error(without)):

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from simtrue import progress
 from simtrue.auto import plant, screening
 from simtrue.auto.choices import Terms, without_families
+from simtrue.auto.equals import TIE, equal_of
 from simtrue.auto.families import FAMILIES, GEARED_SERVO, STOPS
 from simtrue.auto.fits import Fit, Gain, gain_of
 from simtrue.auto.proposals import LinearModel, of_output_error
@@ -27,8 +28,7 @@ _QUIET_SIGNIFICANCE = 4.0
 _MAY_BE_THE_CAUSE = 0.4
 """A smooth term that promises this share of the error is fitted alone too, since a group could only imitate it."""
 _NEARLY = 0.9
-_FEW_JOINTS = 3
-"""On a robot of more joints each fit is dear, so it must also promise that share of what the best group does."""
+"""Where fits are dear, it must also promise that share of what the best group does."""
 _FITTED_ALONE = 3
 _FITTED_ABRUPT = 2
 _FAR_BEHIND = 0.3
@@ -40,8 +40,6 @@ _WORTH_COMPANY = 0.15
 """One that showed this share, and then does not pay alone, is tried beside the smooth terms that suit it."""
 _BUDGET = 20_000_000
 """Physics steps, after which no round begins. They take about three minutes on one core."""
-_TIE = 0.03
-"""Fits whose gains differ by less cannot be told apart."""
 
 
 @dataclass(frozen=True)
@@ -136,7 +134,7 @@ class TermSearch:
             return False
 
         best = max(paying, key=_profit)
-        self.equals += [self._equal(best.fit, other.fit) for other in paying if self._ties(best, other)]
+        self.equals += [equal_of(best.fit, other.fit) for other in paying if self._ties(best, other)]
         self._accept(best, is_off)
         if any(lead.family in STOPS for lead in leads) and plant.leaves_error(self.fit):
             self._add_stops()
@@ -146,7 +144,7 @@ class TermSearch:
     def _may_sweep(self) -> bool:
         """Once, and only where fits are cheap. On the refined plant they are not, so there only for a first effect."""
         is_dear = self.fit.bench.substeps and any(map(self._choices.is_effect, self.fit.terms))
-        return self._choices.joints <= _FEW_JOINTS and not (is_dear or self._keeps_plant or self._has_swept)
+        return self._choices.fits_are_cheap and not (is_dear or self._keeps_plant or self._has_swept)
 
     def _sweep(self) -> Iterator[_Start]:
         """Linear models miss a resonance, and a limit that binds in one window. Real fits do not."""
@@ -223,7 +221,7 @@ class TermSearch:
         self._singles = [start for start in lone if start.promise > _WORTH_ANOTHER_LOOK]
         alone = sorted((each for each in singles.values() if share(each) > _MAY_BE_THE_CAUSE), key=lambda p: p.score)
         group = linear.best_set()
-        is_cheap = choices.joints <= _FEW_JOINTS
+        is_cheap = choices.fits_are_cheap
         proposals = [
             group,
             *(each for each in alone[:_FITTED_ALONE] if is_cheap or share(each) > _NEARLY * share(group)),
@@ -296,14 +294,7 @@ class TermSearch:
     def _ties(self, best: _Challenger, other: _Challenger) -> bool:
         ours = best.fit.values.keys()
         theirs = other.fit.values.keys()
-        return bool(ours - theirs and theirs - ours) and best.gain.size - other.gain.size < _TIE
-
-    def _equal(self, best: Fit, other: Fit) -> Equal:
-        entries = self._choices.catalogue.entries
-        chosen = tuple(str(name) for name in best.values if name not in other.values)
-        theirs = {name: entries[name].about.nominal for name in chosen if entries[name].kind.in_mjcf} | other.values
-        shifts = {str(name): theirs[name] - value for name, value in best.values.items() if name in theirs}
-        return Equal(chosen, tuple(str(name) for name in other.values if name not in best.values), shifts)
+        return bool(ours - theirs and theirs - ours) and best.gain.size - other.gain.size < TIE
 
 
 def _profit(challenger: _Challenger) -> float:

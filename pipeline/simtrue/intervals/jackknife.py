@@ -28,6 +28,8 @@ _BLOCKS_FOR_MOST_GROUPS = 64
 """From this many blocks on, `_MOST_GROUPS` groups still hold several blocks each."""
 _NULL_EIGENVALUE = 1e-8
 """Directions with less relative information than this are finite-difference noise."""
+_NULL_WITH_LONG_STEPS = 1e-4
+"""A secant over a hundredth of a value is off by up to about that share, and the information goes with its square."""
 LEAST_INFORMATION = 1e-12
 """Stands in for the diagonal of H where a coordinate has no effect, so that it can be divided by."""
 
@@ -59,7 +61,7 @@ def grouped(equations: SchurComplement, groups: Array) -> SchurComplement:
     return SchurComplement(hessians, gradients)
 
 
-def without_null_directions(equations: SchurComplement) -> SchurComplement:
+def without_null_directions(equations: SchurComplement, long_steps: bool = False) -> SchurComplement:
     """Remove the directions that change nothing, so that rounding errors cannot make them look determined.
 
     With D² = diag(H), and V the eigenvectors of D⁻¹HD⁻¹ that are kept, P = D V Vᵀ D⁻¹ gives P Hₖ Pᵀ and P gₖ.
@@ -67,7 +69,7 @@ def without_null_directions(equations: SchurComplement) -> SchurComplement:
     hessian = equations.hessians.sum(axis=0)
     scale = np.sqrt(np.maximum(np.diag(hessian), LEAST_INFORMATION))
     eigenvalues, eigenvectors = np.linalg.eigh(hessian / np.outer(scale, scale))
-    kept = eigenvectors[:, eigenvalues > _NULL_EIGENVALUE]
+    kept = eigenvectors[:, eigenvalues > (_NULL_WITH_LONG_STEPS if long_steps else _NULL_EIGENVALUE)]
     projection = scale[:, None] * (kept @ kept.T) / scale
     return SchurComplement(projection @ equations.hessians @ projection.T, equations.gradients @ projection.T)
 

@@ -9,6 +9,7 @@ import numpy as np
 from simtrue.arrays import Array
 from simtrue.identify.estimate import Estimate
 from simtrue.intervals import jackknife
+from simtrue.shooting.experiment import Experiment
 from simtrue.shooting.normal_equations import SchurComplement
 from simtrue.shooting.space import Space
 
@@ -36,8 +37,10 @@ class LocalCost:
     by_group: SchurComplement
 
     @classmethod
-    def around(cls, space: Space, estimate: Estimate) -> LocalCost:
-        by_block = jackknife.without_null_directions(estimate.blocks.equations)
+    def around(cls, experiment: Experiment, estimate: Estimate) -> LocalCost:
+        space = experiment.space
+        long_steps = experiment.takes_long_steps(estimate.structure) and estimate.shooting is None
+        by_block = jackknife.without_null_directions(estimate.blocks.equations, long_steps)
         groups = jackknife.grouping(len(estimate.blocks.logs))
         _, precision = space.prior(estimate.point)
         return cls(

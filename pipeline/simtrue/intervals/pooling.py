@@ -87,7 +87,7 @@ def _with_pools(experiment: Experiment, estimate: Estimate) -> Structure:
     groups = [group for group in like_groups(experiment.catalogue, index) if len(group) >= FEWEST_ALIKE]
     if not groups or estimate.nonsmooth or not estimate.converged:
         return estimate.structure
-    cost = LocalCost.around(space, estimate)
+    cost = LocalCost.around(experiment, estimate)
     covariance = jackknife.delete_one(cost.by_group, cost.precision).covariance * np.outer(space.scale, space.scale)
     spread = experiment.outputs.spread
     tells = own_channels(experiment) @ (spread >= HARDLY_MOVES * experiment.outputs.usual_spread(spread))

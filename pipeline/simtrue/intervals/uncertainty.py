@@ -99,7 +99,7 @@ def intervals(job: Job, aligned: Aligned, estimate: Estimate) -> Uncertainty:
     experiment = experiment_of(job, aligned, structure=estimate.physics)
 
     # 1. Take the cost near the estimate as a quadratic per group of blocks.
-    cost = LocalCost.around(experiment.space, estimate)
+    cost = LocalCost.around(experiment, estimate)
     enough_data = cost.group_count >= job.settings.intervals.min_blocks
 
     # 2. Without any prior, find what the data determines: parameters, or else combinations of them.

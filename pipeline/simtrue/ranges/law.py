@@ -38,6 +38,9 @@ _ON_BOUND = 0.1
 """In sigmas. A value this near to an edge of its range can in effect move only one way."""
 _LINEAR_REACH = 0.5
 """The k up to which a range is symmetric. The two scales differ little until then."""
+_DOUBT_OF_THE_BIAS = 0.5
+"""A range reaches past the interval by this share of the simulator's bias. With a gear, or a delay of a few steps, the
+first-order extrapolation falls short by up to a third."""
 _NEGLIGIBLE_LOADING = 1e-4
 """An entry of the factors below this share of its parameter's sigma is dropped, to keep the manifest short."""
 
@@ -132,8 +135,9 @@ class Law:
     def _ranges(self, sigma: Array, is_log: Array) -> tuple[Array, Array]:
         """The value ± `REACH` sigmas, inside the bounds. It holds the interval, and every log's and unit's estimate."""
         uncertainty = self._uncertainty
-        below = uncertainty.below * uncertainty.determined
-        above = uncertainty.above * uncertainty.determined
+        doubt = _DOUBT_OF_THE_BIAS * uncertainty.discretization
+        below = (uncertainty.below + np.maximum(-doubt, 0)) * uncertainty.determined
+        above = (uncertainty.above + np.maximum(doubt, 0)) * uncertainty.determined
         down = REACH * sigma
         down[is_log] = uncertainty.values[is_log] - (_LINEAR_REACH * uncertainty.values[is_log]) ** 2 / down[is_log]
         down = np.maximum(down, np.minimum(REACH / Z_95 * uncertainty.could_be_lower, REACH * sigma))

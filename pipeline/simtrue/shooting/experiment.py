@@ -51,6 +51,10 @@ class Experiment:
     def catalogue(self) -> Catalogue:
         return self.plant.catalogue
 
+    def takes_long_steps(self, structure: Structure) -> bool:
+        """See `Space.steps`. They blur a direction that the data hardly holds, so only `auto`'s many fits take them."""
+        return structure.sticks and self.job.settings.chooses
+
     def plant_of(self, log: str) -> Plant:
         return self.plants.by_file[self.conditions.model_files[log]]
 

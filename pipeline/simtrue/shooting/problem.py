@@ -186,11 +186,6 @@ class Problem:
         outputs = self.experiment.outputs
         return outputs.nrmse(*trial.squares(self.scored), outputs.spread)
 
-    @property
-    def _takes_long_steps(self) -> bool:
-        """Their secants blur a direction that the data hardly holds. Only `auto`, with its many fits, needs them."""
-        return self.experiment.structure.sticks and self.experiment.job.settings.chooses
-
     def linearize(
         self, trial: Trial, noise: NoiseModel, steps: Array | None = None, jacobian_at: Trial | None = None
     ) -> NormalEquations:
@@ -199,7 +194,8 @@ class Problem:
         `steps` replaces the usual finite differences. A coordinate whose step is 0 gets a column of 0.
         """
         at = jacobian_at or trial
-        differences = self.space.steps(at.point, long=self._takes_long_steps) if steps is None else steps
+        is_long = self.experiment.takes_long_steps(self.experiment.structure)
+        differences = self.space.steps(at.point, long=is_long) if steps is None else steps
         n = len(self.space)
         size = n + self.states.size
 

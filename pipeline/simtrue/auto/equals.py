@@ -1,0 +1,46 @@
+"""Other terms that follow the data as well as the chosen ones, and so leave the values open."""
+
+from __future__ import annotations
+
+from simtrue.auto.choices import without_families
+from simtrue.auto.families import GAIN
+from simtrue.auto.fits import Fit, gain_of
+from simtrue.model.selection import Equal, Term
+
+TIE = 0.03
+"""Fits whose gains differ by less cannot be told apart."""
+_SAME_LAW = 0.1
+"""The same for two forms of one law, which only the integrator and the search's end set apart."""
+_MASS = "body.mass"
+_LOADS = (_MASS, "body.gravcomp")
+
+
+def equal_of(chosen: Fit, other: Fit) -> Equal:
+    entries = chosen.bench.choices.catalogue.entries
+    own = tuple(str(name) for name in chosen.values if name not in other.values)
+    theirs = {name: entries[name].about.nominal for name in own if entries[name].kind.in_mjcf} | other.values
+    shifts = {str(name): theirs[name] - value for name, value in chosen.values.items() if name in theirs}
+    return Equal(own, tuple(str(name) for name in other.values if name not in chosen.values), shifts)
+
+
+def of_the_gain(fit: Fit) -> list[Equal]:
+    """A servo moves the same when its gain, load, inertia and friction are all scaled. Only the load pins that scale.
+
+    So a gain of k times the model's may be the model's own gain under 1/k of the load.
+    """
+    choices = fit.bench.choices
+    names = choices.names(fit.terms[GAIN])
+    entries = choices.catalogue.entries
+    scale = sum(entries[name].about.nominal for name in names) / sum(fit.values[name] for name in names)
+    scaled = {name: scale * value for name, value in fit.values.items() if name.endswith(".frictionloss")}
+    equals = []
+    for family in (name for name in _LOADS if name in choices.elements and name not in fit.terms):
+        term = Term(family, choices.elements[family], shared=family != _MASS)
+        nominal = {name: entries[name].about.nominal for name in choices.names(term)}
+        load = {name: scale * value if family == _MASS else 1 - scale for name, value in nominal.items()}
+        if choices.far_off(load) or min(load.values()) < 0:
+            continue
+        other = fit.refitted(without_families(fit.terms, GAIN) | {family: term}, scaled | load, loose=False)
+        if other and gain_of(fit, other).size < _SAME_LAW:
+            equals.append(equal_of(fit, other))
+    return equals
