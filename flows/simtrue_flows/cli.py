@@ -120,11 +120,12 @@ def stage(
 def init(
     model: Annotated[Path | None, typer.Option(help="An MJCF or URDF file; by default the only one here.")] = None,
     logs: Annotated[Path | None, typer.Option(help="A Parquet file or a folder of them.")] = None,
+    calibration: Annotated[Path | None, typer.Option(help="A LeRobot follower's calibration file.")] = None,
 ) -> None:
     """Make this folder a project: params.yaml, dvc.yaml, and the logs tracked by DVC."""
     from simtrue_flows.commands.init import init
 
-    init(model, logs)
+    init(model, logs, calibration)
 
 
 @app.command()

@@ -14,6 +14,7 @@ from simtrue.logs.read import find_logs
 from simtrue.model.bundle import Bundle, load_bundle
 from simtrue.model.plugins import Plugin, read_plugin
 from simtrue.model.selection import Precedent
+from simtrue.names import ParameterName
 from simtrue.settings import Project, Robot
 
 CHAMPIONS = "champions"
@@ -70,11 +71,18 @@ def load_job(project: Project, name: str, with_logs: bool = True) -> Job:
         name=name,
         root=root,
         settings=settings,
-        models={file: load_bundle(root, file) for file in _model_files(settings)},
+        models={file: load_model(root, settings, file) for file in _model_files(settings)},
         plugins={reference: read_plugin(root, reference) for reference in plugin_references(settings)},
         logs=log_digests(root, settings.logs) if with_logs else {},
         precedent=_read_precedent(root, name) if settings.chooses else None,
     )
+
+
+def load_model(root: Path, settings: Robot, file: str) -> Bundle:
+    """A URDF's mimic joint keeps a motor if the settings speak of one."""
+    commanded = (name.removeprefix("ctrl.") for name in settings.signals if name.startswith("ctrl."))
+    fitted = (name.element for name in map(ParameterName, settings.parameters) if name.kind == "actuator")
+    return load_bundle(root, file, driven={*commanded, *fitted, *settings.rig.pd})
 
 
 def precedent_file(root: Path, robot: str) -> Path:

@@ -146,7 +146,7 @@ def results(folder, model, ranges, factors=(), rig=None, structure=None):
     own = job(folder, pendulum_log(seconds=0.1), model, rig=rig or {})
     values = {name: x for name, (x, _, _) in ranges.items()}
     chosen = Structure.of({"structure": structure or {}})
-    saved = export(own.bundle, own.settings.rig, values, {}, all_kinds(), chosen.sticks).bundle
+    saved = export(own.bundle, own.settings.rig, values, {}, all_kinds(), chosen).bundle
     correlated = {name for factor in factors for name in factor}
     entry = {"nominal": 0.0, "source": "assumed", "treatment": "randomize", "determined": False, "unit": ""}
     document = {

@@ -15,6 +15,7 @@ from simtrue.logs.mistakes import mistakes
 from simtrue.model.parameters import Resolved
 from simtrue.settings import Project, load_project
 from simtrue.shooting.experiment import experiment_of
+from simtrue.verdict import slow_motion, unmeasured
 from simtrue.verdict.checks import check_limits
 from simtrue_flows import terminal
 from simtrue_flows.versioning import freshness
@@ -43,7 +44,10 @@ def _check_robot(project: Project, robot: str) -> int:
     _show_parameters(experiment.space.parameters)
     if job.settings.chooses and (families := Choices(experiment).elements):
         terminal.out.print(f"  auto would choose more from: {', '.join(families)}.")
-    for finding in (*mistakes(experiment.source, aligned, experiment.space.parameters), *aligned.findings):
+    for line in unmeasured.described(experiment):
+        terminal.out.print(f"  {line}")
+    likely_mistakes = mistakes(experiment.source, aligned, experiment.space.parameters)
+    for finding in (*likely_mistakes, *aligned.findings, *slow_motion.findings(experiment)):
         terminal.out.print(f"  {finding.code}: {finding.message}")
     return terminal.DONE
 

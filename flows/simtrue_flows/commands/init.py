@@ -9,6 +9,7 @@ from simtrue.errors import InputError, listed
 from simtrue.files import write_file
 from simtrue.settings import FILE, load_project
 from simtrue_flows import terminal
+from simtrue_flows.commands.guess import lerobot
 from simtrue_flows.commands.guess.settings import guess_settings
 from simtrue_flows.versioning import workspace
 
@@ -17,13 +18,15 @@ _SEARCHED_FOLDERS = ("", "*/", "*/*/")
 """The project's folder and two levels below it, so that a large tree is not walked whole."""
 
 
-def init(model: Path | None, logs: Path | None) -> None:
+def init(model: Path | None, logs: Path | None, calibration: Path | None = None) -> None:
     root = Path.cwd().resolve()
     if (root / FILE).exists():
-        unused = " It names the model and the logs, so the options were not used." if model or logs else ""
+        unused = (
+            " It names the model and the logs, so the options were not used." if model or logs or calibration else ""
+        )
         terminal.out.print(f"Kept {FILE}.{unused}")
     else:
-        _write_settings(root, model or _find_model(root), logs or _find_logs(root))
+        _write_settings(root, model or _find_model(root), logs or _find_logs(root), calibration)
     project = load_project(root)
     log_paths = sorted({project.robot(name).logs for name in project.names})
     workspace.set_up(root)
@@ -34,10 +37,12 @@ def init(model: Path | None, logs: Path | None) -> None:
     terminal.out.print("Next: `simtrue check`, then `simtrue fit` to iterate, or `simtrue run` to record and publish.")
 
 
-def _write_settings(root: Path, model: Path, logs: Path) -> None:
+def _write_settings(root: Path, model: Path, logs: Path, calibration: Path | None) -> None:
     model_path = Path(os.path.relpath(model, root)).as_posix()
     logs_path = Path(os.path.relpath(logs, root)).as_posix()
-    write_file(root / FILE, guess_settings(root, model_path, logs_path).encode())
+    calibration = calibration or _find_calibration(root)
+    ticks = lerobot.read_calibration(calibration) if calibration else None
+    write_file(root / FILE, guess_settings(root, model_path, logs_path, ticks).encode())
     terminal.out.print(
         f"Wrote {FILE}, guessed from {model_path} and the columns of {logs_path}. Read it: "
         "its comments say what to confirm."
@@ -63,6 +68,12 @@ def _find_model(root: Path) -> Path:
         seen = listed(str(path.relative_to(root)) for path in topmost) or "none"
         raise InputError(f"Say which file is the model, with --model FILE. Found here: {seen}.")
     return topmost[0]
+
+
+def _find_calibration(root: Path) -> Path | None:
+    """A LeRobot arm's, if there is just one. A leader's and a follower's look alike."""
+    found = [path for path in _users_files(root, "*.json") if lerobot.is_calibration(path)]
+    return found[0] if len(found) == 1 else None
 
 
 def _is_model(path: Path) -> bool:

@@ -7,6 +7,8 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import replace
 from functools import cached_property
 
+import numpy as np
+
 from simtrue import patterns
 from simtrue.auto.families import COMMAND_DELAY, COMPANIONS, FAMILIES, PASSIVE, Family
 from simtrue.errors import InputError
@@ -77,7 +79,8 @@ class Choices:
     def basic(self) -> Terms:
         """What is always fitted: what a policy feels of its drives, and whatever friction or inertia the model guesses.
 
-        A robot without any of that has its contacts, or else its joints' friction, or else its masses.
+        A robot without any of that has its contacts, or else its joints' friction, or else its masses. On the ground,
+        like joints share their values, since contacts leave too little to tell them apart.
         """
         source = self.stated.source
         driven = {source.driven_joint(i) for i in range(source.model.nactuator)}
@@ -88,11 +91,21 @@ class Choices:
 
         passive = [name for name, family in FAMILIES.items() if family.props[0] in PASSIVE]
         usual = self._terms([*passive, COMMAND_DELAY], is_basic)
+        if usual and self.stated.unseen_heights:
+            return {name: replace(term, shared=True) for name, term in usual.items()} | self._of_walking()
         if usual or len(self.stated.space):
             return usual
         contacts = ("geom.friction", "geom.contact_time", "geom.contact_damping")
         return (
             self._terms(contacts) or self._terms(["joint.damping", "joint.frictionloss"]) or self._terms(["body.mass"])
+        )
+
+    def _of_walking(self) -> Terms:
+        """The trunk's load and the feet's grip."""
+        model = self.stated.source.model
+        trunks = model.jnt_bodyid[np.isin(model.jnt_qposadr + 2, self.stated.unseen_heights)]
+        return self._terms(["body.mass", "body.com_x"], lambda entry: entry.id in trunks) | self._terms(
+            ["geom.friction"]
         )
 
     def usable(self, terms: Iterable[Term]) -> Terms:
@@ -190,7 +203,7 @@ class Choices:
         for name in families:
             family = FAMILIES[name]
             entries = (self.catalogue.entries[each] for each in self.names(Term(name, self.elements.get(name, ()))))
-            if elements := tuple(entry.element for entry in entries if wanted(entry)):
+            if elements := tuple(dict.fromkeys(entry.element for entry in entries if wanted(entry))):
                 terms[name] = Term(name, elements, shared=family.kind in ("actuator", "geom"))
         return terms
 
@@ -198,6 +211,8 @@ class Choices:
         """Whether the logs could tell it, and nothing likelier says the same."""
         experiment = self.stated
         model = experiment.source.model
+        if entry.about.by_name:
+            return False
         if entry.kind.name == "signal":
             return entry.about.suspect and entry.element in experiment.aligned.channels
         if entry.kind.name == "geom":

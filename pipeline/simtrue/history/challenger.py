@@ -62,7 +62,7 @@ def _experiment_for(today: Experiment, source: Bundle, fit: Manifest) -> Experim
     encoder = job.settings.rig.encoder | fit.get("structure", {}).get("encoder", {})
     rig = job.settings.rig.model_copy(update={"encoder": encoder})
     settings = job.settings.model_copy(
-        update={"plugins": _plugins_of(fit), "conditions": _spelt_out(today), "rig": rig}
+        update={"plugins": _plugins_of(fit), "conditions": _spelt_out(today, space.known), "rig": rig}
     )
     models = job.models | {job.settings.model: source}
     return experiment_of(
@@ -70,14 +70,18 @@ def _experiment_for(today: Experiment, source: Bundle, fit: Manifest) -> Experim
     )
 
 
-def _spelt_out(today: Experiment) -> dict[str, Condition]:
-    """Today's conditions by log, with the followers of ties."""
+def _spelt_out(today: Experiment, values: Mapping[str, float]) -> dict[str, Condition]:
+    """Today's conditions by log, with the followers of ties, and with what they fit at these values."""
     conditions = today.conditions
+    by_log = {
+        log: stated | {name: values[own_name] for name, own_name in conditions.fitted[log].items()}
+        for log, stated in conditions.stated.items()
+    }
     return {
         log: Condition().model_copy(
             update={"values": stated, "weight": conditions.weights[log], "model": conditions.model_files[log]}
         )
-        for log, stated in conditions.stated.items()
+        for log, stated in by_log.items()
     }
 
 

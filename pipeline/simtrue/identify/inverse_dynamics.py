@@ -62,7 +62,8 @@ def applies(experiment: Experiment) -> bool:
     is_opaque = (
         plants.controller or has_states or experiment.job.editors or plant.contact_pairs or len(plants.by_file) > 1
     )
-    return bool(model.nu and plain_motors and all_measured and not is_opaque)
+    differs_by_log = any(experiment.conditions.fitted.values())
+    return bool(model.nu and plain_motors and all_measured and not is_opaque and not differs_by_log)
 
 
 def start(experiment: Experiment, point: Array) -> Array:

@@ -11,7 +11,7 @@ import numpy as np
 from simtrue import progress
 from simtrue.arrays import Array
 from simtrue.errors import InputError
-from simtrue.identify import contacts, inverse_dynamics, nonsmooth, restarts, stalls, sticking, window_lengths
+from simtrue.identify import contacts, inverse_dynamics, nonsmooth, restarts, stalls, sticking, walking, window_lengths
 from simtrue.identify.checkpoints import Checkpoints
 from simtrue.identify.estimate import Iteration, Rival
 from simtrue.identify.solvers import SOLVERS, Effort, Solution, Stop
@@ -99,6 +99,8 @@ class Search:
         experiment = self._experiment
         longest = fit_windows(experiment, self.length)
         has_parameters = len(experiment.space) > 0
+        if has_parameters and self._settings.solver == "auto" and (walked := self._as_walking()):
+            return walked
         pilot = self._problem(evenly_spaced(longest, _CONTACT_WINDOWS)) if experiment.plant.contact_pairs else None
         if has_parameters and pilot and self._settings.solver != "least_squares" and contacts.may_mostly_touch(pilot):
             self.nonsmooth = nonsmooth.is_nonsmooth(pilot, first_trial(pilot, self._at.point, self._settings.seed))
@@ -124,6 +126,22 @@ class Search:
         self._choose_friction()
         problem, solution = self._restart(*self._finish())
         return problem, replace(solution, stop=stalls.stop_of(problem, solution))
+
+    def _as_walking(self) -> tuple[Problem, Solution] | None:
+        if not self._experiment.unseen_heights:
+            return None
+        length = self._settings.window or min(self.length, walking.LONGEST_WINDOW)
+        windows = fit_windows(self._experiment, length)
+        if not walking.steps_about(self._problem(spanning(windows, *_FIRST_SAMPLE)), self._at.point):
+            return None
+        self.length = length
+        self.solver = "ensemble"
+        self.nonsmooth = True
+
+        def record(problem: Problem, trial: Trial) -> None:
+            self._record(problem, "walking", trial)
+
+        return walking.solve(self._experiment, windows, self._at.point, self._settings.seed, record)
 
     def _restart(self, problem: Problem, solution: Solution) -> tuple[Problem, Solution]:
         """Search again from any start that leads to a clearly better minimum, and note those that are as good."""

@@ -8,9 +8,11 @@ from simtrue.errors import InputError, listed
 from simtrue.job import Job
 from simtrue.logs import holdout, summary
 from simtrue.logs.context import LogContext
+from simtrue.logs.contradicted_contacts import without_contradicted_contacts
 from simtrue.logs.data import MIN_SAMPLES, Aligned, Segment
 from simtrue.logs.forces import implied_forces
 from simtrue.logs.frozen import without_frozen_velocities
+from simtrue.logs.lerobot_check import misread_units
 from simtrue.logs.motions import motions_of
 from simtrue.logs.sampling import sampling_of
 from simtrue.logs.segments import segments_of
@@ -27,6 +29,7 @@ _SHOWN_COLUMNS = 12
 def align(job: Job) -> Aligned:
     _, source = rigged(job.bundle.lean, job.settings.rig)
     tables, feeds, findings = read_tables(job, source)
+    findings += misread_units(source, tables, feeds)
     tables, frozen = without_frozen_velocities(source, tables)
     sampled = {channel for table in tables.values() for channel in table.values}
     measured = [name for name, channel in source.channels.items() if name in sampled and not channel.is_command]
@@ -41,7 +44,7 @@ def align(job: Job) -> Aligned:
     refuse_turns_off(contexts, feeds)
 
     fit, held_out = holdout.split(logs, job.settings.holdout, job.logs)
-    return Aligned(
+    aligned = Aligned(
         logs=tuple(logs),
         channels=tuple(measured),
         weights=np.array([feeds[name].signal.weight for name in measured]),
@@ -53,6 +56,7 @@ def align(job: Job) -> Aligned:
         forces=implied_forces(source, measured, fit),
         motions=motions_of(source, measured, fit),
     )
+    return without_contradicted_contacts(source, aligned) if job.settings.rig.contacts == "auto" else aligned
 
 
 def _align_log(log: LogContext, table: Table, feeds: dict[str, Feed], measured: list[str]) -> list[Segment]:

@@ -87,6 +87,8 @@ class Aligned:
     """Each actuator's RMS force in the fit data. A fleet's units keep that of the whole, and so share their scales."""
     motions: dict[str, Motion] = field(default_factory=dict)
     """Likewise, what each joint did."""
+    contacts_off: tuple[tuple[str, str], ...] = ()
+    """The pairs of bodies whose contacts the fit data contradicts."""
 
 
 def seconds(segments: tuple[Segment, ...]) -> float:

@@ -6,6 +6,7 @@ import mujoco
 import numpy as np
 
 from simtrue.model.channels import Channel
+from simtrue.model.source import Source
 
 _COARSEST_ANGLE_COUNT = 0.01
 """Radians. The coarsest encoders of servos have 10 bits to a turn, which is 0.006 rad."""
@@ -30,3 +31,9 @@ def joint_at(model: mujoco.MjModel, qpos_address: int) -> int:
 
 def is_hinge(model: mujoco.MjModel, joint: int) -> bool:
     return bool(model.jnt_type[joint] == mujoco.mjtJoint.mjJNT_HINGE)
+
+
+def travel_of(source: Source, position: str) -> float:
+    """Between the stops of the joint that a `qpos` channel reads; infinite if it has none."""
+    joint = source.channels[position].owner
+    return float(np.ptp(source.model.jnt_range[joint])) if source.model.jnt_limited[joint] else np.inf

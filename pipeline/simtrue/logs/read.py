@@ -110,6 +110,10 @@ class LogFile:
         pa.default_memory_pool().release_unused()
         return seconds, columns
 
+    def numbers(self, column: str) -> Array:
+        """One column, without the clock. A null is NaN."""
+        return self._floats(self._column(column), column, None)
+
     def episodes(self, column: str) -> dict[str, Array]:
         """The rows of each value of a column, in the order of their first appearance."""
         values = self._column(column, setting="time: {split_by: …}").combine_chunks()

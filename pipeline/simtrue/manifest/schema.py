@@ -266,6 +266,10 @@ class Structure(Part):
     """By joint."""
     encoder: dict[str, str] = {}
     """What `auto` added to `rig.encoder`."""
+    contacts_off: list[tuple[str, str]] = []
+    """The pairs of bodies that did not collide on the rig, as `rig.contacts: auto` found."""
+    solver: Literal["own", "sound"] = "own"
+    """`sound` if MuJoCo's default solver settings took the place of looser ones in the source model."""
 
 
 class Document(Part):

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import hashlib
-import re
 import xml.etree.ElementTree as ET
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -15,12 +14,10 @@ import mujoco
 
 from simtrue import mujoco_warnings
 from simtrue.errors import InputError
-from simtrue.model.channels import SCALAR_JOINTS
+from simtrue.model import urdf
 
 MODEL_FILE = "model.xml"
 SOURCE_FILE = "source.xml"
-_PACKAGE_DEPTH = 3
-"""How many folders above a URDF's own are searched for its meshes. A ROS package keeps the two side by side."""
 
 
 @dataclass(frozen=True)
@@ -61,16 +58,23 @@ class Bundle:
 
 
 @mujoco_warnings.silenced()
-def load_bundle(root: Path, name: str) -> Bundle:
-    """Read MJCF with its includes and assets, or a URDF, which gains a motor per joint and keeps its fixed links."""
+def load_bundle(root: Path, name: str, driven: Container[str] = (), mended: bool = True) -> Bundle:
+    """Read MJCF with its includes and assets, or a URDF. See `urdf.mend` for `driven`.
+
+    Without `mended`, a URDF is read as it was for the results of format 1.
+    """
     path = root / name
     if not path.is_file():
         raise InputError(
             f"The model {name} does not exist. Correct 'model' in params.yaml; it is relative to that file."
         )
     try:
-        if _is_urdf(path):
-            spec = _from_urdf(path)
+        if urdf.is_urdf(path):
+            urdf.refuse_xacro(path, name)
+            spec = _as_written(mujoco.MjSpec.from_string(path.read_text(encoding="utf-8-sig")))
+            urdf.prepare(spec, path.parent)
+            if mended:
+                urdf.mend(spec, driven)
             dependencies = [path]
         else:
             spec = _as_written(mujoco.MjSpec.from_file(str(path)))
@@ -96,40 +100,6 @@ def _needs_visual_geoms(spec: mujoco.MjSpec) -> bool:
     casts_rays = any(sensor.type == mujoco.mjtSensor.mjSENS_RANGEFINDER for sensor in spec.sensors)
     has_fluid = spec.option.density or spec.option.viscosity
     return bool(casts_rays or has_fluid or spec.plugins)
-
-
-def _is_urdf(path: Path) -> bool:
-    """By its root element, since both formats may end in .xml."""
-    without_comments = re.sub(rb"(?s)<!--.*?-->", b"", path.read_bytes())
-    root = re.search(rb"<(robot|mujoco)[\s>]", without_comments)
-    return root is not None and root[1] == b"robot"
-
-
-def _from_urdf(path: Path) -> mujoco.MjSpec:
-    spec = _as_written(mujoco.MjSpec.from_string(path.read_text(encoding="utf-8-sig")))
-    spec.compiler.fusestatic = False
-    spec.discard_visual()
-    spec.compiler.discardvisual = False
-    spec.strippath = False
-    for mesh in spec.meshes:
-        mesh.file = str(_find_urdf_mesh(path.parent, spec.meshdir, mesh.file))
-    for joint in spec.joints:
-        if joint.type in SCALAR_JOINTS:
-            actuator = spec.add_actuator(name=joint.name, target=joint.name, trntype=mujoco.mjtTrn.mjTRN_JOINT)
-            actuator.set_to_motor()
-    return spec
-
-
-def _find_urdf_mesh(folder: Path, meshdir: str, file: str) -> Path:
-    """Find a mesh with no ROS at hand: `package://name/rest` is some tail of that path, near the URDF."""
-    parts = Path(re.sub(r"^\w+://", "", file)).parts
-    places = [folder / meshdir, folder, folder / "meshes", *folder.parents[:_PACKAGE_DEPTH]]
-    for skipped in range(len(parts)):
-        for place in places:
-            candidate = place.joinpath(*parts[skipped:])
-            if candidate.is_file():
-                return candidate
-    return folder / file
 
 
 def _gather_assets(origin: str, spec: mujoco.MjSpec, folder: Path, dependencies: list[Path]) -> Bundle:

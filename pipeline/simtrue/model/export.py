@@ -14,7 +14,7 @@ from simtrue.model.catalogue.fields import fields_of
 from simtrue.model.plugins import Plugin
 from simtrue.model.rig import pd_gains
 from simtrue.model.source import Source, editable
-from simtrue.model.structure import make_friction_stick
+from simtrue.model.structure import Structure
 from simtrue.names import ParameterName
 from simtrue.settings import Rig
 
@@ -34,14 +34,13 @@ def export(
     values: Mapping[str, float],
     editors: Mapping[str, Plugin],
     kinds: Sequence[Kind] = KINDS,
-    sticks: bool = False,
+    structure: Structure | None = None,
 ) -> Export:
     """Write `values` as the batch does, then copy the result to the spec. The rig is left out."""
     spec = editable(bundle)
     for name, plugin in editors.items():
         plugin.load()(spec, values[name])
-    if sticks:
-        make_friction_stick(spec)
+    (structure or Structure()).write_into(spec)
     source = Source(spec.compile())
     catalogue = Catalogue(source, kinds)
     under_pd = Catalogue(Source(source.model, pd_gains(source.model, rig)), kinds)

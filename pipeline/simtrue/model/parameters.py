@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass
 
@@ -98,12 +99,30 @@ def resolve(settings: Robot, catalogue: Catalogue) -> dict[str, Resolved]:
     for name, entry in settings.parameters.items():
         if ParameterName(name).is_custom:
             parameters[name] = _custom_parameter(name, entry, settings)
+    for key in settings.conditions:
+        for name, (own_name, pattern) in fitted_in(settings, catalogue, key).items():
+            entry = settings.conditions[key].fitted[pattern]
+            parameters[own_name] = Resolved(own_name, f"{key}: {pattern}", entry, catalogue.entries[name].about)
     for name in settings.plugins.parameters:
         if name not in parameters or not ParameterName(name).is_custom:
             raise InputError(f"params.yaml, plugins.parameters: list '{name}' under parameters too, as custom.<name>.")
     for parameter in parameters.values():
         _validate(parameter, parameters)
     return parameters
+
+
+def fitted_in(settings: Robot, catalogue: Catalogue, key: str) -> dict[str, tuple[str, str]]:
+    """For each parameter that has an entry under one condition: the name of its value there, and the entry's pattern.
+
+    That name is a custom one, as in custom.loaded.body.tool0.mass, so that no model gets the value.
+    """
+    governing = _governing_patterns(list(settings.conditions[key].fitted), catalogue, f"conditions.{key}")
+    if moment := next((name for name in map(ParameterName, governing) if name.is_a("body", *inertia.MOMENTS)), None):
+        raise InputError(f"params.yaml, conditions.{key}: {moment} cannot be fitted there. List 'mass' and 'com'.")
+    labels = {each: re.sub(r"[\W_]+", "_", each).strip("_") or "all" for each in sorted(settings.conditions)}
+    alike = [each for each, label in labels.items() if label == labels[key]]
+    label = labels[key] + (f"_{alike.index(key) + 1}" if len(alike) > 1 else "")
+    return {name: (f"custom.{label}.{name}", pattern) for name, pattern in governing.items()}
 
 
 def conditions_by_log(

@@ -1,6 +1,8 @@
-"""The model as it was recorded: bodies fixed to the world, and motors under an on-board PD loop."""
+"""The model as it was recorded: bodies fixed, contacts switched off, and motors under an on-board PD loop."""
 
 from __future__ import annotations
+
+from collections.abc import Sequence
 
 import mujoco
 import numpy as np
@@ -9,14 +11,22 @@ from simtrue import patterns
 from simtrue.errors import InputError, suggest
 from simtrue.model.bundle import Bundle
 from simtrue.model.channels import actuator_name
-from simtrue.model.source import UNNAMED, Source, editable
+from simtrue.model.exclusions import BodyPair, exclude_neighbours, switch_off
+from simtrue.model.source import Source, editable
 from simtrue.settings import Rig
 from simtrue.settings.schema import Pose
 
 
-def rigged(bundle: Bundle, rig: Rig) -> tuple[mujoco.MjSpec, Source]:
-    """The model on its rig: a spec to edit, and the compiled source that parameter values refer to."""
+def rigged(bundle: Bundle, rig: Rig, contacts_off: Sequence[BodyPair] = ()) -> tuple[mujoco.MjSpec, Source]:
+    """The model on its rig: a spec to edit, and the compiled source that parameter values refer to.
+
+    `contacts_off` are those that `rig.contacts: auto` found the robot not to have had.
+    """
     spec = editable(bundle)
+    if rig.contacts == "none":
+        spec.option.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_CONTACT)
+    elif contacts_off:
+        switch_off(spec, spec.compile(), contacts_off)
     try:
         _fix_bodies(spec, rig)
         model = spec.compile()
@@ -113,32 +123,8 @@ def _fix_body(spec: mujoco.MjSpec, name: str, pose: Pose) -> None:
         body.quat = pose.quat
         body.alt.type = mujoco.mjtOrientation.mjORIENTATION_QUAT
     if weld_root.id != 0:
-        _keep_contact_filter(spec, model, weld_root.id)
+        exclude_neighbours(spec, model, weld_root.id)
         _remove_joints(spec, model, list(weld_root.joints))
-
-
-def _keep_contact_filter(spec: mujoco.MjSpec, model: mujoco.MjModel, fixed: int) -> None:
-    """MuJoCo skips contacts between a body and its parent, but not once the parent is welded to the world."""
-    weld = model.body_weldid
-    parent_weld = weld[model.body_parentid[weld]]
-    has_geoms = model.body_geomnum > 0
-    parents = np.flatnonzero((weld == fixed) & has_geoms)
-    children = np.flatnonzero((parent_weld == fixed) & (weld != fixed) & has_geoms)
-    excluded = {frozenset((pair.bodyname1, pair.bodyname2)) for pair in spec.excludes}
-    for parent in parents:
-        for child in children:
-            parent_name = _ensure_name(spec, int(parent))
-            child_name = _ensure_name(spec, int(child))
-            if frozenset((parent_name, child_name)) not in excluded:
-                spec.add_exclude(bodyname1=parent_name, bodyname2=child_name)
-
-
-def _ensure_name(spec: mujoco.MjSpec, body_id: int) -> str:
-    """The body's name. One that has none is lent one, since an exclusion goes by names."""
-    body = spec.bodies[body_id]
-    if not body.name:
-        body.name = f"{UNNAMED}{body_id}"
-    return str(body.name)
 
 
 def _remove_joints(spec: mujoco.MjSpec, model: mujoco.MjModel, joints: list[mujoco.MjsJoint]) -> None:

@@ -12,8 +12,6 @@ from simtrue.arrays import Array
 from simtrue.model.bundle import Bundle
 from simtrue.model.channels import SCALAR_JOINTS, Channel, channels_of
 
-UNNAMED = "simtrue:unnamed:"
-"""Begins the name that a rig lends to an unnamed body. Patterns skip it."""
 _LEAST_SIZE = 1e-3
 """In m. Typical sizes scale with a robot's, so that of a point mass must not be 0."""
 _LEAST_MASS = 1e-12

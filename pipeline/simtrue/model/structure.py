@@ -10,6 +10,10 @@ import mujoco
 
 HARD_STEPS = 2
 """The shortest time constant that MuJoCo allows a constraint, in timesteps."""
+_FEWEST_ITERATIONS = 20
+"""Newton's method mostly needs under five, but over ten when many joints stick or feet land in one step."""
+_LOOSEST_TOLERANCE = 1e-6
+"""Finite differences are about that long."""
 
 
 @dataclass(frozen=True)
@@ -45,6 +49,14 @@ class Structure:
     """By parameter."""
     dispersion: float = 1.0
     """By how many times the data is worth less than its noise model says. The cost is divided by it."""
+    sound_solver: bool = True
+    """Whether MuJoCo's defaults take the place of the model's `loose_settings`."""
+
+    def write_into(self, spec: mujoco.MjSpec) -> None:
+        if self.sticks:
+            make_friction_stick(spec)
+        for name in loose_settings(spec.option) if self.sound_solver else ():
+            setattr(spec.option, name, getattr(mujoco.MjOption(), name))
 
     @classmethod
     def of(cls, manifest: Mapping[str, Any]) -> Structure:
@@ -53,7 +65,16 @@ class Structure:
             joint: Residual(**(residual | {"weights": tuple(residual["weights"])}))
             for joint, residual in chosen.get("residuals", {}).items()
         }
-        return cls(sticks=chosen.get("friction") == "sticks", residuals=residuals)
+        return cls(
+            sticks=chosen.get("friction") == "sticks", residuals=residuals, sound_solver=chosen.get("solver") == "sound"
+        )
+
+
+def loose_settings(option: Any) -> dict[str, float]:
+    """Those that stop the solver before it converges, as models made for training on a GPU have them."""
+    cut_short = {name: getattr(option, name) for name in ("iterations", "ls_iterations")}
+    loose = {name: value for name, value in cut_short.items() if value < _FEWEST_ITERATIONS}
+    return loose | ({"tolerance": option.tolerance} if option.tolerance > _LOOSEST_TOLERANCE else {})
 
 
 def make_friction_stick(spec: mujoco.MjSpec) -> None:

@@ -173,6 +173,13 @@ class Rig(Section):
     """The motors that ran under an on-board PD loop, by pattern."""
     encoder: dict[str, Literal["motor", "link"]] = {}
     """By joint pattern: the side of a soft gear or of backlash that is read. By default the motor."""
+    contacts: Literal["auto", "all", "none"] = "auto"
+    """Which of the model's contacts the robot had. By default all but those that the logged poses contradict."""
+
+    @property
+    def off_stand(self) -> Rig:
+        """What holds of it wherever the robot is: its drives."""
+        return Rig(pd=self.pd, encoder=self.encoder)
 
 
 class Condition(Section):
@@ -184,14 +191,18 @@ class Condition(Section):
     """Multiplies those logs' squared residuals. At 0 they are neither fitted nor judged."""
     values: dict[str, Number] = {}
     """By parameter name or pattern. They are written beside the other keys, and told from them by their dots."""
+    fitted: dict[str, Parameter] = {}
+    """Likewise, where an entry stands in place of the number. Such a value holds in those logs alone."""
 
     @classmethod
     def _expand(cls, data: Any) -> Any:
         if not isinstance(data, dict):
             return data
-        values = {key: value for key, value in data.items() if "." in str(key)}
-        other_keys = {key: value for key, value in data.items() if key not in values}
-        return {"values": values} | other_keys
+        named = {key: value for key, value in data.items() if "." in str(key)}
+        fitted = {key: value for key, value in named.items() if isinstance(value, dict)}
+        values = {key: value for key, value in named.items() if key not in fitted}
+        other_keys = {key: value for key, value in data.items() if key not in named}
+        return {"values": values, "fitted": fitted} | other_keys
 
 
 class Plugins(Section):

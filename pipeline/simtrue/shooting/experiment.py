@@ -21,6 +21,7 @@ from simtrue.settings import Parameter
 from simtrue.settings.schema import Prior
 from simtrue.shooting.conditions import Conditions, conditions_of
 from simtrue.shooting.coordinates import leader_of
+from simtrue.shooting.linkage import Linkage
 from simtrue.shooting.outputs import Outputs, outputs_of
 from simtrue.shooting.plants import Meter, Plants, build_plants, rigged_models
 from simtrue.shooting.space import Space
@@ -88,6 +89,17 @@ class Experiment:
         return replace(self, plants=self.plants.refined(substeps))
 
     @cached_property
+    def linkage(self) -> Linkage | None:
+        """None unless some joint that no channel reads is tied to others."""
+        model = self.plant.model
+        measured = {channel.state for channel in self.outputs.channels}
+        is_logged = np.array([("qpos", index) in measured for index in range(model.nq)])
+        if is_logged.all() or not (model.neq or model.ntendon):
+            return None
+        linkage = Linkage(model, is_logged)
+        return linkage if len(linkage.followers) else None
+
+    @cached_property
     def unseen_heights(self) -> list[int]:
         """The `qpos` entries of floating bases that can rest on something, and whose height no channel tells."""
         model = self.plant.model
@@ -121,7 +133,17 @@ def experiment_of(
     outputs = outputs_of(job, aligned, catalogue.source)
     names = list(dict.fromkeys([*space.parameters, *conditions.varying]))
     with_sensors = any(channel.field == "sensordata" for channel in outputs.channels)
-    plants = build_plants(job, models, names, conditions.varying, with_sensors, exported, meter or Meter(), structure)
+    plants = build_plants(
+        job,
+        models,
+        names,
+        conditions.varying,
+        with_sensors,
+        exported,
+        meter or Meter(),
+        structure,
+        aligned.contacts_off,
+    )
     return Experiment(job, aligned, space, plants, conditions, outputs, structure)
 
 

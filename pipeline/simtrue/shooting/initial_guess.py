@@ -8,6 +8,7 @@ import numpy as np
 from simtrue.arrays import Array
 from simtrue.logs.data import Segment
 from simtrue.shooting import unmeasured
+from simtrue.shooting.base_shooting import with_fitted_bases
 from simtrue.shooting.experiment import Experiment
 from simtrue.shooting.packs import Pack, plant_of, simulate
 from simtrue.shooting.states import StateSpace
@@ -25,13 +26,25 @@ _INSTANT = 1e-4
 
 def guess_starts(experiment: Experiment, pack: Pack, points: Array) -> Array:
     """(candidate, window, `Plant.state_fields`), for `points`, which is (candidate, coordinate)."""
-    plant = plant_of(experiment, pack)
-    logged = [logged_state(experiment, window.segment, window.start) for window in pack.windows]
+    logged = np.array([logged_state(experiment, window.segment, window.start) for window in pack.windows])
     starts = np.tile(logged, (len(points), 1, 1))
     unseen = StateSpace(experiment.plant).unseen
-    if not experiment.unseen_heights and not len(unseen):
-        return starts
+    linkage = experiment.linkage
+    if len(unseen) or linkage:
+        ends, failed = _after_lead_in(experiment, pack, points)
+        if linkage:
+            for k, w in np.argwhere(~failed):
+                starts[k, w] = linkage.carried(ends[k, w], logged[w])
+        starts[..., unseen] = np.where(failed[..., None], starts[..., unseen], ends[..., unseen])
+    if experiment.unseen_heights:
+        for k, point in enumerate(points):
+            starts[k] = with_fitted_bases(experiment, pack, experiment.space.values(point[None]), starts[k])
+    return starts
 
+
+def _after_lead_in(experiment: Experiment, pack: Pack, points: Array) -> tuple[Array, Array]:
+    """Where a simulation from earlier is at the windows' starts, and the (candidate, window) that diverged."""
+    plant = plant_of(experiment, pack)
     steps = round(LEAD_IN / plant.dt)
     earlier = []
     for window in pack.windows:
@@ -40,10 +53,8 @@ def guess_starts(experiment: Experiment, pack: Pack, points: Array) -> Array:
     own = experiment.conditions.per_window(experiment.space.values(points), pack.logs, len(points))
     before = np.tile(earlier, (len(points), 1, 1))
     lead = simulate(experiment, pack, own, before, list(plant.state_fields), steps + 1, lead_in=steps)
-    ends = np.concatenate([lead.fields[name][:, -1] for name in plant.state_fields], axis=1).reshape(starts.shape)
-    taken = slice(None) if experiment.unseen_heights else unseen  # feet and base must agree to a hair
-    starts[..., taken] = np.where(lead.failed.reshape(len(points), -1, 1), starts[..., taken], ends[..., taken])
-    return starts
+    ends = np.concatenate([lead.fields[name][:, -1] for name in plant.state_fields], axis=1)
+    return ends.reshape(before.shape), lead.failed.reshape(len(points), -1)
 
 
 def logged_state(experiment: Experiment, segment: Segment, time: float) -> Array:
@@ -76,7 +87,11 @@ def logged_state(experiment: Experiment, segment: Segment, time: float) -> Array
 
     if not seen.all():
         unmeasured.complete(experiment, model, qpos, qvel, seen, readings)
-    return np.concatenate([qpos, qvel, np.zeros(experiment.plant.state_size - model.nq - model.nv)])
+    state = np.concatenate([qpos, qvel, np.zeros(experiment.plant.state_size - model.nq - model.nv)])
+    if experiment.linkage is None:
+        return state
+    at_rest = np.concatenate([model.key_qpos[0] if model.nkey else model.qpos0, np.zeros(model.nv)])
+    return experiment.linkage.carried(at_rest, state)
 
 
 def _readings_at(segment: Segment, time: float) -> tuple[Array, Array]:

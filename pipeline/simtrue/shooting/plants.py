@@ -16,6 +16,7 @@ from simtrue.job import Job
 from simtrue.logs.data import Aligned
 from simtrue.model.bundle import Bundle
 from simtrue.model.catalogue import Catalogue
+from simtrue.model.exclusions import BodyPair
 from simtrue.model.export import Export, export
 from simtrue.model.rig import rigged
 from simtrue.model.structure import Structure
@@ -81,7 +82,7 @@ def rigged_models(job: Job, whole: bool, aligned: Aligned) -> dict[str, RiggedMo
     models = {}
     for file, full in job.models.items():
         bundle = full if whole else full.lean
-        spec, source = rigged(bundle, job.settings.rig)
+        spec, source = rigged(bundle, job.settings.rig, aligned.contacts_off)
         models[file] = RiggedModel(
             bundle, spec, catalogue_of(replace(source, forces=aligned.forces, motions=aligned.motions))
         )
@@ -97,6 +98,7 @@ def build_plants(
     exported: Mapping[str, float] | None,
     meter: Meter,
     structure: Structure,
+    contacts_off: Sequence[BodyPair],
 ) -> Plants:
     """Plants that can hold the parameters `names`, of which `varying` differ from log to log.
 
@@ -108,8 +110,10 @@ def build_plants(
     for file, (bundle, spec, catalogue) in models.items():
         baked: set[str] = set()
         if exported is not None:
-            exports[file] = export(bundle, settings.rig, exported, job.editors, all_kinds(), structure.sticks)
-            spec, _ = rigged(exports[file].bundle, Rig(fix=settings.rig.fix))
+            exports[file] = export(bundle, settings.rig, exported, job.editors, all_kinds(), structure)
+            spec, _ = rigged(
+                exports[file].bundle, Rig(fix=settings.rig.fix, contacts=settings.rig.contacts), contacts_off
+            )
             baked = _left_to_the_xml(exports[file], catalogue, names, varying)
         plants[file] = build_plant(spec, catalogue, names, job.editors, baked, with_sensors, structure)
         if _layout(catalogue) != _layout(models[settings.model].catalogue):

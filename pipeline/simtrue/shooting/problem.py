@@ -102,7 +102,17 @@ class Problem:
 
     def starts(self, offsets: Array, ids: Array | slice = slice(None)) -> Array:
         """The initial states of the windows `ids`, at these offsets."""
-        return self.states.moved(self.guesses[ids], offsets * self.state_widths)
+        moves = offsets * self.state_widths
+        if self.experiment.linkage:
+            nv = self.experiment.plant.model.nv
+            for part in (slice(nv), slice(nv, 2 * nv)):
+                moves[..., part] = (self._allowed_moves[ids] @ moves[..., part, None])[..., 0]
+        return self.states.moved(self.guesses[ids], moves)
+
+    @cached_property
+    def _allowed_moves(self) -> Array:
+        assert self.experiment.linkage
+        return self.experiment.linkage.projections(self.guesses[:, : self.experiment.plant.model.nq])
 
     def weights(self, p: int) -> Array:
         """Of a pack's residuals: its log's times its channel's, or 0 for one that does not count."""

@@ -17,7 +17,7 @@ CHUNK = 2_000_000
 """Recorded numbers in one call to MuJoCo. It does not depend on the core count, so neither do results."""
 _UNSIMULATED_PAST = {"delay": 1, "lag": 3}
 """How many times its value a signal's property reaches into the past. A lag has forgotten 95% by then."""
-_MOST_UNSCORED = 0.4
+MOST_UNSCORED = 0.4
 """The share of a window that may be left unscored at its start."""
 _ON_THE_GRID = 1e-6
 """Steps. A stamp this near to one needs no interpolation."""
@@ -77,7 +77,7 @@ def scored(experiment: Experiment, pack: Pack) -> Array:
     """The (window, row, channel) whose residuals count."""
     counts = pack.sampled & (experiment.aligned.weights > 0)
     counts[..., [columns[0] for columns in experiment.outputs.quaternions]] = False
-    latest = _MOST_UNSCORED * pack.elapsed.max(axis=1, keepdims=True)
+    latest = MOST_UNSCORED * pack.elapsed.max(axis=1, keepdims=True)
     for column in range(len(experiment.outputs.channels)):
         if settling := _settling_time(experiment, column):
             counts[..., column] &= pack.elapsed >= np.minimum(settling, latest)

@@ -10,6 +10,7 @@ import numpy as np
 from simtrue import rotations
 from simtrue.arrays import Array
 from simtrue.shooting.experiment import Experiment
+from simtrue.shooting.floating_base import FloatingBase
 from simtrue.shooting.outputs import Outputs
 
 _NEWTON_STEPS = 8
@@ -19,10 +20,6 @@ _CLOSE_ENOUGH = 1e-4
 _DIFFERENCE = 1e-6
 _UNOBSERVED = 1e-3
 """A direction whose singular value is below this share of the largest is left as it is."""
-_GROUND_SEARCH = 4
-"""Robot sizes above and below its present height, in which the ground is looked for."""
-_GROUND_LEVELS = 33
-_BISECTIONS = 10
 
 
 def complete(
@@ -57,7 +54,11 @@ def complete(
     unknown_velocities = np.array([dof for dof in unseen if ("qvel", dof) not in logged], int)
     qvel += _newton_step(mismatch_of_velocity, unknown_velocities, model.nv)
     for height in experiment.unseen_heights:
-        _lower_to_ground(model, data, qpos, height, _GROUND_SEARCH * experiment.source.size)
+        base = FloatingBase(model, height, experiment.source.size)
+        qpos[height] = base.ground_level(qpos)
+        qvel[base.linear] = np.where(
+            np.isin(base.linear, unknown_velocities), base.odometry(qpos, qvel), qvel[base.linear]
+        )
 
 
 def _sensor_mismatch(
@@ -87,27 +88,3 @@ def _newton_step(mismatch: Callable[[Array], Array], free: Array, size: int) -> 
         columns = [(mismatch(_DIFFERENCE * np.eye(size)[dof]) - base) / _DIFFERENCE for dof in free]
         step[free] = -np.linalg.lstsq(np.column_stack(columns), base, rcond=_UNOBSERVED)[0]
     return step
-
-
-def _lower_to_ground(model: mujoco.MjModel, data: mujoco.MjData, qpos: Array, height: int, reach: float) -> None:
-    """Set `qpos[height]` to the highest level at which the robot touches something that is fixed to the world."""
-
-    def touches(level: float) -> bool:
-        data.qpos = qpos
-        data.qpos[height] = level
-        mujoco.mj_fwdPosition(model, data)
-        return bool((model.body_weldid[model.geom_bodyid[data.contact.geom]] == 0).any())
-
-    levels = qpos[height] + reach * np.linspace(1, -1, _GROUND_LEVELS)
-    first_touch = next((k for k, level in enumerate(levels) if touches(level)), 0)
-    if not first_touch:
-        return
-    clear = levels[first_touch - 1]
-    touching = levels[first_touch]
-    for _ in range(_BISECTIONS):
-        middle = (clear + touching) / 2
-        if touches(middle):
-            touching = middle
-        else:
-            clear = middle
-    qpos[height] = touching

@@ -18,7 +18,7 @@ from simtrue.model.channels import actuator_name
 from simtrue.model.plugins import Plugin
 from simtrue.model.rig import close_loops
 from simtrue.model.source import Source
-from simtrue.model.structure import HARD_STEPS, Structure, make_friction_stick
+from simtrue.model.structure import HARD_STEPS, Structure
 from simtrue.names import ParameterName
 from simtrue.sim.backend import Simulations
 from simtrue.sim.drives import Wiring
@@ -159,8 +159,7 @@ def build_plant(
     `editors` are the plug-ins that edit the spec, by parameter. `spec` holds the parameters `baked` already.
     """
     structure = structure or Structure()
-    if structure.sticks:
-        make_friction_stick(spec)
+    structure.write_into(spec)
     catalogue.prepare(spec, [name for name in names if name not in baked])
     close_loops(spec, catalogue.source)
     delays = np.array([actuator.delay for actuator in spec.actuators])

@@ -19,6 +19,7 @@ from simtrue.logs.data import Aligned, seconds
 from simtrue.logs.mistakes import mistakes
 from simtrue.manifest import schema
 from simtrue.model.bundle import Bundle
+from simtrue.model.structure import loose_settings
 from simtrue.ranges import calibrate
 from simtrue.ranges.calibrate import Ranges
 from simtrue.shooting.experiment import Experiment, experiment_of
@@ -35,6 +36,8 @@ from simtrue.verdict import (
     missing_advice,
     plausibility,
     prediction,
+    slow_motion,
+    solver_settings,
 )
 from simtrue.verdict.causes import Causes, in_order
 from simtrue.verdict.plain import plain_fit
@@ -107,6 +110,8 @@ def judge(
             *prediction.low_coverage(held_out, is_explained),
             *exported.findings(experiment, estimate, saved, held_out),
             *exported.random_torque(ranges),
+            *solver_settings.findings(experiment, estimate, held_out),
+            *slow_motion.findings(experiment, uncertainty),
             *causes.of_logs,
         ]
     )
@@ -123,7 +128,7 @@ def judge(
         parameters=plain.added_to(parameters) if plain else parameters,
         distribution=_law(ranges, verdict.accepted),
         plain_distribution=_law(plain.ranges, verdict.accepted) if plain else None,
-        structure=_structure(estimate),
+        structure=_structure(experiment, estimate),
         evidence=shown.model_copy(
             update={"selection": account.evidence(job, estimate, ranges), "disturbed": disturbed}
         ),
@@ -131,7 +136,9 @@ def judge(
         provenance=provenance.for_manifest(job, experiment.source.model),
         metadata=job.settings.metadata,
     )
-    twin = twin_source(job, values | ranges.torques, estimate.structure, experiment.conditions.varying)
+    twin = twin_source(
+        job, values | ranges.torques, estimate.structure, experiment.conditions.varying, aligned.contacts_off
+    )
     return Judgement(document, saved.bundle, twin, held_out)
 
 
@@ -154,11 +161,17 @@ def _law(ranges: Ranges, accepted: bool) -> schema.Law:
     return schema.Law(**ranges.distribution.to_json()) if accepted else schema.Law()
 
 
-def _structure(estimate: Estimate) -> schema.Structure:
+def _structure(experiment: Experiment, estimate: Estimate) -> schema.Structure:
     structure = estimate.structure
     encoder = estimate.selection.encoder if estimate.selection else {}
     residuals = {joint: schema.Residual(**asdict(residual)) for joint, residual in structure.residuals.items()}
-    return schema.Structure(friction="sticks" if structure.sticks else "creeps", residuals=residuals, encoder=encoder)
+    return schema.Structure(
+        friction="sticks" if structure.sticks else "creeps",
+        residuals=residuals,
+        encoder=encoder,
+        contacts_off=list(experiment.aligned.contacts_off),
+        solver="sound" if loose_settings(experiment.source.model.opt) else "own",
+    )
 
 
 def _residual_evidence(estimate: Estimate, held_out: evidence.HeldOut | None) -> schema.ResidualEvidence | None:

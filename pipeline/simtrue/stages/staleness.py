@@ -15,7 +15,7 @@ from pydantic import ValidationError
 
 from simtrue import mujoco_warnings
 from simtrue.errors import InputError, listed
-from simtrue.job import Job, log_digests, plugin_references
+from simtrue.job import Job, load_model, log_digests, plugin_references
 from simtrue.logs.read import has_logs
 from simtrue.manifest import Manifest
 from simtrue.model.bundle import SOURCE_FILE, Bundle, load_bundle
@@ -113,11 +113,14 @@ def _compare_models(root: Path, robot: str, settings: Robot, origin: dict[str, A
             found.not_compared.append(file)
             continue
         try:
-            bundle = load_bundle(root, file)
+            forms = [load_model(root, settings, file)]
+            if forms[0].digest() != fitted_digest:
+                forms.append(load_bundle(root, file, mended=False))
         except InputError as error:
             found.changes.append(f"the model no longer loads ({_clause(error)})")
             continue
-        if bundle.digest() != fitted_digest and not (file == settings.model and _is_fitted_model(root, robot, bundle)):
+        is_same = any(bundle.digest() == fitted_digest for bundle in forms)
+        if not is_same and not (file == settings.model and any(_is_fitted_model(root, robot, each) for each in forms)):
             found.changes.append(f"the model {file} changed")
 
 

@@ -25,7 +25,7 @@ from simtrue.model.catalogue.writing import Element
 from simtrue.model.channels import actuator_name
 from simtrue.model.rig import source_of
 from simtrue.model.source import Source, editable
-from simtrue.model.structure import Structure, make_friction_stick
+from simtrue.model.structure import Structure
 from simtrue.names import ParameterName
 from simtrue.settings import Rig
 from simtrue.sim.actuation import Layout
@@ -81,8 +81,7 @@ class Dynamics:
 
         in_loop = {ParameterName.of("actuator", motor, prop) for motor in self.pd for prop in PD_PROPERTIES}
         in_model = [name for name in law.names if name in self.catalogue.entries and name not in in_loop]
-        if self.structure.sticks:
-            make_friction_stick(spec)
+        self.structure.write_into(spec)
         self.catalogue.prepare(spec, in_model)
         self.writes = writes_of(self.catalogue, spec.compile(), in_model)
         self.delays = self._actuators_with("delay", in_model)

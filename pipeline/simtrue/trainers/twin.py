@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
+
+import mujoco
 
 from simtrue.job import Job
 from simtrue.model.catalogue import Catalogue
 from simtrue.model.catalogue.actuator import is_affine
+from simtrue.model.exclusions import BodyPair
 from simtrue.model.rig import rigged
 from simtrue.model.source import Source
-from simtrue.model.structure import Structure, make_friction_stick
+from simtrue.model.structure import Structure
 from simtrue.names import ParameterName
-from simtrue.settings import Rig
 from simtrue.sim.effect_kinds import catalogue_of
 from simtrue.sim.effects.chain import Setting
 from simtrue.sim.layout import layout_of
@@ -30,12 +32,20 @@ _ALWAYS_ADJUSTABLE = {
 _PERFECT_SENSOR = {"delay": 0.0, "lag": 0.0, "gain": 1.0, "bias": 0.0}
 
 
-def twin_source(job: Job, values: Mapping[str, float], structure: Structure, varying: Collection[str] = ()) -> str:
+def twin_source(
+    job: Job,
+    values: Mapping[str, float],
+    structure: Structure,
+    varying: Collection[str] = (),
+    contacts_off: Sequence[BodyPair] = (),
+) -> str:
     """`varying` are the parameters that only `conditions` give a value."""
     rig = job.settings.rig
     literals = Literals()
-    off_rig = literals.of(_build(job, rig.model_copy(update={"fix": {}}), values, structure, varying))
-    on_rig = literals.of(_build(job, rig, values, structure, varying)) if rig.fix else "OFF_RIG"
+    off_rig = literals.of(_build(job, rigged(job.bundle, rig.off_stand), values, structure, varying))
+    on_rig = "OFF_RIG"
+    if rig.fix or rig.contacts == "none" or contacts_off:
+        on_rig = literals.of(_build(job, rigged(job.bundle, rig, contacts_off), values, structure, varying))
     plugins = job.settings.plugins
     code = template("twin").render(
         robot=job.name,
@@ -50,8 +60,14 @@ def twin_source(job: Job, values: Mapping[str, float], structure: Structure, var
     return code
 
 
-def _build(job: Job, rig: Rig, values: Mapping[str, float], structure: Structure, varying: Collection[str]) -> Build:
-    spec, source = rigged(job.bundle, rig)
+def _build(
+    job: Job,
+    model: tuple[mujoco.MjSpec, Source],
+    values: Mapping[str, float],
+    structure: Structure,
+    varying: Collection[str],
+) -> Build:
+    spec, source = model
     catalogue = catalogue_of(source)
     listed = {name: catalogue.entries[name].about.nominal for name in varying if name in catalogue.entries}
     listed |= {name: value for name, value in values.items() if name in catalogue.entries}
@@ -61,8 +77,7 @@ def _build(job: Job, rig: Rig, values: Mapping[str, float], structure: Structure
     in_model = [name for name in names if not ParameterName(name).is_a("actuator", "delay", "lag")]
     for name, plugin in job.editors.items():
         plugin.load()(spec, values[name])
-    if structure.sticks:
-        make_friction_stick(spec)
+    structure.write_into(spec)
     with_plain_motors.prepare(spec, [name for name in in_model if name in listed])
     edited = spec.compile()
 
@@ -79,6 +94,7 @@ def _adjustable(catalogue: Catalogue) -> list[str]:
         name
         for name, entry in catalogue.entries.items()
         if entry.prop in _ALWAYS_ADJUSTABLE.get(entry.kind.name, ())
+        and not entry.about.by_name
         and (entry.kind.name != "actuator" or is_affine(model, entry.id))
     ]
 

@@ -76,7 +76,7 @@ def _in_plugins(experiment: Experiment) -> dict[str, str]:
     references = [reference for reference in (plugins.controller, plugins.transform) if reference]
     if not references:
         return {}
-    names = experiment.space.parameters
+    names = experiment.job.settings.parameters
     custom = [name for name in names if ParameterName(name).is_custom and name not in plugins.parameters]
     return dict.fromkeys(custom or references, f"that is the work of the plug-in {listed(references)}")
 

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Mapping
+from itertools import islice
 from pathlib import Path
 
-import mujoco
+import numpy as np
 
+from simtrue.arrays import Array
 from simtrue.logs import naming
 from simtrue.logs.read import LogFile, find_logs
 from simtrue.model.bundle import load_bundle
@@ -14,9 +17,13 @@ from simtrue.model.catalogue import Catalogue
 from simtrue.model.source import Source
 from simtrue.names import ParameterName
 from simtrue.settings.units import TIME_UNITS
+from simtrue_flows.commands.guess import lerobot
+from simtrue_flows.commands.guess.rig import rig_section, with_loops
 from simtrue_flows.commands.guess.signals import signals_section
 from simtrue_flows.commands.guess.text import quoted
 
+_LOGS_READ = 10
+"""Enough to see how the values are scaled, also if a joint rests in some."""
 _GENERIC_FILE_NAMES = ("model", "scene", "robot")
 _EXAMPLES = {("joint", "damping"): "{bounds: [0, 5]}", ("body", "mass"): "{measured: 1.0, sigma: 0.01}"}
 """Written as comments, for the user to switch on."""
@@ -26,10 +33,18 @@ def load_source(root: Path, model: str) -> Source:
     return Source(load_bundle(root, model).spec().compile())
 
 
-def guess_settings(root: Path, model: str, logs: str) -> str:
+def guess_settings(root: Path, model: str, logs: str, calibration: Mapping[str, int] | None = None) -> str:
+    """`calibration` is a LeRobot arm's."""
     source = load_source(root, model)
-    first_log = next(iter(find_logs(root, logs).values()))
-    columns = LogFile(first_log, first_log.name).columns
+    files = [LogFile(path, path.name) for path in islice(find_logs(root, logs).values(), _LOGS_READ)]
+    columns = files[0].columns
+
+    def read(column: str) -> Array:
+        return np.concatenate([file.numbers(column) for file in files if column in file.columns])
+
+    readings = {motor: read(column) for motor, column in lerobot.motors_in(columns).items()}
+    of_lerobot = lerobot.signals_section(source, columns, readings, calibration or {}) if readings else []
+    source = with_loops(source, columns, read, are_targets=bool(of_lerobot))
     lines = [
         "# Guessed by `simtrue init`. `simtrue check` shows what it means; docs/settings.md lists every key.",
         "robots:",
@@ -37,10 +52,10 @@ def guess_settings(root: Path, model: str, logs: str) -> str:
         f"    model: {quoted(model)}",
         f"    logs: {quoted(logs)}",
         _time_line(columns),
-        *signals_section(source, columns),
+        *(of_lerobot or signals_section(source, columns)),
         *_parameters_section(source),
         "    holdout: 0.3  # the end of each log is kept for the verdict; or a list of log patterns",
-        *_rig_section(source.model),
+        *rig_section(source, columns),
     ]
     return "\n".join(lines) + "\n"
 
@@ -69,17 +84,4 @@ def _parameters_section(source: Source) -> list[str]:
         "    auto: true  # simtrue chooses what to fit; `plain` keeps to what MJCF holds",
         "    # parameters:  # what you list here stands, whatever is chosen",
         *(f"    #   {quoted(str(name))}: {entry}" for name, entry in examples.items() if name),
-    ]
-
-
-def _rig_section(model: mujoco.MjModel) -> list[str]:
-    """Comments for a robot with a floating base, which may have been recorded on a stand."""
-    floating_bodies = model.jnt_bodyid[model.jnt_type == mujoco.mjtJoint.mjJNT_FREE]
-    if len(floating_bodies) == 0 or model.nu == 0:
-        return []
-    base = model.body(floating_bodies[0]).name
-    return [
-        "    # rig:",
-        f"    #   fix: [{quoted(base)}]  # if the robot was on a stand",
-        '    #   pd: {"*": {kp: 20, kd: 0.5}}  # if its motors were sent position targets',
     ]

@@ -26,7 +26,7 @@ _EXACT, _LIKELY, _LAST_RESORT = range(3)
 
 def signals_section(source: Source, columns: list[str]) -> list[str]:
     """Lines for the channels that no column is named after."""
-    candidates = [column for column in columns if column not in source.channels and not _is_derived(column)]
+    candidates = _candidates(source, columns)
     mapped = []
     unmapped = []
     for name, channel in source.channels.items():
@@ -43,6 +43,17 @@ def signals_section(source: Source, columns: list[str]) -> list[str]:
         return []
     header = "    signals:  # channel: column. Confirm each; a column already named as a channel needs no line"
     return [header, *mapped, *unmapped]
+
+
+def column_of(source: Source, channel: str, columns: list[str]) -> str | None:
+    """The column that is named as the channel, or else the one whose name suits it best."""
+    if channel in columns:
+        return channel
+    return _column_by_name(source, source.channels[channel], _candidates(source, columns))
+
+
+def _candidates(source: Source, columns: list[str]) -> list[str]:
+    return [column for column in columns if column not in source.channels and not _is_derived(column)]
 
 
 def signals_section_without_model(columns: list[str]) -> list[str]:

@@ -25,6 +25,11 @@ def read(source: Source) -> Chunks:
             f"LeRobot's stamps are only frame ÷ fps ({fps}), not a clock. If the loop ran slower, every value "
             "identified from them is wrong. Measure the true rate and give it with --rate."
         )
+    if any(name.endswith(".pos") for name in _entry_names(features.get("action", {}).get("names"))):
+        source.note(
+            "The values are kept as LeRobot gave them: mostly degrees or normalized, and the gripper from 0 to 100. "
+            "`simtrue init` works out their map to radians."
+        )
     rate = source.rate or fps
     entry_names = {column: _entry_names(feature.get("names")) for column, feature in features.items()}
     pictures = {column for column, feature in features.items() if feature.get("dtype") in ("image", "video")}

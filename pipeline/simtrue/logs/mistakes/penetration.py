@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 import mujoco
 import numpy as np
@@ -16,7 +17,8 @@ from simtrue.logs.joints import joint_at
 from simtrue.logs.mistakes import softness
 from simtrue.logs.mistakes.forces import largest_force
 from simtrue.logs.mistakes.grid import STEP, Grid, evenly, grid_of
-from simtrue.model.source import UNNAMED, Source
+from simtrue.model.exclusions import UNNAMED
+from simtrue.model.source import Source
 
 _CHECKED_POSES = 400
 """Enough to meet, several times, an overlap that lasts for the share below."""
@@ -37,7 +39,7 @@ def may_touch(source: Source, aligned: Aligned) -> bool:
 
     Poses are sampled, so a rare and brief contact can be missed.
     """
-    pairs = _body_pairs(source)
+    pairs = body_pairs(source)
     if not pairs:
         return False
     grid = grid_of(source, aligned)
@@ -50,30 +52,52 @@ def may_touch(source: Source, aligned: Aligned) -> bool:
 
 def touches(grid: Grid, rows: Array) -> Array:
     """At each of these points, whether the pose has a contact. All joints must be logged."""
-    if not _body_pairs(grid.source):
+    if not body_pairs(grid.source):
         return np.zeros(len(rows), bool)
     return np.array([data.ncon > 0 for _, data in _collisions(grid, rows)], bool)
 
 
+@dataclass(frozen=True)
+class Overlap:
+    bodies: tuple[int, int]
+    depth: float
+    """The greatest, m."""
+    share: float
+    """Of the poses."""
+
+
+def overlaps(grid: Grid) -> list[Overlap]:
+    """The pairs of bodies that the logged poses put inside each other, the most frequent first."""
+    anchors = _anchors(grid)
+    if not any(anchors[first] == anchors[second] for first, second in body_pairs(grid.source)):
+        return []
+    rows = _rows(grid, _CHECKED_POSES)
+    found = [
+        Overlap(pair, max(depths), len(depths) / len(rows))
+        for pair, depths in _depths(grid, rows, anchors).items()
+        if len(depths) >= max(_FEWEST_POSES, _LEAST_SHARE * len(rows))
+    ]
+    return sorted(found, key=lambda overlap: -overlap.share)
+
+
+def described(model: mujoco.MjModel, found: list[Overlap]) -> str:
+    details = (
+        f"{label(model, each.bodies[0])} and {label(model, each.bodies[1])} by up to {1000 * each.depth:.0f} mm "
+        f"in {each.share:.0%} of them"
+        for each in found
+    )
+    return listed(details, 3)
+
+
 def check(grid: Grid) -> Iterator[Finding]:
     model = grid.source.model
-    anchors = _anchors(grid)
-    if not any(anchors[first] == anchors[second] for first, second in _body_pairs(grid.source)):
+    if not (found := overlaps(grid)):
         return
-    rows = _rows(grid, _CHECKED_POSES)
-    depths = _depths(grid, rows, anchors)
-    pairs = [pair for pair in depths if len(depths[pair]) >= max(_FEWEST_POSES, _LEAST_SHARE * len(rows))]
-    if not pairs:
-        return
-    pairs.sort(key=lambda pair: -len(depths[pair]))
-    details = (
-        f"{_label(model, first)} and {_label(model, second)} by up to {1000 * max(depths[first, second]):.0f} mm "
-        f"in {len(depths[first, second]) / len(rows):.0%} of them"
-        for first, second in pairs
-    )
+    pairs = [overlap.bodies for overlap in found]
     first, second = (model.body(body).name for body in pairs[0])
     message = (
-        f"The logged poses penetrate the model's shapes, which the simulation will push apart: {listed(details, 3)}. "
+        f"The logged poses penetrate the model's shapes, which the simulation will push apart: "
+        f"{described(model, found)}. "
         "Check the joints' zeros, the floor's height and the collision shapes."
     )
     if all(name and not name.startswith(UNNAMED) for name in (first, second)):
@@ -83,7 +107,7 @@ def check(grid: Grid) -> Iterator[Finding]:
     yield Finding("penetration", _channels_between(grid, pairs), message)
 
 
-def _body_pairs(source: Source) -> set[tuple[int, int]]:
+def body_pairs(source: Source) -> set[tuple[int, int]]:
     """Those that may collide, going by their geoms' masks and the explicit pairs."""
     model = source.model
     if model.opt.disableflags & _NO_CONTACT:
@@ -184,7 +208,7 @@ def _approach_speed(grid: Grid, data: mujoco.MjData, row: int, index: int) -> fl
     return float(speeds[np.isfinite(speeds)].max(initial=0.0))
 
 
-def _label(model: mujoco.MjModel, body: int) -> str:
+def label(model: mujoco.MjModel, body: int) -> str:
     name = model.body(body).name
     return f"body {body}" if not name or name.startswith(UNNAMED) else str(name)
 

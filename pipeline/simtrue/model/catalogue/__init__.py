@@ -76,6 +76,7 @@ class Catalogue:
         """The parameters that a pattern or a name stands for."""
         aliases = patterns.select(pattern, self._by_alias) if "*" in pattern else [pattern]
         matches = [entry for alias in aliases for entry in self._by_alias.get(alias, ())]
+        matches = [entry for entry in matches if not (entry.about.by_name and "*" in pattern)]
         spelt_out = ParameterName(pattern).prop
         return {
             entry.name
@@ -111,7 +112,8 @@ class Catalogue:
 
         props = set()
         for entry in self.entries.values():
-            if entry.name.kind == name.kind and (is_pattern or entry.element == name.element):
+            is_meant = not entry.about.by_name if is_pattern else entry.element == name.element
+            if entry.name.kind == name.kind and is_meant:
                 props |= {alias.prop for alias in self.aliases(entry.name)}
         if name.prop in props:
             return f"no {name.kind} named like '{name.element}' has a {name.prop}. {suggest(name.element, elements)}"

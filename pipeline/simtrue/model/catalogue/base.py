@@ -56,6 +56,8 @@ class Property:
     """Properties of the same element that are undetermined whenever this one is."""
     binds_at: float | None = None
     """For a limit or a stop, which does nothing while it is far away: a value at which it would surely show."""
+    by_name: bool = False
+    """Whether only its full name means it, and no pattern does. `auto` never chooses it."""
 
 
 def non_negative(unit: str, nominal: float, typical: float, suspect: bool = False) -> Property:

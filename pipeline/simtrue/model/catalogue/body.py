@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import mujoco
@@ -11,10 +12,11 @@ import numpy as np
 from simtrue import inertia, rotations
 from simtrue.arrays import Array, Values
 from simtrue.inertia import MOMENTS
-from simtrue.model.catalogue.base import Kind, Property, positive, signed
+from simtrue.model.catalogue.base import Kind, Property, non_negative, positive, signed
 from simtrue.model.catalogue.fields import element_of
 from simtrue.model.catalogue.writing import Element, Target, Writer
-from simtrue.model.source import UNNAMED, Source, write_inertial
+from simtrue.model.exclusions import UNNAMED
+from simtrue.model.source import Source, write_inertial
 
 COM = ("com_x", "com_y", "com_z")
 POS = ("pos_x", "pos_y", "pos_z")
@@ -22,6 +24,8 @@ _SAME_FRAME = 1e-5
 """MuJoCo merges frames that lie within a micrometre of each other."""
 _SIZE_TO_OFFSET = 10
 """A position is typically off by the robot's size over this."""
+_PAYLOAD_SHARE = 0.1
+"""Of the robot's moving mass. Arms carry from a twentieth to a half of it."""
 
 
 def write_body(
@@ -32,7 +36,7 @@ def write_body(
     _write_vector(target, given, "body_pos", body, POS)
     mass_ratio: Any = 1.0
     if "mass" in given:
-        mass_ratio = given["mass"] / mass
+        mass_ratio = given["mass"] / (mass or 1.0)
         target.set("body_mass", body, (0,), given["mass"])
         for axis, moment in enumerate(principal_moments):
             target.set("body_inertia", body, (0, axis), mass_ratio * moment)
@@ -61,7 +65,7 @@ class Body(Kind):
 
     def properties(self, source: Source, i: int) -> dict[str, Property]:
         model = source.model
-        properties = _inertial_properties(source, i) if model.body_mass[i] > 0 else {}
+        properties = _inertial_properties(source, i) if model.body_mass[i] > 0 else _payload(source, i)
         floats = model.body_jntnum[i] and model.jnt_type[model.body_jntadr[i]] == mujoco.mjtJoint.mjJNT_FREE
         if not floats and model.body_mocapid[i] < 0:
             properties |= _positions(POS, model.body_pos[i], source.size / _SIZE_TO_OFFSET)
@@ -80,6 +84,8 @@ class Body(Kind):
         return subtree
 
     def prepare(self, spec: mujoco.MjSpec, source: Source, i: int, props: Collection[str]) -> None:
+        if not source.model.body_mass[i] and set(props) - set(POS):
+            _make_room_for_payload(spec.bodies[i])
         if set(props) - {"mass"}:  # MuJoCo's short cut for simple bodies would ignore the new values
             spec.bodies[i].simple = False
 
@@ -135,6 +141,26 @@ def _inertial_properties(source: Source, i: int) -> dict[str, Property]:
             limits = (0.0 if on_diagonal else -np.inf, np.inf)
             properties[prop] = Property("kg m^2", float(moment), largest_moment, limits, limits)
     return properties
+
+
+def _payload(source: Source, i: int) -> dict[str, Property]:
+    """A point mass, on a massless frame that is fixed to a link."""
+    model = source.model
+    if not model.body_weldid[i] or model.body_jntnum[i]:
+        return {}
+    typical = float(model.body_mass[model.body_weldid > 0].sum()) * _PAYLOAD_SHARE
+    properties = {"mass": non_negative("kg", 0.0, typical)} | _positions(
+        COM, np.zeros(3), source.size / _SIZE_TO_OFFSET
+    )
+    return {prop: replace(about, by_name=True) for prop, about in properties.items()}
+
+
+def _make_room_for_payload(body: mujoco.MjsBody) -> None:
+    """Without an inertial of its own, the compiler puts a body's centre of mass where the body is in its parent."""
+    if not body.mass:
+        body.explicitinertial = True
+        body.ipos = np.zeros(3)
+        body.simple = False
 
 
 def _moments(model: mujoco.MjModel, i: int) -> Array:

@@ -198,7 +198,8 @@ def _plant_of(job: Job, manifest: Manifest, on_rig: bool) -> Plant:
 
     rig = rig_of(manifest)
     bundle = job.bundle if job.editors else job.bundle.lean
-    spec, source = rigged(bundle, rig if on_rig else rig.model_copy(update={"fix": {}}))
+    contacts_off = [(first, second) for first, second in manifest.get("structure", {}).get("contacts_off", ())]
+    spec, source = rigged(bundle, rig, contacts_off) if on_rig else rigged(bundle, rig.off_stand)
     if not source.model.nu:
         raise InputError(f"{job.settings.model} has no actuator for a policy to command.")
     if any(np.isnan(kp) for kp, _ in source.pd.values()):

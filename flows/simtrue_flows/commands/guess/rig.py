@@ -1,0 +1,97 @@
+"""The `rig` section: whether the robot was on a stand, and whether its motors were sent position targets."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import mujoco
+import numpy as np
+
+from simtrue.arrays import Array
+from simtrue.logs import naming
+from simtrue.model.channels import actuator_name
+from simtrue.model.source import Source
+from simtrue_flows.commands.guess.signals import column_of
+from simtrue_flows.commands.guess.text import quoted
+
+_IMU_WORDS = {"imu", "gyro", "gyroscope", "accelerometer", "acc", "quat", "quaternion", "orientation", "rpy", "qw"}
+_FOLLOWS = 0.7
+"""A joint follows its command if they differ by less than this share of the command's size."""
+_BANDWIDTH = 30.0
+"""Rad/s, of a servo of which nothing else is known."""
+_KD_OVER_KP = 0.025
+"""Seconds. Legged robots and arms mostly run between 0.02 and 0.1."""
+
+
+def with_loops(source: Source, columns: list[str], read: Callable[[str], Array], are_targets: bool) -> Source:
+    """With a PD loop on each motor, if they were sent positions. `are_targets` says that this is known."""
+    motors = {i: joint for joint, i in source.sole_actuators.items() if source.is_motor(i) and source.is_scalar(joint)}
+    servoed = replace(source, pd={i: _gains(source, i, joint) for i, joint in motors.items()})
+    votes = [_was_sent_positions(source, servoed, i, columns, read) for i in motors]
+    return servoed if are_targets or (votes and np.mean(votes) > 0.5) else source
+
+
+def _gains(source: Source, actuator: int, joint: int) -> tuple[float, float]:
+    """A guess: the motor's whole force at an error of one radian."""
+    kp = source.force_limit(actuator) * abs(source.gear(actuator))
+    if not np.isfinite(kp):
+        kp = source.model.dof_M0[source.model.jnt_dofadr[joint]] * _BANDWIDTH**2
+    return float(f"{kp:.2g}"), float(f"{_KD_OVER_KP * kp:.2g}")
+
+
+def _was_sent_positions(
+    source: Source, servoed: Source, actuator: int, columns: list[str], read: Callable[[str], Array]
+) -> bool:
+    """Its gains are logged, its command is named as a position, or its joint follows that command."""
+    command = f"ctrl.{actuator_name(source.model, actuator)}"
+    if f"{command}.kp" in columns:
+        return True
+    target = column_of(servoed, command, columns)
+    if target is None or "qpos" in naming.roles(target.removeprefix(command)):
+        as_force = column_of(source, command, columns)
+        return target is not None and (as_force is None or "target" not in naming.roles(as_force))
+    position = column_of(source, f"qpos.{source.model.joint(source.driven_joint(actuator)).name}", columns)
+    if position is None:
+        return False
+    sent, reached = read(target), read(position)
+    return bool(np.nanmean((sent - reached) ** 2) < _FOLLOWS**2 * np.nanmean(sent**2))
+
+
+def rig_section(source: Source, columns: list[str]) -> list[str]:
+    """What the logs suggest, and as comments what may hold too."""
+    model = source.model
+    lines = _pd_lines(source, columns)
+    bases = model.jnt_bodyid[model.jnt_type == mujoco.mjtJoint.mjJNT_FREE]
+    bases = bases[np.isin(bases, model.body_rootid[model.jnt_bodyid[list(source.sole_actuators)]])]
+    if len(bases) and (base := quoted(model.body(bases[0]).name)) != '""':
+        if _tells_of_base(source, columns):
+            lines.append(f"      # fix: [{base}]  # if the robot was on a stand")
+        else:
+            lines.append(
+                f"      fix: [{base}]  # no column tells of the base or an IMU, so it is taken to be on a stand"
+            )
+    return ["    rig:", *lines] if lines else []
+
+
+def _tells_of_base(source: Source, columns: list[str]) -> bool:
+    of_base = (
+        name
+        for name, channel in source.channels.items()
+        if channel.field == "sensordata"
+        or (channel.field in ("qpos", "qvel") and source.model.jnt_type[channel.owner] == mujoco.mjtJoint.mjJNT_FREE)
+    )
+    return any(naming.words(column) & _IMU_WORDS for column in columns) or not set(of_base).isdisjoint(columns)
+
+
+def _pd_lines(source: Source, columns: list[str]) -> list[str]:
+    names = {i: actuator_name(source.model, i) for i in source.pd}
+    if not names:
+        has_motors = any(map(source.is_motor, source.sole_actuators.values()))
+        return ['      # pd: {"*": {kp: 20, kd: 0.5}}  # if its motors were sent position targets'] * has_motors
+    if all(f"ctrl.{name}.kp" in columns for name in names.values()):
+        return ["      pd:  # the gains are in the logs", *(f"        {quoted(name)}: {{}}" for name in names.values())]
+    return [
+        "      pd:  # the motors were sent positions. These gains are guesses, which `auto` corrects; write yours",
+        *(f"        {quoted(names[i])}: {{kp: {kp:g}, kd: {kd:g}}}" for i, (kp, kd) in source.pd.items()),
+    ]
