@@ -79,7 +79,7 @@ def load_job(project: Project, name: str, with_logs: bool = True) -> Job:
 
 
 def load_model(root: Path, settings: Robot, file: str) -> Bundle:
-    """A URDF's mimic joint keeps a motor if the settings speak of one."""
+    """With the motors that the settings speak of, where the file has none."""
     commanded = (name.removeprefix("ctrl.") for name in settings.signals if name.startswith("ctrl."))
     fitted = (name.element for name in map(ParameterName, settings.parameters) if name.kind == "actuator")
     return load_bundle(root, file, driven={*commanded, *fitted, *settings.rig.pd})

@@ -170,10 +170,12 @@ def _linearized(problem: Problem, trial: Trial, spread: Array, random: np.random
     for p, pack in enumerate(problem.packs):
         mean = (trial.residuals[p] + _residuals(problem, trial, p, near).sum(axis=0)) / (1 + len(near))
         whitening = noise.whitening(mean, problem.weights(p))
-        slopes = np.array([
-            np.tensordot(regression, _residuals(problem, trial, p, cloud) * whitening, 1)
-            for regression, cloud in zip(regressions, clouds, strict=True)
-        ])  # (cloud, coordinate, window, row, channel)
+        slopes = np.array(
+            [
+                np.tensordot(regression, _residuals(problem, trial, p, cloud) * whitening, 1)
+                for regression, cloud in zip(regressions, clouds, strict=True)
+            ]
+        )  # (cloud, coordinate, window, row, channel)
         rows = max(round(_SMOOTHING * pack.elapsed.shape[1] / pack.elapsed.max()), 1)
         instruments = scipy.ndimage.uniform_filter1d(slopes, rows // 2 * 2 + 1, axis=3)
         products = instruments.reshape(2 * size, -1) @ slopes.reshape(2 * size, -1).T

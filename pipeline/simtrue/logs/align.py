@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from simtrue.errors import InputError, listed
+from simtrue.findings import Finding
 from simtrue.job import Job
 from simtrue.logs import holdout, summary
 from simtrue.logs.context import LogContext
@@ -29,6 +30,7 @@ _SHOWN_COLUMNS = 12
 def align(job: Job) -> Aligned:
     _, source = rigged(job.bundle.lean, job.settings.rig)
     tables, feeds, findings = read_tables(job, source)
+    findings += [Finding("repaired", (job.bundle.origin,), repair) for repair in job.bundle.repairs]
     findings += misread_units(source, tables, feeds)
     tables, frozen = without_frozen_velocities(source, tables)
     sampled = {channel for table in tables.values() for channel in table.values}

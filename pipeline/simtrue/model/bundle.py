@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import hashlib
 import xml.etree.ElementTree as ET
-from collections.abc import Container, Iterator
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,7 @@ import mujoco
 from simtrue import mujoco_warnings
 from simtrue.errors import InputError
 from simtrue.model import urdf
+from simtrue.model.channels import SCALAR_JOINTS
 
 MODEL_FILE = "model.xml"
 SOURCE_FILE = "source.xml"
@@ -28,6 +29,8 @@ class Bundle:
     assets: dict[str, bytes]
     read_from: tuple[Path, ...] = ()
     """The files that it was made of."""
+    repairs: tuple[str, ...] = ()
+    """What had to be changed so that it loads."""
 
     def spec(self) -> mujoco.MjSpec:
         return _as_written(mujoco.MjSpec.from_string(self.xml, assets=dict(self.assets)))
@@ -58,34 +61,47 @@ class Bundle:
 
 
 @mujoco_warnings.silenced()
-def load_bundle(root: Path, name: str, driven: Container[str] = (), mended: bool = True) -> Bundle:
-    """Read MJCF with its includes and assets, or a URDF. See `urdf.mend` for `driven`.
+def load_bundle(root: Path, name: str, driven: Collection[str] = (), mended: bool = True) -> Bundle:
+    """Read MJCF with its includes and assets, or a URDF.
 
-    Without `mended`, a URDF is read as it was for the results of format 1.
+    `driven` are the actuators that the settings speak of. A URDF gains motors, and with any of those so does an MJCF
+    that has no actuator. Without `mended`, a URDF is read as it was for the results of format 1.
     """
     path = root / name
     if not path.is_file():
         raise InputError(
             f"The model {name} does not exist. Correct 'model' in params.yaml; it is relative to that file."
         )
+    repairs = []
     try:
         if urdf.is_urdf(path):
             urdf.refuse_xacro(path, name)
             spec = _as_written(mujoco.MjSpec.from_string(path.read_text(encoding="utf-8-sig")))
             urdf.prepare(spec, path.parent)
-            if mended:
-                urdf.mend(spec, driven)
+            _add_motors(spec, driven if mended else [joint.name for joint in spec.joints])
+            repairs = urdf.mend(spec) if mended else []
             dependencies = [path]
         else:
             spec = _as_written(mujoco.MjSpec.from_file(str(path)))
             dependencies = [Path(file) for file in mujoco.mju_getXMLDependencies(str(path))]
+            if driven and not spec.actuators:
+                _add_motors(spec, driven)
         spec.compile()
         bundle = _gather_assets(name, spec, path.parent, dependencies)
         bundle.spec().compile()
     except (ValueError, OSError, mujoco.FatalError) as error:
         cause = " ".join(str(error).replace(f"{root}/", "").split())
         raise InputError(f"MuJoCo cannot load {name}: {cause}. Correct the model, or add the file it lacks.") from None
-    return bundle
+    return replace(bundle, repairs=tuple(repairs))
+
+
+def _add_motors(spec: mujoco.MjSpec, driven: Collection[str]) -> None:
+    """One for each hinge and slide, named after it. A joint that mimics another gets none, unless it is `driven`."""
+    mimics = {equality.name1 for equality in spec.equalities if equality.type == mujoco.mjtEq.mjEQ_JOINT}
+    for joint in spec.joints:
+        if joint.name and joint.type in SCALAR_JOINTS and (joint.name in driven or joint.name not in mimics):
+            actuator = spec.add_actuator(name=joint.name, target=joint.name, trntype=mujoco.mjtTrn.mjTRN_JOINT)
+            actuator.set_to_motor()
 
 
 def _as_written(spec: mujoco.MjSpec) -> mujoco.MjSpec:

@@ -14,8 +14,8 @@ from simtrue.model.channels import SCALAR_JOINTS, Channel, channels_of
 
 _LEAST_SIZE = 1e-3
 """In m. Typical sizes scale with a robot's, so that of a point mass must not be 0."""
-_LEAST_MASS = 1e-12
-"""In kg. It keeps 0 / 0 out of a massless body's radius of gyration."""
+_PLACEHOLDER = 1e-4
+"""Of the largest mass. A lighter body is a mere frame, whose inertia may be any number."""
 _JOINT_TRANSMISSIONS = (mujoco.mjtTrn.mjTRN_JOINT, mujoco.mjtTrn.mjTRN_JOINTINPARENT)
 _DCMOTOR_KP = 4
 """Where a `dcmotor` keeps its position gain in `gainprm`."""
@@ -64,7 +64,8 @@ class Source:
         model = self.model
         link_lengths = np.linalg.norm(model.body_pos[model.body_parentid > 0], axis=1)
         mass_offsets = np.linalg.norm(model.body_ipos, axis=1)
-        gyration_radii = np.sqrt(model.body_inertia.max(axis=1) / np.maximum(model.body_mass, _LEAST_MASS))
+        is_real = model.body_mass > _PLACEHOLDER * model.body_mass.max()
+        gyration_radii = np.sqrt(model.body_inertia.max(axis=1)[is_real] / model.body_mass[is_real])
         lengths = np.concatenate([link_lengths, mass_offsets, gyration_radii])
         return float(max(lengths.max(), _LEAST_SIZE))
 

@@ -1,19 +1,22 @@
-"""A URDF as MuJoCo should have it. The format has no actuators, and takes linked shapes to overlap."""
+"""A URDF as MuJoCo should have it. The format lets linked shapes overlap, and checks no inertia."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Container
 from pathlib import Path
 
 import mujoco
+import numpy as np
 
-from simtrue.errors import InputError
-from simtrue.model.channels import SCALAR_JOINTS
+from simtrue.errors import InputError, listed
 from simtrue.model.exclusions import exclude_neighbours
 
 _PACKAGE_DEPTH = 3
 """How many folders above a URDF's own are searched for its meshes. A ROS package keeps the two side by side."""
+_UNREADABLE_MESHES = (".dae", ".glb", ".gltf")
+_LEAST_MOMENT = 1e-14
+"""In kg m². MuJoCo takes less for 0."""
+_CLEAR_OF_ROUNDING = 1.001
 _MACRO = re.compile(rb"<xacro:(?!property\b|arg\b)[\w-]+")
 """MuJoCo skips such an element, with all that it stands for. An unused property or argument stands for nothing."""
 
@@ -40,26 +43,42 @@ def _without_comments(path: Path) -> bytes:
 
 
 def prepare(spec: mujoco.MjSpec, folder: Path) -> None:
-    """Keep its fixed links, find its meshes, and give each joint a motor."""
+    """Keep its fixed links, and find its meshes."""
     spec.compiler.fusestatic = False
     spec.discard_visual()
     spec.compiler.discardvisual = False
     spec.strippath = False
     for mesh in spec.meshes:
         mesh.file = str(_find_mesh(folder, spec.meshdir, mesh.file))
-    for joint in spec.joints:
-        if joint.type in SCALAR_JOINTS:
-            actuator = spec.add_actuator(name=joint.name, target=joint.name, trntype=mujoco.mjtTrn.mjTRN_JOINT)
-            actuator.set_to_motor()
 
 
-def mend(spec: mujoco.MjSpec, driven: Container[str]) -> None:
-    """A `<mimic>` joint loses its motor, unless it is among the `driven`. The base never touches the links on it."""
-    mimics = {equality.name1 for equality in spec.equalities if equality.type == mujoco.mjtEq.mjEQ_JOINT}
-    for actuator in list(spec.actuators):
-        if actuator.name in mimics and actuator.name not in driven:
-            spec.delete(actuator)
+def mend(spec: mujoco.MjSpec) -> list[str]:
+    """Make it load, and keep the base from touching the links on it. Says what a user should know of that."""
+    repairs = []
+    if links := [body.name for body in spec.bodies[1:] if _made_physical(body)]:
+        repairs.append(f"No body can have the inertia of {listed(links)}, so its least moments were raised.")
+    unreadable = [mesh for mesh in spec.meshes if Path(mesh.file).suffix.lower() in _UNREADABLE_MESHES]
+    names = {mesh.name for mesh in unreadable}
+    if names:
+        repairs.append(f"MuJoCo cannot read the meshes {listed(sorted(names))}, so those shapes touch nothing.")
+    for element in (*(geom for geom in spec.geoms if geom.meshname in names), *unreadable):
+        spec.delete(element)
     exclude_neighbours(spec, spec.compile(), fixed=0)
+    return repairs
+
+
+def _made_physical(body: mujoco.MjsBody) -> bool:
+    """Principal moments A ≤ B ≤ C need A > 0 and A + B ≥ C. Placeholders, and numbers cut short, break that."""
+    if not np.isfinite(body.fullinertia).all() or not body.fullinertia.any():
+        return False
+    xx, yy, zz, xy, xz, yz = body.fullinertia
+    moments, axes = np.linalg.eigh([[xx, xy, xz], [xy, yy, yz], [xz, yz, zz]])
+    if moments[0] > _LEAST_MOMENT and moments[0] + moments[1] >= moments[2]:
+        return False
+    moments = np.maximum(moments, 0) + 10 * _LEAST_MOMENT
+    moments[:2] += max(_CLEAR_OF_ROUNDING * moments[2] - moments[0] - moments[1], 0) / 2
+    body.fullinertia = (axes * moments @ axes.T)[[0, 1, 2, 0, 0, 1], [0, 1, 2, 1, 2, 2]]
+    return True
 
 
 def _find_mesh(folder: Path, meshdir: str, file: str) -> Path:

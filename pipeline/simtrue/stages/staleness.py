@@ -114,11 +114,11 @@ def _compare_models(root: Path, robot: str, settings: Robot, origin: dict[str, A
             continue
         try:
             forms = [load_model(root, settings, file)]
-            if forms[0].digest() != fitted_digest:
-                forms.append(load_bundle(root, file, mended=False))
         except InputError as error:
             found.changes.append(f"the model no longer loads ({_clause(error)})")
             continue
+        if forms[0].digest() != fitted_digest and not forms[0].repairs:
+            forms.append(load_bundle(root, file, mended=False))
         is_same = any(bundle.digest() == fitted_digest for bundle in forms)
         if not is_same and not (file == settings.model and any(_is_fitted_model(root, robot, each) for each in forms)):
             found.changes.append(f"the model {file} changed")

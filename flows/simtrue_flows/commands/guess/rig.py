@@ -20,8 +20,6 @@ _FOLLOWS = 0.7
 """A joint follows its command if they differ by less than this share of the command's size."""
 _BANDWIDTH = 30.0
 """Rad/s, of a servo of which nothing else is known."""
-_KD_OVER_KP = 0.025
-"""Seconds. Legged robots and arms mostly run between 0.02 and 0.1."""
 
 
 def with_loops(source: Source, columns: list[str], read: Callable[[str], Array], are_targets: bool) -> Source:
@@ -33,11 +31,11 @@ def with_loops(source: Source, columns: list[str], read: Callable[[str], Array],
 
 
 def _gains(source: Source, actuator: int, joint: int) -> tuple[float, float]:
-    """A guess: the motor's whole force at an error of one radian."""
+    """A guess: the motor's whole force at an error of one radian. No log tells kd from the joint's damping."""
     kp = source.force_limit(actuator) * abs(source.gear(actuator))
     if not np.isfinite(kp):
         kp = source.model.dof_M0[source.model.jnt_dofadr[joint]] * _BANDWIDTH**2
-    return float(f"{kp:.2g}"), float(f"{_KD_OVER_KP * kp:.2g}")
+    return float(f"{kp:.2g}"), 0.0
 
 
 def _was_sent_positions(
@@ -92,6 +90,7 @@ def _pd_lines(source: Source, columns: list[str]) -> list[str]:
     if all(f"ctrl.{name}.kp" in columns for name in names.values()):
         return ["      pd:  # the gains are in the logs", *(f"        {quoted(name)}: {{}}" for name in names.values())]
     return [
-        "      pd:  # the motors were sent positions. These gains are guesses, which `auto` corrects; write yours",
+        "      pd:  # the motors were sent positions. Write the real gains: `auto` corrects a guessed kp,",
+        "        # but with a kd of 0, each joint's damping will hold its servo's too",
         *(f"        {quoted(names[i])}: {{kp: {kp:g}, kd: {kd:g}}}" for i, (kp, kd) in source.pd.items()),
     ]

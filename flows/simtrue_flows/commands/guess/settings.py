@@ -29,8 +29,9 @@ _EXAMPLES = {("joint", "damping"): "{bounds: [0, 5]}", ("body", "mass"): "{measu
 """Written as comments, for the user to switch on."""
 
 
-def load_source(root: Path, model: str) -> Source:
-    return Source(load_bundle(root, model).spec().compile())
+def load_source(root: Path, model: str, is_driven: bool = False) -> Source:
+    """One that `is_driven` gains motors if it has no actuator."""
+    return Source(load_bundle(root, model, driven=["*"] * is_driven).spec().compile())
 
 
 def guess_settings(root: Path, model: str, logs: str, calibration: Mapping[str, int] | None = None) -> str:
@@ -38,6 +39,9 @@ def guess_settings(root: Path, model: str, logs: str, calibration: Mapping[str, 
     source = load_source(root, model)
     files = [LogFile(path, path.name) for path in islice(find_logs(root, logs).values(), _LOGS_READ)]
     columns = files[0].columns
+    needs_motors = not source.model.nactuator and any("target" in naming.roles(column) for column in columns)
+    if needs_motors:
+        source = load_source(root, model, is_driven=True)
 
     def read(column: str) -> Array:
         return np.concatenate([file.numbers(column) for file in files if column in file.columns])
@@ -45,6 +49,12 @@ def guess_settings(root: Path, model: str, logs: str, calibration: Mapping[str, 
     readings = {motor: read(column) for motor, column in lerobot.motors_in(columns).items()}
     of_lerobot = lerobot.signals_section(source, columns, readings, calibration or {}) if readings else []
     source = with_loops(source, columns, read, are_targets=bool(of_lerobot))
+    signals = of_lerobot or signals_section(source, columns)
+    if needs_motors and not source.pd and not any(line.lstrip().startswith("ctrl.") for line in signals):
+        signals = [
+            *(signals or ["    signals:"]),
+            "      ctrl.*: ctrl.*  # the model has no actuators, so it gains motors",
+        ]
     lines = [
         "# Guessed by `simtrue init`. `simtrue check` shows what it means; docs/settings.md lists every key.",
         "robots:",
@@ -52,7 +62,7 @@ def guess_settings(root: Path, model: str, logs: str, calibration: Mapping[str, 
         f"    model: {quoted(model)}",
         f"    logs: {quoted(logs)}",
         _time_line(columns),
-        *(of_lerobot or signals_section(source, columns)),
+        *signals,
         *_parameters_section(source),
         "    holdout: 0.3  # the end of each log is kept for the verdict; or a list of log patterns",
         *rig_section(source, columns),

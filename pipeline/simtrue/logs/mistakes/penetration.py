@@ -25,6 +25,8 @@ _CHECKED_POSES = 400
 _LEAST_SHARE = 0.02
 """Of the poses. A rarer overlap spoils few windows, and may be a tracker's glitch."""
 _FEWEST_POSES = 3
+_FOR_GOOD = 0.9
+"""Of the poses."""
 _TOUCH_POSES = 3000
 """For `may_touch`: every point of a minute's data, and five a second of ten minutes'."""
 _SHAPE_TOLERANCE = 0.02
@@ -72,11 +74,10 @@ def overlaps(grid: Grid) -> list[Overlap]:
     if not any(anchors[first] == anchors[second] for first, second in body_pairs(grid.source)):
         return []
     rows = _rows(grid, _CHECKED_POSES)
-    found = [
-        Overlap(pair, max(depths), len(depths) / len(rows))
-        for pair, depths in _depths(grid, rows, anchors).items()
-        if len(depths) >= max(_FEWEST_POSES, _LEAST_SHARE * len(rows))
-    ]
+    found = []
+    for pair, depths in _depths(grid, rows, anchors).items():
+        if len(clear := _clearly_inside(grid, pair, np.array(depths), len(rows))):
+            found.append(Overlap(pair, float(clear.max()), len(clear) / len(rows)))
     return sorted(found, key=lambda overlap: -overlap.share)
 
 
@@ -149,17 +150,16 @@ def _collisions(grid: Grid, rows: Array) -> Iterator[tuple[int, mujoco.MjData]]:
         yield row, data
 
 
-def _depths(grid: Grid, rows: Array, anchors: Array) -> dict[tuple[int, int], list[float]]:
-    """By pair of bodies: the depth at each pose where it exceeds what the shapes, noise and softness explain."""
-    source = grid.source
-    model = source.model
-    tolerance = _SHAPE_TOLERANCE * source.size + softness.NOISES * _position_noise(grid)
+def _depths(grid: Grid, rows: Array, anchors: Array) -> dict[tuple[int, int], list[tuple[float, float]]]:
+    """By pair of bodies, at each pose where they overlap by more than noise: the depth, and what softness explains."""
+    model = grid.source.model
+    noise = softness.NOISES * _position_noise(grid)
     load = _load(grid)
     depths = defaultdict(list)
     for row, data in _collisions(grid, rows):
         distances = data.contact.dist
         judged = set()
-        for index in np.argsort(distances)[: np.sum(distances < -tolerance)]:  # the deepest of each pair first
+        for index in np.argsort(distances)[: np.sum(distances < -noise)]:  # the deepest of each pair first
             contact = data.contact[index]
             first, second = sorted(model.geom_bodyid[contact.geom].tolist())
             if (first, second) in judged or anchors[first] != anchors[second] or contact.geom.min() < 0:
@@ -168,9 +168,23 @@ def _depths(grid: Grid, rows: Array, anchors: Array) -> dict[tuple[int, int], li
             acceleration = load * model.body_invweight0[[first, second], 0].sum()
             speed = _approach_speed(grid, data, row, index)
             soft = softness.soft_depth(model, contact.solref, contact.solimp, speed, acceleration)
-            if -contact.dist > tolerance + soft:
-                depths[first, second].append(-contact.dist)
+            depths[first, second].append((-contact.dist, noise + soft))
     return depths
+
+
+def _clearly_inside(grid: Grid, pair: tuple[int, int], depths: Array, poses: int) -> Array:
+    """Those of a pair's depths that the shapes' errors do not explain; none if they are too few.
+
+    A robot's own links are held to more: they lie where the joints say, and do not rest on each other for good.
+    """
+    depth, explained = depths.T
+    first, second = grid.source.model.body_rootid[list(pair)]
+    is_own = first == second
+    if is_own and len(depth) > _FOR_GOOD * poses:
+        return np.asarray(depth)
+    tolerance = _SHAPE_TOLERANCE * grid.source.size / (2 if is_own else 1)
+    clear = depth[depth > explained + tolerance]
+    return np.asarray(clear if len(clear) >= max(_FEWEST_POSES, 0 if is_own else _LEAST_SHARE * poses) else [])
 
 
 def _position_noise(grid: Grid) -> float:
