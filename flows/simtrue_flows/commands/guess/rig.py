@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import mujoco
 import numpy as np
+import pandas as pd
 
 from simtrue.arrays import Array
 from simtrue.logs import naming
@@ -16,8 +17,9 @@ from simtrue_flows.commands.guess.signals import column_of
 from simtrue_flows.commands.guess.text import quoted
 
 _IMU_WORDS = {"imu", "gyro", "gyroscope", "accelerometer", "acc", "quat", "quaternion", "orientation", "rpy", "qw"}
-_FOLLOWS = 0.7
-"""A joint follows its command if they differ by less than this share of the command's size."""
+_FOLLOWS = 0.4
+"""A joint follows its command if their slow parts differ by less than this share of the command's."""
+_SLOW_PARTS = 12
 _BANDWIDTH = 30.0
 """Rad/s, of a servo of which nothing else is known."""
 
@@ -52,8 +54,13 @@ def _was_sent_positions(
     position = column_of(source, f"qpos.{source.model.joint(source.driven_joint(actuator)).name}", columns)
     if position is None:
         return False
-    sent, reached = read(target), read(position)
+    sent, reached = (_slow_part(read(column)) for column in (target, position))
     return bool(np.nanmean((sent - reached) ** 2) < _FOLLOWS**2 * np.nanmean(sent**2))
+
+
+def _slow_part(values: Array) -> Array:
+    """A servo lags behind fast commands, or overshoots them."""
+    return pd.Series(values).rolling(1 + len(values) // _SLOW_PARTS, min_periods=1).mean().to_numpy()
 
 
 def rig_section(source: Source, columns: list[str]) -> list[str]:

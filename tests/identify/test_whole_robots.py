@@ -1,0 +1,59 @@
+"""Robots whose state is partly unlogged: a closed chain that is not MuJoCo's, and a trot."""
+
+import mujoco
+import numpy as np
+from pytest import approx
+
+import four_bar
+import simtrue
+import trot
+from simtrue.identify.stage import identify
+from simtrue.identify.window_lengths import fit_windows
+from simtrue.intervals.uncertainty import intervals
+from simtrue.job import load_job
+from simtrue.logs.align import align
+from simtrue.settings import load_project
+from simtrue.shooting.experiment import experiment_of
+from simtrue.shooting.problem import problem_of
+from simtrue.verdict import unmeasured
+
+
+def experiment_in(folder):
+    job = load_job(load_project(folder), "rig")
+    return experiment_of(job, align(job))
+
+
+def test_no_initial_state_breaks_a_closed_chain(tmp_path):
+    four_bar.write(tmp_path, seed=0, seconds=4)
+    experiment = experiment_in(tmp_path)
+    problem = problem_of(experiment, fit_windows(experiment, 0.3), experiment.space.start)
+    offsets = np.random.default_rng(0).normal(0, 0.03, (len(problem.windows), problem.states.size))
+    model = experiment.plant.model
+    data = mujoco.MjData(model)
+    for state in problem.starts(offsets):
+        data.qpos, data.qvel = state[:3], state[3:]
+        mujoco.mj_forward(model, data)
+        assert np.abs(data.efc_pos[:3]).max() < 5e-5 and np.abs(data.efc_vel[:3]).max() < 1e-3
+    assert "coupler, ankle. They follow" in unmeasured.described(experiment)[0].replace(" and", ",")
+
+
+def test_a_linkage_is_identified_from_its_crank_alone(tmp_path):
+    truth = four_bar.write(tmp_path, seed=1, seconds=6)
+    manifest = simtrue.fit(tmp_path, "rig")
+    assert manifest.accepted
+    for name, true in truth.items():
+        low, high = manifest.parameters[name]["range"]
+        assert low <= true <= high and high - low < true, name
+
+
+def test_a_trot_tells_the_trunks_mass_though_the_base_is_unseen(tmp_path):
+    truth = trot.write(tmp_path, seed=102, seconds=12)
+    experiment = experiment_in(tmp_path)
+    assert "estimated from the feet" in unmeasured.described(experiment)[0]
+    estimate = identify(experiment.job, experiment.aligned)
+    found = intervals(experiment.job, experiment.aligned, estimate)
+    assert estimate.solver == "ensemble" and estimate.converged
+    for name, true in truth.items():
+        i = found.names.index(name)
+        assert found.determined[i] and abs(found.values[i] - true) < 2 * found.above[i], name
+    assert found.values[found.names.index("body.trunk.mass")] == approx(truth["body.trunk.mass"], rel=0.03)
