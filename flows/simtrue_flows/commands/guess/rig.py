@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import mujoco
 import numpy as np
-import pandas as pd
+import scipy.signal
 
 from simtrue.arrays import Array
 from simtrue.logs import naming
@@ -19,7 +19,8 @@ from simtrue_flows.commands.guess.text import quoted
 _IMU_WORDS = {"imu", "gyro", "gyroscope", "accelerometer", "acc", "quat", "quaternion", "orientation", "rpy", "qw"}
 _FOLLOWS = 0.4
 """A joint follows its command if their slow parts differ by less than this share of the command's."""
-_SLOW_PARTS = 12
+_SLOW_PARTS = 6
+"""The slow part is the mean over about this fraction of the logs."""
 _BANDWIDTH = 30.0
 """Rad/s, of a servo of which nothing else is known."""
 
@@ -60,7 +61,11 @@ def _was_sent_positions(
 
 def _slow_part(values: Array) -> Array:
     """A servo lags behind fast commands, or overshoots them."""
-    return pd.Series(values).rolling(1 + len(values) // _SLOW_PARTS, min_periods=1).mean().to_numpy()
+    sampled = np.isfinite(values)
+    if not sampled.any():
+        return values
+    filled = np.interp(np.arange(len(values)), np.flatnonzero(sampled), values[sampled])
+    return np.asarray(scipy.signal.fftconvolve(filled, scipy.signal.get_window("hann", 2 + len(values) // _SLOW_PARTS), "valid"))
 
 
 def rig_section(source: Source, columns: list[str]) -> list[str]:

@@ -150,7 +150,7 @@ def _saturation(grid: Grid, unclipped: Container[int]) -> Iterator[Finding]:
         saturated = listed(f"{name} {shares[name]:.0%}" for name in names)
         message = (
             f"By the model's limits and gains, an actuator saturates much of the time: {saturated}. "
-            "Check the command's unit, or use a smaller signal."
+            "Check its gain and the command's unit, or use a smaller signal."
         )
         yield Finding("saturation", names, message)
 
