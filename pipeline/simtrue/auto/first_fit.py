@@ -9,11 +9,11 @@ import numpy as np
 from simtrue.auto.choices import Choices, Terms
 from simtrue.auto.families import FAMILIES, GAIN, PASSIVE
 from simtrue.auto.fits import Bench, Fit
-from simtrue.auto.plant import leaves_error
+from simtrue.auto.plant import where_error_shows
 from simtrue.auto.sample import PIECE, folds_of
 from simtrue.identify.estimate import Estimate
 from simtrue.identify.stage import estimate_of
-from simtrue.identify.window_lengths import fit_windows, is_servoed, lengths
+from simtrue.identify.window_lengths import fit_windows, is_servoed
 from simtrue.intervals.pooling import FEWEST_ALIKE
 from simtrue.logs.data import Aligned
 from simtrue.model.selection import Term
@@ -75,15 +75,4 @@ def on_bench(choices: Choices, sample: Aligned, first: FirstFit) -> Fit | None:
         pools=first.pools,
     )
     fit = bench.fit(_first_terms(choices), first.values, None if is_cut else estimate.starts)
-    return _where_error_shows(fit, estimate.window) if fit and not experiment.job.settings.identify.window else fit
-
-
-def _where_error_shows(fit: Fit, window: float) -> Fit:
-    """In short windows the initial states can absorb all of a model's error. The next longer ones then show it."""
-    experiment = fit.problem.experiment
-    longer = [length for length in lengths(experiment) if length > window]
-    if fit.bench.stable or not longer or leaves_error(fit):
-        return fit
-    windows = fit_windows(experiment, longer[0])
-    other = replace(fit.bench, windows=windows, folds=folds_of(experiment, windows)).fit(fit.terms, fit.values, None)
-    return other if other and leaves_error(other) else fit
+    return where_error_shows(fit) if fit else None

@@ -10,9 +10,11 @@ import numpy as np
 from simtrue.auto.choices import Terms
 from simtrue.auto.families import COMMAND_DELAY, SENSOR_DELAY
 from simtrue.auto.fits import Bench, Fit, gain_of
+from simtrue.auto.sample import folds_of
 from simtrue.identify import sticking
 from simtrue.identify.refinement import substeps_of
 from simtrue.identify.solvers.damped_step import Damping, plan_step
+from simtrue.identify.window_lengths import fit_windows, lengths
 from simtrue.intervals.linalg import solve
 from simtrue.intervals.model_error import matters
 from simtrue.shooting.misfit import misfit_of
@@ -25,6 +27,8 @@ _FRICTION_TIE = 0.04
 """A smaller gain does not tell the two kinds of friction apart. It is 2% of the error."""
 _TOO_COARSE = 0.25
 """Where the timestep makes this share of the squared error, it would decide between the terms."""
+_CLEARLY_LONGER = 1.5
+"""Windows are cut a little shorter than their length, and each length is at least twice the last."""
 _HELD = 0.1
 """In scales. A coordinate with a larger standard error is held by the prior, and tells nothing of an error's harm."""
 
@@ -52,6 +56,18 @@ def on_fine_enough_plant(fit: Fit) -> Fit:
         return fit
     other = _fitted_if_hopeful(fit, replace(fit.bench, substeps=substeps))
     return other if other and (gain_of(other, fit).share > _TOO_COARSE or not leaves_error(other)) else fit
+
+
+def where_error_shows(fit: Fit) -> Fit:
+    """In short windows the initial states can absorb all of a model's error. The next longer ones then show it."""
+    experiment = fit.problem.experiment
+    present = float(np.median([window.duration for window in fit.bench.windows]))
+    longer = [length for length in lengths(experiment) if length > _CLEARLY_LONGER * present]
+    if fit.bench.stable or experiment.job.settings.identify.window or not longer or leaves_error(fit):
+        return fit
+    windows = fit_windows(experiment, longer[0])
+    other = replace(fit.bench, windows=windows, folds=folds_of(experiment, windows)).fit(fit.terms, fit.values, None)
+    return other if other and leaves_error(other) else fit
 
 
 def without_integrator_delays(fit: Fit) -> Terms:

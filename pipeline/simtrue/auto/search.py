@@ -114,7 +114,8 @@ class TermSearch:
 
     def step(self) -> bool:
         """One round. False if it changed no term."""
-        self.fit = self.fit if self._keeps_plant else plant.on_fine_enough_plant(self.fit)
+        if not self._keeps_plant:
+            self.move_to(plant.where_error_shows(plant.on_fine_enough_plant(self.fit)))
         is_off = plant.leaves_error(self.fit)
         if not self._keeps_plant:
             progress.say(f"auto: round {len(self.errors)}, from an error of {self.errors[-1]:.2%}")

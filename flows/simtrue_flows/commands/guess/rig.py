@@ -65,7 +65,9 @@ def _slow_part(values: Array) -> Array:
     if not sampled.any():
         return values
     filled = np.interp(np.arange(len(values)), np.flatnonzero(sampled), values[sampled])
-    return np.asarray(scipy.signal.fftconvolve(filled, scipy.signal.get_window("hann", 2 + len(values) // _SLOW_PARTS), "valid"))
+    return np.asarray(
+        scipy.signal.fftconvolve(filled, scipy.signal.get_window("hann", 2 + len(values) // _SLOW_PARTS), "valid")
+    )
 
 
 def rig_section(source: Source, columns: list[str]) -> list[str]:
