@@ -102,7 +102,7 @@ def build_plants(
 ) -> Plants:
     """Plants that can hold the parameters `names`, of which `varying` differ from log to log.
 
-    With `exported`, they run the XML that is written for those values, as the user will get it.
+    With `exported`, they run the XML that is written for those values, as the user will get it, in MuJoCo itself.
     """
     settings = job.settings
     plants = {}
@@ -116,6 +116,8 @@ def build_plants(
             )
             baked = _left_to_the_xml(exports[file], catalogue, names, varying)
         plants[file] = build_plant(spec, catalogue, names, job.editors, baked, with_sensors, structure)
+        if exported is not None:
+            plants[file] = replace(plants[file], may_be_compiled=False)
         if _layout(catalogue) != _layout(models[settings.model].catalogue):
             raise InputError(
                 f"params.yaml, conditions: {file} must have the joints, actuators, sensors and timestep of "

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import functools
+
 import numpy as np
 
 from simtrue.arrays import Array, Values
+from simtrue.sim import drive_starts
 from simtrue.sim.backend import Simulations
 from simtrue.sim.drives import Drives, DriveState, Inputs, Outputs, Wiring
 from simtrue.sim.plant import Plant
@@ -55,14 +58,12 @@ class BatchEffects:
             self._simulations.forward()  # no step has computed the motors' torques yet
         drives = self._drives
         past = [self._inputs(ctrl[:, k], command[:, k], gain[:, k]) for k in range(ctrl.shape[1] - 1)]
-        state = drives.initial_state(self._inputs(self._ctrl, command[:, -1], gain[:, -1]))
-        if past:
-            goal = drives.law.goal_per_command * past[0].command
-            early = drives.initial_state(past[0]._replace(position=goal, velocity=0 * goal))
-            for inputs in past:
-                early = drives.follow(early, inputs)
-            state = early._replace(torque_effects=state.torque_effects)
-        self.state = state if hidden is None or not self._hidden else self._with_hidden(state, hidden)
+        early = functools.reduce(drives.follow, past, drive_starts.at_the_command(drives, past[0])) if past else None
+        present = self._inputs(self._ctrl, command[:, -1], gain[:, -1])
+        self.state = drive_starts.after(early, drives.initial_state(present))
+        if hidden is not None and self._hidden:
+            self.state, *motion = drive_starts.with_hidden(drives, self._hidden, self.state, hidden, present)
+            self._qpos[:, self._addresses], self._qvel[:, self._dofs] = motion
 
     def apply(self, command: Array, gain: Array, random: np.random.Generator | None) -> None:
         """Prepare one step, whose `ctrl` has been set. `random` draws any random torques."""
@@ -93,18 +94,6 @@ class BatchEffects:
         if "hidden" in recorded:
             for place, (k, entry, column) in enumerate(self._hidden):
                 recorded["hidden"][:, place] = state.torque_effects[k][entry][:, column]
-
-    def _with_hidden(self, state: DriveState, hidden: Array) -> DriveState:
-        effects = list(state.torque_effects)
-        for place, (k, entry, column) in enumerate(self._hidden):
-            changed = effects[k][entry].copy()
-            changed[:, column] = hidden[:, place]
-            effects[k] = (*effects[k][:entry], changed, *effects[k][entry + 1 :])
-        position, velocity = self._motion()
-        state, *read = self._drives.read(state._replace(torque_effects=tuple(effects)), position, velocity)
-        self._qpos[:, self._addresses] -= read[0] - position
-        self._qvel[:, self._dofs] -= read[1] - velocity
-        return state
 
     def _motion(self) -> tuple[Array, Array]:
         """Copies, since an effect may keep them as its state."""

@@ -23,6 +23,9 @@ class ModelEdits:
         self._edits = {name: plugin.load() for name, plugin in plugins.items()}
         self._changes: dict[tuple[float, ...], dict[str, Array]] = {}
 
+    def __bool__(self) -> bool:
+        return bool(self._edits)
+
     def write(self, fields: Fields, values: Values) -> None:
         """Set in each simulation the fields that the plug-ins change at its values."""
         if not self._edits:

@@ -40,6 +40,8 @@ class Plant:
     """The parameters that the model holds already. Their values are not written."""
     edits: ModelEdits
     effects: Wiring | None
+    may_be_compiled: bool = True
+    """Otherwise MuJoCo itself runs it, whatever it is like."""
 
     @property
     def source(self) -> Source:
@@ -126,6 +128,18 @@ class Plant:
         self._write(simulations.model_field, values, size)
         simulations.update_constants()
         return simulations
+
+    def fields_at(self, values: Values, size: int) -> dict[str, Array]:
+        """The model's fields that the values change, with a row per simulation. Nothing is derived from them."""
+        written: dict[str, Array] = {}
+
+        def field(name: str) -> Array:
+            if name not in written:
+                written[name] = np.repeat(getattr(self.model, name)[None], size, axis=0)
+            return written[name]
+
+        self._write(field, values, size)
+        return written
 
     def model_at(self, values: Mapping[str, float]) -> mujoco.MjModel:
         """A copy of the model with these values, but for those of plug-ins."""

@@ -1,0 +1,12 @@
+"""Rollouts of hinges and slides on a fixed base, compiled for this processor. They give MuJoCo's numbers, sooner.
+
+    scalars, tensors      record what a Python function computes
+    kernels, driver.ll    turn that into machine code, which works on four simulations at once
+    program               a list of calls of such kernels, and the arrays that they read and write
+    bodies, joints, tree  the physics of one step
+    drives                the optional effects, from their own source
+    mechanism, assembly   what a model must be like, and its program
+    rollout               the entry
+
+Any other model, and every forecast that a verdict rests on, runs in MuJoCo. docs/method.md says more.
+"""

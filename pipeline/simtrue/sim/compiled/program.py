@@ -1,0 +1,227 @@
+"""A program: calls of kernels, in phases that are each repeated for some steps, and the arrays that they use.
+
+A number is known by its slot. Arguments and results are slots, or arrays, tuples and dicts of them. What does not
+change from step to step is computed once for each simulation.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import itertools
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from simtrue import threads
+from simtrue.arrays import Array
+from simtrue.sim.compiled import kernels
+from simtrue.sim.compiled.kernels import LANES, SLOT_BYTES, Kernel
+from simtrue.sim.compiled.scalars import Scalar
+
+Slots = Any
+_Run = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int64, ctypes.c_int64, ctypes.c_int64)
+_CALLS_TO_NUMBERS = 10
+"""A call takes about as long as NumPy does for so many numbers."""
+_compiled: dict[Hashable, tuple[Kernel, Hashable, list[bool]]] = {}
+"""Also each one's structure of results, and which of them vary."""
+
+
+@dataclass
+class _Phase:
+    has_steps: bool
+    """Whether its arrays are (simulation, step, entry), and not (simulation, entry)."""
+    calls: list[tuple[int, int]] = field(default_factory=list)
+    """The addresses of a kernel and of its operands."""
+    reads: dict[str, list[tuple[int, int]]] = field(default_factory=dict)
+    writes: dict[str, list[tuple[int, int]]] = field(default_factory=dict)
+    """By array: slots, each with its entry."""
+
+
+class Program:
+    def __init__(self) -> None:
+        self._varies: list[bool] = []
+        self._constants: dict[float, int] = {}
+        self._operands: list[Array] = []
+        self._setup = self._phase = _Phase(False)
+        self._phases = {"setup": self._setup}
+        self._entries: dict[tuple[int, bool, str], tuple[Array, Array]] = {}
+
+    @property
+    def parameters(self) -> frozenset[str]:
+        """The arrays that are read once."""
+        return frozenset(self._setup.reads)
+
+    def begin(self, phase: str, has_steps: bool = False) -> None:
+        """All that varies goes to this phase from now on. Arrays are read before its calls, and written after them."""
+        self._phase = self._phases[phase] = _Phase(has_steps)
+
+    def constant(self, numbers: Any) -> Slots:
+        def slot(number: float) -> int:
+            if number not in self._constants:
+                [self._constants[number]] = self._new([False])
+            return self._constants[number]
+
+        return _mapped(slot, numbers)
+
+    def parameter(self, array: str, entries: Any) -> Slots:
+        """Of a (simulation, entry), or of one row for all."""
+        return _mapped(lambda entry: self._read(self._setup, array, entry, False), entries)
+
+    def read(self, array: str, entries: Any) -> Slots:
+        return _mapped(lambda entry: self._read(self._phase, array, entry, True), entries)
+
+    def write(self, array: str, slots: Slots) -> None:
+        """They fill its entries in order. It is skipped if `run` gets no such array."""
+        self._phase.writes[array] = [(slot, entry) for entry, slot in enumerate(_leaves(slots))]
+
+    def unset(self, like: Any) -> Slots:
+        """For a call to write `into`."""
+        return _mapped(lambda _: self._new([True])[0], like)
+
+    def variables(self, initial: Slots) -> Slots:
+        """Copies that a later call may write `into`."""
+
+        def copied(slot: int) -> int:
+            copy = self.unset(slot)
+            self.call(_same, slot, into=copy)
+            return copy
+
+        return _mapped(copied, initial)
+
+    def call(
+        self, function: Callable[..., Any], *arguments: Slots, into: Slots = None, repeats: bool = False, **static: Any
+    ) -> Slots:
+        """The function gets `Scalar`s in place of the slots, and `static` as it is. See `kernels.compiled`."""
+        slots = _leaves(arguments)
+        varying = tuple(self._varies[slot] for slot in slots)
+        structure = _structure(arguments)
+        key = (function, structure, varying, into is None, repeats, *static.items())
+        if key not in _compiled:
+            inputs = [Scalar("input", varies=each) for each in varying]
+            results = function(*_filled(structure, iter(inputs), object), **static)
+            outputs = _leaves(results)
+            kernel = kernels.compiled(inputs, outputs, into is not None, repeats)
+            _compiled[key] = kernel, _structure(results), [kernels.varies(each) for each in outputs]
+        kernel, of_results, results_vary = _compiled[key]
+
+        targets = self._new(results_vary) if into is None else _leaves(into)
+        if len(targets) != len(results_vary):
+            raise TypeError(f"{function.__name__} changes the shape of its state")
+        operands = SLOT_BYTES * np.array([*slots, *targets, *self._new([False] * kernel.handed_over)], np.int64)
+        self._operands.append(operands)
+        for phase, address in ((self._setup, kernel.once), (self._phase, kernel.each_step)):
+            phase.calls += [(address, operands.ctypes.data)] if address else []
+        return _filled(of_results, iter(targets), int)
+
+    def run(self, size: int, arrays: Mapping[str, Array], steps: Mapping[str, int]) -> None:
+        """For `size` simulations. A phase that is not among `steps` has one."""
+        tables: list[Array] = []  # the driver has only their addresses
+
+        def address_of(rows: Any) -> int:
+            tables.append(np.array(rows, np.int64))
+            return tables[-1].ctypes.data
+
+        driver = kernels.driver()
+        phases = []
+        for name, phase in self._phases.items():
+            count = steps.get(name, 1)
+            reads, writes = (self._streams(phase, is_read, arrays, size, count) for is_read in (True, False))
+            calls = [(driver["read"], address_of(reads))] if reads[0] else []
+            calls += phase.calls
+            calls += [(driver["write"], address_of(writes))] if writes[0] else []
+            phases += [(address_of(calls), len(calls), count)] if calls and count else []
+        of_phases = address_of(phases)
+
+        def run_part(part: tuple[int, int]) -> None:
+            work = self._work()
+            _Run(driver["run"])(work.ctypes.data, of_phases, len(phases), part[0], min(part[1], size) - 1)
+
+        blocks = -(-size // LANES)
+        edges = LANES * np.unique(np.linspace(0, blocks, threads.count() + 1).round().astype(int))
+        parts = list(itertools.pairwise(edges.tolist()))
+        calls_in_all = blocks * sum(length * count for _, length, count in phases)
+        threads.each(run_part, parts, _CALLS_TO_NUMBERS * calls_in_all // len(parts))
+
+    def _work(self) -> Array:
+        """(slot, lane), at an address that vector instructions accept."""
+        spare = np.zeros((len(self._varies) + 1) * LANES)
+        work = spare[-spare.ctypes.data % SLOT_BYTES // spare.itemsize :][: len(self._varies) * LANES].reshape(
+            -1, LANES
+        )
+        work[list(self._constants.values())] = np.array(list(self._constants))[:, None]
+        return work
+
+    def _streams(self, phase: _Phase, is_read: bool, arrays: Mapping[str, Array], size: int, steps: int) -> Array:
+        """The operands of the driver's `read` or `write`. Nothing checks bounds there, so that is done here."""
+        parts = [np.zeros(1, np.int64)]
+        for name, pairs in (phase.reads if is_read else phase.writes).items():
+            if not pairs or not (is_read or name in arrays):
+                continue
+            if (id(phase), is_read, name) not in self._entries:
+                self._entries[id(phase), is_read, name] = tuple(np.array(pairs, np.int64).T)  # type: ignore[assignment]
+            slots, entries = self._entries[id(phase), is_read, name]
+            array = arrays[name]
+            rows = (size, steps) if phase.has_steps else (size,)
+            is_shared = is_read and array.shape[:-1] == (1, *rows[1:])
+            if (
+                array.dtype != np.float64
+                or not (array.shape[:-1] == rows or is_shared)
+                or array.shape[-1] <= entries.max()
+            ):
+                raise ValueError(f"{name} has the wrong shape or type: {array.shape}, {array.dtype}")
+            streams = np.empty((len(slots), 4), np.int64)
+            streams[:, 0] = SLOT_BYTES * slots
+            streams[:, 1] = array.ctypes.data + array.strides[-1] * entries
+            streams[:, 2:] = 0 if is_shared else array.strides[0], array.strides[1] if phase.has_steps else 0
+            parts.append(streams.ravel())
+            parts[0] += len(slots)
+        return np.concatenate(parts)
+
+    def _read(self, phase: _Phase, array: str, entry: int, varies: bool) -> int:
+        [slot] = self._new([varies])
+        phase.reads.setdefault(array, []).append((slot, entry))
+        return slot
+
+    def _new(self, varying: list[bool]) -> list[int]:
+        self._varies += varying
+        return list(range(len(self._varies) - len(varying), len(self._varies)))
+
+
+def _same(number: Scalar) -> Scalar:
+    return number
+
+
+def _mapped(function: Callable[[Any], int], tree: Any) -> Slots:
+    return _filled(_structure(tree), map(function, _leaves(tree)), int)
+
+
+def _leaves(tree: Any) -> list[Any]:
+    if isinstance(tree, np.ndarray):
+        return list(tree.ravel().tolist())
+    if isinstance(tree, dict | tuple | list):
+        return [leaf for part in (tree.values() if isinstance(tree, dict) else tree) for leaf in _leaves(part)]
+    return [] if tree is None else [tree]
+
+
+def _structure(tree: Any) -> Any:
+    """A kind, and its shape or its parts."""
+    if isinstance(tree, np.ndarray):
+        return np.ndarray, tree.shape
+    if isinstance(tree, dict):
+        return dict, tuple((key, _structure(part)) for key, part in tree.items())
+    if isinstance(tree, tuple | list):
+        return type(tree), tuple(map(_structure, tree))
+    return (None if tree is None else Scalar), ()
+
+
+def _filled(structure: Any, leaves: Iterator[Any], dtype: type) -> Any:
+    kind, parts = structure
+    if kind is None or kind is Scalar:
+        return None if kind is None else next(leaves)
+    if kind is np.ndarray:
+        return np.fromiter(leaves, dtype, int(np.prod(parts))).reshape(parts)
+    if kind is dict:
+        return {key: _filled(part, leaves, dtype) for key, part in parts}
+    return getattr(kind, "_make", kind)([_filled(part, leaves, dtype) for part in parts])

@@ -1,0 +1,137 @@
+"""The compiled rollouts against MuJoCo's, on random mechanisms."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import rigs
+from simtrue.logs.align import align
+from simtrue.model.structure import Structure
+from simtrue.shooting.experiment import experiment_of
+from simtrue.shooting.packs import packed, simulate
+from simtrue.shooting.windows import cut, whole
+from simtrue.sim.compiled import mechanism, rollout
+from simtrue.sim.effects.base import Effect
+from simtrue.sim.effects.chain import Link
+
+JOINTS = 6
+PLAIN = {
+    "joint.*.armature": 0.05, "joint.*.damping": 0.3, "joint.*.frictionloss": 0.4, "joint.j1.encoder_bias": 0.05,
+    "joint.j2.range_high": 0.2, "joint.j3.stiffness": 2.0, "body.b*.mass": 1.0, "body.b2.com_x": 0.05,
+    "body.b1.pos_y": 0.1, "body.b3.gravcomp": 0.7, "body.base.tilt_x": 0.1, "actuator.*.delay": 0.007,
+    "actuator.a0.kp": 30.0, "actuator.a1.strength": 0.8, "actuator.a2.offset": 0.2, "actuator.a0.lag": 0.01,
+}  # fmt: skip
+EFFECTS = {
+    "joint.*.load_friction": 0.1, "joint.j0.stiction": 0.2, "joint.j1.friction_slope": 0.1,
+    "joint.j2.quadratic_damping": 0.05, "joint.j0.backlash": 0.02, "joint.j3.gear_stiffness": 200.0,
+    "actuator.a0.slewmax": 2.0, "actuator.a3.accelmax": 30.0, "actuator.a3.dead_band": 0.01,
+    "actuator.*.back_emf": 0.1, "actuator.a1.saturation": 0.1, "actuator.a2.stall_torque": 1.0,
+}  # fmt: skip
+
+
+def random_model(seed, option=""):
+    random = np.random.default_rng(seed)
+
+    def numbers(count, size=1.0):
+        return " ".join(f"{x:.3f}" for x in size * random.normal(size=count))
+
+    def joint(j):
+        kind = "slide" if random.random() < 0.25 else "hinge"
+        limits = 'range="-0.3 0.4" margin="0.01"' if j % 2 else ""
+        force = 'actuatorfrcrange="-3 2"' if j == 1 else ""
+        return f'<joint name="j{j}" type="{kind}" axis="{numbers(3)}" pos="{numbers(3, 0.05)}" armature="0.02" ref="{numbers(1, 0.1)}" {limits} {force}/>'
+
+    def body(name, inside):
+        inertial = f'<inertial pos="{numbers(3, 0.1)}" quat="{numbers(4)}" mass="0.8" diaginertia="0.01 0.012 0.02"/>'
+        return f'<body name="{name}" pos="{numbers(3, 0.15)}" quat="{numbers(4)}">{inertial}{inside}</body>'
+
+    branches = body("b2", joint(2) + joint(3) + body("tool", "")) + body("b3", joint(4))
+    arm = body("b0", joint(0) + body("welded", body("b1", joint(1) + branches)))
+    return f"""<mujoco><compiler angle="radian"/><option integrator="{["Euler", "implicitfast"][seed % 2]}" tolerance="1e-14" ls_tolerance="1e-6" {option}/>
+      <worldbody>{body("base", arm + body("b4", joint(5)))}</worldbody>
+      <actuator>
+        <position name="a0" joint="j0" kp="20" kv="0.5" forcerange="-4 4"/>
+        <position name="a1" joint="j1" kp="20" kv="1" gear="1.5" ctrlrange="-0.4 0.3"/>
+        <motor name="a2" joint="j2" gear="2"/>
+        <motor name="a3" joint="j3" ctrlrange="-5 5"/>
+        <general name="a4" joint="j4" dyntype="filter" dynprm="0.02" gainprm="3"/>
+      </actuator></mujoco>"""
+
+
+def experiment(folder, model, parameters, sticks=False):
+    commands = rigs.tones(1.0, channels=5, size=0.6)
+    angles = rigs.tones(1.0, channels=JOINTS, size=0.2, seed=1)
+    log = {f"ctrl.a{i}": x for i, x in enumerate(commands.T)} | {f"qpos.j{j}": x for j, x in enumerate(angles.T)}
+    entries = {name: {"bounds": [0.5 * x, 1.5 * x], "start": x} for name, x in parameters.items()}
+    job = rigs.job(folder, rigs.table(log), model, entries, rig={"pd": {"a3": {"kp": 15, "kd": 0.4}}})
+    return experiment_of(job, align(job), structure=Structure(sticks=sticks))
+
+
+def with_plant(whole_experiment, **changes):
+    plants = whole_experiment.plants
+    return replace(
+        whole_experiment, plants=replace(plants, by_file={plants.main_file: replace(plants.main, **changes)})
+    )
+
+
+def simulated(own, dt=None):
+    """Three candidates on each of three windows: no multiple of the four that are stepped at once."""
+    random = np.random.default_rng(0)
+    [pack] = packed(own, cut(whole(own.aligned.fit), 0.24))
+    points = random.uniform(own.space.lower, own.space.upper, (3, len(own.space)))
+    values = own.conditions.per_window(own.space.values(points), pack.logs, 3)
+    starts = 0.05 * random.normal(size=(3, len(pack.windows), own.plant.state_size))
+    return simulate(own, pack, values, starts, [*own.plant.state_fields, "actuator_force"], 100, dt)
+
+
+def assert_as_in_mujoco(own, dt=None):
+    assert rollout.compiled_of(own.plant)
+    ours = simulated(own, dt)
+    theirs = simulated(with_plant(own, may_be_compiled=False), dt)
+    assert not theirs.failed.any() and not ours.failed.any()
+    for name, expected in theirs.fields.items():
+        np.testing.assert_allclose(ours.fields[name], expected, atol=1e-9 * np.abs(expected).max(), err_msg=name)
+    assert not np.array_equal(ours.fields["qvel"], theirs.fields["qvel"]), "both ran in MuJoCo"
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_random_mechanism_moves_as_in_mujoco(tmp_path, seed):
+    own = experiment(tmp_path, random_model(seed), PLAIN, sticks=seed > 2)
+    assert_as_in_mujoco(own, dt=0.004 if seed % 3 == 1 else None)
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_every_effect_acts_as_it_does_beside_mujoco(tmp_path, seed):
+    assert_as_in_mujoco(experiment(tmp_path, random_model(seed), PLAIN | EFFECTS, sticks=bool(seed)))
+
+
+def test_the_thread_count_changes_no_bit(tmp_path, monkeypatch):
+    own = experiment(tmp_path, random_model(0), PLAIN | EFFECTS)
+    monkeypatch.setattr("simtrue.threads._WORTH_A_THREAD", 0)
+    found = []
+    for count in "123":
+        monkeypatch.setenv("SIMTRUE_THREADS", count)
+        found.append(simulated(own).fields["qpos"].tobytes())
+    assert len(set(found)) == 1
+
+
+def test_a_simulation_that_diverges_is_marked(tmp_path):
+    own = experiment(tmp_path, random_model(0), {"joint.j5.stiffness": 1e7})
+    assert rollout.compiled_of(own.plant) and simulated(own).failed.all()
+
+
+def test_a_feature_that_the_list_overlooks_is_left_to_mujoco(tmp_path, monkeypatch):
+    monkeypatch.setattr(mechanism, "_ABSENT_OPTIONS", ())
+    assert rollout.compiled_of(experiment(tmp_path, random_model(0, 'viscosity="0.01"'), PLAIN).plant) is None
+
+
+def test_an_effect_that_cannot_be_recorded_runs_beside_mujoco(tmp_path):
+    class Odd(Effect):
+        def step(self, xp, p, state, signals, dt):
+            return None, signals._replace(load=xp.arctan(signals.velocity))
+
+    own = experiment(tmp_path, random_model(0), {"joint.j0.load_friction": 0.1})
+    odd = with_plant(own, effects=own.plant.effects._replace(links=[Link(Odd(), {}, [True])]))
+    assert rollout.compiled_of(odd.plant) is None
+    assert not simulated(odd).failed.any()
