@@ -73,6 +73,11 @@ def importing() -> Iterator[None]:
         gc.enable()
 
 
+def run_lock(root: Path) -> Path:
+    """One run at a time works in a project."""
+    return state_folder(root) / "run.lock"
+
+
 def state_folder(root: Path) -> Path:
     """The project's private folder, created if need be, and hidden from git."""
     folder = root / STATE

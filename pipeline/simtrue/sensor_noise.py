@@ -70,7 +70,7 @@ def _without_spikes(residuals: Sequence[Array]) -> list[Array]:
 
 def _running_median(window: Array) -> Array:
     padded = np.pad(window, _SPIKE_WIDTH, mode="reflect")
-    return np.asarray(np.median(np.lib.stride_tricks.sliding_window_view(padded, 2 * _SPIKE_WIDTH + 1), axis=1))
+    return np.sort(np.lib.stride_tricks.sliding_window_view(padded, 2 * _SPIKE_WIDTH + 1))[:, _SPIKE_WIDTH]
 
 
 def _differences(windows: Sequence[Array]) -> Array:

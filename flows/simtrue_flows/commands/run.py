@@ -1,16 +1,23 @@
-"""`simtrue run`: the flow, once."""
+"""`simtrue run`: the flow, once, unless there is nothing to do."""
 
 from __future__ import annotations
 
 from pathlib import Path
 
 from simtrue.settings import load_project
-from simtrue_flows import environment
+from simtrue_flows import environment, terminal
 
 
 def run(robots: list[str], sync: bool, commit: bool, dask: str | None) -> int:
     project = load_project(Path.cwd())
-    project.select(robots)  # refuses an unknown name before the slow imports
+    names = project.select(robots)  # refuses an unknown name before the slow imports
+    if not (sync or commit):
+        with environment.importing():
+            from simtrue_flows.orchestration import idle
+
+        if outcomes := idle.outcomes(project, names):
+            return terminal.worst([outcome.show() for outcome in outcomes])
+
     environment.for_prefect(project.root)
     with environment.importing():
         from simtrue_flows.orchestration.flow import run_flow

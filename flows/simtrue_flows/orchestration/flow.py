@@ -23,7 +23,7 @@ from prefect.states import State
 
 from simtrue.errors import InputError
 from simtrue_flows import terminal
-from simtrue_flows.environment import state_folder
+from simtrue_flows.environment import run_lock
 from simtrue_flows.orchestration import servers
 from simtrue_flows.orchestration.work import Options, Work
 from simtrue_flows.outages import Unreachable
@@ -95,7 +95,7 @@ def run_flow(root: Path, robots: list[str], options: Options) -> int:
 @contextlib.contextmanager
 def _alone_in(root: Path) -> Iterator[None]:
     """Work in the project's folder, once no other run does."""
-    lock = FileLock(state_folder(root) / "run.lock")
+    lock = FileLock(run_lock(root))
     try:
         lock.acquire(timeout=0)
     except Timeout:

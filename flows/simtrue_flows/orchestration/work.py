@@ -15,7 +15,9 @@ from simtrue.errors import SimtrueError
 from simtrue.settings import Project, load_project
 from simtrue.stages.pieces import Spread, here
 from simtrue_flows import terminal
-from simtrue_flows.orchestration.outcome import Outcome, announce
+from simtrue_flows.orchestration import idle
+from simtrue_flows.orchestration.artifacts import announce
+from simtrue_flows.orchestration.outcome import Outcome
 from simtrue_flows.orchestration.refit import Refit
 from simtrue_flows.orchestration.tasks import Tasks
 from simtrue_flows.outages import brief
@@ -65,6 +67,7 @@ class Work:
 
     def _run_tasks(self, robots: list[str]) -> int:
         statuses = []
+        idle.forget(self.root)
         journal.recover(self.root)
         if self.options.sync:
             statuses.append(self._git_task("update", self._update))
@@ -75,6 +78,8 @@ class Work:
         if self.options.commit and self._all_results_pushed() and terminal.INTERRUPTED not in statuses:
             statuses.append(self._commit(project))
         announce(self.root, self.outcomes)
+        if finished := [outcome.robot for outcome in self.outcomes if outcome.receipt and not outcome.errors]:
+            idle.note(self.root, finished)
         return terminal.worst(statuses)
 
     def _update(self) -> None:

@@ -41,7 +41,7 @@ def experiment_name() -> str:
 
 
 def uri(root: Path) -> str:
-    return configured_uri() or _SQLITE + _local_database(root).as_posix()
+    return configured_uri() or _SQLITE + local_database(root).as_posix()
 
 
 def is_server(root: Path) -> bool:
@@ -72,7 +72,7 @@ def connected(root: Path) -> Iterator[MlflowClient]:
     try:
         with _file_lock(root):
             if not configured_uri():
-                local_store.prepare(_local_database(root), str(artifact_root(root)))
+                local_store.prepare(local_database(root), str(artifact_root(root)))
             yield MlflowClient(uri(root))
     except MlflowException as error:
         raise _unreachable(root, error) from None
@@ -121,7 +121,7 @@ def _file_lock(root: Path) -> FileLock:
     return FileLock(folder / "mlflow.lock", mode=_ANY_USER)
 
 
-def _local_database(root: Path) -> Path:
+def local_database(root: Path) -> Path:
     return state_folder(root) / "mlflow.db"
 
 

@@ -79,6 +79,12 @@ def is_stale(root: Path, target: str) -> bool:
         return bool(repo.stage.get_target(target).changed())
 
 
+def any_stale(root: Path, targets: list[str]) -> bool:
+    """Of these stages and of all that they depend on. `inputs` is stale only if its files have changed."""
+    with opened(root) as repo:
+        return any(changes != ["always changed"] for changes in repo.status(targets, with_deps=True).values())
+
+
 def record(root: Path, target: str) -> None:
     """Enter a stage that has just run in `dvc.lock`, and its outputs in the cache."""
     with opened(root) as repo, repo.scm_context(quiet=True), journaled(root, root / dvcfile.LOCK_FILE):

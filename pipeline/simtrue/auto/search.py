@@ -15,6 +15,7 @@ from simtrue.auto.fits import Fit, Gain, gain_of
 from simtrue.auto.proposals import LinearModel, of_output_error
 from simtrue.auto.pruning import QUIET_GAIN, Pruning
 from simtrue.model.selection import Equal, Term, Tried
+from simtrue.sim.compiled.rollout import compiled_of
 
 MARGIN = 0.02
 """What a change must pay beyond its price. Two fits of the same terms differ by up to that."""
@@ -39,7 +40,9 @@ _NEW_PICTURE = 0.6
 _WORTH_COMPANY = 0.15
 """One that showed this share, and then does not pay alone, is tried beside the smooth terms that suit it."""
 _BUDGET = 20_000_000
-"""Physics steps, after which no round begins. They take about three minutes on one core."""
+"""Physics steps in MuJoCo, after which no round begins. They take about three minutes on one core."""
+_COMPILED_BUDGET = 100_000_000
+"""Likewise on a plant that is compiled. They take about one minute."""
 
 
 @dataclass(frozen=True)
@@ -106,8 +109,9 @@ class TermSearch:
         self.errors = [self.fit.cross_validated_nrmse]
 
     def run(self, rounds: int) -> None:
+        budget = _COMPILED_BUDGET if compiled_of(self.fit.problem.experiment.plant) else _BUDGET
         for _ in range(rounds):
-            if not self._keeps_plant and self._choices.stated.plants.meter.steps > _BUDGET:
+            if not self._keeps_plant and self._choices.stated.plants.meter.steps > budget:
                 return
             if not self.step():
                 return

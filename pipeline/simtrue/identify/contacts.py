@@ -37,6 +37,12 @@ def stays_clear(full: Experiment) -> bool:
     return not _touching(full, whole(full.aligned.fit), 0.0).any()
 
 
+def as_needed(full: Experiment, had_contacts: bool, windows: Sequence[Window]) -> Experiment:
+    """Without contacts, if a fit had none and the logged poses of these windows touch nothing either."""
+    is_needed = had_contacts or not full.plant.contact_pairs or _touching(full, windows, 0.0).any()
+    return full if is_needed else full.without_contacts()
+
+
 def may_mostly_touch(problem: Problem) -> bool:
     """Whether the logged poses come near a contact in half of the windows, or more."""
     experiment = problem.experiment

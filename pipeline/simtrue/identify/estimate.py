@@ -94,7 +94,9 @@ class Estimate:
     seconds: float
     rivals: tuple[Rival, ...] = ()
     shooting: ShootingFit | None = None
-    """Where the regression was chosen: the fit that it replaced, to which `starts` and `noise` belong."""
+    """Where another estimator was chosen: the fit in windows, to which `starts` and `noise` belong."""
+    simulators_bias: Array | None = None
+    """Of a fit to whole recordings: what `Refinement.shift` is to the others."""
     cross_validation: dict[str, float] = field(default_factory=dict)
     """The NRMSE of each estimator that was compared."""
     structure: Structure = field(default_factory=Structure)
@@ -114,7 +116,9 @@ class Estimate:
         """At the minimum of the output error, which is where its residuals can be diagnosed."""
         if self.shooting is None:
             return self
-        return replace(self, point=self.shooting.point, blocks=self.shooting.blocks, shooting=None)
+        return replace(
+            self, point=self.shooting.point, blocks=self.shooting.blocks, shooting=None, simulators_bias=None
+        )
 
 
 def blocks_of(windows: list[Window], equations: SchurComplement) -> Blocks:

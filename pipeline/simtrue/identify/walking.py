@@ -11,7 +11,8 @@ The chatter leaves an error in J, which would inflate JᵀJ. Two clouds have ind
 
     H = (J₁ᵀ J₂ + J₂ᵀ J₁) / 2,    g = (J₁ + J₂)ᵀ r̄ / 2
 
-are free of it, and g is 0 on average at the truth. Gauss-Newton steps on these find that root.
+are free of it, and g is 0 on average at the truth. Gauss-Newton steps on these find that root. In each product the
+first factor is smoothed in time, which removes most of its chatter and leaves the root where it is.
 """
 
 from __future__ import annotations
@@ -20,8 +21,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import scipy.linalg
-import scipy.ndimage
+import scipy
 
 from simtrue.arrays import Array
 from simtrue.identify.solvers import Solution, Stop

@@ -39,7 +39,7 @@ class LocalCost:
     @classmethod
     def around(cls, experiment: Experiment, estimate: Estimate) -> LocalCost:
         space = experiment.space
-        long_steps = experiment.takes_long_steps(estimate.structure) and estimate.shooting is None
+        long_steps = experiment.takes_long_steps(estimate.structure) and estimate.solver != "inverse_dynamics"
         by_block = jackknife.without_null_directions(estimate.blocks.equations, long_steps)
         groups = jackknife.grouping(len(estimate.blocks.logs))
         _, precision = space.prior(estimate.point)

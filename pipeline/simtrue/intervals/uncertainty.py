@@ -117,7 +117,8 @@ def intervals(job: Job, aligned: Aligned, estimate: Estimate) -> Uncertainty:
 
     # 4. Measure the simulator's own bias, and the error that is left without it.
     refinement = refine(experiment, estimate)
-    discretization = cost.value_jacobian @ refinement.shift
+    bias = refinement.shift if estimate.simulators_bias is None else estimate.simulators_bias
+    discretization = cost.value_jacobian @ bias
     error = model_error(experiment, estimate, refinement, identifiable)
 
     # 5. Test whether one set of values holds for all the data: from log to log, and along each log.

@@ -161,12 +161,14 @@ class LogFile:
                 "Pick an entry with 'index' under signals in params.yaml."
             )
         try:
-            floats = column.cast(pa.float64(), safe=False).fill_null(np.nan)
+            floats = column.cast(pa.float64(), safe=False)
         except pa.ArrowException:
             raise InputError(
                 f"{self.label}: the column '{name}' holds {column.type}, not numbers. Save one number per row."
             ) from None
-        return np.array(floats)
+        if floats.null_count:
+            return np.array(floats)  # a null becomes NaN
+        return np.array(np.from_dlpack(floats.combine_chunks()))  # the line above would import pandas, which is slow
 
     def _list_entry(self, column: pa.ChunkedArray, name: str, index: int) -> pa.ChunkedArray:
         if not holds_lists(column):

@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,6 +20,21 @@ _SWEEPS = 16
 """Passes over the factors. Every draw starts at the identified values, and needs several to forget them."""
 _HALVINGS = 20
 """These leave a millionth of the way from the estimate. A draw that is still not physical becomes the estimate."""
+
+
+class _Factor(NamedTuple):
+    moved: Array
+    """The parameters that it moves. The others have a row for each."""
+    loadings: Array
+    behind: Array
+    ahead: Array
+    """These two are the ends of its range."""
+
+    def moves(self, x: Array) -> tuple[Array, Array]:
+        """From (moved parameter, draw)."""
+        least = ((self.behind - x) / self.loadings).max(axis=0, initial=-np.inf)
+        greatest = ((self.ahead - x) / self.loadings).min(axis=0, initial=np.inf)
+        return least, greatest
 
 
 @dataclass(frozen=True)
@@ -76,12 +91,13 @@ class Distribution:
 
         `x` is (draw, parameter), and `factor` is a column of `factors`.
         """
+        along = self._along(factor)
+        return along.moves(x.T[along.moved])
+
+    def _along(self, factor: Array) -> _Factor:
         moved = np.flatnonzero(factor)
-        to_low = (self.low[moved] - x[:, moved]) / factor[moved]
-        to_high = (self.high[moved] - x[:, moved]) / factor[moved]
-        least = np.minimum(to_low, to_high).max(axis=1, initial=-np.inf)
-        greatest = np.maximum(to_low, to_high).min(axis=1, initial=np.inf)
-        return least, greatest
+        ends = np.where(factor > 0, [self.low, self.high], [self.high, self.low])
+        return _Factor(moved, factor[moved, None], *ends[:, moved, None])
 
     def _truncated_normal(self, n: int, random: np.random.Generator) -> Array:
         """(draw, parameter), by slice sampling one factor after another (Neal, "Slice sampling", 2003).
@@ -90,19 +106,20 @@ class Distribution:
         exponential. The new z' is drawn evenly from the part of it that keeps every parameter in its range.
         Clipping plain normal draws instead would break what the data did determine.
         """
-        x = np.tile(self.values, (n, 1))
+        x = np.tile(self.values[:, None], n)
         z = np.zeros((self.factors.shape[1], n))
+        factors = [self._along(factor) for factor in self.factors.T]
         for _ in range(_SWEEPS):
-            for k, factor in enumerate(self.factors.T):
-                least, greatest = self.moves_within_ranges(x, factor)
+            for k, factor in enumerate(factors):
+                own = x[factor.moved]
+                least, greatest = factor.moves(own)
                 slice_edge = np.sqrt(z[k] ** 2 + 2 * random.standard_exponential(n))
                 least = np.maximum(least, -slice_edge - z[k])
                 greatest = np.minimum(greatest, slice_edge - z[k])
                 move = least + (greatest - least) * random.random(n)
                 z[k] += move
-                moved = np.flatnonzero(factor)
-                x[:, moved] += move[:, None] * factor[moved]
-        return np.asarray(np.clip(x, self.low, self.high))  # for rounding alone
+                x[factor.moved] = own + move * factor.loadings
+        return np.asarray(np.clip(x.T, self.low, self.high))  # for rounding alone
 
     def _make_physical(self, draws: dict[str, Array], names: list[str]) -> None:
         """Physical moments form a convex set, so halving the way to the estimate always ends inside it."""

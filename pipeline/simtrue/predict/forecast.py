@@ -7,10 +7,12 @@ follows the lead is scored.
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
 
 import numpy as np
 
 from simtrue.arrays import Array, Values
+from simtrue.identify import contacts
 from simtrue.identify.estimate import Estimate
 from simtrue.identify.solvers.initial_states import fit_initial_states
 from simtrue.logs.data import Segment
@@ -48,6 +50,7 @@ class Forecast:
         """Without `lead_in`, each window starts straight from the logged state."""
         self.experiment = experiment.fixed_at(values)
         self.windows = list(windows)
+        self._had_contacts = estimate.contacts
         self.leads = np.zeros(len(windows))
         """Each window's, in seconds."""
         starts = None
@@ -75,10 +78,16 @@ class Forecast:
         squares, count = self.trial.squares(self.scored)
         return np.where(count > 0, squares / np.maximum(count, 1), np.nan)
 
+    @cached_property
+    def _for_samples(self) -> Experiment:
+        return contacts.as_needed(self.experiment, self._had_contacts, self.windows)
+
     def ensemble(self, samples: Values) -> Iterator[Array]:
         """Per pack, the residuals of every sample. Values are (sample,) or (sample, window)."""
         size = len(next(iter(samples.values())))
-        experiment = self.experiment.shaken_by([name for name in samples if is_random(self.experiment.catalogue, name)])
+        experiment = self._for_samples.shaken_by(
+            [name for name in samples if is_random(self.experiment.catalogue, name)]
+        )
         for pack, central in zip(self.problem.packs, self.trial.residuals, strict=True):
             values = {name: drawn[:, pack.ids] if drawn.ndim == 2 else drawn for name, drawn in samples.items()}
             starts = np.repeat(self.problem.guesses[None, pack.ids], size, axis=0)

@@ -13,7 +13,7 @@ from dataclasses import replace
 import numpy as np
 
 from simtrue import progress
-from simtrue.identify import inverse_dynamics, stalls, window_lengths
+from simtrue.identify import inverse_dynamics, stalls, whole_logs, window_lengths
 from simtrue.identify.estimate import Estimate, Iteration, ShootingFit, blocks_of
 from simtrue.identify.regression import regress
 from simtrue.identify.solvers import Effort, least_squares
@@ -35,7 +35,7 @@ def selected(job: Job, aligned: Aligned, estimate: Estimate) -> Estimate:
     """A window or a solver that the settings name is kept."""
     settings = job.settings.identify
     is_chosen = settings.window or settings.solver != "auto"
-    is_settled = estimate.stable or estimate.nonsmooth or not estimate.noise.mostly_correlated
+    is_settled = estimate.stable or estimate.nonsmooth
     if is_chosen or is_settled or not estimate.converged or not len(estimate.point):
         return estimate
 
@@ -43,7 +43,7 @@ def selected(job: Job, aligned: Aligned, estimate: Estimate) -> Estimate:
     experiment = experiment_of(job, aligned, structure=estimate.structure)
     if not estimate.contacts:
         experiment = experiment.without_contacts()
-    best = _best(experiment, estimate)
+    best = (_best if estimate.noise.mostly_correlated else whole_logs.if_right)(experiment, estimate)
     seconds = estimate.seconds + time.perf_counter() - began
     return replace(best, steps=estimate.steps + experiment.plants.meter.steps, seconds=seconds)
 

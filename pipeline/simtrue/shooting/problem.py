@@ -197,11 +197,17 @@ class Problem:
         return outputs.nrmse(*trial.squares(self.scored), outputs.spread)
 
     def linearize(
-        self, trial: Trial, noise: NoiseModel, steps: Array | None = None, jacobian_at: Trial | None = None
+        self,
+        trial: Trial,
+        noise: NoiseModel,
+        steps: Array | None = None,
+        jacobian_at: Trial | None = None,
+        rows: slice | None = None,
     ) -> NormalEquations:
         """The normal equations at `trial`, with the Jacobian of an earlier trial if one is given.
 
         `steps` replaces the usual finite differences. A coordinate whose step is 0 gets a column of 0.
+        With `rows`, only those of each window count.
         """
         at = jacobian_at or trial
         is_long = self.experiment.takes_long_steps(self.experiment.structure)
@@ -215,6 +221,8 @@ class Problem:
 
             def add(p: int, blocks: list[JacobianBlock]) -> None:
                 whitening = noise.whitening(trial.residuals[p], self.weights(p))
+                if rows:
+                    whitening[:, : rows.start] = whitening[:, rows.stop :] = 0.0
                 for block in blocks:
                     block.add_to(hessians, gradients, self.packs[p].ids, whitening, trial.residuals[p])
 
@@ -226,7 +234,7 @@ class Problem:
         has_contacts = bool(self.experiment.plant.contact_pairs)
         variant = np.array([self.stride, self.packs[0].elapsed.max(), has_contacts, self.experiment.structure.sticks])
         key = [trial.point, trial.offsets, at.point, noise.sigma, differences, variant]
-        hessians, gradients = self._cached(key, compute)
+        hessians, gradients = compute() if rows else self._cached(key, compute)
         return NormalEquations(hessians, gradients, n)
 
     def _cached(self, key: list[Array], compute: Callable[[], tuple[Array, ...]]) -> tuple[Array, ...]:

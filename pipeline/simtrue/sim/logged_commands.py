@@ -12,6 +12,8 @@ from simtrue.logs.data import Segment, Series
 
 Sampler = Callable[[Sequence[Series], Array], Array]
 """One of those in `zero_order_hold`."""
+_MOST_KEPT = 12
+"""Tables: the targets, the gains and the feedforward, at two timesteps, in the windows and before them."""
 
 
 class LoggedCommands:
@@ -36,16 +38,18 @@ class LoggedCommands:
         In a Jacobian most candidates have the delays of the last, so only the columns that differ are sampled again.
         """
         shared = self._shared_table(tuple(names), delays[-1], grid, sample, default)
-        differs = (delays != delays[-1]).any(axis=1)
+        differs = delays != delays[-1]
         if not differs.any():
             return shared[None]
         table = np.repeat(shared[None], len(delays), axis=0)
-        for column in np.flatnonzero(differs.any(axis=0)).tolist():
-            candidates = differs[:, column]
-            for w, (segment, start) in enumerate(self._windows):
-                if command := segment.commands.get(names[column]):
-                    edges = start + grid - delays[candidates, w, column, None]
-                    table[candidates, w, :, column] = sample([command], edges)[..., 0]
+        for w, (segment, start) in enumerate(self._windows):
+            for columns in _sampled_alike(segment, names, delays[:, w]):
+                candidates = np.flatnonzero(differs[:, w, columns[0]])
+                if len(candidates):
+                    distinct, which = np.unique(delays[candidates, w, columns[0]], return_inverse=True)
+                    commands = [segment.commands[names[column]] for column in columns]
+                    sampled = sample(commands, start + grid - distinct[:, None])
+                    table[candidates[:, None], w, :, columns] = np.swapaxes(sampled[which], 1, 2)
         return table
 
     def _shared_table(
@@ -62,15 +66,17 @@ class LoggedCommands:
                 commands = [segment.commands[names[column]] for column in columns]
                 place = slice(None) if len(columns) == len(names) else columns  # a slice is much faster
                 table[w][:, place] = sample(commands, start + grid - delays[w, columns[0]])
-        if self._keep_tables and grid[0] == 0:
+        if self._keep_tables:
             self._kept[key] = delays.tobytes(), table
+            if len(self._kept) > _MOST_KEPT:
+                del self._kept[next(iter(self._kept))]
         return table
 
 
-def _sampled_alike(segment: Segment, names: tuple[str, ...], delays: Array) -> list[list[int]]:
-    """The columns that the segment has, in sets that share their stamps and their delay."""
-    sets: dict[tuple[str, float], list[int]] = {}
-    for column, (name, delay) in enumerate(zip(names, delays.tolist(), strict=True)):
+def _sampled_alike(segment: Segment, names: Sequence[str], delays: Array) -> list[list[int]]:
+    """The columns that the segment has, in sets that share their stamps and their delays, which are (..., name)."""
+    sets: dict[tuple[str, bytes], list[int]] = {}
+    for column, name in enumerate(names):
         if name in segment.commands:
-            sets.setdefault((segment.clocks[name], delay), []).append(column)
+            sets.setdefault((segment.clocks[name], delays[..., column].tobytes()), []).append(column)
     return list(sets.values())

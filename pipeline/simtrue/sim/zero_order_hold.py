@@ -18,22 +18,22 @@ from simtrue.logs.data import Series
 def step_means(commands: Sequence[Series], edges: Array) -> Array:
     """The mean of each command u over each step: (U(t[k + 1]) - U(t[k])) / (t[k + 1] - t[k]), with U its integral."""
     stamps = commands[0].time
-    origin = edges.min()
-    first, end = stamps.searchsorted([origin, edges.max()], side="right")
-    knots = np.concatenate([[0.0], stamps[first:end] - origin])
-    levels = np.empty((len(knots), len(commands)))
-    for column, command in enumerate(commands):
-        levels[0, column] = command.values[max(first - 1, 0)]
-        levels[1:, column] = command.values[first:end]
-
-    integral_at_knots = np.zeros(levels.shape)
-    np.cumsum(levels[:-1] * np.diff(knots)[:, None], axis=0, out=integral_at_knots[1:])
+    origin = edges[..., 0].min()
+    last = edges[..., -1].max()
+    first, end = stamps.searchsorted((origin, last), side="right")
+    knots = np.concatenate([[origin], stamps[first:end], [last]]) - origin
+    held_for = knots[1:] - knots[:-1]
+    rows = np.maximum(np.arange(first - 1, end), 0)
     elapsed = edges - origin
-    rows = knots.searchsorted(elapsed, side="right") - 1
-    since_knot = elapsed - knots[rows]
-    integral = levels.take(rows, axis=0) * since_knot[..., None] + integral_at_knots.take(rows, axis=0)
     durations = elapsed[..., 1:] - elapsed[..., :-1]
-    return np.asarray((integral[..., 1:, :] - integral[..., :-1, :]) / durations[..., None])
+
+    means = np.empty((*durations.shape, len(commands)))
+    at_knots = np.zeros(len(knots))
+    for column, command in enumerate(commands):
+        np.add.accumulate(command.values[rows] * held_for, out=at_knots[1:])
+        integral = np.interp(elapsed, knots, at_knots)
+        means[..., column] = (integral[..., 1:] - integral[..., :-1]) / durations
+    return means
 
 
 def step_values(commands: Sequence[Series], edges: Array) -> Array:

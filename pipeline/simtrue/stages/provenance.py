@@ -17,7 +17,7 @@ from simtrue.job import Job
 
 SHORT_HASH = 16
 """Hex digits that are kept where a hash only has to tell one project's versions apart."""
-_SOURCE_SUFFIXES = (".py", ".html", ".js", ".css", ".jinja")
+_SOURCE_SUFFIXES = (".py", ".ll", ".html", ".js", ".css", ".jinja")
 
 
 def digest(value: Any) -> str:
@@ -32,7 +32,7 @@ def versions() -> dict[str, str]:
     code = hashlib.sha256()
     for path in sorted(path for path in package.rglob("*") if path.suffix in _SOURCE_SUFFIXES):
         code.update(path.read_bytes())
-    libraries = {name: metadata.version(name) for name in ("mujoco", "numpy", "scipy")}
+    libraries = {name: metadata.version(name) for name in ("mujoco", "numpy", "scipy", "llvmlite")}
     return {"simtrue": simtrue.__version__, "code": code.hexdigest()[:SHORT_HASH], **libraries}
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from simtrue import progress, residuals
 from simtrue.arrays import Array
+from simtrue.identify import contacts
 from simtrue.identify.estimate import Estimate
 from simtrue.logs.data import Aligned, Segment
 from simtrue.manifest.schema import BandScore, ChannelEvidence
@@ -99,7 +100,7 @@ def held_out(
     if not scored.any():
         return None
 
-    by_horizon = _forecasts_by_horizon(reloaded, estimate, segments, values, identified)
+    by_horizon = _forecasts_by_horizon(experiment, estimate, segments, values, identified)
     channels = {}
     white_noise = np.zeros(len(scored))
     for column in np.flatnonzero(scored).tolist():
@@ -169,7 +170,7 @@ def holdout_segments(experiment: Experiment) -> tuple[Segment, ...]:
 
 
 def _forecasts_by_horizon(
-    reloaded: Experiment,
+    experiment: Experiment,
     estimate: Estimate,
     segments: tuple[Segment, ...],
     values: Mapping[str, float],
@@ -177,12 +178,13 @@ def _forecasts_by_horizon(
 ) -> list[Forecast]:
     """Short forecasts straight from the logged state, the verdict's usual ones, and long ones if the logs allow."""
     short_windows = spanning(cut(usual.windows, SHORTEST), seconds=0.0, least=_SHORT_FORECASTS)
-    forecasts = [Forecast(reloaded, estimate, short_windows, values, lead_in=False), usual]
+    experiment = contacts.as_needed(experiment, estimate.contacts, usual.windows)
+    forecasts = [Forecast(experiment, estimate, short_windows, values, lead_in=False), usual]
     longest_segment = max(segment.duration for segment in segments)
     longest_window = max(window.duration for window in usual.windows)
     if longest_segment > _WORTH_A_LONG_FORECAST * longest_window:
         long_windows = spanning(cut(whole(segments), _LONG_HORIZON), seconds=_LONG_SECONDS, least=1)
-        forecasts.append(Forecast(reloaded, estimate, long_windows, values))
+        forecasts.append(Forecast(experiment, estimate, long_windows, values))
     return forecasts
 
 

@@ -96,9 +96,10 @@ def solve(problem: Problem, trial: Trial, effort: Effort) -> Solution:
 def _optimism(problem: Problem, point: Array, at_minimum: SchurComplement, noise: NoiseModel) -> float:
     """Σ gₖᵀ A⁻¹ gₖ: how much of the cost the fit takes from the windows' own errors.
 
-    0 where those are noise. And for listed parameters: the search is then worth its end, where an effect may yet show.
+    0 where those are noise. And for listed effects: they start far off, and may show only after some slow steps.
     """
-    if not noise.mostly_correlated or not len(point) or not problem.experiment.job.settings.chooses:
+    has_listed_effects = problem.experiment.plant.effects and not problem.experiment.job.settings.chooses
+    if not noise.mostly_correlated or not len(point) or has_listed_effects:
         return 0.0
     hessian = at_minimum.hessians.sum(axis=0) + np.diag(problem.space.prior(point)[1])
     gradients = at_minimum.gradients - at_minimum.gradients.mean(axis=0)

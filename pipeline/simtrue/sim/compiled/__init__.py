@@ -2,7 +2,7 @@
 
     scalars, tensors      record what a Python function computes
     kernels, driver.ll    turn that into machine code, which works on four simulations at once
-    program               a list of calls of such kernels, and the arrays that they read and write
+    program, streams      a list of calls of such kernels, and the arrays that they read and write
     bodies, joints, tree  the physics of one step
     drives                the optional effects, from their own source
     mechanism, assembly   what a model must be like, and its program

@@ -37,7 +37,10 @@ class Drive:
         def of(owner: int | None) -> dict[str, list[Setting]]:
             return {prop: [str(place)] for place, (k, prop) in enumerate(self.settings) if k == owner}
 
-        motor = of(None) | {"is_opaque": [0.0]} | ({} if self.has_lag else {"lag": [0.0]})
+        motor = of(None)
+        motor["is_opaque"] = [0.0]
+        if not self.has_lag:
+            motor["lag"] = [0.0]
         return Wiring([0], [0], motor, [Link(effect, of(k), [True]) for k, effect in enumerate(self.effects)], {})
 
 

@@ -114,7 +114,7 @@ def joint(
 
 
 def _row(solref: Array, solimp: Array, depth: Number, speed: Number, inverse_inertia: Number, dt: Number) -> Row:
-    """With the impedance d at this depth: the stiffness d / ((1 - d) inverse_inertia), the reference k d depth - b v."""
+    """With the impedance d at this depth, it is (d / ((1 - d) inverse_inertia), k d depth - b speed)."""
     shallow, deep, middle = (clip(solimp[k], mujoco.mjMINIMP, mujoco.mjMAXIMP) for k in (0, 1, 3))
     x = clip(depth * (1 / solimp[2]), None, 1.0)
     rise = where(x <= middle, x * x / middle, 1 - (1 - x) * (1 - x) / (1 - middle))

@@ -19,6 +19,7 @@ from simtrue.arrays import Array
 from simtrue.sim.compiled import kernels
 from simtrue.sim.compiled.kernels import LANES, SLOT_BYTES, Kernel
 from simtrue.sim.compiled.scalars import Scalar
+from simtrue.sim.compiled.streams import Streams
 
 Slots = Any
 _Run = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int64, ctypes.c_int64, ctypes.c_int64)
@@ -34,9 +35,8 @@ class _Phase:
     """Whether its arrays are (simulation, step, entry), and not (simulation, entry)."""
     calls: list[tuple[int, int]] = field(default_factory=list)
     """The addresses of a kernel and of its operands."""
-    reads: dict[str, list[tuple[int, int]]] = field(default_factory=dict)
-    writes: dict[str, list[tuple[int, int]]] = field(default_factory=dict)
-    """By array: slots, each with its entry."""
+    reads: Streams = field(default_factory=Streams)
+    writes: Streams = field(default_factory=Streams)
 
 
 class Program:
@@ -46,12 +46,11 @@ class Program:
         self._operands: list[Array] = []
         self._setup = self._phase = _Phase(False)
         self._phases = {"setup": self._setup}
-        self._entries: dict[tuple[int, bool, str], tuple[Array, Array]] = {}
 
     @property
     def parameters(self) -> frozenset[str]:
         """The arrays that are read once."""
-        return frozenset(self._setup.reads)
+        return frozenset(self._setup.reads.arrays)
 
     def begin(self, phase: str, has_steps: bool = False) -> None:
         """All that varies goes to this phase from now on. Arrays are read before its calls, and written after them."""
@@ -74,7 +73,8 @@ class Program:
 
     def write(self, array: str, slots: Slots) -> None:
         """They fill its entries in order. It is skipped if `run` gets no such array."""
-        self._phase.writes[array] = [(slot, entry) for entry, slot in enumerate(_leaves(slots))]
+        for entry, slot in enumerate(_leaves(slots)):
+            self._phase.writes.add(slot, array, entry)
 
     def unset(self, like: Any) -> Slots:
         """For a call to write `into`."""
@@ -120,14 +120,16 @@ class Program:
         tables: list[Array] = []  # the driver has only their addresses
 
         def address_of(rows: Any) -> int:
-            tables.append(np.array(rows, np.int64))
+            tables.append(np.asarray(rows, np.int64))
             return tables[-1].ctypes.data
 
         driver = kernels.driver()
         phases = []
         for name, phase in self._phases.items():
             count = steps.get(name, 1)
-            reads, writes = (self._streams(phase, is_read, arrays, size, count) for is_read in (True, False))
+            rows = (size, count) if phase.has_steps else (size,)
+            reads = phase.reads.operands(arrays, rows, is_read=True)
+            writes = phase.writes.operands(arrays, rows, is_read=False)
             calls = [(driver["read"], address_of(reads))] if reads[0] else []
             calls += phase.calls
             calls += [(driver["write"], address_of(writes))] if writes[0] else []
@@ -153,35 +155,9 @@ class Program:
         work[list(self._constants.values())] = np.array(list(self._constants))[:, None]
         return work
 
-    def _streams(self, phase: _Phase, is_read: bool, arrays: Mapping[str, Array], size: int, steps: int) -> Array:
-        """The operands of the driver's `read` or `write`. Nothing checks bounds there, so that is done here."""
-        parts = [np.zeros(1, np.int64)]
-        for name, pairs in (phase.reads if is_read else phase.writes).items():
-            if not pairs or not (is_read or name in arrays):
-                continue
-            if (id(phase), is_read, name) not in self._entries:
-                self._entries[id(phase), is_read, name] = tuple(np.array(pairs, np.int64).T)  # type: ignore[assignment]
-            slots, entries = self._entries[id(phase), is_read, name]
-            array = arrays[name]
-            rows = (size, steps) if phase.has_steps else (size,)
-            is_shared = is_read and array.shape[:-1] == (1, *rows[1:])
-            if (
-                array.dtype != np.float64
-                or not (array.shape[:-1] == rows or is_shared)
-                or array.shape[-1] <= entries.max()
-            ):
-                raise ValueError(f"{name} has the wrong shape or type: {array.shape}, {array.dtype}")
-            streams = np.empty((len(slots), 4), np.int64)
-            streams[:, 0] = SLOT_BYTES * slots
-            streams[:, 1] = array.ctypes.data + array.strides[-1] * entries
-            streams[:, 2:] = 0 if is_shared else array.strides[0], array.strides[1] if phase.has_steps else 0
-            parts.append(streams.ravel())
-            parts[0] += len(slots)
-        return np.concatenate(parts)
-
     def _read(self, phase: _Phase, array: str, entry: int, varies: bool) -> int:
         [slot] = self._new([varies])
-        phase.reads.setdefault(array, []).append((slot, entry))
+        phase.reads.add(slot, array, entry)
         return slot
 
     def _new(self, varying: list[bool]) -> list[int]:

@@ -94,7 +94,7 @@ def rollout(
     is_sound = np.empty((size, plant.model.ntree))
     lengths = {"steps": steps, "past": past.ctrl.shape[1] if past else 0}
     compiled.program(past is not None).run(size, arrays | recorded | {"is_sound": is_sound}, lengths)
-    return recorded, ~is_sound.all(axis=1)
+    return recorded, np.asarray(is_sound.min(axis=1) == 0)
 
 
 def _of_effects(controls: Controls, past: Controls | None) -> dict[str, Array]:
