@@ -5,10 +5,9 @@ from __future__ import annotations
 import sqlite3
 import sys
 import textwrap
-import time
 import traceback
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
@@ -16,9 +15,11 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from simtrue import progress
+from simtrue import wording
 from simtrue.errors import InputError, SimtrueError, listed
 from simtrue.manifest import Manifest
+from simtrue.report import summary
+from simtrue_flows import progress_bar
 from simtrue_flows.environment import STATE
 
 DONE = 0
@@ -37,8 +38,7 @@ _HEADLINES = {
     None: ("accepted", "bold"),
 }
 """By grade, the words and their style. An accepted fit from before the grades has none."""
-_PROGRESS_PERIOD = 2.0
-"""Seconds between lines of progress in a file or a pipe, where one line cannot replace another."""
+_TO_PASTE = "cyan"
 _PIPED_WIDTH = 160
 """Columns for a table in a file or a pipe. Rich would assume 80, and cut long names."""
 
@@ -87,33 +87,7 @@ def report_failure(error: BaseException, subject: str = "error") -> int:
 
 
 def showing_progress(subject: str) -> AbstractContextManager[None]:
-    """A status line on a terminal; elsewhere a line every few seconds."""
-    return _status_line(subject) if err.is_terminal else _occasional_lines(subject)
-
-
-@contextmanager
-def _status_line(subject: str) -> Iterator[None]:
-    with err.status(Text(subject)) as status:
-
-        def show(message: str) -> None:
-            status.update(Text(f"{subject}: {message}"))
-
-        with progress.listen(show):
-            yield
-
-
-@contextmanager
-def _occasional_lines(subject: str) -> Iterator[None]:
-    last_shown = time.monotonic()
-
-    def show(message: str) -> None:
-        nonlocal last_shown
-        if time.monotonic() - last_shown > _PROGRESS_PERIOD:
-            last_shown = time.monotonic()
-            err.print(f"{subject}: {message}")
-
-    with progress.listen(show):
-        yield
+    return progress_bar.showing(err, subject)
 
 
 def table(header: list[str], rows: Iterable[list[str]]) -> None:
@@ -125,12 +99,12 @@ def table(header: list[str], rows: Iterable[list[str]]) -> None:
 
 
 def summarize(manifest: Manifest) -> int:
-    """Print a fit's verdict, estimates and findings. Return its exit status."""
-    _show_verdict(manifest)
+    """Print what a fit comes to, and then its findings and estimates. Return its exit status."""
+    _show_summary(manifest)
+    out.print()
+    _show_findings(_warnings_first(manifest))
     _show_estimates(manifest)
     _show_selection(manifest["evidence"].get("selection"))
-    _show_findings(_warnings_first(manifest))
-    out.print(f"  Report: results/{manifest.robot}/report.html")
     return DONE if manifest.accepted else REJECTED
 
 
@@ -141,24 +115,31 @@ def show_caution(manifest: Manifest) -> None:
         _show_findings(manifest.warnings)
 
 
-def _show_verdict(manifest: Manifest) -> None:
+def _show_summary(manifest: Manifest) -> None:
     headline, style = _HEADLINES[manifest.grade]
     out.print(f"{manifest.robot}: {headline}", style=style)
-    for check in manifest.verdict["checks"]:
-        if not check["passed"]:
-            out.print(f"  Failed: {check['detail']}")
-        elif check["name"] == "beats_nominal":
-            out.print(f"  {check['detail']}")
+    for detail in summary.failures(manifest):
+        out.print(_pastable(f"  Failed: {detail}"))
+    for line in filter(None, [*summary.errors(manifest), summary.error_in_words(manifest), summary.coverage(manifest)]):
+        out.print(f"  {line}")
+    for step in summary.next_steps(manifest):
+        out.print(f"  {step.why}:")
+        out.print(textwrap.indent(step.paste, "    "), style=_TO_PASTE)
+    out.print(f"  Report: results/{manifest.robot}/report.html")
 
 
 def _show_estimates(manifest: Manifest) -> None:
-    rows = []
-    for name, entry in manifest.parameters.items():
-        if entry["source"] == "estimated":
-            interval = _span(entry["interval"], otherwise="undetermined")
-            training_range = _span(entry["range"], otherwise="-")
-            rows.append([f"  {name}", f"{entry['nominal']:.4g}", f"{entry['value']:.4g}", interval, training_range])
-    table(["  parameter", "nominal", "value", "95% interval", "range"], rows)
+    fitted = [name for name, entry in manifest.parameters.items() if entry["source"] == "estimated"]
+    rows = [
+        [f"  {row.label}", row.entry["unit"], wording.number(row.entry["nominal"]), row.value, row.interval, row.range]
+        for row in summary.rows(manifest, fitted)
+    ]
+    table(["  parameter", "unit", "nominal", "value", "95% interval", "range"], rows)
+
+
+def _pastable(message: str) -> Text:
+    """What stands in backticks gets a colour in their place."""
+    return Text.assemble(*((part, _TO_PASTE if k % 2 else "") for k, part in enumerate(message.split("`"))))
 
 
 def _show_selection(selection: dict[str, Any] | None) -> None:
@@ -169,12 +150,8 @@ def _show_selection(selection: dict[str, Any] | None) -> None:
     if bought:
         rows = [[f"  {term['family']}", listed(term["elements"], 3), f"{term['share']:.0%}"] for term in bought]
         table(["  term", "on", "of the squared error without it, it removes"], rows)
-    out.print("  To repeat this choice, write in place of `auto` and `parameters`:")
+    out.print("  To repeat this choice, write in place of auto and parameters:")
     out.print(textwrap.indent(selection["settings"], "    "), end="")
-
-
-def _span(edges: list[float] | None, otherwise: str) -> str:
-    return f"{edges[0]:.4g} to {edges[1]:.4g}" if edges else otherwise
 
 
 def _warnings_first(manifest: Manifest) -> list[dict[str, Any]]:
@@ -187,7 +164,7 @@ def _show_findings(findings: list[dict[str, Any]]) -> None:
         severity = finding.get("severity")
         label = f"[{severity}] " if severity else ""
         style = "yellow" if severity == "warning" else None
-        out.print(f"  {label}{finding['code']}: {finding['message']}", style=style)
+        out.print(_pastable(f"  {label}{finding['code']}: {finding['message']}"), style=style)
     not_shown = len(findings) - _SHOWN_FINDINGS
     if not_shown > 0:
         out.print(f"  The report has {not_shown} more.")

@@ -24,6 +24,8 @@ class Finding:
     subjects: tuple[str, ...]
     """The parameters, channels or logs concerned."""
     message: str
+    paste: str = ""
+    """YAML for the robot's settings that follows its advice, if that is sure to be worth following."""
 
     @property
     def severity(self) -> Severity:

@@ -12,6 +12,7 @@ from simtrue.fleet import scatter, summary
 from simtrue.intervals.outliers import outliers
 from simtrue.manifest.schema import Check, Document, Verdict
 from simtrue.ranges.law import REACH
+from simtrue.wording import percent
 
 DAMPING = "joint.hinge.damping"
 TRUTH = {"a": 0.2, "A": 0.21, "bay 2/[b]": 0.19, "腕": 0.205, "e": 0.195, "<b>worn</b>": 0.4}
@@ -55,6 +56,8 @@ def test_the_odd_unit_is_named_and_does_not_move_the_typical_one(folder):
 def test_the_report_lists_the_units_as_text(folder, page):
     page.goto((folder / "results/rig/report.html").as_uri())
     assert set(page.locator("#units td:first-child").all_inner_texts()) == set(TRUTH)
+    evidence = simtrue.manifest.load(folder / "results/rig")["evidence"]
+    assert f"typical unit's held-out error is {percent(evidence['nrmse'])}" in page.locator("#error").inner_text()
     assert page.errors == []
 
 

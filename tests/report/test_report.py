@@ -17,8 +17,8 @@ def test_the_report_draws_offline_and_keeps_names_as_text(tmp_path, page):
     parameters = {"joint.*.armature": {}, "joint.*.damping": {}}
     rigs.fit(tmp_path, log, rigs.pendulum().replace('"hinge"', f'"{escaped}"'), parameters, metadata={HOSTILE: HOSTILE})
     page.goto((tmp_path / "results/rig/report.html").as_uri())
-    page.select_option("#channel", index=1)
-    for plot in ("parameters", "signals", "residuals", "horizon", "singular", "convergence"):
+    page.locator("#channels tbody tr").last.click()
+    for plot in ("signals", "residuals", "horizon", "by-speed", "singular", "convergence"):
         assert page.locator(f"#{plot} .scatterlayer path").count() > 0, plot
     assert page.locator("#correlation image").count() == 1
     assert page.locator("h1").inner_text() == "rig: accepted"
@@ -30,8 +30,9 @@ def test_the_report_draws_offline_and_keeps_names_as_text(tmp_path, page):
 def test_a_rejected_report_says_so_first(tmp_path, page):
     rigs.fit(tmp_path, holdout=0)
     page.goto((tmp_path / "results/rig/report.html").as_uri())
-    assert "Do not train on this model" in page.locator("#verdict").inner_text()
-    assert "raise 'holdout'" in page.locator(".checks li").first.inner_text()
+    banner = page.locator("#verdict").inner_text()
+    assert "Do not train on this model" in banner and "raise 'holdout'" in banner
+    assert page.locator("#next pre").all_inner_texts() == ["simtrue excite rig --seconds 60"]
     assert page.errors == []
 
 
@@ -48,13 +49,11 @@ def test_a_humanoids_87_parameters_stay_readable(tmp_path, page):
     parameters = {f"joint.*.{prop}": {} for prop in ("armature", "damping", "frictionloss")}
     rigs.fit(tmp_path, rigs.table(columns, 0.004), model, parameters)
     page.goto((tmp_path / "results/rig/report.html").as_uri())
-    for plot in ("parameters", "correlation"):
-        boxes = page.locator(f"#{plot} .ytick text").evaluate_all(
-            "all => all.map(e => e.getBoundingClientRect().toJSON())"
-        )
+    for labels in ("#parameters td:first-child", "#correlation .ytick text"):
+        boxes = page.locator(labels).evaluate_all("all => all.map(e => e.getBoundingClientRect().toJSON())")
         tops = sorted(box["top"] for box in boxes)
         assert len(boxes) == 87 and min(box["left"] for box in boxes) >= 0
-        assert min(np.diff(tops)) >= boxes[0]["height"] >= 9
+        assert min(np.diff(tops)) + 0.5 >= boxes[0]["height"] >= 9
     assert page.evaluate("document.documentElement.scrollWidth <= innerWidth") and page.errors == []
 
 

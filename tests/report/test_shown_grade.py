@@ -8,7 +8,7 @@ import released
 import rigs
 from released_surface import invoke
 from simtrue import manifest
-from simtrue.history import comparison
+from simtrue.history.columns import Fit, columns
 from simtrue.manifest.schema import Check, Document, Finding, Verdict
 from simtrue.report.page import render
 from simtrue.report.video import Video
@@ -83,6 +83,6 @@ def test_an_export_prints_the_warnings_of_a_fit_graded_caution(fit):
 def test_a_manifest_from_before_the_grades_is_given_none_that_it_does_not_state(case, grade, capsys):
     old = manifest.load(released.RECORDED / case / "results")
     assert (old.grade, old.warnings) == (grade, [])
-    assert {column.grade for column in comparison.columns([comparison.Fit("old", "2026", old)])} == {grade}
+    assert {column.grade for column in columns([Fit("old", "2026", old)])} == {grade}
     terminal.summarize(old)
     assert "graded" not in capsys.readouterr().out

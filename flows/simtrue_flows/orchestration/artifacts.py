@@ -2,23 +2,20 @@
 
 from __future__ import annotations
 
-import re
 from pathlib import Path
 
 from prefect.artifacts import create_markdown_artifact
 
 from simtrue.files import file_name
 from simtrue_flows.orchestration.outcome import Outcome
-from simtrue_flows.outages import one_line
-
-_MARKDOWN_SYNTAX = re.compile(r"([\\`*_\[\]<>&|~#!])")
+from simtrue_flows.tracking.appearance import escaped
 
 
 def announce(root: Path, outcomes: list[Outcome]) -> None:
     """A Prefect artifact per robot. Under one key, Prefect keeps them as its history."""
     for outcome in outcomes:
         key = file_name(f"{root.name}-{outcome.robot}").replace("_", "-")
-        title = f"{_escaped(outcome.robot)}: {outcome.verdict}"
+        title = f"{escaped(outcome.robot)}: {outcome.verdict}"
         create_markdown_artifact(_markdown(title, outcome), key, title)
 
 
@@ -27,9 +24,5 @@ def _markdown(title: str, outcome: Outcome) -> str:
     checks = outcome.manifest.verdict["checks"] if outcome.manifest else []
     failed_checks = [check["detail"] for check in checks if not check["passed"]]
     warnings = [f"Warning: {finding['message']}" for finding in outcome.manifest.warnings] if outcome.manifest else []
-    bullets = [f"- {_escaped(item)}" for item in (*failed_checks, *warnings, *outcome.notes, *outcome.errors)]
+    bullets = [f"- {escaped(item)}" for item in (*failed_checks, *warnings, *outcome.notes, *outcome.errors)]
     return "\n\n".join([f"## {title}", link, *bullets])
-
-
-def _escaped(text: object) -> str:
-    return _MARKDOWN_SYNTAX.sub(r"\\\1", one_line(text))

@@ -18,6 +18,7 @@ from simtrue.job import Job
 from simtrue.manifest import Manifest
 from simtrue.names import ParameterName
 from simtrue.stages.provenance import digest
+from simtrue_flows.tracking import appearance
 from simtrue_flows.versioning import dvcfile
 
 _MAX_KEY_LENGTH = 230
@@ -81,6 +82,7 @@ def _tags(job: Job, result: Manifest, logs_digest: str) -> dict[str, str]:
         "robot": job.name,
         "verdict": "accepted" if result.accepted else "rejected",
         **({"grade": result.grade} if result.grade else {}),
+        **appearance.tags(result),
         "findings": ", ".join(sorted(finding_codes)),
         "kind": "fit",
         "logs_digest": logs_digest,

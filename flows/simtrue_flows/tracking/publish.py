@@ -16,6 +16,7 @@ from simtrue import manifest
 from simtrue.errors import InputError
 from simtrue.job import Job
 from simtrue.manifest import Manifest
+from simtrue.report import notice
 from simtrue.settings import Project
 from simtrue.stages import provenance
 from simtrue_flows.tracking import archive, contents, lease, registry, runs, store
@@ -31,6 +32,7 @@ def publish(project: Project, job: Job) -> dict[str, Any]:
     with store.connected(job.root) as client, _one_machine_at_a_time(client, job):
         run = _retry_once(lambda: _ensure_run(client, project, job, result))
         notes = _retry_once(lambda: registry.register(client, job, result, run.run_id))
+    notice.post_left_ranges(job.root, job.name, result["provenance"]["fingerprint"], registry.left_ranges(notes))
     url = store.link(job.root, run.experiment_id, run.run_id)
     return {"run_id": run.run_id, "name": run.run_name, "url": url, "notes": notes}
 

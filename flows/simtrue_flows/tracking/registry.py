@@ -21,11 +21,12 @@ from simtrue.job import Job
 from simtrue.manifest import Manifest
 from simtrue.model.bundle import Bundle, load_bundle
 from simtrue.model.selection import Precedent
+from simtrue.report import notice
 from simtrue.settings import load_project
 from simtrue.stages.pieces import Piece
 from simtrue.stages.run import stored
 from simtrue_flows.outages import one_line
-from simtrue_flows.tracking import archive, runs, store
+from simtrue_flows.tracking import appearance, archive, runs, store
 
 CHAMPION_ALIAS = "champion"
 TRAINED_ALIAS = "trained"
@@ -34,6 +35,7 @@ NOTES_TAG = "simtrue.notes"
 VERSION_TAG = "model_version"
 """It is written last, so a run that has it is done."""
 
+_LEFT_RANGES = "The robot has left the ranges"
 _MAX_NOTES_LENGTH = 7000
 """Below MLflow's limit for a tag's value."""
 _CHANGES_IN_A_NOTE = 5
@@ -71,10 +73,20 @@ def register(client: MlflowClient, job: Job, result: Manifest, run_id: str) -> l
         trained_fit = _trained_fit(client, aliases) or champion_fit
         notes = [f"Version {version} {decision}", *_log_changes(client, challenger, champion_fit, trained_fit)]
     client.set_tag(run_id, NOTES_TAG, "\n".join(notes)[:_MAX_NOTES_LENGTH])
+    client.set_tag(run_id, appearance.DESCRIPTION_TAG, appearance.tags(result, notes)[appearance.DESCRIPTION_TAG])
+    if message := left_ranges(notes):
+        report = (job.results / "report.html").read_text(encoding="utf-8")
+        marked = notice.with_left_ranges(report, result["provenance"]["fingerprint"], message)
+        client.log_text(run_id, marked, "report.html")
     if wins:
         client.set_registered_model_alias(model, CHAMPION_ALIAS, str(version))
     client.set_tag(run_id, VERSION_TAG, str(version))
     return notes
+
+
+def left_ranges(notes: list[str]) -> str:
+    """The note that says so; empty if the robot is inside the ranges that it was trained over."""
+    return next((note for note in notes if note.startswith(_LEFT_RANGES)), "")
 
 
 def champions_choice(client: MlflowClient, robot: str) -> Precedent | None:
@@ -197,7 +209,7 @@ def _log_changes(client: MlflowClient, challenger: _Fit, champion: _Fit, trained
     if moved:
         notes.append(f"Since version {champion.version}: {_sentence(moved)}")
     if outside:
-        notes.append(f"The robot has left the ranges of version {trained.version}, so retrain: {_sentence(outside)}")
+        notes.append(f"{_LEFT_RANGES} of version {trained.version}, so retrain: {_sentence(outside)}")
     return notes
 
 

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import re
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 from mlflow import MlflowClient
-from mlflow.entities import Run
+from mlflow.entities import Experiment, Run
 from mlflow.exceptions import MlflowException
 
 from simtrue import manifest
 from simtrue.errors import InputError
-from simtrue_flows.tracking import store
+from simtrue_flows.tracking import appearance, store
 
 FINGERPRINT_TAG = "simtrue.fingerprint"
 """On a fit: the hash of its inputs."""
@@ -21,8 +22,8 @@ EVALUATED_TAG = "simtrue.evaluated"
 PARENT_TAG = "mlflow.parentRunId"
 """MLflow's link from an evaluation to its fit."""
 
-_EXPERIMENT_TAGS = {"mlflow.experimentKind": "custom_model_development"}
-"""Opens the UI on runs, not on traces."""
+_EXPERIMENT_TAGS = {"mlflow.experimentKind": "custom_model_development", appearance.VIEW_TAG: appearance.view()}
+"""The first opens the UI on runs, not on traces."""
 _RUN_ID = re.compile(r"[0-9a-f]{32}")
 _PLAIN_NAME = re.compile(r"[\w-]+")
 """What a robot or a run can be called. Nothing else goes into a query."""
@@ -41,7 +42,15 @@ def ensure_experiment(client: MlflowClient, root: Path) -> str:
                 raise
     if experiment.lifecycle_stage == "deleted":  # its name cannot be used again
         client.restore_experiment(experiment.experiment_id)
+    ensure_view(client, experiment)
     return str(experiment.experiment_id)
+
+
+def ensure_view(client: MlflowClient, experiment: Experiment) -> None:
+    """An experiment of an earlier release lacks it."""
+    if appearance.VIEW_TAG not in experiment.tags:
+        with suppress(MlflowException):  # a user may add runs, and yet not edit the experiment
+            client.set_experiment_tag(experiment.experiment_id, appearance.VIEW_TAG, appearance.view())
 
 
 def name_of_fit(robot: str, fingerprint: str) -> str:

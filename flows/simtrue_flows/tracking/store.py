@@ -57,9 +57,11 @@ def artifact_root(root: Path) -> str | None:
 
 def link(root: Path, experiment_id: str, run_id: str) -> str:
     """A run's page. For a store without a server, this works while `simtrue ui` runs."""
-    is_website = uri(root).startswith("http")
-    site = brief(uri(root)).rstrip("/") if is_website else f"http://127.0.0.1:{UI_PORT}"
-    return f"{site}/#/experiments/{experiment_id}/runs/{run_id}"
+    return f"{site(root)}/#/experiments/{experiment_id}/runs/{run_id}"
+
+
+def site(root: Path, port: int = UI_PORT) -> str:
+    return brief(uri(root)).rstrip("/") if uri(root).startswith("http") else f"http://127.0.0.1:{port}"
 
 
 @contextlib.contextmanager

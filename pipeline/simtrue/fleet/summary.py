@@ -98,5 +98,7 @@ def _entry(unit: str, document: Document) -> schema.Unit:
         grade=document.verdict.grade,
         model=f"model/{model_file(unit)}",
         nrmse=document.evidence.nrmse,
+        horizon=document.evidence.horizon,
+        nrmse_short=document.evidence.nrmse_short,
         parameters=fitted,
     )

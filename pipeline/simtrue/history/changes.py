@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from simtrue.manifest import Manifest
+from simtrue.wording import number, span
 
 TYPICAL = ""
 """In place of a unit's name: the robot itself, or a fleet's typical unit."""
@@ -31,14 +32,17 @@ def moved(new: Manifest, old: Manifest) -> list[Change]:
     changes = []
     for unit, name, entry in estimates(new):
         old_entry = old_entries.get((unit, name))
-        if not old_entry or not old_entry["interval"] or not entry["interval"]:
-            continue
-        low, high = entry["interval"]
-        old_low, old_high = old_entry["interval"]
-        if low > old_high or high < old_low:
-            message = f"{_subject(unit, name)} moved from {old_entry['value']:.4g} to {entry['value']:.4g}."
+        if old_entry and are_apart(entry, old_entry):
+            message = f"{_subject(unit, name)} moved from {number(old_entry['value'])} to {number(entry['value'])}."
             changes.append(Change(unit, name, entry["value"], message))
     return changes
+
+
+def are_apart(entry: Any, other: Any) -> bool:
+    """Whether both have an interval, and those do not overlap."""
+    if not entry["interval"] or not other["interval"]:
+        return False
+    return bool(entry["interval"][0] > other["interval"][1] or entry["interval"][1] < other["interval"][0])
 
 
 def outside(new: Manifest, trained: Manifest) -> list[Change]:
@@ -51,7 +55,7 @@ def outside(new: Manifest, trained: Manifest) -> list[Change]:
         low, high = trained_range
         was_randomized = low < high
         if was_randomized and not low <= entry["value"] <= high:
-            message = f"{_subject(unit, name)} is {entry['value']:.4g}, outside {low:.4g} to {high:.4g}."
+            message = f"{_subject(unit, name)} is {number(entry['value'])}, outside {span(trained_range)}."
             changes.append(Change(unit, name, entry["value"], message))
     return changes
 

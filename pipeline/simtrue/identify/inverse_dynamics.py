@@ -29,7 +29,10 @@ _SPAN_PERIODS = 7
 """Seconds, and at least sampling periods, of positions behind each estimate of velocity and acceleration."""
 _FEWEST_ROWS = 4
 """One more than a parabola has coefficients."""
-_KERNEL_PARTS = 12
+_EDGES = np.linspace(-1, 1, 13)
+_BELL = (1 - ((_EDGES[1:] + _EDGES[:-1]) / 2) ** 2) ** 2
+KERNEL = _BELL / _BELL.sum()
+"""The weights, over the parts of a sample's window, with which a parabola's curvature averages the acceleration."""
 _ITERATIONS = 4
 """The cost is linear in most parameters, so few are needed."""
 _NEAR_ENOUGH = 0.02
@@ -88,12 +91,14 @@ def start(experiment: Experiment, point: Array) -> Array:
     return point
 
 
-def samples_of(experiment: Experiment, most: int) -> list[Sample]:
+def samples_of(experiment: Experiment, most: int, with_commands: bool = True) -> list[Sample]:
     aligned = experiment.aligned
     states = [channel.state for channel in experiment.outputs.channels]
     columns = [states.index(("qpos", k)) for k in range(experiment.plant.model.nq)]
     period = max(aligned.sampling[aligned.channels[column]].period for column in columns)
-    commands = [name for name, channel in experiment.source.channels.items() if channel.field == "ctrl"]
+    commands = [
+        name for name, channel in experiment.source.channels.items() if channel.field == "ctrl" and with_commands
+    ]
     windows = evenly_spaced(cut(whole(aligned.fit), max(_SPAN, _SPAN_PERIODS * period)), most)
     samples = (_sample_of(window, columns, commands) for window in windows)
     return [sample for sample in samples if sample]
@@ -108,14 +113,12 @@ def _sample_of(window: Window, columns: list[int], commands: list[str]) -> Sampl
     sampled = np.isfinite(positions)
     if sampled.sum(axis=0).min() < _FEWEST_ROWS:
         return None
-    parabolas = [np.polyfit(time[rows], positions[rows, k], 2) for k, rows in enumerate(sampled.T)]
-    quadratic, linear, constant = np.transpose(parabolas)
+    powers = np.vander(time, 3) * sampled.T[..., None]  # (joint, row, power)
+    readings = np.where(sampled, positions, 0.0).T[..., None]
+    quadratic, linear, constant = np.linalg.solve(powers.mT @ powers, powers.mT @ readings)[..., 0].T
 
-    edges = np.linspace(-1, 1, _KERNEL_PARTS + 1)
-    centres = (edges[1:] + edges[:-1]) / 2
-    kernel = (1 - centres**2) ** 2  # what a parabola's curvature averages the acceleration over
-    means = (step_means([window.segment.commands[name]], middle + half * edges)[:, 0] for name in commands)
-    ctrl = np.array([mean @ kernel / kernel.sum() for mean in means])
+    means = (step_means([window.segment.commands[name]], middle + half * _EDGES)[:, 0] for name in commands)
+    ctrl = np.array([mean @ KERNEL for mean in means])
     return Sample(window, constant, linear / half, 2 * quadratic / half**2, ctrl)
 
 

@@ -2,7 +2,8 @@
 
 A window's fitted initial state discards all that the past says of it. On a mechanism that swings freely, most of the
 information lies there, in the phase. Short windows are what keeps a fit honest when something disturbs the robot, so
-a whole rollout counts only if its residuals are white, and no larger than those of the windows.
+a whole rollout counts only if its residuals are white, and no larger than those of the windows, and if
+its values lie within the windows' own uncertainty.
 
 The jackknife then needs blocks that have no state of their own. With the one initial state s following the parameters
 as it does over the whole recording, s = -C⁻¹ (B d + h), each run of rows has its own cost in d alone.
@@ -33,16 +34,17 @@ _SHORT_WINDOW = 1.0
 """Seconds. Longer windows see a swing or two each, and have most of the information already."""
 _MOST_STEPS = 4 * window_lengths.MAX_STEPS
 _BY_CHANCE = 0.01
-"""How often a right model fails the test of the cost."""
+"""How often a right model fails the test of the cost, and that of the values."""
 _ITERATIONS = 8
 
 
 def if_right(experiment: Experiment, estimate: Estimate) -> Estimate:
-    """The estimate from whole recordings, or else the same."""
+    """The estimate from whole recordings, or else the same. It is for mechanisms that swing freely, with no servo."""
     short = window_lengths.fit_windows(experiment, estimate.window)
     longest = max(segment.duration for segment in experiment.aligned.fit)
     is_short = estimate.window < min(_SHORT_WINDOW, longest / 2) and longest < _MOST_STEPS * experiment.plant.dt
-    if not is_short or estimate.contacts or not _is_white(estimate.noise):
+    has_servo = experiment.plant.model.actuator_biasprm[:, 1].any() or experiment.source.pd
+    if not is_short or has_servo or experiment.linkage or estimate.contacts or not _is_white(estimate.noise):
         return estimate
     progress.say("identify: trying one rollout over each recording")
     problem = problem_of(experiment, short, estimate.point, estimate.starts)
@@ -58,7 +60,9 @@ def if_right(experiment: Experiment, estimate: Estimate) -> Estimate:
         if not _is_as_good(problem, solution, estimate.noise, short_cost + chdtri(states_given_up, _BY_CHANCE)):
             return estimate
 
-    shift = _to_the_refined_plant(problem, solution)
+    move = solution.trial.point - estimate.point
+    agrees = move @ estimate.blocks.equations.hessians.sum(axis=0) @ move < chdtri(len(move), _BY_CHANCE)
+    shift = _to_the_refined_plant(problem, solution) if agrees else None
     if shift is None:
         return estimate
     iteration = Iteration(f"all data, {len(problem.windows)} × {longest:.2g} s", problem.nrmse(solution.trial))

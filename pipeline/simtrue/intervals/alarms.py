@@ -17,6 +17,7 @@ from simtrue.intervals.local import LocalCost
 from simtrue.intervals.variation import FALSE_ALARMS, Disagreement
 from simtrue.names import ParameterName
 from simtrue.shooting.space import Space
+from simtrue.wording import number
 
 NEGLIGIBLE_CHANGE = 0.02
 """A change below this share of a value raises no alarm, however sure it is."""
@@ -127,7 +128,7 @@ def at_bounds(cost: LocalCost, covariance: Array) -> list[Finding]:
             else:
                 continue
             findings.append(
-                Finding("at_bound", coordinate.moves, f"{name} is at its {word} bound, {bound:g}. {advice}")
+                Finding("at_bound", coordinate.moves, f"{name} is at its {word} bound, {number(bound)}. {advice}")
             )
     return findings
 
@@ -161,7 +162,9 @@ def logs_disagree(per_log: dict[str, dict[str, float]]) -> list[Finding]:
     for name, estimates in per_log.items():
         lowest = min(estimates, key=estimates.__getitem__)
         highest = max(estimates, key=estimates.__getitem__)
-        spans.append(f"{name} (from {estimates[lowest]:.3g} in {lowest} to {estimates[highest]:.3g} in {highest})")
+        spans.append(
+            f"{name} (from {number(estimates[lowest], 3)} in {lowest} to {number(estimates[highest], 3)} in {highest})"
+        )
         extreme_logs += [lowest, highest]
     message = (
         f"The logs disagree by more than their noise on {listed(spans, _CHANGES_SHOWN)}. The ranges allow for that. "
@@ -180,7 +183,7 @@ def drifts(cost: LocalCost, change: Array, identifiable: Array) -> list[Finding]
         ends[:, j] += [-change[j] / 2, change[j] / 2]
         first, last = cost.space.values(ends)[names[0]]
         subjects += names
-        spans.append(f"{names[0]} drifts from about {first:.3g} to {last:.3g}")
+        spans.append(f"{names[0]} drifts from about {number(first, 3)} to {number(last, 3)}")
     if not spans:
         return []
     message = (

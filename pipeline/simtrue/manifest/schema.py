@@ -40,6 +40,8 @@ class Finding(Part):
     subjects: list[str]
     """Names of parameters, channels or logs."""
     message: str
+    paste: str = ""
+    """YAML for the robot's settings that follows its advice; empty if there is none."""
 
 
 class Shares(Part):
@@ -109,7 +111,7 @@ class ChannelEvidence(Part):
 
 class BandScore(Part):
     coverage: float
-    """The share of real samples inside the sampled simulations' 90% band."""
+    """The share of logged samples inside the sampled simulations' 90% band."""
     width: float
     crps: float
     """Width and CRPS are relative to the signals' spread."""
@@ -216,6 +218,9 @@ class Evidence(Part):
     """The usual length of a held-out forecast, s."""
     nrmse: float | None = None
     nrmse_nominal: float | None = None
+    nrmse_short: float | None = None
+    nrmse_nominal_short: float | None = None
+    """These two are over forecasts of 0.5 s, whatever the `horizon`, so they compare between fits."""
     nrmse_plain: float | None = None
     """That of `model.xml` alone, where the fit has effects that it cannot hold."""
     residual: ResidualEvidence | None = None
@@ -246,6 +251,9 @@ class Unit(Part):
     """Its own XML, relative to the manifest."""
     nrmse: float | None
     """Of that model, on the unit's held-out data."""
+    horizon: float | None = None
+    nrmse_short: float | None = None
+    """These two are as in `Evidence`."""
     parameters: dict[str, UnitValue]
 
 

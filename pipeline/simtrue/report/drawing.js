@@ -1,14 +1,41 @@
 "use strict";
 const data = JSON.parse(document.getElementById("data").textContent);
-const BLUE = "#1c62c4", PALE = "rgba(28,98,196,0.2)", ORANGE = "#e07b00", INK = "#1c2430";
+const byId = (id) => document.getElementById(id);
+const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
 
 // Plotly reads a subset of HTML in its labels, and names are the user's text.
 const text = (name) => name.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
-const axis = (title, more = {}) => ({ title: { text: text(title) }, automargin: true, zeroline: false, ...more });
+const axis = (title, more = {}) => ({
+  title: { text: text(title) }, automargin: true, zeroline: false, gridcolor: colour("rule"), exponentformat: "none", ...more,
+});
 
 function draw(id, traces, height, layout) {
   const legend = { orientation: "h", x: 0, y: 1, yanchor: "bottom" };
-  const base = { height, margin: { l: 60, r: 10, t: 34, b: 44 }, font: { size: 12 }, legend };
-  Plotly.react(id, traces, { ...base, ...layout }, { responsive: true, displaylogo: false, showSendToCloud: false });
+  const base = {
+    height, legend, margin: { l: 70, r: 10, t: 34, b: 44 }, font: { size: 12, color: colour("ink") },
+    paper_bgcolor: colour("paper"), plot_bgcolor: colour("paper"),
+  };
+  return Plotly.react(id, traces, { ...base, ...layout }, { responsive: true, displaylogo: false, showSendToCloud: false });
 }
 
+// Draws now, and again whenever the colours or the paper change. On paper, nothing stays folded away.
+function keepDrawn(drawAll) {
+  let folded = [];
+  const redraw = () => {
+    drawAll();
+    document.querySelectorAll(".js-plotly-plot").forEach((plot) => Plotly.relayout(plot, { width: null, autosize: true }));
+  };
+  matchMedia("(prefers-color-scheme: dark)").addEventListener("change", drawAll);
+  addEventListener("beforeprint", () => {
+    folded = [...document.querySelectorAll("details:not([open]):not(.why)")];
+    folded.forEach((details) => (details.open = true));
+    document.documentElement.classList.add("on-paper");
+    redraw();
+  });
+  addEventListener("afterprint", () => {
+    folded.forEach((details) => (details.open = false));
+    document.documentElement.classList.remove("on-paper");
+    redraw();
+  });
+  drawAll();
+}

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import datetime
+
 from simtrue.identify.estimate import Estimate
 from simtrue.intervals.uncertainty import Uncertainty
+from simtrue.manifest import Manifest
 from simtrue.manifest.schema import Check, Document, Finding
 from simtrue.model.catalogue.signal import MEASURED
 from simtrue.names import ParameterName
-from simtrue.report import notice, plots
+from simtrue.report import notice, plots, summary
 from simtrue.report.template import fill
 from simtrue.report.video import Video
 from simtrue.verdict.checks import NOT_TESTED
@@ -43,12 +46,19 @@ def render(
     """The report's HTML."""
     warnings = [finding for finding in document.findings if finding.severity == "warning"]
     notes = [finding for finding in document.findings if finding.severity != "warning"]
+    manifest = Manifest(document.model_dump(mode="json"))
+    rows = summary.rows(manifest, [*uncertainty.names, *_random_torques(document)])
     return fill(
         "report",
         doc=document,
         video=video,
-        notice=notice.url(document.robot),
-        entries={name: document.parameters[name] for name in (*uncertainty.names, *_random_torques(document))},
+        manifest=manifest,
+        summary=summary,
+        date=datetime.datetime.now().astimezone().strftime("%Y-%m-%d at %H:%M %Z"),
+        notices=notice.urls(document.robot),
+        rows=rows,
+        per_unit=uncertainty.per_unit,
+        shares=plots.worst_first(held_out) if held_out else {},
         quality=_signal_quality(document),
         checks=_checks_by_outcome(document),
         warnings=warnings,
@@ -57,7 +67,7 @@ def render(
             "note": _by_title([note for note in notes if note.code not in LOG_FINDINGS]),
         },
         repairs=[note for note in notes if note.code in LOG_FINDINGS],
-        data=plots.data(document, estimate, uncertainty, held_out),
+        data=plots.data(document, estimate, uncertainty, held_out, rows),
     )
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
@@ -10,53 +11,66 @@ from simtrue.arrays import Array
 from simtrue.identify.estimate import Estimate
 from simtrue.intervals.uncertainty import Uncertainty
 from simtrue.manifest.schema import Document
+from simtrue.report import friction
+from simtrue.report.summary import Row
 from simtrue.shooting.tracks import Track, tracks_of
 from simtrue.verdict.evidence import HeldOut
 
-_POINTS = 40_000
+_POINTS = 30_000
 """Per kind of curve, over all channels. It bounds the file's size."""
 _POINTS_PER_CHANNEL = 3000
 """More than a plot is wide in pixels."""
-_DIGITS = 5
-"""The significant digits of each point. A plot shows no more, and the rest would only add to the file."""
+_DIGITS = 6
+"""Of a curve's largest point. A plot shows no more, and the rest would only add to the file."""
 _MAX_CORRELATED = 120
 """The most parameters in the correlation matrix, whose size grows as their square."""
-_PLOTTED_KEYS = {"nominal", "value", "interval", "range", "unit"}
 
 
-def data(document: Document, estimate: Estimate, uncertainty: Uncertainty, held_out: HeldOut | None) -> dict[str, Any]:
+def data(
+    document: Document, estimate: Estimate, uncertainty: Uncertainty, held_out: HeldOut | None, rows: list[Row]
+) -> dict[str, Any]:
     """What `report.js` draws, as JSON."""
+    joints = []
+    if held_out and not held_out.identified.diverged:
+        experiment = held_out.shown.experiment
+        joints = friction.plots(experiment, experiment.space.known, estimate.contacts)
+    channels = (
+        [_channel(name, held_out, document.verdict.accepted) for name in worst_first(held_out)] if held_out else []
+    )
     return {
-        "parameters": [_parameter(name, document, uncertainty) for name in uncertainty.names],
-        "correlation": _correlation(uncertainty),
+        "correlation": _correlation(uncertainty, rows),
         "history": [[step.phase, step.nrmse] for step in estimate.history],
         "singular": document.evidence.identifiability.singular_values,
-        "channels": [_channel(name, held_out) for name in held_out.channels] if held_out else [],
+        "channels": channels,
+        "joints": _rounded(joints),
     }
 
 
-def _parameter(name: str, document: Document, uncertainty: Uncertainty) -> dict[str, Any]:
-    entry = document.parameters[name].model_dump(include=_PLOTTED_KEYS)
-    return {"name": name, "units": uncertainty.per_unit.get(name, {}), **entry}
+def worst_first(held_out: HeldOut) -> dict[str, float]:
+    """Each channel's error, over the spread of the signals in its unit."""
+    experiment = held_out.shown.experiment
+    spreads = dict(zip(experiment.aligned.channels, experiment.outputs.usual_spread(held_out.spread), strict=True))
+    shares = {
+        name: channel.rms / spreads[name] if spreads[name] else 0.0 for name, channel in held_out.channels.items()
+    }
+    return dict(sorted(shares.items(), key=lambda pair: -pair[1]))
 
 
-def _correlation(uncertainty: Uncertainty) -> dict[str, Any]:
+def _correlation(uncertainty: Uncertainty, rows: list[Row]) -> dict[str, Any]:
     """Of the estimation errors. Their covariance is F Fᵀ, so this is the same product with F's rows at unit length."""
-    factors = uncertainty.estimation
-    sigmas = np.linalg.norm(factors, axis=1)
-    rows = np.flatnonzero(sigmas > 0)[:_MAX_CORRELATED]
-    normalized = factors[rows] / sigmas[rows, None]
-    return {
-        "names": [uncertainty.names[i] for i in rows],
-        "matrix": np.round(normalized @ normalized.T, 2).tolist(),
-    }
+    sigmas = dict(zip(uncertainty.names, np.linalg.norm(uncertainty.estimation, axis=1), strict=True))
+    shown = [row for row in rows if sigmas.get(row.names[0])][:_MAX_CORRELATED]
+    factors = uncertainty.estimation[[uncertainty.names.index(row.names[0]) for row in shown]]
+    normalized = factors / np.linalg.norm(factors, axis=1, keepdims=True)
+    return {"names": [row.label for row in shown], "matrix": np.round(normalized @ normalized.T, 2).tolist()}
 
 
-def _channel(name: str, held_out: HeldOut) -> dict[str, Any]:
+def _channel(name: str, held_out: HeldOut, has_ranges: bool) -> dict[str, Any]:
     """The windows that the band was drawn on, end to end on one time axis, as a piece each."""
     experiment = held_out.shown.experiment
     column = experiment.aligned.channels.index(name)
-    is_orientation = experiment.outputs.channels[column].quaternion is not None
+    channel = experiment.outputs.channels[column]
+    is_orientation = channel.quaternion is not None
     lower_edges = _band_edge(held_out, 0, column)
     upper_edges = _band_edge(held_out, 1, column)
     identified = {track.window: track.residual for track in held_out.identified.tracks(column)}
@@ -74,11 +88,11 @@ def _channel(name: str, held_out: HeldOut) -> dict[str, Any]:
         curves = {
             "time": offset + lower.elapsed,
             "measured": measured,
-            "low": measured + lower.residual,
-            "high": measured + upper.residual,
             "identified": measured + identified[window],
             "residual": identified[window],
         }
+        if has_ranges:
+            curves |= {"low": measured + lower.residual, "high": measured + upper.residual}
         if not held_out.nominal.diverged:
             curves["nominal"] = measured + nominal[window]
         thinned = {key: _rounded(curve[::stride]) for key, curve in curves.items()}
@@ -87,7 +101,8 @@ def _channel(name: str, held_out: HeldOut) -> dict[str, Any]:
 
     evidence = held_out.channels[name]
     unit = "rad from the measured orientation" if is_orientation else evidence.unit
-    return {"name": name, "unit": unit, "pieces": pieces, "horizon": evidence.error_by_horizon}
+    joint = channel.owner if channel.field in ("qpos", "qvel") else None
+    return {"name": name, "unit": unit, "pieces": pieces, "horizon": evidence.error_by_horizon, "joint": joint}
 
 
 def _band_edge(held_out: HeldOut, side: int, column: int) -> list[Track]:
@@ -96,5 +111,13 @@ def _band_edge(held_out: HeldOut, side: int, column: int) -> list[Track]:
     return tracks_of(held_out.shown.problem, edge, held_out.shown.scored, column)
 
 
-def _rounded(values: Array) -> list[float]:
-    return [float(f"{value:.{_DIGITS}g}") for value in values.tolist()]
+def _rounded(tree: Any) -> Any:
+    """Each array in it becomes a list."""
+    if isinstance(tree, dict):
+        return {key: _rounded(part) for key, part in tree.items()}
+    if isinstance(tree, list):
+        return list(map(_rounded, tree))
+    if not isinstance(tree, np.ndarray):
+        return tree
+    finite: Array = np.nan_to_num(tree.astype(float))
+    return finite.round(_DIGITS - math.ceil(math.log10(np.abs(finite).max(initial=0.0) or 1.0))).tolist()

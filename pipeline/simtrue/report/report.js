@@ -1,77 +1,99 @@
-// A command that finds the results out of date leaves a script that calls this. Only a page in its project has one.
+// Commands leave scripts in the project that call these two. Only a page in its project has them.
+function showNotice(id, fingerprint, message) {
+  if (fingerprint !== byId("stale").dataset.fingerprint) return;
+  Object.assign(byId(id), { textContent: message, hidden: false });
+}
 function showStale(fingerprint, message) {
-  const banner = document.getElementById("stale");
-  if (fingerprint !== banner.dataset.fingerprint) return;
-  banner.textContent = message;
-  banner.hidden = false;
+  showNotice("stale", fingerprint, message);
+}
+function showLeftRanges(fingerprint, message) {
+  showNotice("left-ranges", fingerprint, message);
 }
 
 if (location.protocol === "file:" && /\/results\/[^/]+\/report\.html$/.test(location.pathname)) {
-  const src = document.getElementById("stale").dataset.notice;
-  document.head.append(Object.assign(document.createElement("script"), { src }));
+  for (const src of byId("stale").dataset.notices.split(" ")) {
+    document.head.append(Object.assign(document.createElement("script"), { src }));
+  }
 }
 
-function drawParameters() {
-  const rows = data.parameters.map((p, y) => {
-    const sizes = [p.nominal, p.value, ...(p.interval ?? []), ...(p.range ?? []), ...Object.values(p.units)].map(Math.abs);
-    return { ...p, y, size: Math.max(...sizes) || 1 };
-  });
-  const bars = (key, name, color, width) => {
-    const own = rows.filter((p) => p[key]);
-    const x = own.flatMap((p) => [p[key][0] / p.size, p[key][1] / p.size, null]);
-    return { x, y: own.flatMap((p) => [p.y, p.y, null]), name, mode: "lines", line: { color, width }, hoverinfo: "skip" };
-  };
-  const dots = (key, name, marker) => ({
-    x: rows.map((p) => p[key] / p.size), y: rows.map((p) => p.y), name, mode: "markers", marker, hoverinfo: "text",
-    text: rows.map((p) => text(`${p.name}, ${name}: ${p[key].toPrecision(4)} ${p.unit}`)),
-  });
-  const traces = [
-    bars("range", "range", PALE, 12), bars("interval", "95% interval", BLUE, 3),
-    dots("nominal", "nominal", { color: ORANGE, symbol: "x-thin-open", size: 8, line: { width: 2 } }),
-    dots("value", "estimate", { color: BLUE, size: 7 }),
-  ];
-  const units = rows.flatMap((p) => Object.entries(p.units).map(([unit, value]) => ({ p, unit, value })));
-  if (units.length) traces.push({
-    x: units.map((u) => u.value / u.p.size), y: units.map((u) => u.p.y), name: "units", mode: "markers", hoverinfo: "text",
-    marker: { color: INK, symbol: "line-ns-open", size: 9 }, text: units.map((u) => text(`${u.unit}: ${u.value.toPrecision(4)}`)),
-  });
-  const labels = { tickvals: rows.map((p) => p.y), ticktext: rows.map((p) => text(p.name)), range: [rows.length - 0.4, -0.6] };
-  draw("parameters", traces, 70 + Math.max(17 * rows.length, 90), {
-    xaxis: axis("", { rangemode: "tozero", zeroline: true, showticklabels: false }), yaxis: axis("", labels),
-    margin: { l: 60, r: 10, t: 34, b: 10 },
-  });
-}
+let channel = data.channels[0];
+let zoom = null; // the stretch of time that both plots of the channel show
 
-function drawChannel(channel) {
+function drawChannel() {
   const joined = (pick) => channel.pieces.flatMap((piece) => [...pick(piece), null]);
+  const has = (key) => channel.pieces.some((piece) => piece[key]);
   const line = (key, color, more = {}) => ({
-    x: joined((p) => p.time), y: joined((p) => p[key] ?? []), text: joined((p) => p.time.map(() => text(p.label))),
-    name: key, mode: "lines", line: { color, width: 1.3, ...more },
+    x: joined((p) => p.time), y: joined((p) => p[key]), text: joined((p) => p.time.map(() => text(p.label))),
+    name: key, mode: "lines", line: { color: colour(color), width: 1.3, ...more },
   });
-  const band = {
+  const band = () => ({
     x: joined((p) => [...p.time, ...[...p.time].reverse()]), y: joined((p) => [...p.low, ...[...p.high].reverse()]),
-    name: "90% band of the ranges", mode: "lines", fill: "toself", fillcolor: PALE, line: { width: 0 }, hoverinfo: "skip",
-  };
-  const nominal = channel.pieces.some((p) => p.nominal) ? [line("nominal", ORANGE, { dash: "dot" })] : [];
-  const xaxis = axis("held-out seconds");
-  draw("signals", [band, ...nominal, line("measured", INK), line("identified", BLUE)], 380, { xaxis, yaxis: axis(channel.unit) });
-  draw("residuals", [line("residual", BLUE)], 280, { xaxis: { ...xaxis }, yaxis: axis(`identified − measured, ${channel.unit}`) });
-  const growth = { x: channel.horizon.map((h) => h[0]), y: channel.horizon.map((h) => h[1]), line: { color: BLUE } };
-  draw("horizon", [growth], 280, {
+    name: "90% band of the ranges", mode: "lines", fill: "toself", fillcolor: colour("pale"), line: { width: 0 }, hoverinfo: "skip",
+  });
+  const behind = [...(has("low") ? [band()] : []), ...(has("nominal") ? [line("nominal", "orange", { dash: "dot" })] : [])];
+  const time = (title) => axis(title, { range: [...(zoom ?? wholeTime())] });
+  byId("plotted").textContent = channel.name;
+  draw("signals", [...behind, line("measured", "ink"), line("identified", "blue")], 340, { xaxis: time(""), yaxis: axis(channel.unit) });
+  draw("residuals", [line("residual", "blue")], 220, {
+    xaxis: time("held-out seconds, forecasts end to end"), yaxis: axis(`error, ${channel.unit}`, { zeroline: true }),
+    margin: { l: 70, r: 10, t: 4, b: 44 },
+  });
+  const growth = { x: channel.horizon.map((h) => h[0]), y: channel.horizon.map((h) => h[1]), line: { color: colour("blue") } };
+  draw("horizon", [growth], 240, {
     xaxis: axis("seconds ahead", { type: "log", dtick: 1 }), yaxis: axis(`RMS error, ${channel.unit}`, { rangemode: "tozero" }),
   });
 }
 
+const wholeTime = () => [0, channel.pieces.at(-1)?.time.at(-1) ?? 1];
+
+function shareZoom(change) {
+  if (change["xaxis.autorange"]) zoom = null;
+  else if ("xaxis.range[0]" in change) zoom = [change["xaxis.range[0]"], change["xaxis.range[1]"]];
+  else if (change["xaxis.range"]) zoom = change["xaxis.range"];
+  else return;
+  for (const id of ["signals", "residuals"]) Plotly.update(id, {}, { "xaxis.range": [...(zoom ?? wholeTime())] });
+}
+
+function choose(row) {
+  channel = data.channels[row.dataset.channel];
+  for (const other of row.parentNode.rows) other.ariaCurrent = other === row ? "true" : null;
+  if (data.joints[channel.joint]) byId("joint").selectedIndex = channel.joint;
+}
+
+function sortBy(header) {
+  const descending = header.ariaSort ? header.ariaSort === "ascending" : header.cellIndex > 0;
+  for (const other of header.parentNode.cells) other.ariaSort = null;
+  header.ariaSort = descending ? "descending" : "ascending";
+  const body = byId("channels").tBodies[0];
+  const value = (row) => row.cells[header.cellIndex].dataset.value;
+  const order = header.cellIndex ? (a, b) => value(a) - value(b) : (a, b) => value(a).localeCompare(value(b));
+  body.append(...[...body.rows].sort((a, b) => (descending ? order(b, a) : order(a, b))));
+}
+
+function drawFriction() {
+  const joint = data.joints[byId("joint").selectedIndex];
+  for (const [name, panel] of Object.entries(joint.panels)) {
+    const points = { x: panel.points[0], y: panel.points[1], name: "logged", mode: "markers", marker: { color: colour("ink"), size: 4, opacity: 0.45 } };
+    const law = { x: panel.law[0], y: panel.law[1], name: "fitted law", mode: "lines", line: { color: colour("blue"), width: 2.5 } };
+    const label = name === "speed" ? "friction" : "friction against the motion";
+    draw(`by-${name}`, [points, law], 300, {
+      showlegend: name === "speed", xaxis: axis(`${name}, ${panel.unit}`), yaxis: axis(`${label}, ${joint.unit}`, { zeroline: true, rangemode: "tozero" }),
+    });
+  }
+}
+
 function drawCorrelation() {
   const names = data.correlation.names.map(text), font = { size: names.length > 45 ? 8 : 11 };
-  const map = { type: "heatmap", z: data.correlation.matrix, x: names, y: names, zmin: -1, zmax: 1, colorscale: "RdBu" };
-  draw("correlation", [map], Math.min(120 + 16 * Math.max(names.length, 6), 1100), {
+  const isNarrow = byId("correlation").clientWidth < 600;
+  const colorscale = [[0, colour("blue")], [0.5, colour("paper")], [1, colour("orange")]];
+  const map = { type: "heatmap", z: data.correlation.matrix, x: names, y: names, zmin: -1, zmax: 1, colorscale };
+  draw("correlation", [map], isNarrow ? 320 : Math.min(120 + 16 * Math.max(names.length, 6), 1100), {
     xaxis: axis("columns in the order of the rows", { showticklabels: false, ticks: "" }),
-    yaxis: axis("", { autorange: "reversed", dtick: 1, tickfont: font }),
+    yaxis: axis("", { autorange: "reversed", dtick: 1, tickfont: font, showticklabels: !isNarrow, ticks: "" }),
   });
   const floor = 1e-3, values = data.singular.map((value) => Math.max(value, floor));
-  draw("singular", [{ x: values.map((_, k) => k + 1), y: values, mode: "markers", marker: { color: BLUE } }], 200, {
-    xaxis: axis("direction", { dtick: Math.ceil(values.length / 20) }), yaxis: axis("singular value", { type: "log", dtick: 1 }),
+  draw("singular", [{ x: values.map((_, k) => k + 1), y: values, mode: "markers", marker: { color: colour("blue") } }], 200, {
+    xaxis: axis("direction", { dtick: Math.ceil(values.length / 10) }), yaxis: axis("singular value", { type: "log", dtick: 1 }),
   });
 }
 
@@ -83,16 +105,37 @@ function drawConvergence() {
     phases.get(name).y.push(100 * error);
   });
   draw("convergence", [...phases.values()], 280, {
-    showlegend: true, xaxis: axis("step"), yaxis: axis("error, % of the spread", { type: "log", dtick: 1 }),
+    showlegend: true, xaxis: axis("step"), yaxis: axis("error, % of the spread", { rangemode: "tozero" }),
   });
 }
 
-drawParameters();
-if (data.channels.length) {
-  const picker = document.getElementById("channel");
-  data.channels.forEach((channel) => picker.add(new Option(channel.name)));
-  picker.onchange = () => drawChannel(data.channels[picker.selectedIndex]);
-  picker.onchange();
+function drawChosen() {
+  if (channel) drawChannel();
+  if (data.joints.length) drawFriction();
 }
-if (data.correlation.names.length) drawCorrelation();
-drawConvergence();
+
+for (const button of document.querySelectorAll(".paste button")) {
+  button.onclick = () => {
+    getSelection().selectAllChildren(button.previousElementSibling);
+    button.textContent = document.execCommand("copy") ? "Copied" : "Selected"; // the newer API is refused in MLflow's frame
+  };
+}
+if (data.joints.length) {
+  data.joints.forEach((joint) => byId("joint").add(new Option(joint.name)));
+  byId("joint").onchange = drawFriction;
+}
+if (channel) {
+  const table = byId("channels");
+  choose(table.tBodies[0].rows[0]);
+  table.tHead.onclick = (event) => sortBy(event.target.closest("th"));
+  table.tBodies[0].onclick = (event) => {
+    choose(event.target.closest("tr"));
+    drawChosen();
+  };
+}
+keepDrawn(() => {
+  drawChosen();
+  if (data.correlation.names.length) drawCorrelation();
+  drawConvergence();
+});
+if (channel) for (const id of ["signals", "residuals"]) byId(id).on("plotly_relayout", shareZoom);

@@ -3,11 +3,19 @@
 from __future__ import annotations
 
 import importlib.util
+import re
 from importlib import resources
 from pathlib import Path
 from typing import Any
 
 import jinja2
+from markupsafe import Markup, escape
+
+from simtrue import wording
+from simtrue.errors import listed
+
+_IN_BACKTICKS = re.compile("`([^`]+)`")
+_NAMES_SHOWN = 4
 
 
 def fill(page: str, **values: Any) -> str:
@@ -18,7 +26,8 @@ def fill(page: str, **values: Any) -> str:
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
     )
-    environment.filters |= {"number": _number, "span": _span, "percent": _percent}
+    environment.filters |= {name: getattr(wording, name) for name in ("number", "percent", "sizes")}
+    environment.filters |= {"coded": _coded, "listed": lambda names: listed(list(names), _NAMES_SHOWN)}
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
     inlined = {
         "style": _resource("report.css"),
@@ -39,13 +48,6 @@ def _plotly_script() -> str:
     return (Path(spec.origin).parent / "package_data" / "plotly.min.js").read_text(encoding="utf-8")
 
 
-def _number(value: float | None, digits: int = 4) -> str:
-    return "–" if value is None else f"{value:.{digits}g}"
-
-
-def _span(edges: tuple[float, float] | None) -> str:
-    return "–" if edges is None else f"{edges[0]:.4g} to {edges[1]:.4g}"
-
-
-def _percent(share: float | None) -> str:
-    return "–" if share is None else f"{share:.1%}"
+def _coded(message: str) -> Markup:
+    """What stands in backticks becomes code, so that it can be pasted."""
+    return Markup(_IN_BACKTICKS.sub(r"<code>\1</code>", str(escape(message))))

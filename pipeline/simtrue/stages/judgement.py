@@ -201,6 +201,8 @@ def _evidence(
         horizon=held_out.horizon if held_out else None,
         nrmse=held_out.nrmse if held_out else None,
         nrmse_nominal=held_out.nrmse_nominal if held_out else None,
+        nrmse_short=held_out.nrmse_short if held_out else None,
+        nrmse_nominal_short=held_out.nrmse_nominal_short if held_out else None,
         nrmse_plain=held_out.nrmse_plain if held_out else None,
         residual=_residual_evidence(estimate, held_out),
         channels=held_out.channels if held_out else {},

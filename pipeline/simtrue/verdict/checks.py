@@ -17,6 +17,7 @@ from simtrue.verdict.causes import Causes
 from simtrue.verdict.evidence import HeldOut
 from simtrue.verdict.missing import Diagnosis
 from simtrue.verdict.plausibility import Implausible
+from simtrue.wording import number, percent
 
 NOT_TESTED = "Not tested"
 """Opens the detail of a check that could not be made. Such a check rejects nothing."""
@@ -101,7 +102,7 @@ def _within_limit(settings: Verdict, key: str, held_out: HeldOut) -> Check:
         pattern = patterns.winner(limit_by_pattern, name, f"params.yaml, verdict.{key}")
         size = abs(getattr(channel, _LIMITS[key]))
         if pattern and size > limit_by_pattern[pattern]:
-            excesses.append(f"{name} has {size:.3g} against {limit_by_pattern[pattern]:g}")
+            excesses.append(f"{name} has {number(size, 3)} against {number(limit_by_pattern[pattern])}")
     if excesses:
         return Check(name=key, passed=False, detail=f"Over verdict.{key}: {listed(excesses)}.")
     return Check(name=key, passed=True, detail=f"Every channel is within verdict.{key}.")
@@ -117,6 +118,6 @@ def _nothing_missing(settings: Verdict, diagnosis: Diagnosis) -> Check:
             "so the other values are making up for something. The findings say what to do."
         )
         return Check(name="nothing_missing", passed=False, detail=detail)
-    limit = f"{settings.max_missing_share:.0%}"
+    limit = percent(settings.max_missing_share)
     detail = f"No parameter that was left out is proven to remove more than {limit} of the squared error."
     return Check(name="nothing_missing", passed=True, detail=detail)

@@ -22,7 +22,7 @@ from simtrue.ranges.calibrate import Ranges
 from simtrue.shooting.experiment import Experiment, experiment_of
 from simtrue.shooting.space import Space
 from simtrue.shooting.tracks import noise_of
-from simtrue.shooting.windows import cut, spanning, whole
+from simtrue.shooting.windows import cut, evenly_spaced, spanning, whole
 from simtrue.verdict.plain import PlainFit
 
 _MOTION_OVER_NOISE = 3
@@ -34,6 +34,8 @@ _BROAD_FACTORS = (0.5, 1.5)
 
 _SHORT_FORECASTS = 32
 """Each gives the curve of error against horizon one sample at its first step, so that needs many."""
+_COMPARED_FORECASTS = 48
+"""At most, for the error that compares between fits."""
 _LONG_HORIZON = 12 * LONGEST
 _LONG_SECONDS = 60.0
 """The curve's end comes from forecasts of at most `_LONG_HORIZON` s, about this long together. Both bound the time."""
@@ -62,6 +64,9 @@ class HeldOut:
     nrmse: float
     nrmse_nominal: float | None
     """None if the nominal model diverged."""
+    nrmse_short: float | None
+    nrmse_nominal_short: float | None
+    """These two are over `SHORTEST`, in windows that depend on the logs alone."""
     plain: Forecast | None
     nrmse_plain: float | None
     """These two are of `model.xml`, where the fit has effects that it cannot hold."""
@@ -128,10 +133,20 @@ def held_out(
     if estimate.structure.residuals:
         without_residual = Forecast(experiment.rebuilt(structure=estimate.physics), estimate, windows, values)
 
+    short_windows = evenly_spaced(cut(whole(segments), SHORTEST), _COMPARED_FORECASTS)
+    short, nominal_short = identified, nominal
+    if [window.rows for window in short_windows] != [window.rows for window in windows]:
+        pairs = (experiment, values), (as_shipped, nominal_values)
+        short, nominal_short = (
+            Forecast(contacts.as_needed(each, estimate.contacts, short_windows), estimate, short_windows, at)
+            for each, at in pairs
+        )
+
     def nrmse(forecast: Forecast | None) -> float | None:
         if forecast is None or forecast.diverged:
             return None
-        return experiment.outputs.nrmse(forecast.mean_squares(), scored, spread)
+        own = forecast.mean_squares()
+        return experiment.outputs.nrmse(own, np.isfinite(own), spread) if np.isfinite(own).any() else None
 
     def score(scored_band: Band) -> BandScore:
         return _band_score(
@@ -147,6 +162,8 @@ def held_out(
         noise=white_noise,
         nrmse=experiment.outputs.nrmse(mean_squares, scored, spread),
         nrmse_nominal=nrmse(nominal),
+        nrmse_short=nrmse(short),
+        nrmse_nominal_short=nrmse(nominal_short),
         plain=alone,
         nrmse_plain=nrmse(alone),
         nrmse_without_residual=nrmse(without_residual),

@@ -64,7 +64,8 @@ def findings(experiment: Experiment, suspects: Sequence[Suspect], first: Sequenc
         )
     else:
         advice = instruction[0].upper() + instruction[1:]
-    return [Finding("missing_parameter", subjects, f"{gain} {advice}")]
+    paste = _settings([tied[label] for label in alternatives]) if not first and best.share >= EXPLAINS else ""
+    return [Finding("missing_parameter", subjects, f"{gain} {advice}", paste)]
 
 
 def _either(labels: list[str]) -> str:
@@ -93,15 +94,28 @@ def _simplest(members: dict[str, list[str]]) -> list[str]:
 
 
 def _how_to_fit(space: Space, suspects: list[Suspect]) -> str:
-    labels = list(dict.fromkeys(name for each in suspects for name in (each.parameter, *each.together_with)))
+    labels, sides = _to_add(suspects)
     lines = listed([f"`{_key(label)}: {{}}`" for label in labels], len(labels))
-    sides = {ParameterName(each.parameter).element: each.encoder for each in suspects if each.encoder}
     if sides:
         entries = ", ".join(f"{_key(joint)}: {side}" for joint, side in sides.items())
         lines += f"; and beside parameters, for the side of the gear that is read: `rig: {{encoder: {{{entries}}}}}`"
     if all(label in space.parameters for label in labels):
         return f"change its entry in params.yaml to {lines}"
     return f"add to parameters in params.yaml: {lines}"
+
+
+def _settings(suspects: list[Suspect]) -> str:
+    labels, sides = _to_add(suspects)
+    lines = ["parameters:", *(f"  {_key(label)}: {{}}" for label in labels)]
+    if sides:
+        lines += ["rig:", "  encoder:", *(f"    {_key(joint)}: {side}" for joint, side in sides.items())]
+    return "\n".join(lines)
+
+
+def _to_add(suspects: list[Suspect]) -> tuple[list[str], dict[str, str]]:
+    """The parameters, and by joint the side of its gear that is read."""
+    labels = list(dict.fromkeys(name for each in suspects for name in (each.parameter, *each.together_with)))
+    return labels, {ParameterName(each.parameter).element: each.encoder for each in suspects if each.encoder}
 
 
 def _key(name: str) -> str:

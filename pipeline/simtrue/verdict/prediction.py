@@ -13,6 +13,7 @@ from simtrue.predict.baselines import Baseline, baselines
 from simtrue.settings.schema import Verdict
 from simtrue.shooting.experiment import Experiment
 from simtrue.verdict.evidence import HeldOut
+from simtrue.wording import number, percent
 
 _TIE_RATIO = 1.05
 _TIE_MARGIN = 0.002
@@ -42,8 +43,9 @@ def _predicts_holdout(settings: Verdict, held_out: HeldOut) -> Check:
         detail = "The identified model diverges on the held-out data. Try a shorter timestep or an implicit integrator."
         return Check(name="predicts_holdout", passed=False, detail=detail)
     detail = (
-        f"Over forecasts of {held_out.horizon:.2g} s, the held-out error is {held_out.nrmse:.1%} of the signals' "
-        f"spread, and {held_out.beyond_noise:.1%} without the sensors' noise. The limit is {settings.max_nrmse:.0%}."
+        f"Over forecasts of {held_out.horizon:.2g} s, the held-out error is {percent(held_out.nrmse)} of the signals' "
+        f"spread, and {percent(held_out.beyond_noise)} without the sensors' noise. "
+        f"The limit is {percent(settings.max_nrmse)}."
     )
     return Check(name="predicts_holdout", passed=held_out.beyond_noise <= settings.max_nrmse, detail=detail)
 
@@ -52,7 +54,7 @@ def _beats_nominal(held_out: HeldOut) -> Check:
     nominal = held_out.nrmse_nominal
     if nominal is None:
         return Check(name="beats_nominal", passed=True, detail="The nominal model diverges on the held-out data.")
-    detail = f"The held-out error is {held_out.nrmse:.1%}, against {nominal:.1%} for the nominal model."
+    detail = f"The held-out error is {percent(held_out.nrmse)}, against {percent(nominal)} for the nominal model."
     if held_out.nrmse > _TIE_RATIO * nominal + _TIE_MARGIN:
         return Check(name="beats_nominal", passed=False, detail=detail)
     nominal_beyond_noise = _nrmse_beyond_noise(held_out, held_out.nominal.mean_squares())
@@ -83,14 +85,16 @@ def _defeat_by(baseline: Baseline, held_out: HeldOut) -> str:
     defeats = []
     for column in np.flatnonzero(applies & moves & (np.sqrt(ours) > allowed)):
         channel = outputs.channels[column]
-        errors = f"{baseline.mean_squares[column] ** 0.5:.2g} against {ours[column] ** 0.5:.2g} {channel.unit}"
+        errors = (
+            f"{number(baseline.mean_squares[column] ** 0.5, 2)} against {number(ours[column] ** 0.5, 2)} {channel.unit}"
+        )
         defeats.append(f"{channel.name} by {errors.strip()}")
     if defeats:
         return f"it misses {listed(defeats, _WORST_SHOWN)}"
     our_nrmse = outputs.nrmse(ours, applies, held_out.spread)
     its_nrmse = outputs.nrmse(baseline.mean_squares, applies, held_out.spread)
     if applies.any() and our_nrmse > _TIE_RATIO * its_nrmse + _TIE_MARGIN:
-        return f"its error is {its_nrmse:.1%} against {our_nrmse:.1%}"
+        return f"its error is {percent(its_nrmse)} against {percent(our_nrmse)}"
     return ""
 
 
@@ -116,12 +120,12 @@ def unexplained_error(experiment: Experiment, uncertainty: Uncertainty, held_out
     share = error / np.maximum(outputs.usual_spread(outputs.spread), error)
     columns = sorted(np.flatnonzero(concerned).tolist(), key=lambda column: -share[column])
     worst = outputs.channels[columns[0]]
-    size = f"{error[columns[0]]:.2g} {worst.unit}".strip()
+    size = f"{number(error[columns[0]], 2)} {worst.unit}".strip()
     others = f", and on {len(columns) - 1} more" if len(columns) > 1 else ""
     message = (
         f"The robot does something that the model cannot: the error is well above the noise on {worst.name} ({size}, "
-        f"against {noise[columns[0]]:.2g}){others}. The values are effective ones, which make up for that, and the "
-        "intervals cover noise alone. Train on the ranges, for motion like that which was recorded."
+        f"against {number(noise[columns[0]], 2)}){others}. The values are effective ones, which make up for that, and "
+        "the intervals cover noise alone. Train on the ranges, for motion like that which was recorded."
     )
     return [Finding("unexplained_error", tuple(outputs.channels[column].name for column in columns), message)]
 

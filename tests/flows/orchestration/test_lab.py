@@ -124,6 +124,17 @@ def test_a_log_from_another_clone_leads_to_exactly_one_new_run(tmp_path, simtrue
             assert serving.wait(120) in (0, 130) and "Traceback" not in serving.log.read_text(), serving.log.read_text()
         assert not services.listens(port) and not psutil.wait_procs(children, timeout=30)[1]
 
+    page.goto(simtrue(laptop, "ui", **shared).split()[-1])
+    for heading in ("robot", "grade", "holdout_nrmse", "range_coverage"):
+        page.get_by_role("columnheader").get_by_text(heading, exact=True).wait_for(timeout=120_000)
+    page.goto(f"{mlflow_server}/#/experiments/{new.info.experiment_id}/runs/{new.info.run_id}")
+    page.get_by_text("Yes, you can train on this model.").first.wait_for(timeout=120_000)
+    page.goto(f"{page.url}/artifacts/report.html")
+    report = page.frame_locator("iframe")
+    report.locator("#channels tbody tr").last.click(timeout=120_000)
+    assert report.locator("#plotted").inner_text() == report.locator("#channels td:first-child").last.inner_text()
+    assert "(current)" in simtrue(server, "compare", **shared)
+
     git(laptop, "pull")
     assert git(laptop, "log -1 --format=%s") == "Refit the robots\n"
     git(tmp_path, "clone origin third")

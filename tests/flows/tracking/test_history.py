@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
@@ -56,6 +57,7 @@ def life(tmp_path_factory, simtrue):
         client, runs = rigs.published(folder)
         champion = int(client.get_model_version_by_alias("rig", "champion").version)
         steps.append({"output": output, "run": runs[0], "champion": champion, "inputs": inputs(folder)})
+        steps[-1]["project"] = shutil.copytree(folder, tmp_path_factory.mktemp("then") / "project")
     return folder, steps
 
 
@@ -87,15 +89,43 @@ def test_compare_shows_runs_over_time_with_names_as_text(life, simtrue, page):
     folder, steps = life
     names = [step["run"].info.run_name for step in steps]
     output = simtrue(folder, "compare rig")
-    assert output.split()[:4] == names and f"{DAMPING}  " in output and "0.17" in output
+    assert output.split()[:5] == [*names, "(current)"] and f"{DAMPING}  " in output and "0.17" in output
     page.goto((folder / "compare.html").as_uri())
-    page.select_option("#parameter", DAMPING)
+    assert page.input_value("#parameter") == DAMPING  # it opens on what changed
+    assert page.locator("#values .changed td:first-child").all_inner_texts() == [DAMPING]
+    assert page.locator("#values .changed td").nth(1).inner_text() == "N m s/rad"
+    assert page.locator("#values mark").first.inner_text().startswith("0.3")
+    assert page.locator("#values tr", has_text="date").inner_text().count(f"{datetime.now(UTC):%Y}") == 4
     assert [page.locator(f"#{plot} .points path").count() for plot in ("across", "history")] == [4, 4]
     assert page.locator("#history .errorbar path").count() == 4
     assert (page.errors, page.outside, page.locator("table b").count()) == ([], [], 0)
     two = simtrue(folder, f"compare {names[1]} {steps[0]['run'].info.run_id} --parameter *.damping")
     assert two.split()[:2] == [names[1], names[0]] and "armature" not in two
     assert "no finished fit named 'rog'" in simtrue(folder, "compare rog", 2)
+
+
+def test_a_report_says_that_the_robot_has_left_its_ranges(life, page, tmp_path):
+    folder, (_, worn, off, _) = life
+    client = rigs.published(folder)[0]
+    page.goto((worn["project"] / "results/rig/report.html").as_uri())
+    assert "left the ranges of version 1" in page.locator("#left-ranges").inner_text()
+    for step in (worn, off):
+        page.goto(Path(client.download_artifacts(step["run"].info.run_id, "report.html")).as_uri())
+        assert page.locator("#left-ranges").is_visible() == (step is worn)
+        assert ("retrain" in step["run"].data.tags["mlflow.note.content"]) == (step is worn)
+    assert page.errors == []
+
+
+def test_compare_shows_the_current_fit_after_a_change_is_undone_and_skips_a_broken_run(life, simtrue, tmp_path):
+    folder, (first, worn, *_, rejected) = life
+    copy = shutil.copytree(folder, tmp_path / "copy")
+    record(copy, 0.3, seed=1)
+    next(copy.glob(f".simtrue/artifacts/**/{first['run'].info.run_id}/artifacts/manifest.json")).unlink()
+    output = simtrue(copy, "compare rig")
+    assert f"{worn['run'].info.run_name} (current)" in output
+    assert f"The run {first['run'].info.run_name} is skipped" in output
+    beside_another = simtrue(copy, f"compare rig {life[1][2]['run'].info.run_name}")
+    assert worn["run"].info.run_name in beside_another and rejected["run"].info.run_name not in beside_another
 
 
 def test_an_old_run_is_restored_byte_for_byte(life, simtrue, tmp_path):

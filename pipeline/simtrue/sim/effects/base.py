@@ -99,6 +99,8 @@ class Effect:
     """Lower numbers act first. See `MOTOR`. By default it acts after the friction law, and before the gear."""
     is_random: ClassVar[bool] = False
     """Whether it acts only through `Signals.noise`. No fit can see it, so the `ranges` stage sizes it."""
+    is_friction: ClassVar[bool] = False
+    """Whether it is part of the friction law, which the report draws."""
     estimated: ClassVar[tuple[float, ...]] = ()
     """For each of the first entries of its state, which is then a tuple: a size that it stays well within. A fit
     estimates these at each window's start. The state of an effect before the motor follows from the past commands."""

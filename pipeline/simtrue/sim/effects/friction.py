@@ -17,6 +17,7 @@ _STICTION_SPEED = 0.1
 
 class Friction(Effect):
     order = 60
+    is_friction = True
     facts = ("middle", "encoder_bias")
     parameters: ClassVar = {
         "friction_slope": Quantity("F/L", 0.0, lambda joint: joint.friction / joint.travel, signed=True),

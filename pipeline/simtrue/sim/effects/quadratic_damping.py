@@ -12,6 +12,7 @@ from simtrue.sim.effects.base import Effect, Parameters, Quantity, Signals
 
 class QuadraticDamping(Effect):
     order = 50
+    is_friction = True
     parameters: ClassVar = {
         "quadratic_damping": Quantity("F s^2/L^2", 0.0, lambda joint: 2 * joint.friction / joint.speed**2, signed=True)
     }

@@ -1,0 +1,101 @@
+"""The fits that are compared, and the units of a fleet among them."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from simtrue.history.changes import TYPICAL, estimates
+from simtrue.manifest import Manifest
+
+
+@dataclass(frozen=True)
+class Fit:
+    label: str
+    time: str
+    """ISO 8601."""
+    manifest: Manifest
+    is_current: bool = False
+    """Whether it is that of the project as it stands."""
+
+
+@dataclass(frozen=True)
+class Column:
+    label: str
+    date: str
+    verdict: str
+    grade: str | None
+    """None for an accepted fit from before the grades."""
+    entries: dict[str, Mapping[str, Any]]
+    """Of the fitted parameters, by name."""
+    horizon: float | None
+    nrmse: float | None
+    nrmse_nominal: float | None
+    short: tuple[float, float | None] | None
+    """The last two over the short horizon that all fits have, but for older ones."""
+    is_current: bool = False
+    is_unit: bool = False
+
+    @property
+    def title(self) -> str:
+        return f"{self.label} (current)" if self.is_current else self.label
+
+
+def columns(fits: Sequence[Fit]) -> list[Column]:
+    """One per fit. The latest fit of a fleet is followed by its units."""
+    shown = []
+    for fit in fits:
+        manifest = fit.manifest
+        evidence = manifest["evidence"]
+        column = Column(
+            label=fit.label,
+            date=fit.time[: len("2000-01-01T00:00")].replace("T", " "),
+            verdict=verdict(manifest.accepted),
+            grade=manifest.grade,
+            entries={name: entry for unit, name, entry in estimates(manifest) if unit == TYPICAL},
+            horizon=evidence.get("horizon"),
+            nrmse=evidence["nrmse"],
+            nrmse_nominal=evidence["nrmse_nominal"],
+            short=_short(evidence),
+            is_current=fit.is_current,
+        )
+        shown.append(column)
+        if fit is latest([other for other in fits if other.manifest.robot == manifest.robot]):
+            shown += [_of_unit(column, manifest, name) for name in manifest.get("fleet", {})]
+    return shown
+
+
+def latest(fits: Sequence[Fit]) -> Fit:
+    """The project's current fit, which after a change was undone is not the newest."""
+    return max(fits, key=lambda fit: (fit.is_current, fit.time))
+
+
+def label(manifest: Manifest, unit: str) -> str:
+    return manifest.robot if unit == TYPICAL else f"{manifest.robot}/{unit}"
+
+
+def verdict(accepted: bool) -> str:
+    return "accepted" if accepted else "rejected"
+
+
+def _short(evidence: Mapping[str, Any]) -> tuple[float, float | None] | None:
+    nrmse = evidence.get("nrmse_short")
+    return None if nrmse is None else (nrmse, evidence.get("nrmse_nominal_short"))
+
+
+def _of_unit(fleet: Column, manifest: Manifest, name: str) -> Column:
+    unit = manifest["fleet"][name]
+    return replace(
+        fleet,
+        label=label(manifest, name),
+        verdict=verdict(unit["accepted"]),
+        grade=unit.get("grade") if unit["accepted"] else "rejected",
+        entries=unit["parameters"],
+        horizon=unit.get("horizon", fleet.horizon),
+        nrmse=unit["nrmse"],
+        nrmse_nominal=None,
+        short=_short(unit),
+        is_current=False,
+        is_unit=True,
+    )

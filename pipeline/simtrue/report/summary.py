@@ -1,0 +1,175 @@
+"""What a fit comes to: can I train on it, how far off is it, where is it worst, and what now?
+
+It follows from the manifest alone, so the report, the terminal and MLflow say the same.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from simtrue import wording
+from simtrue.findings import CONTRADICTIONS
+from simtrue.manifest import Manifest
+from simtrue.names import ParameterName
+
+_ANSWERS = {
+    "good": "Yes, you can train on this model.",
+    "caution": "You can train on this model, once you have read the warnings.",
+    "rejected": "Do not train on this model. It has no ranges.",
+    None: "It passed its checks.",
+}
+"""By grade. An accepted fit from before the grades has none."""
+_SHORT_COVERAGE = 0.8
+"""Chance seldom takes the 90% band's held-out coverage below this."""
+_FIRST_UNITS = ("rad", "m")
+_UNITS_SHOWN = 3
+_LOGS_TOO_SHORT = ("enough_fit_data", "enough_holdout")
+
+
+@dataclass(frozen=True)
+class Step:
+    why: str
+    paste: str
+    """A command, or YAML."""
+
+
+@dataclass(frozen=True)
+class Row:
+    """One value, which several parameters may share."""
+
+    label: str
+    names: tuple[str, ...]
+    entry: Mapping[str, Any]
+
+    @property
+    def is_undetermined(self) -> bool:
+        return self.entry["source"] == "estimated" and not self.entry["determined"]
+
+    @property
+    def size(self) -> float:
+        """The largest of its numbers."""
+        entry = self.entry
+        return float(
+            max(map(abs, [entry["nominal"], entry["value"], *(entry["interval"] or ()), *(entry["range"] or ())]))
+        )
+
+    @property
+    def value(self) -> str:
+        if self.is_undetermined:
+            return f"about {wording.number(self.entry['value'], 2, self.size)}"
+        return wording.number(self.entry["value"], beside=self.size)
+
+    @property
+    def interval(self) -> str:
+        return "undetermined" if self.is_undetermined else wording.span(self.entry["interval"], self.size)
+
+    @property
+    def range(self) -> str:
+        return wording.span(self.entry["range"], self.size)
+
+
+def answer(manifest: Manifest) -> str:
+    return _ANSWERS[manifest.grade]
+
+
+def failures(manifest: Manifest) -> list[str]:
+    return [check["detail"] for check in manifest.verdict["checks"] if not check["passed"]]
+
+
+def errors(manifest: Manifest) -> list[str]:
+    """By physical unit: the RMS error of the nominal model and of the delivered one, and where that is worst."""
+    by_unit: dict[str, dict[str, Any]] = {unit: {} for unit in _FIRST_UNITS}
+    for name, channel in manifest["evidence"].get("channels", {}).items():
+        by_unit.setdefault(channel["unit"], {})[name] = channel
+    lines = []
+    for unit, channels in [pair for pair in by_unit.items() if pair[1]][:_UNITS_SHOWN]:
+        columns = ([channel[key] for channel in channels.values()] for key in ("rms_nominal", "rms"))
+        overall = [math.hypot(*column) / math.sqrt(len(column)) for column in columns if None not in column]
+        worst = max(channels, key=lambda name: channels[name]["rms"])
+        where = (
+            f"; worst {worst}, {wording.sizes([channels[worst]['rms']], unit)}" if len(channels) > 1 else f" on {worst}"
+        )
+        lines.append(wording.sizes(overall, unit) + where)
+    return lines
+
+
+def error_in_words(manifest: Manifest) -> str:
+    evidence = manifest["evidence"]
+    if evidence.get("nrmse") is None:
+        return "Nothing was held out, so the error is unknown."
+    whose = "The typical unit's" if manifest.get("fleet") else "The"
+    over = f", over forecasts of {wording.number(evidence['horizon'], 2)} s" if evidence.get("horizon") else ""
+    nominal = evidence["nrmse_nominal"]
+    before = "the nominal model diverges" if nominal is None else f"the nominal model's is {wording.percent(nominal)}"
+    return f"{whose} held-out error is {wording.percent(evidence['nrmse'])} of the motion{over}; {before}."
+
+
+def is_covered(manifest: Manifest) -> bool:
+    band = manifest["evidence"].get("bands", {}).get("ranges")
+    return not band or band["coverage"] >= _SHORT_COVERAGE
+
+
+def coverage(manifest: Manifest) -> str:
+    """Empty if there are no ranges."""
+    band = manifest["evidence"].get("bands", {}).get("ranges")
+    if not band or not manifest.accepted:
+        return ""
+    share = wording.percent(band["coverage"])
+    if is_covered(manifest):
+        return f"The ranges' 90% band holds {share} of the held-out samples."
+    return f"The ranges fall short: their 90% band holds only {share} of the held-out samples."
+
+
+def next_steps(manifest: Manifest) -> list[Step]:
+    """The most pressing first."""
+    return list(dict.fromkeys(_steps(manifest)))
+
+
+def _steps(manifest: Manifest) -> Iterator[Step]:
+    robot = manifest.robot
+    codes = {finding["code"] for finding in manifest.findings}
+    failed = {check["name"] for check in manifest.verdict["checks"] if not check["passed"]}
+    if codes & CONTRADICTIONS:
+        yield Step("Correct what the first warning names, and check the logs again", f"simtrue check {robot}")
+        if failed:
+            return
+    if failed.intersection(_LOGS_TOO_SHORT):
+        yield Step(
+            "Record for longer, and fit again. These commands move every joint", f"simtrue excite {robot} --seconds 60"
+        )
+        return
+
+    pastes = [finding["paste"] for finding in manifest.warnings if finding.get("paste")]
+    is_open = "auto" not in manifest.get("provenance", {}).get("settings", {})
+    if pastes:
+        yield Step(f"Merge this into {robot} in params.yaml, and fit again", pastes[0])
+    elif is_open and (failed or codes & {"unexplained_error", "missing_parameter", "low_coverage"}):
+        yield Step(f"Let simtrue choose what else to fit: add this to {robot} in params.yaml", "auto: true")
+    elif failed:
+        yield Step("See whether the logs and the model are read as you meant", f"simtrue check {robot}")
+    if not failed:
+        why = "Export it for your trainer: mjlab, playground, isaaclab or standalone"
+        yield Step(why, f"simtrue export {robot} --for mjlab --to out")
+    if "undetermined" in codes:
+        yield Step("To determine the rest, record these commands too", f"simtrue excite {robot} --optimize")
+
+
+def rows(manifest: Manifest, names: list[str]) -> list[Row]:
+    """Fitted values of one property that are equal to the last digit are shared, and get one row."""
+    groups: dict[object, list[ParameterName]] = {}
+    for name in map(ParameterName, names):
+        entry = manifest.parameters[name]
+        is_shareable = entry["source"] == "estimated" and (entry["interval"] or entry["value"] != entry["nominal"])
+        numbers = repr([entry[key] for key in ("nominal", "value", "interval", "range")])
+        groups.setdefault((name.kind, name.prop, numbers) if is_shareable else name, []).append(name)
+    return [Row(_label(group), tuple(group), manifest.parameters[group[0]]) for group in groups.values()]
+
+
+def _label(group: list[ParameterName]) -> str:
+    first = group[0]
+    if len(group) == 1:
+        return str(first)
+    return f"{first.kind}.*.{first.prop} (shared by {len(group)})"
