@@ -147,12 +147,17 @@ def import_(
     decimal: Annotated[Literal[".", ","] | None, typer.Option(help="The decimal mark, if it is unclear.")] = None,
     separate: Annotated[bool, typer.Option("--separate", help="Keep files without a clock apart.")] = False,
     force: Annotated[bool, typer.Option("--force", help="Replace logs of the same name.")] = False,
+    messages: Annotated[
+        Path | None, typer.Option(help="A folder of .msg files, for a bag without definitions.")
+    ] = None,
+    only: Annotated[list[str] | None, typer.Option(help="A pattern of topics, arrays or columns to keep.")] = None,
+    skip: Annotated[list[str] | None, typer.Option(help="A pattern of those to leave out.")] = None,
 ) -> None:
     """Convert CSV, ROS bags, LeRobot, JSON, MATLAB or NPZ recordings to Parquet logs."""
     from simtrue.logs.importing import Options
     from simtrue_flows.commands.import_ import import_
 
-    import_(sources, to, Options(rate, time, decimal, separate, force))
+    import_(sources, to, Options(rate, time, decimal, separate, force, messages, tuple(only or ()), tuple(skip or ())))
 
 
 @app.command()

@@ -43,8 +43,17 @@ def quiet() -> None:
     defaults = _NO_TELEMETRY | _NO_CHATTER | _FEW_RETRIES | _ONE_BLAS_THREAD
     for name, value in defaults.items():
         os.environ.setdefault(name, value)
+    _bypass_proxies_on_loopback()
     programs = Path(sys.executable).parent
     os.environ["PATH"] = os.pathsep.join([str(programs), os.environ.get("PATH", "")])
+
+
+def _bypass_proxies_on_loopback() -> None:
+    """A proxy cannot reach the servers that simtrue starts."""
+    direct = os.environ.get("no_proxy") or os.environ.get("NO_PROXY") or ""
+    if direct != "*" and any(name.lower() in ("http_proxy", "all_proxy") for name in os.environ):
+        hosts = dict.fromkeys(filter(None, [*direct.split(","), "127.0.0.1", "localhost"]))
+        os.environ["no_proxy"] = os.environ["NO_PROXY"] = ",".join(hosts)
 
 
 def use_threads(threads: int | None) -> None:

@@ -79,6 +79,9 @@ def report_failure(error: BaseException, subject: str = "error") -> int:
     cause = getattr(error, "orig", error)  # DVC and MLflow use SQLite, and SQLAlchemy wraps its errors
     if isinstance(error, SimtrueError):
         err.print(f"{subject}: {error}", style="red")
+    elif isinstance(cause, MemoryError) or "could not allocate memory" in str(cause).lower():
+        cure = "Close other programs, or use fewer logs, signals or --threads."
+        err.print(f"{subject}: this machine ran out of memory. {cure} Earlier results are kept.", style="red")
     elif isinstance(cause, OSError | sqlite3.OperationalError):
         err.print(f"{subject}: {cause}. Check the disk's free space and the folder's permissions.", style="red")
     else:

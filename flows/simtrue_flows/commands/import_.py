@@ -12,6 +12,7 @@ from simtrue.logs.importing import Imported, Options, import_logs
 from simtrue.model.source import Source
 from simtrue.settings import load_project
 from simtrue_flows import terminal
+from simtrue_flows.commands.guess import unitree
 from simtrue_flows.commands.guess.settings import load_source
 from simtrue_flows.commands.guess.signals import signals_section, signals_section_without_model
 from simtrue_flows.commands.guess.text import quoted
@@ -53,6 +54,9 @@ def _show_settings(logs: list[Imported], folder: Path) -> None:
     say(f"    logs: {quoted(folder.as_posix())}")
     if any(pa.types.is_integer(log.schema.field("time").type) for log in logs):
         say("    time: {unit: ms}  # the times are integers: confirm the unit, unless they count from 1970")
+    if unitree.is_among(columns):
+        say("    # These are Unitree's messages. `simtrue init` maps their motors to your model's.")
+        return
     source = _only_model()
     signals = signals_section(source, columns) if source else signals_section_without_model(columns)
     say("\n".join(signals) or "    # no signals are needed")

@@ -11,7 +11,7 @@ from simtrue.settings import FILE, load_project
 from simtrue_flows import terminal
 from simtrue_flows.commands.guess import lerobot
 from simtrue_flows.commands.guess.settings import guess_settings
-from simtrue_flows.versioning import workspace
+from simtrue_flows.versioning import params, workspace
 
 _IGNORED = (b"/results/*/work/", b"/.simtrue/")
 _SEARCHED_FOLDERS = ("", "*/", "*/*/")
@@ -29,6 +29,7 @@ def init(model: Path | None, logs: Path | None, calibration: Path | None = None)
         _write_settings(root, model or _find_model(root), logs or _find_logs(root), calibration)
     project = load_project(root)
     log_paths = sorted({project.robot(name).logs for name in project.names})
+    params.make_readable_for_dvc(root)
     workspace.set_up(root)
     _ignore_private_files(root)
     for path in log_paths:

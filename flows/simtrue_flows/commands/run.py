@@ -6,11 +6,13 @@ from pathlib import Path
 
 from simtrue.settings import load_project
 from simtrue_flows import environment, terminal
+from simtrue_flows.versioning import params
 
 
 def run(robots: list[str], sync: bool, commit: bool, dask: str | None) -> int:
     project = load_project(Path.cwd())
     names = project.select(robots)  # refuses an unknown name before the slow imports
+    params.make_readable_for_dvc(project.root)
     if not (sync or commit):
         with environment.importing():
             from simtrue_flows.orchestration import idle

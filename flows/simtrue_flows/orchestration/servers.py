@@ -74,27 +74,15 @@ def _new_server(root: Path, port: int | None) -> Iterator[str]:
         check_port_is_free(port)
     log = state_folder(root) / "prefect.log"
     starting = FileLock(state_folder(root) / "prefect.lock")  # two servers must not create the tables at once
-    with socket.create_server(("127.0.0.1", port or 0)) as listener, log.open("w") as output:
-        url = f"http://127.0.0.1:{listener.getsockname()[1]}/api"
-        with_ui = {"PREFECT_UI_API_URL": url}
-        without_ui = {"PREFECT_UI_ENABLED": "0", "PREFECT__SERVER_EPHEMERAL": "1"}
-        starting.acquire()
-        server = subprocess.Popen(
-            [sys.executable, "-m", __name__, str(listener.fileno())],
-            env=os.environ | (with_ui if port else without_ui),
-            stdin=subprocess.PIPE,
-            stdout=output,
-            stderr=output,
-            pass_fds=[listener.fileno()],
-            start_new_session=True,  # so that it outlasts a Ctrl-C for long enough to record it
-        )
-    try:
-        _wait_until_up(server, url, log)
-        starting.release()
+    command = [sys.executable, "-m", __name__, str(port or 0)]
+    pipe = subprocess.PIPE
+    # In a session of its own, it outlasts a Ctrl-C for long enough to record it. Closing its input stops it.
+    with log.open("w") as errors, contextlib.ExitStack() as running:
+        with starting:
+            server = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=errors, start_new_session=True)
+            url = running.enter_context(server).stdout.readline().decode().strip()  # type: ignore[union-attr]
+            _wait_until_up(server, url, log)
         yield url
-    finally:
-        starting.release()
-        server.communicate()  # closes its input, which stops it
 
 
 def _wait_until_up(server: subprocess.Popen[bytes], url: str, log: Path) -> None:
@@ -106,15 +94,20 @@ def _wait_until_up(server: subprocess.Popen[bytes], url: str, log: Path) -> None
 
 
 def _is_up(url: str) -> bool:
-    without_proxy = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     try:
-        without_proxy.open(f"{url}/health", timeout=_HEALTH_TIMEOUT).close()
+        urllib.request.urlopen(f"{url}/health", timeout=_HEALTH_TIMEOUT).close()
     except (OSError, ValueError):
         return False
     return True
 
 
-def _serve(listener_descriptor: int) -> None:
+def _serve(port: int) -> None:
+    """It prints its address first. Only on a port that was asked for does it have a UI."""
+    listener = socket.create_server(("127.0.0.1", port))
+    url = f"http://127.0.0.1:{listener.getsockname()[1]}/api"
+    print(url, flush=True)
+    os.dup2(2, 1)
+    os.environ |= {"PREFECT_UI_API_URL": url} if port else {"PREFECT_UI_ENABLED": "0", "PREFECT__SERVER_EPHEMERAL": "1"}
     threading.Thread(target=_stop_with_parent, daemon=True).start()
     with importing():
         import uvicorn
@@ -122,7 +115,7 @@ def _serve(listener_descriptor: int) -> None:
 
         app = create_app(final=True)
     config = uvicorn.Config(app, log_level="error", lifespan="on", timeout_graceful_shutdown=_GRACEFUL_STOP)
-    uvicorn.Server(config).run([socket.socket(fileno=listener_descriptor)])
+    uvicorn.Server(config).run([listener])
 
 
 def _stop_with_parent() -> None:

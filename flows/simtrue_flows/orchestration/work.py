@@ -21,7 +21,7 @@ from simtrue_flows.orchestration.outcome import Outcome
 from simtrue_flows.orchestration.refit import Refit
 from simtrue_flows.orchestration.tasks import Tasks
 from simtrue_flows.outages import brief
-from simtrue_flows.versioning import gitsync, journal, storage, workspace
+from simtrue_flows.versioning import gitsync, journal, params, storage, workspace
 
 _ROBOTS_AT_ONCE = 16
 """With Dask. Each mostly waits for the workers, but holds its logs in this machine's memory."""
@@ -72,6 +72,7 @@ class Work:
         if self.options.sync:
             statuses.append(self._git_task("update", self._update))
         project = load_project(self.root)  # only now, since the update may have changed it
+        params.make_readable_for_dvc(self.root)
         names = project.select(robots)
         with self._refitting(project, names) as outcome_of:
             statuses.append(terminal.for_each_robot(names, lambda name: outcome_of(name).show()))

@@ -29,7 +29,7 @@ _DIGEST_LENGTH = 32
 """As long as DVC's MD5. MLflow has no room for a whole SHA-256 as a data set's digest."""
 _REFUSED_IN_KEYS = re.compile(
     r"""
-      [^\w.\- :/]    # a character that MLflow does not allow
+      [^\w.\- /]     # a character that MLflow does not allow on every system
     | ^[./] | /$     # a key must also be a plain relative path
     | /(?=[./])
     """,

@@ -15,6 +15,7 @@ from urllib.parse import urlsplit
 
 from filelock import FileLock
 
+from simtrue.errors import SimtrueError
 from simtrue_flows.environment import UI_PORT, state_folder
 from simtrue_flows.outages import Unreachable, brief, fault_of
 from simtrue_flows.tracking import local_store
@@ -25,6 +26,8 @@ if TYPE_CHECKING:
 DEFAULT_EXPERIMENT = "simtrue"
 _SQLITE = "sqlite:///"
 _DATABASE_PORTS = {"postgresql": 5432, "mysql": 3306, "mssql": 1433}
+_STORAGE_LIBRARIES = ("requests.", "urllib3.", "boto", "s3transfer.", "google.api_core.", "google.auth.", "azure.")
+"""MLflow passes their errors on as they are."""
 _ANY_USER = 0o666
 """The mode of the lock's empty file. Taking the lock needs the right to write it."""
 _SOCKET_TIMEOUT = 30
@@ -78,6 +81,17 @@ def connected(root: Path) -> Iterator[MlflowClient]:
             yield MlflowClient(uri(root))
     except MlflowException as error:
         raise _unreachable(root, error) from None
+    except ModuleNotFoundError as error:
+        extra = "simtrue with its 's3' extra" if error.name == "boto3" else error.name
+        raise SimtrueError(f"MLflow's store needs {error.name}. Install {extra}; the results are kept.") from None
+    except Exception as error:
+        if not type(error).__module__.startswith(_STORAGE_LIBRARIES):
+            raise
+        hint = " A proxy in front of it may limit the size of a request; a report has 7 MB." * ("413" in str(error))
+        raise Unreachable(
+            f"MLflow's artifact store cannot be used: {brief(error)}.{hint} "
+            "Results are kept, and the next run publishes them."
+        ) from None
 
 
 def check_reachable(root: Path) -> None:

@@ -15,7 +15,7 @@ from simtrue_flows.outages import Unreachable, brief, fault_of
 from simtrue_flows.versioning import dvcfile, pointers, workspace
 from simtrue_flows.versioning.journal import journaled
 
-_ABSENT_MD5 = "0" * 32
+_ABSENT_FILE = "0" * 32
 
 
 def fetch_logs(root: Path, logs: str) -> None:
@@ -126,6 +126,8 @@ def _reproduce(repo: Repo, root: Path, stage: Stage, rewritten: Path) -> None:
 
 
 def _download(repo: Repo, wanted: Mapping[Path, str]) -> None:
+    if repo.cloud.get_remote().fs.version_aware:  # it keeps files by their paths, so none is found by its hash
+        return
     with _online(repo):
         remote = repo.cloud.get_remote_odb()
         for path, md5 in wanted.items():
@@ -144,17 +146,17 @@ def _online(repo: Repo) -> Iterator[None]:
     _probe_remote(repo)
     try:
         yield
-    except DvcException as error:
+    except (DvcException, FileNotFoundError) as error:  # the second is how some remotes answer for a missing bucket
         raise _unreachable(repo, error) from None
 
 
 def _probe_remote(repo: Repo) -> None:
-    remote = repo.cloud.get_remote_odb()
+    remote = repo.cloud.get_remote()
     remote.fs.fs  # noqa: B018  # imports the remote's library, which is no part of its answering time
 
     def probe() -> None:
         with suppress(FileNotFoundError):  # `exists` would take any fault for a no
-            remote.fs.info(remote.oid_to_path(_ABSENT_MD5))
+            remote.fs.info(remote.fs.join(remote.path, _ABSENT_FILE))
 
     if fault := fault_of(probe):
         raise _unreachable(repo, fault)

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from dvc.exceptions import DvcException, NotDvcRepoError, OutputNotFoundError
-from dvc.repo import Repo, lock_repo
+from dvc.repo import Repo
 from dvc.scm import SCMError
 from dvc.stage import Stage
 
@@ -75,8 +75,8 @@ def track(root: Path, logs: str) -> bool:
 
 
 def is_stale(root: Path, target: str) -> bool:
-    with opened(root) as repo, lock_repo(repo):
-        return bool(repo.stage.get_target(target).changed())
+    with opened(root) as repo:
+        return bool(repo.status([target]))
 
 
 def any_stale(root: Path, targets: list[str]) -> bool:

@@ -9,7 +9,7 @@ from simtrue.settings.units import SIGNAL_UNITS, TIME_UNITS
 _WORDS_BY_ROLE = {
     "target": {
         "des", "desired", "cmd", "command", "commands", "ctrl", "target", "goal", "ref", "reference", "action",
-        "setpoint", "u", "con",
+        "setpoint", "u", "leader",
     },
     "force": {"tau", "torque", "effort", "force"},
     "qvel": {"dq", "qd", "qvel", "vel", "velocity", "velocities", "speed", "omega"},
@@ -23,10 +23,24 @@ _TIME_WORDS = {"time", "timestamp", "stamp"}
 """Words that mark a time column inside a longer name."""
 _TIME_WITH_BRACKETS = re.compile(r"(?i)time\s*[(\[]")
 
+SECONDS = ("sec", "secs", "seconds")
+NANOSECONDS = ("nanosec", "nanosecs", "nsec", "nsecs", "nanos", "nanoseconds")
+"""What ROS and protobuf call the two parts of a stamp."""
+
 _WORD = re.compile(r"[^\W\d_]+|\d+")
 _UNIT_IN_BRACKETS = re.compile(r"(?P<stem>.+?)\s*[(\[](?P<unit>.+)[)\]]")
-_UNIT_AS_SUFFIX = re.compile(r"(?P<stem>.+)[_ ](?P<unit>deg|rpm|mm|s|ms|us|ns|sec)")
-_UNIT_SPELLINGS = {"°": "deg", "degrees": "deg", "°/s": "deg/s", "sec": "s", "seconds": "s", "µs": "us", "N·m": "Nm"}
+_UNIT_AS_SUFFIX = re.compile(r"(?P<stem>.+)[_ ](?P<unit>(?i:deg|rpm)|mm|s|ms|us|ns|sec)")
+_SPELLINGS = {
+    r"°|deg(rees?)?": "deg",
+    r"rad(ians?)?": "rad",
+    r"rpm|r(ev)?/min": "rpm",
+    r"(?<=/)sec(ond)?|^sec(ond)?s?": "s",
+    r"^m(illi)?sec(ond)?s?": "ms",
+    r"^[µμ]s": "us",
+    r"²": "^2",
+    r"^N[·.*-]m$": "Nm",
+}
+"""In any case. SI's own symbols keep theirs, since mN is no Nm."""
 
 
 def words(name: str) -> set[str]:
@@ -44,15 +58,26 @@ def split_unit(name: str) -> tuple[str, str | None]:
     """'angle (deg)', 'angle [deg]' and 'angle_deg' all give ('angle', 'deg')."""
     match = _UNIT_IN_BRACKETS.fullmatch(name) or _UNIT_AS_SUFFIX.fullmatch(name)
     if match:
-        spelling = match["unit"].strip()
-        unit = _UNIT_SPELLINGS.get(spelling, spelling)
+        unit = _as_usual(match["unit"])
         if is_unit(unit):
             return match["stem"], unit
     return name, None
 
 
 def is_unit(text: str) -> bool:
-    return text in SIGNAL_UNITS or text in TIME_UNITS
+    return _as_usual(text) in SIGNAL_UNITS or _as_usual(text) in TIME_UNITS
+
+
+def _as_usual(unit: str) -> str:
+    for pattern, usual in _SPELLINGS.items():
+        unit = re.sub(pattern, usual, unit.strip(), flags=re.IGNORECASE)
+    return unit
+
+
+def is_clock(name: str) -> bool:
+    """Whether a column or an array of this name could hold times."""
+    own = re.split(r"[./]", name)[-1]
+    return bool(time_column([own]) or own.startswith("t_") or own.endswith("_t") or own in (*SECONDS, *NANOSECONDS))
 
 
 def time_column(columns: list[str]) -> str | None:

@@ -6,7 +6,7 @@ import json
 from collections.abc import Iterator, Mapping
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -14,6 +14,10 @@ from simtrue.arrays import Array
 from simtrue.errors import InputError
 from simtrue.manifest.distribution import Distribution
 
+if TYPE_CHECKING:
+    import pandas
+
+_TABLE_KEYS = ("unit", "source", "treatment", "nominal", "value", "determined")
 FORMAT = 3
 """The newest format that this release reads."""
 
@@ -66,6 +70,19 @@ class Manifest(Mapping[str, Any]):
         laws = {"distribution": self["plain_distribution"], "plain_distribution": None}
         structure = self["structure"] | {"residuals": {}, "encoder": {}}
         return Manifest(self._document | laws | {"parameters": parameters, "structure": structure})
+
+    def table(self) -> pandas.DataFrame:
+        """A row per parameter, by name. The ends of an interval or a range that it lacks are NaN."""
+        import pandas  # loading and sampling need only NumPy
+
+        def row(entry: dict[str, Any]) -> dict[str, Any]:
+            spans = {key: entry[key] or (np.nan, np.nan) for key in ("interval", "range")}
+            ends = {
+                f"{key}_{end}": x for key, span in spans.items() for end, x in zip(("low", "high"), span, strict=True)
+            }
+            return {key: entry[key] for key in _TABLE_KEYS} | ends | {"reason": entry["reason"]}
+
+        return pandas.DataFrame(map(row, self.parameters.values()), pandas.Index(self.parameters, name="parameter"))
 
     def sample(self, n: int, seed: int | None = None) -> dict[str, Array]:
         """Draw `n` parameter sets from the training distribution, as an array per name.

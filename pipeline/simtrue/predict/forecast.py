@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
+from typing import Protocol
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from simtrue.identify.estimate import Estimate
 from simtrue.identify.solvers.initial_states import fit_initial_states
 from simtrue.logs.data import Segment
 from simtrue.shooting.experiment import Experiment
+from simtrue.shooting.noise import NoiseModel
 from simtrue.shooting.problem import problem_of
 from simtrue.shooting.residuals import residuals_of
 from simtrue.shooting.tracks import Track, tracks_of
@@ -38,11 +40,22 @@ def windows_for(experiment: Experiment, estimate: Estimate, segments: Sequence[S
     return cut(whole(segments), experiment.job.settings.verdict.horizon or usual)
 
 
+class Fitted(Protocol):
+    """What a forecast needs of an `Estimate`."""
+
+    @property
+    def noise(self) -> NoiseModel: ...
+    @property
+    def nonsmooth(self) -> bool: ...
+    @property
+    def contacts(self) -> bool: ...
+
+
 class Forecast:
     def __init__(
         self,
         experiment: Experiment,
-        estimate: Estimate,
+        estimate: Fitted,
         windows: Sequence[Window],
         values: Mapping[str, float],
         lead_in: bool = True,

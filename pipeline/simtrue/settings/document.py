@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import datetime
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -13,6 +12,7 @@ from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.scalarbool import ScalarBoolean
 
 from simtrue.errors import InputError
+from simtrue.settings import meant_as_text
 
 FILE = "params.yaml"
 MAX_BYTES = 1_000_000
@@ -40,7 +40,11 @@ def parse(path: Path) -> Any:
     if path.stat().st_size > MAX_BYTES:
         raise InputError(f"{FILE} is larger than {MAX_BYTES:,} bytes. Use patterns to shorten it.")
     try:
-        return YAML().load(path.read_bytes())
+        yaml = YAML()
+        root = yaml.compose(path.read_bytes())
+        for found in meant_as_text.find(root) if root else ():
+            found.node.tag = meant_as_text.TEXT
+        return yaml.constructor.construct_document(root) if root else None
     except MarkedYAMLError as error:
         raise _syntax_error(path, error) from None
     except (YAMLError, ValueError, OSError, RecursionError) as error:
@@ -115,8 +119,6 @@ def plain(root: Any) -> Any:
 
 
 def _plain_scalar(node: Any) -> Any:
-    if isinstance(node, datetime.date):
-        return node.isoformat()
     if isinstance(node, bool | ScalarBoolean):
         return bool(node)
     for built_in in (int, float, str):

@@ -59,3 +59,28 @@ def test_a_file_without_a_header_has_its_time_first(tmp_path):
 def test_chunks_do_not_show(tmp_path, monkeypatch):
     monkeypatch.setattr(delimited, "CHUNK_VALUES", 1)
     pd.testing.assert_frame_equal(from_text(tmp_path, CLEAN.replace("0.0", "0"))[0], EXPECTED)
+
+
+@pytest.mark.parametrize(
+    ("header", "row"),
+    [
+        ("header.stamp.sec,header.stamp.nanosec,q", "{s},{ns},1"),
+        ("", "{s},{ns},,1.5"),
+        ("%time,field.header.seq,field.header.stamp,q", "{arrival},7,{s}{ns:09},1"),
+        ("time,stamp_secs,header/stamp/secs,header/stamp/nsecs", "{arrival},0,{s},{ns}"),
+    ],
+)
+def test_a_ros_stamp_is_whole_and_comes_before_the_time_of_arrival(tmp_path, header, row):
+    stamps = 1_790_000_000 * 10**9 + 400_000_001 * np.arange(4)
+    rows = [row.format(s=ns // 10**9, ns=ns % 10**9, arrival=ns + 5000 * k) for k, ns in enumerate(stamps.tolist())]
+    assert from_text(tmp_path, "\n".join([header, *rows, ""]))[0].time.astype("int64").tolist() == stamps.tolist()
+
+
+def test_units_as_people_spell_them(tmp_path):
+    frame, _ = from_text(tmp_path, "Time (msec),qvel.a (RPM),qvel.b (deg/sec),qpos.a [Degrees]\n500,30,180,180\n")
+    assert frame[["time", "qvel.a", "qvel.b", "qpos.a"]].iloc[0].tolist() == pytest.approx([0.5, *[np.pi] * 3])
+
+
+def test_numbers_after_a_run_of_odd_cells_are_numbers(tmp_path):
+    frame, notes = from_text(tmp_path, "time,q\n" + "".join(f"{k},{k if k > 20 else 'init'}\n" for k in range(99)))
+    assert frame.q.dropna().tolist() == list(range(21, 99)) and "'init'" in notes

@@ -1,14 +1,27 @@
 """ROS 1 bags, ROS 2 bags and MCAP files."""
 
+import contextlib
+import json
+import re
+import sqlite3
+
+import mujoco
 import numpy as np
 import pytest
+from google.protobuf import descriptor_pb2, duration_pb2
+from mcap.writer import Writer
 from rosbags import rosbag1, rosbag2
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
 import rigs
 from imported_logs import imported
-from simtrue.logs.formats import ros1
+from released_surface import invoke
+from simtrue import InputError
+from simtrue.logs.formats.bags import ros1
 from simtrue.manifest import load
+from simtrue.model.source import Source
+from simtrue.settings import load_project
+from simtrue_flows.commands.guess.signals import column_of
 
 CONTROLLER_STATE = """
 std_msgs/Header header
@@ -16,13 +29,24 @@ string[] joint_names
 trajectory_msgs/JointTrajectoryPoint reference
 trajectory_msgs/JointTrajectoryPoint feedback
 """
+OWN_TYPES = {
+    "control_msgs/msg/JointTrajectoryControllerState": CONTROLLER_STATE,
+    "control_msgs/msg/InterfaceValue": "string[] interface_names\nfloat64[] values",
+    "control_msgs/msg/DynamicJointState": "std_msgs/Header header\nstring[] joint_names\nInterfaceValue[] interface_values",
+    "unitree_go/msg/MotorCmd": "uint8 mode\nfloat32 q\nfloat32 dq\nfloat32 tau\nfloat32 kp\nfloat32 kd",
+    "unitree_go/msg/MotorState": "uint8 mode\nfloat32 q\nfloat32 dq",
+    "unitree_go/msg/LowCmd": "MotorCmd[20] motor_cmd",
+    "unitree_go/msg/LowState": "MotorState[20] motor_state",
+    "lab/msg/Mixed": "string label\nbool a\nint8 b\nuint8 c\nint16 d\nuint32 e\nint64 f\nfloat32 g\nint16[2] pair\nfloat64[] tail",
+}
 
 
 def write_bag(path, make):
     """`make(types, header)` yields (topic, nanoseconds at which it was received, message)."""
     is_ros1 = path.suffix == ".bag"
     store = get_typestore(Stores.ROS1_NOETIC if is_ros1 else Stores.LATEST)
-    store.register(get_types_from_msg(CONTROLLER_STATE, "control_msgs/msg/JointTrajectoryControllerState"))
+    for name, text in OWN_TYPES.items():
+        store.register(get_types_from_msg(text, name))
     types = {
         name.rpartition("/")[2]: kind
         for name, kind in store.types.items()
@@ -171,3 +195,155 @@ def test_a_bag_with_shuffled_joints_goes_through_import_init_and_run(tmp_path, s
         for j in ("shoulder", "elbow")
     ]
     np.testing.assert_allclose(identified, truth, rtol=0.02)
+
+
+def without_definitions(bag):
+    """As ROS 2 Humble records them."""
+    with contextlib.closing(sqlite3.connect(next(bag.glob("*.db3")))) as database:
+        database.executescript("drop table message_definitions; update schema set schema_version = 3")
+    metadata = bag / "metadata.yaml"
+    metadata.write_text(re.sub(r"\n\s*type_description_hash:\s*\S+", "", metadata.read_text()))
+    return bag
+
+
+def joint_states(types, header, k, x, names=("a",)):
+    return types["JointState"](header(START + k), list(names), np.array(x, float), EMPTY, EMPTY)
+
+
+@pytest.mark.parametrize("name", ["one.bag", "two"])
+def test_every_number_type_is_read_as_the_library_reads_it(tmp_path, name):
+    random = np.random.default_rng(0)
+    sent = []
+
+    def make(types, header):
+        for k in range(12):
+            numbers = [bool(k % 2), -k, 200 + k, -300 * k, 70_000 * k, 2**40 + k, k / 4]
+            tail = random.normal(size=k % 3)
+            sent.append([*numbers, k, *tail])
+            yield "/m", START + k, types["Mixed"]("x" * (k % 5), *numbers, np.array([k, 0], np.int16), tail)
+
+    [frame] = imported(tmp_path, write_bag(tmp_path / name, make))[0].values()
+    assert [row.dropna().tolist() for _, row in frame.drop(columns=["time", "m.pair.1"]).iterrows()] == sent
+
+
+@pytest.mark.parametrize(
+    ("topics", "measured"),
+    [
+        (["/leader/joint_states", "/follower_arm/joint_states"], [1]),
+        (["/left/joint_states", "/right_arm/joint_states"], []),
+        (["/a/joint_states", "/joint_states"], [1]),
+    ],
+)
+def test_the_measurement_is_never_guessed_in_silence(tmp_path, topics, measured):
+    def make(types, header):
+        return ((topic, START + k, joint_states(types, header, k, [k])) for k, topic in enumerate(topics))
+
+    frames, notes = imported(tmp_path, write_bag(tmp_path / "bag", make))
+    assert (frames["bag"]["qpos.a"].dropna().tolist() if "qpos.a" in frames["bag"] else []) == measured
+    assert all(topic in notes for topic in topics)
+
+
+def test_dynamic_joint_states_go_by_joint_and_interface(tmp_path):
+    def make(types, header):
+        values = [types["InterfaceValue"](["velocity", "position"], np.array([10.0 * k, k])) for k in (1, 2)]
+        yield "/dynamic", START, types["DynamicJointState"](header(START), ["hip", "knee"], values)
+
+    [frame] = imported(tmp_path, write_bag(tmp_path / "bag", make))[0].values()
+    expected = {"hip.velocity": 10, "hip.position": 1, "knee.velocity": 20, "knee.position": 2}
+    assert frame.drop(columns="time").iloc[0].to_dict() == {f"dynamic.{key}": x for key, x in expected.items()}
+
+
+def test_a_bulky_topic_is_left_out_and_patterns_choose(tmp_path):
+    def make(types, header):
+        yield "/joint_states", START, joint_states(types, header, 0, [1, 2], "ab")
+        pose = types["Pose"](types["Point"](1, 2, 3), types["Quaternion"](0, 0, 0, 1))
+        yield "/particles", START + 1, types["PoseArray"](header(START), [pose] * 200)
+        yield "/volts", START + 2, types["Float64"](24.0)
+
+    bag = write_bag(tmp_path / "one.bag", make).rename(tmp_path / "one.bag.active")
+
+    def columns(**options):
+        frames, notes = imported(tmp_path, bag, force=True, **options)
+        return list(frames["one.bag"])[1:], "/particles was left out" in notes
+
+    assert columns() == (["qpos.a", "qpos.b", "volts.data"], True)
+    assert columns(skip=("/particles", "*.b")) == (["qpos.a", "volts.data"], False)
+    assert columns(only=("/joint_states",)) == (["qpos.a", "qpos.b"], False)
+    with pytest.raises(InputError, match="no samples"):
+        columns(only=("/nothing",))
+
+
+@pytest.mark.parametrize("encoding", ["json", "protobuf", "ros1"])
+def test_mcap_in_other_encodings(tmp_path, encoding):
+    store = get_typestore(Stores.ROS1_NOETIC)
+    files = descriptor_pb2.FileDescriptorSet()
+    duration_pb2.DESCRIPTOR.CopyToProto(files.file.add())
+    schema, encode = {
+        "json": (("State", "jsonschema", b"{}"), lambda k: json.dumps({"x": k}).encode()),
+        "protobuf": (
+            ("google.protobuf.Duration", "protobuf", files.SerializeToString()),
+            lambda k: duration_pb2.Duration(seconds=k).SerializeToString(),
+        ),
+        "ros1": (
+            ("std_msgs/Float64", "ros1msg", b"float64 data"),
+            lambda k: bytes(store.serialize_ros1(store.types["std_msgs/msg/Float64"](k), "std_msgs/msg/Float64")),
+        ),
+    }[encoding]
+    with (tmp_path / "run.mcap").open("wb") as file:
+        writer = Writer(file)
+        writer.start()
+        channel = writer.register_channel("/state", encoding, writer.register_schema(*schema))
+        other = writer.register_channel("/other", "cbor", 0)
+        for k in range(3):
+            writer.add_message(channel, START + k, encode(k), START + k)
+        writer.add_message(other, START, b"?", START)
+        writer.finish()
+    frames, notes = imported(tmp_path, tmp_path / "run.mcap")
+    assert frames["run"].iloc[:, 1].tolist() == [0, 1, 2] and "/other was left out" in notes
+
+
+def test_a_humble_bag_of_a_unitree_quadruped_goes_on_to_init(tmp_path):
+    """The motors' order is not the model's, and their gains are logged."""
+    joints = [f"{leg}_{part}" for leg in ("FR", "FL", "RR", "RL") for part in ("hip", "thigh", "calf")]
+    bodies = "".join(
+        f'<body><joint name="{name}_joint"/><geom size="0.1" contype="0"/></body>' for name in sorted(joints)
+    )
+    motors = "".join(f'<motor name="{name}" joint="{name}_joint"/>' for name in sorted(joints))
+    model = f'<mujoco><worldbody><body name="base"><freejoint/><geom size="0.1"/>{bodies}</body></worldbody><actuator>{motors}</actuator></mujoco>'
+    (tmp_path / "go.xml").write_text(model)
+
+    def make(types, header):
+        for k in range(600):
+            q = 0.01 * np.arange(20) + 0.2 * np.sin(k / 30)
+            ns = START + 2_000_000 * k
+            yield "/lowcmd", ns, types["LowCmd"]([types["MotorCmd"](1, x, 0, 0, 25, 0.5) for x in q])
+            yield (
+                "/lowstate",
+                ns + 1000,
+                types["LowState"]([types["MotorState"](1, x, np.cos(k / 30) / 0.3) for x in q]),
+            )
+        yield "/sonar", START, types["Float32"](1.0)
+
+    without_definitions(write_bag(tmp_path / "bag", make))
+    assert "--messages" in invoke(tmp_path, "import bag --to partly")
+    (tmp_path / "unitree_go/msg").mkdir(parents=True)
+    for name, text in OWN_TYPES.items():
+        if name.startswith("unitree_go"):
+            (tmp_path / f"{name}.msg").write_text(text)
+    invoke(tmp_path, "import bag --to logs --messages unitree_go")
+    invoke(tmp_path, "init --logs logs")
+    robot = load_project(tmp_path).robot("go")
+    assert robot.signals["qpos.FL_hip_joint"].column == "lowstate.motor_state.3.q"
+    assert robot.signals["ctrl.RL_calf.kp"].column == "lowcmd.motor_cmd.11.kp"
+    assert list(robot.rig.fix) == ["base"] and len(robot.rig.pd) == 12
+    invoke(tmp_path, "check")
+
+
+def test_a_controllers_state_gives_the_command_and_the_measurement():
+    fields = ("reference", "desired", "feedback", "actual", "error", "output")
+    columns = [
+        f"effort_controller.state.{field}.{kind}.hinge" for field in fields for kind in ("positions", "velocities")
+    ]
+    source = Source(mujoco.MjModel.from_xml_string(rigs.pendulum(actuator=rigs.SERVO)))
+    guessed = [column_of(source, channel, columns) for channel in ("ctrl.drive", "qpos.hinge", "qvel.hinge")]
+    assert guessed == [columns[0], columns[4], columns[5]]

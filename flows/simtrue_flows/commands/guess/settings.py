@@ -17,7 +17,7 @@ from simtrue.model.catalogue import Catalogue
 from simtrue.model.source import Source
 from simtrue.names import ParameterName
 from simtrue.settings.units import TIME_UNITS
-from simtrue_flows.commands.guess import lerobot
+from simtrue_flows.commands.guess import lerobot, unitree
 from simtrue_flows.commands.guess.rig import rig_section, with_loops
 from simtrue_flows.commands.guess.signals import signals_section
 from simtrue_flows.commands.guess.text import quoted
@@ -48,8 +48,11 @@ def guess_settings(root: Path, model: str, logs: str, calibration: Mapping[str, 
 
     readings = {motor: read(column) for motor, column in lerobot.motors_in(columns).items()}
     of_lerobot = lerobot.signals_section(source, columns, readings, calibration or {}) if readings else []
-    source = with_loops(source, columns, read, are_targets=bool(of_lerobot))
-    signals = of_lerobot or signals_section(source, columns)
+    source = with_loops(source, columns, read, are_targets=bool(of_lerobot) or unitree.is_among(columns))
+    of_unitree = unitree.channels(source, columns, read) if unitree.is_among(columns) else {}
+    signals = of_lerobot or (
+        unitree.signals_section(source, of_unitree) if of_unitree else signals_section(source, columns)
+    )
     if needs_motors and not source.pd and not any(line.lstrip().startswith("ctrl.") for line in signals):
         signals = [
             *(signals or ["    signals:"]),
@@ -65,7 +68,7 @@ def guess_settings(root: Path, model: str, logs: str, calibration: Mapping[str, 
         *signals,
         *_parameters_section(source),
         "    holdout: 0.3  # the end of each log is kept for the verdict; or a list of log patterns",
-        *rig_section(source, columns),
+        *rig_section(source, list(of_unitree) or columns),
     ]
     return "\n".join(lines) + "\n"
 

@@ -5,6 +5,8 @@ A column's name is read as a role (target, force, position or velocity) and an e
 
 from __future__ import annotations
 
+import re
+
 from simtrue.logs import naming
 from simtrue.logs.signals import PREFIXES
 from simtrue.model.channels import Channel
@@ -12,10 +14,12 @@ from simtrue.model.source import Source
 from simtrue.settings.units import SIGNAL_UNITS
 from simtrue_flows.commands.guess.text import quoted
 
-_FILLER = {"joint", "motor", "actuator", "servo", "meas", "measured", "est", "state", "states", "actual", "feedback"}
+_FILLER = {"joint", "motor", "actuator", "servo", "measured", "est", "state", "states", "actual", "feedback"}
 """Words that tell no element from another."""
-_DERIVED = {"error", "output", "accelerations", "filt", "filtered"}
+_DERIVED = {"error", "output", "accelerations", "filtered"}
 """Words that mark a column as computed from others, and so as no raw signal."""
+_CONTROLLER = re.compile(r".*(?=\.(reference|desired|feedback|actual)\.)")
+"""The name of a `ros2_control` controller, which says what it commands and not what a field of its state holds."""
 _GUESSED_FIELDS = ("ctrl", "qpos", "qvel")
 _MAX_LINES_WITHOUT_MODEL = 120
 """They are printed, and a recording may have thousands of columns."""
@@ -112,6 +116,7 @@ def _column_by_name(source: Source, channel: Channel, columns: list[str]) -> str
         return None
     best_rank = min(rank for rank, _ in ranks)
     best = [column for rank, column in ranks if rank == best_rank]
+    best = [column for column in best if _by_its_newer_name(column) not in set(best) - {column}]
     return best[0] if len(best) == 1 else None
 
 
@@ -134,7 +139,12 @@ def _roles_beside(stem: str, element: str | None) -> list[str]:
     if not element:
         return naming.roles(stem)
     before, _, after = f".{stem}.".rpartition(f".{element}.")
-    return naming.roles(f"{before}.{after}")
+    return naming.roles(f"{_CONTROLLER.sub('', before)}.{after}")
+
+
+def _by_its_newer_name(column: str) -> str:
+    """In ROS 2 Humble, a controller's state has each field under two names."""
+    return column.replace(".desired.", ".reference.").replace(".actual.", ".feedback.")
 
 
 def _rank_of_roles(channel: Channel, roles: list[str], is_servo: bool) -> int | None:

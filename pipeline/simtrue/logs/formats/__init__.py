@@ -4,8 +4,17 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from simtrue.logs.formats import array_files, delimited, lerobot, parquet, records, ros
-from simtrue.logs.formats.chunks import Reader
+from simtrue.logs.formats import array_files, delimited, lerobot, parquet, records
+from simtrue.logs.formats.bags.containers import kind_of
+from simtrue.logs.formats.chunks import Chunks, Reader, Source
+
+
+def _read_bag(source: Source) -> Chunks:
+    source.library("rosbags")
+    from simtrue.logs.formats.bags.reader import read  # it needs that library
+
+    return read(source)
+
 
 BY_SUFFIX: dict[str, Reader] = {
     ".csv": delimited.read,
@@ -13,9 +22,9 @@ BY_SUFFIX: dict[str, Reader] = {
     ".txt": delimited.read,
     ".dat": delimited.read,
     ".log": delimited.read,
-    ".bag": ros.read,
-    ".mcap": ros.read,
-    ".db3": ros.read,
+    ".bag": _read_bag,
+    ".mcap": _read_bag,
+    ".db3": _read_bag,
     ".jsonl": records.read_lines,
     ".ndjson": records.read_lines,
     ".h5": array_files.read_hdf5,
@@ -31,9 +40,10 @@ BY_SUFFIX: dict[str, Reader] = {
 def reader_for(path: Path) -> Reader | None:
     """None for a file of an unknown kind, and for a folder that is no single recording."""
     if not path.is_dir():
-        return BY_SUFFIX.get(path.suffix.lower())
+        is_bag = path.is_file() and kind_of(path) in (".bag", ".mcap")  # other programs write SQLite too
+        return _read_bag if is_bag else BY_SUFFIX.get(path.suffix.lower())
     if (path / "meta" / "info.json").is_file():
         return lerobot.read
     if (path / "metadata.yaml").is_file():
-        return ros.read
+        return _read_bag
     return None

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from simtrue.logs.formats import arrays
-from simtrue.logs.formats.chunks import Chunks, Source
+from simtrue.logs.formats.chunks import MOST_COLUMNS_OF_ONE, Chunks, Source
 
 MAX_MAT_BYTES = 500_000_000
 """Files before version 7.3 can only be read whole."""
@@ -58,12 +58,20 @@ class _ArrayOnDisk:
 
 
 def read_hdf5(source: Source, transposed: bool = False) -> Chunks:
-    """Data sets that point into other files are left out, and so are MATLAB's own, whose names begin with #."""
+    """MATLAB's own data sets, whose names begin with #, are reached only by its references."""
     h5py = source.library("h5py")
     datasets = {}
 
     def collect(name: str, item: Any) -> None:
-        if isinstance(item, h5py.Dataset) and not (name.startswith("#") or item.external or item.is_virtual):
+        if not isinstance(item, h5py.Dataset) or name.startswith("#") or item.shape is None:
+            return
+        if item.external or item.is_virtual:
+            source.note(f"'{name}' was left out: its data lies in another file. Copy it into this one.")
+        elif h5py.check_ref_dtype(item.dtype) is h5py.Reference:  # a cell array, or a field of a struct array
+            for index, reference in enumerate(np.ravel(item[...])[:MOST_COLUMNS_OF_ONE]):
+                if reference and isinstance(target := item.file[reference], h5py.Dataset):
+                    datasets[f"{name}/{index}"] = target
+        elif not h5py.check_string_dtype(item.dtype) or name.endswith("dof_names"):
             datasets[name] = item
 
     with h5py.File(source.path, "r") as file:
@@ -90,12 +98,33 @@ def read_mat(source: Source) -> Chunks:
     yield from arrays.chunks(source, _arrays_in(variables))
 
 
-def _arrays_in(struct: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+def _arrays_in(struct: Mapping[Any, Any], prefix: str = "") -> dict[str, Any]:
     """The arrays at any depth of a MATLAB struct, under dotted names."""
     by_name: dict[str, Any] = {}
     for name, value in struct.items():
+        if isinstance(value, list) or (type(value) is np.ndarray and value.dtype == object):
+            value = _entries(list(np.ravel(value)) if isinstance(value, np.ndarray) else value)
         if isinstance(value, dict):
             by_name |= _arrays_in(value, f"{prefix}{name}.")
-        elif isinstance(value, np.ndarray):
-            by_name[prefix + name] = value
+        elif isinstance(value, np.ndarray) and type(value) is not np.ndarray:  # a table, a timeseries or such an object
+            by_name[f"{prefix}{name} (a MATLAB object; save it as a struct)"] = np.empty((), object)
+        else:
+            by_name[f"{prefix}{name}"] = np.asarray(value)
     return by_name
+
+
+def _entries(items: list[Any]) -> Any:
+    """Of a cell array or a struct array. Many of one shape are samples. Others go by their labels, or by number."""
+    if not all(isinstance(item, dict) for item in items):
+        is_samples = items and all(np.isscalar(item) for item in items)
+        return np.array(items) if is_samples else dict(enumerate(items))
+    labels = [str(item.get("label")) if isinstance(item.get("label"), str) else "" for item in items]
+    if all(labels) and len(set(labels)) == len(labels):
+        return dict(zip(labels, items, strict=True))
+    first = items[0]
+    is_samples = len(items) > max(map(np.size, first.values()), default=0) and all(
+        np.shape(item[field]) == np.shape(value) for item in items for field, value in first.items()
+    )
+    return (
+        {field: np.array([item[field] for item in items]) for field in first} if is_samples else dict(enumerate(items))
+    )

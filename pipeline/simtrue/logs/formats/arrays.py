@@ -6,7 +6,6 @@ episode, `dof_names` names the joints, and an array's shape may be (samples, env
 
 from __future__ import annotations
 
-import collections
 import re
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -15,8 +14,9 @@ import numpy as np
 import pyarrow as pa
 
 from simtrue.arrays import Array
+from simtrue.errors import listed
+from simtrue.logs.formats import clock_groups
 from simtrue.logs.formats.chunks import CHUNK_VALUES, Chunks, Source
-from simtrue.logs.naming import time_column
 
 Arrays = Mapping[str, Any]
 """By name. An array needs only `shape`, `dtype` and slicing, so it may stay on the disk."""
@@ -28,6 +28,7 @@ _PER_JOINT_PREFIXES = {"action": "ctrl", _POSITIONS: "qpos", "dofs_vel": "qvel",
 _AXES = {"base_quat": "wxyz", "base_ang_vel": "xyz", "base_lin_acc": "xyz"}
 _NUMERIC_KINDS = "biuf"
 _INTEGER_KINDS = "iu"
+_TEXT_KINDS = "SU"
 _SHOWN_NAMES = 12
 """Arrays that a note lists."""
 
@@ -42,10 +43,42 @@ def chunks(source: Source, arrays: Arrays, transposed: bool = False) -> Chunks:
     outside_episodes = episodes.pop("", {}) if len(episodes) > 1 else {}
     for episode, members in episodes.items():
         joints = _joint_names(members if "dof_names" in members else members | outside_episodes)
-        signals = {name: array for name, array in members.items() if array.dtype.kind in _NUMERIC_KINDS and array.shape}
+        signals = _signals(source, members)
         for log, environment in _logs_of(episode, signals):
             for table in _tables(source, signals, joints, environment, transposed):
                 yield log, table
+
+
+def _signals(source: Source, arrays: Arrays) -> Arrays:
+    """A table gives an array for each of its fields."""
+    wanted = {name: array for name, array in _by_field(arrays) if source.wants(name)}
+    signals = {name: array for name, array in wanted.items() if array.dtype.kind in _NUMERIC_KINDS and array.shape}
+    others = (name for name, array in wanted.items() if name not in signals and array.dtype.kind not in _TEXT_KINDS)
+    if left_out := [name for name in others if not name.endswith("dof_names")]:
+        source.note(f"Left out, as they are single values or no real numbers: {listed(left_out, _SHOWN_NAMES)}.")
+    return signals
+
+
+def _by_field(arrays: Arrays) -> Iterator[tuple[str, Any]]:
+    for name, array in arrays.items():
+        if array.dtype.names:
+            table = array if len(array.shape) == 1 else np.squeeze(array[...])
+            yield from _by_field({f"{name}.{field}": _Field(table, field) for field in array.dtype.names})
+        else:
+            yield name, array
+
+
+class _Field:
+    """Of a table that may stay on the disk."""
+
+    def __init__(self, table: Any, name: str) -> None:
+        self._table = table
+        self._name = name
+        self.shape = (*table.shape, *table.dtype[name].shape)
+        self.dtype = table.dtype[name].base
+
+    def __getitem__(self, rows: Any) -> Any:
+        return self._table[rows][self._name]
 
 
 def _require_distinct_episodes(source: Source, arrays: Arrays) -> None:
@@ -95,43 +128,35 @@ def _environment_count(signals: Arrays) -> int:
 def _tables(
     source: Source, signals: Arrays, joints: list[str], environment: int | None, transposed: bool
 ) -> Iterator[pa.Table]:
+    """Signals on different clocks get rows of their own, in order of time."""
     if not signals:
         raise source.refuse("it holds no array of numbers. Save one array per signal, with a row per sample.")
-    clock = time_column(list(signals))
-    samples = _sample_count(signals, clock, has_environments=environment is not None)
-    sampled = _with_length(source, signals, samples)
-
-    values_per_sample = sum(int(np.prod(array.shape)) // max(samples, 1) for array in sampled.values())
     environments = 1 if environment is None else _environment_count(signals)
+    groups = clock_groups.of(source, signals, environments, has_environments=environment is not None)
+    values_per_sample = sum(group.values_per_sample for group in groups)
     source.check_width(values_per_sample // environments)
     rows_per_chunk = max(CHUNK_VALUES // max(values_per_sample, 1), 1)
 
-    for first in range(0, samples, rows_per_chunk):
+    def table(group: clock_groups.Group, rows: slice) -> pa.Table:
         columns: dict[str, Array] = {}
-        for name, array in sampled.items():
-            block = _read_rows(array, slice(first, first + rows_per_chunk), samples, transposed)
-            if environment is not None and _has_environment_axis(block, environments, is_clock=name == clock):
+        for name, array in group.arrays.items():
+            block = _read_rows(array, rows, group.samples, transposed)
+            if environment is not None and _has_environment_axis(block, environments, is_clock=name == group.clock):
                 block = block[:, environment]
             columns |= _columns(name, block, joints)
-        yield pa.table(columns)
+        return pa.table(columns)
 
-
-def _sample_count(signals: Arrays, clock: str | None, has_environments: bool) -> int:
-    """The clock's length; without a clock, the most common length of an array's longest axis."""
-    if clock is None:
-        lengths = collections.Counter(max(array.shape) for array in signals.values())
-        [(most_common, _)] = lengths.most_common(1)
-        return int(most_common)
-    shape = signals[clock].shape
-    return int(shape[0] if has_environments else max(shape))
-
-
-def _with_length(source: Source, signals: Arrays, samples: int) -> Arrays:
-    sampled = {name: array for name, array in signals.items() if samples in (array.shape[0], array.shape[-1])}
-    left_out = [name for name in signals if name not in sampled]
-    if left_out:
-        source.note(f"Left out, as they do not have {samples} samples: {', '.join(left_out[:_SHOWN_NAMES])}.")
-    return sampled
+    if len(groups) == 1:
+        for first in range(0, groups[0].samples, rows_per_chunk):
+            yield table(groups[0], slice(first, first + rows_per_chunk))
+        return
+    for slices in clock_groups.in_step(groups, rows_per_chunk):
+        parts = [
+            table(group, rows).drop_columns([group.clock]).add_column(0, "time", [group.times[rows]])
+            for group, rows in zip(groups, slices, strict=True)
+            if rows.stop > rows.start
+        ]
+        yield pa.concat_tables(parts, promote_options="permissive").sort_by("time")
 
 
 def _read_rows(array: Any, rows: slice, samples: int, transposed: bool) -> Array:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from datetime import UTC, datetime
 from typing import Literal
 
 import pyarrow as pa
@@ -26,9 +25,7 @@ _GROUPED_NUMBER = {
 _INTEGER_PROBE = 20
 """Cells that decide whether a column is worth trying as integers."""
 
-_FRACTION_OF_SECOND = re.compile(r"(?<=:\d\d)[.,](\d+)")
-_TIME_OF_DAY = re.compile(r"\d\d?:\d\d:\d\d")
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_HOLDS_A_TIME = re.compile(r"(\d{4}-?\d\d-?\d\d.)?\d\d?:\d\d:\d\d|\d{4}-\d\d-\d\d.\d\d:\d\d")
 
 
 class BadCell(ValueError):
@@ -57,22 +54,14 @@ def number(cell: str, decimal: str = ".") -> float | None:
 
 def nanoseconds(cell: str) -> int | None:
     """An ISO 8601 time since 1970, or a time of day since midnight. One without a zone counts as UTC."""
-    text = cell.strip()
+    text = cell.strip().replace("/", "-").replace(",", ".")
     if text.lower() in MISSING:
         return None
-    if ":" not in text:
+    if not _HOLDS_A_TIME.match(text):
         raise ValueError(cell)
+    import pandas as pd  # slow to import
 
-    fraction_ns = 0
-    fraction = _FRACTION_OF_SECOND.search(text)
-    if fraction:  # taken out, since `datetime` keeps only microseconds
-        fraction_ns = int(fraction[1][:9].ljust(9, "0"))
-        text = text.replace(fraction[0], "", 1)
-    if _TIME_OF_DAY.fullmatch(text):
-        text = f"1970-01-01T{text.zfill(len('hh:mm:ss'))}"
-    moment = datetime.fromisoformat(text.replace("/", "-"))
-    since_epoch = moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH
-    return int(since_epoch.total_seconds()) * 10**9 + fraction_ns
+    return int(pd.Timestamp(text if "-" in text[:5] or "T" in text else f"1970-01-01T{text}").value)
 
 
 def kind_of(cell: str, decimal: str | None = None) -> Kind:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import importlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -12,14 +11,17 @@ from typing import Any
 
 import pyarrow as pa
 
+from simtrue import patterns
 from simtrue.errors import InputError
-from simtrue.logs.formats import cells
+from simtrue.logs.naming import is_clock
 from simtrue.logs.read import MAX_COLUMNS
 
 CHUNK_VALUES = 500_000
 """Cells that a reader holds at once."""
-_NUMBER_PROBE = 30
-"""Cells that decide whether a column of text is worth trying as numbers."""
+LONGEST_ARRAY = 256
+"""A longer array in a message, or a larger block in a sample, is a picture, a scan or a map."""
+MOST_COLUMNS_OF_ONE = 1000
+"""Of one topic or array. A humanoid's whole state has about half as many."""
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,11 @@ class Source:
     """Samples per second, if the user gave them."""
     decimal: str | None = None
     """The decimal mark, if the user gave it."""
+    time: str | None = None
+    messages: Path | None = None
+    only: tuple[str, ...] = ()
+    skip: tuple[str, ...] = ()
+    """These four are as in `Options`."""
     notes: list[str] = field(default_factory=list)
     """What the user should know about how it was read."""
 
@@ -46,7 +53,28 @@ class Source:
 
     def check_width(self, columns: int) -> None:
         if columns > MAX_COLUMNS:
-            raise self.refuse(f"it has more than {MAX_COLUMNS:,} columns. Save only the signals that you need.")
+            raise self.refuse(
+                f"it has more than {MAX_COLUMNS:,} columns. Pick some with --only, or leave some out with --skip."
+            )
+
+    def wants(self, name: str, or_a_part: bool = False) -> bool:
+        """A topic, an array or a column. A pattern also stands for all that lies below what it names."""
+        if name == self.time or not (self.only or self.skip):
+            return True
+        parts = _dotted(name).split(".")
+        enclosing = [".".join(parts[: k + 1]) for k in range(len(parts))]
+
+        def is_among(given: tuple[str, ...]) -> bool:
+            return any(patterns.select(_dotted(pattern), enclosing) for pattern in given)
+
+        beginnings = (_dotted(pattern).partition("*")[0] for pattern in self.only)
+        may_hold = or_a_part and any(
+            each.startswith(enclosing[-1]) or enclosing[-1].startswith(each) for each in beginnings
+        )
+        return not is_among(self.skip) and (not self.only or is_among(self.only) or may_hold or is_clock(name))
+
+    def selected(self, table: pa.Table) -> pa.Table:
+        return table.select([name for name in table.column_names if self.wants(name)])
 
     def library(self, module: str) -> ModuleType:
         """Import an optional dependency that this source needs."""
@@ -54,6 +82,10 @@ class Source:
             return importlib.import_module(module)
         except ImportError:
             raise self.refuse(f"reading it needs {module}. Install simtrue with its 'formats' extra.") from None
+
+
+def _dotted(name: str) -> str:
+    return name.strip("/").replace("/", ".")
 
 
 Chunks = Iterator[tuple[str, pa.Table]]
@@ -82,19 +114,14 @@ def tables_of(source: Source, records: Iterable[Mapping[str, Any]]) -> Iterator[
 
 
 def _table(source: Source, records: list[Mapping[str, Any]], names: list[str]) -> pa.Table:
+    names = list(filter(source.wants, names))
     source.check_width(len(names))
     return pa.table({name: _column([record.get(name) for record in records]) for name in names})
 
 
 def _column(values: list[Any]) -> pa.Array:
-    """Values of mixed types become text, and numbers that are written as text become numbers."""
+    """Values of mixed types become text."""
     try:
-        column = pa.array(values)
+        return pa.array(values)
     except (pa.ArrowException, OverflowError):
-        column = pa.array([None if value is None else str(value) for value in values])
-    if pa.types.is_string(column.type):
-        texts = [text or "" for text in column.to_pylist()]
-        if all(cells.kind_of(text) in ("number", "missing") for text in texts[:_NUMBER_PROBE]):
-            with contextlib.suppress(cells.BadCell):
-                column = cells.column(texts, "number", ".")
-    return column
+        return pa.array([None if value is None else str(value) for value in values])

@@ -48,7 +48,7 @@ def read(source: Source) -> Chunks:
         parser = _ChunkParser(source, layout)
         rows_per_chunk = max(CHUNK_VALUES // len(layout.names), 1)
         while chunk := list(itertools.islice(rows, rows_per_chunk)):
-            yield "", parser.table(chunk)
+            yield "", source.selected(parser.table(chunk))
 
 
 class _Lines:

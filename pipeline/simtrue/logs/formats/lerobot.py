@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -34,6 +35,7 @@ def read(source: Source) -> Chunks:
     entry_names = {column: _entry_names(feature.get("names")) for column, feature in features.items()}
     pictures = {column for column, feature in features.items() if feature.get("dtype") in ("image", "video")}
 
+    source = replace(source, only=(*source.only, *_REQUIRED_COLUMNS)) if source.only else source
     for path in sorted((source.path / "data").rglob("*.parquet")):
         for table in flat_tables(source, path, entry_names, skipped=pictures):
             if not _REQUIRED_COLUMNS.issubset(table.column_names):

@@ -8,7 +8,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from simtrue.logs.formats.chunks import Chunks, Source, one_recording
+from simtrue.logs.formats.chunks import MOST_COLUMNS_OF_ONE, Chunks, Source, one_recording
 from simtrue.logs.read import holds_lists, list_entry, longest_list
 
 _BATCH_ROWS = 8192
@@ -24,7 +24,9 @@ def flat_tables(
 ) -> Iterator[pa.Table]:
     """With a column per entry of each list. The entries go by `entry_names` where those fit, and else by number."""
     with pq.ParquetFile(path) as file:
-        wanted = [name for name in file.schema_arrow.names if name not in skipped]
+        wanted = [
+            name for name in file.schema_arrow.names if name not in skipped and source.wants(name, or_a_part=True)
+        ]
         source.check_width(len(wanted))
         for batch in file.iter_batches(batch_size=_BATCH_ROWS, columns=wanted):
             without_structs = pa.Table.from_batches([batch]).flatten()
@@ -38,8 +40,11 @@ def _without_lists(source: Source, table: pa.Table, entry_names: Mapping[str, li
             columns[name] = column
             continue
         width = longest_list(column)
+        if width > MOST_COLUMNS_OF_ONE:
+            source.note(f"'{name}' was left out: its lists of {width:,} entries are too long to be signals.")
+            continue
         source.check_width(len(columns) + width)
         names = entry_names.get(name, [])
         for index, entry in enumerate(names if len(names) == width else range(width)):
             columns[f"{name}.{entry}"] = list_entry(column, index)
-    return pa.table(columns)
+    return source.selected(pa.table(columns))

@@ -10,8 +10,9 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
+from simtrue.errors import listed
 from simtrue.logs.formats import arrays
-from simtrue.logs.formats.chunks import Chunks, Source, one_recording, tables_of
+from simtrue.logs.formats.chunks import MOST_COLUMNS_OF_ONE, Chunks, Source, one_recording, tables_of
 from simtrue.logs.formats.encoding import encoding_of
 
 _STREAM_ABOVE = 30_000_000
@@ -35,7 +36,7 @@ def _line_records(source: Source) -> Iterator[dict[str, Any]]:
             if not line.strip():
                 continue
             try:
-                yield _flat(json.loads(line))
+                yield _flat(source, json.loads(line))
             except json.JSONDecodeError as error:
                 if line.endswith("\n") or number == 1:
                     raise source.refuse(f"this is not JSON ({error.msg}). Correct the line.", number) from None
@@ -60,26 +61,30 @@ def _document_chunks(source: Source, document: Any) -> Chunks:
     record_lists = _record_lists(source, document)
     if isinstance(document, dict):
         if not record_lists:
-            signals = {key: np.array(value, float) for key, value in document.items() if _is_numeric_list(value)}
-            yield from arrays.chunks(source, signals)
+            yield from arrays.chunks(source, dict(_numeric_lists(document)))
             return
+        if beside := [name for name, _ in _numeric_lists(document)]:
+            source.note(f"Left out, as they are in no record: {listed(beside)}.")
         facts = [f"{key} = {value}" for key, value in document.items() if isinstance(value, str | int | float)]
         if facts:
             source.note(f"It also says: {', '.join(facts[:_SHOWN_FACTS])}.")
     for path, records in record_lists.items():
         episode = path if len(record_lists) > 1 else ""
-        for table in tables_of(source, map(_flat, records)):
+        for table in tables_of(source, (_flat(source, record) for record in records)):
             yield episode, table
 
 
-def _is_numeric_list(value: Any) -> bool:
-    if not isinstance(value, list):
-        return False
-    try:
-        np.array(value, float)
-    except (TypeError, ValueError):
-        return False
-    return True
+def _numeric_lists(node: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """At any depth."""
+    for key, value in node.items():
+        if isinstance(value, dict):
+            yield from _numeric_lists(value, f"{prefix}{key}.")
+        elif isinstance(value, list):
+            try:
+                yield prefix + key, np.array(value, float)
+            except (TypeError, ValueError):
+                if any(isinstance(item, int | float | list) for item in value):
+                    yield prefix + key, np.array(list(map(str, value)), object)
 
 
 def _record_lists(source: Source, node: Any, path: str = "") -> dict[str, list[Any]]:
@@ -107,9 +112,10 @@ def _streamed(source: Source) -> Chunks:
             prefix = _prefix_of_records(ijson, file)
             if prefix is None:
                 raise source.refuse("a JSON file this large must hold a list of records. Save it as one, or as NPZ.")
+            source.note(f"Of a JSON file this large, only the first list of records is read: '{prefix}'.")
             _rewind(file)
             records = ijson.items(file, prefix, use_float=True)
-            yield from one_recording(tables_of(source, map(_flat, records)))
+            yield from one_recording(tables_of(source, (_flat(source, record) for record in records)))
         except ijson.JSONError as error:
             cause = str(error).splitlines()[0]
             raise source.refuse(f"this is not strict JSON ({cause}). Save it as JSON Lines.") from None
@@ -138,7 +144,7 @@ def _prefix_of_records(ijson: ModuleType, file: BinaryIO) -> str | None:
     return None
 
 
-def _flat(record: Any, prefix: str = "") -> dict[str, Any]:
+def _flat(source: Source, record: Any, prefix: str = "") -> dict[str, Any]:
     """Nested keys joined by dots. Lists beside a list of names go by those names, which may change order."""
     if isinstance(record, list):
         record = dict(enumerate(record))
@@ -151,8 +157,10 @@ def _flat(record: Any, prefix: str = "") -> dict[str, Any]:
             continue
         if name_key and isinstance(value, list) and len(value) == len(record[name_key]):
             value = dict(zip(map(str, record[name_key]), value, strict=True))
-        if isinstance(value, dict | list):
-            fields |= _flat(value, f"{prefix}{key}.")
+        if isinstance(value, list) and len(value) > MOST_COLUMNS_OF_ONE:
+            source.note(f"'{prefix}{key}' was left out: its lists are too long to be signals.")
+        elif isinstance(value, dict | list):
+            fields |= _flat(source, value, f"{prefix}{key}.")
         else:
             fields[f"{prefix}{key}"] = value
     return fields

@@ -20,6 +20,7 @@ from simtrue.logs.importing import clockless, tidy
 from simtrue.logs.importing.imported import Imported
 from simtrue.logs.importing.options import Options
 from simtrue.logs.importing.recordings import Recording, find_recordings
+from simtrue.logs.naming import is_clock
 
 _UNREADABLE = (
     ValueError,
@@ -55,25 +56,29 @@ def import_logs(paths: Sequence[Path], folder: Path, options: Options) -> list[I
 
 def _read(recording: Recording, scratch: Path, options: Options) -> list[Imported]:
     """A log per episode of the recording."""
-    source = Source(recording.path, Path(tempfile.mkdtemp(dir=scratch)), options.rate, options.decimal)
+    given = (options.rate, options.decimal, options.time, options.messages, options.only, options.skip)
+    source = Source(recording.path, Path(tempfile.mkdtemp(dir=scratch)), *given)
     logs: dict[str, Imported] = {}
-    clocks: dict[str, str | None] = {}
+    tidiers: dict[str, tidy.Tidier] = {}
     try:
         for episode, table in recording.reader(source):
             if episode not in logs:
                 logs[episode] = Imported(_log_name(recording, episode), [source])
-                clocks[episode] = tidy.find_clock(source, table, options.time)
+                tidiers[episode] = tidy.Tidier(source, table)
             log = logs[episode]
-            for part in tidy.tidy(source, table, clocks[episode]):
+            for part in tidiers[episode].tidy(table):
                 log.add(part, scratch)
             progress.say(f"{log.name}: {log.rows:,} rows")
     except _UNREADABLE as error:
-        if getattr(error, "errno", None):  # the disk's fault, not the file's
+        if getattr(error, "errno", None) or isinstance(error, MemoryError):  # the machine's fault, not the file's
             raise
         cause = " ".join(str(error).split())[:_SHOWN_CAUSE]
         raise source.refuse(f"it cannot be read ({cause}). Copy it again.") from None
     if not any(log.rows for log in logs.values()):
-        raise source.refuse("it holds no samples. Record it again, or leave it out.")
+        why = " ".join(source.notes) or "Record it again, or leave it out."
+        raise source.refuse(f"it holds no samples that can be read. {why}")
+    if (options.only or options.skip) and all(map(is_clock, (n for log in logs.values() for n in log.schema.names))):
+        raise source.refuse("--only and --skip leave none of its signals. Import it without them, to see their names.")
     return list(logs.values())
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from pathlib import Path
 
 
 @dataclass(frozen=True)
@@ -17,3 +18,8 @@ class Options:
     """Do not put sources without a clock side by side."""
     force: bool = False
     """Replace a log that exists with other content."""
+    messages: Path | None = None
+    """A folder of `.msg` files, for a bag that does not define its types."""
+    only: tuple[str, ...] = ()
+    skip: tuple[str, ...] = ()
+    """Patterns of topics, arrays or columns."""

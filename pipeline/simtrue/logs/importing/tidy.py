@@ -8,85 +8,57 @@ import pyarrow.compute as pc
 from simtrue.logs import naming
 from simtrue.logs.formats import cells
 from simtrue.logs.formats.chunks import Source, tables_of
-from simtrue.logs.formats.layout import numbered_name
+from simtrue.logs.importing.clock import find_clock
 from simtrue.logs.signals import PREFIXES
-from simtrue.settings.units import SIGNAL_UNITS, TIME_UNITS
+from simtrue.settings.units import SIGNAL_UNITS
 
 _FIELD_COLUMNS = {"field", "name", "signal", "variable", "key", "channel", "topic", "tag", "metric", "sensor"}
 """Names of the column that says, in a long table, which signal a row belongs to."""
 _VALUE_COLUMNS = {"value", "val", "reading", "data"}
 """Names of the column that holds its value."""
-_MIN_RISING_ROWS = 3
-"""Fewer values than this rise by chance."""
-_SHOWN_COLUMNS = 20
-"""Columns that a message lists."""
 _SHOWN_CELL = 40
 """Characters of a bad cell that a message quotes."""
 
 
-def find_clock(source: Source, table: pa.Table, named: str | None) -> str | None:
-    """The column that holds the time, if any: the one that the user named, or else by name, type or values."""
-    columns = table.column_names
-    if named:
-        if named not in columns:
-            shown = ", ".join(columns[:_SHOWN_COLUMNS])
-            raise source.refuse(f"it has no column '{named}'. Give one of these to --time: {shown}.")
-        return named
-    timestamps = (field.name for field in table.schema if pa.types.is_timestamp(field.type))
-    clock = naming.time_column(columns) or next(timestamps, None)
-    if clock:
-        return clock
-    if _only_rises(table.column(0)) and columns[0] == numbered_name(0) and not source.rate:
-        source.note("Its first column only ever rises, so it is taken as the time in seconds.")
-        return columns[0]
-    return None
+class Tidier:
+    """For one log. Its first chunk settles the clock, and a column's first values whether it holds numbers."""
 
+    def __init__(self, source: Source, first: pa.Table) -> None:
+        self._source = source
+        self._holds_numbers: dict[str, bool] = {}
+        self._clock = find_clock(source, self._with_numbers(first))
 
-def _only_rises(column: pa.ChunkedArray) -> bool:
-    """Integers do not count, since they may be row numbers."""
-    if len(column) < _MIN_RISING_ROWS or not pa.types.is_floating(column.type):
-        return False
-    return bool(pc.all(pc.greater(column[1:], column[:-1])).as_py())
+    def tidy(self, table: pa.Table) -> list[pa.Table]:
+        """The clock's column stays, beside `time` in seconds or as a timestamp."""
+        source = self._source
+        clock = self._clock
+        table = self._with_numbers(table)
+        if clock and clock.column in table.column_names:
+            table = clock.first_in(source, table)
+        parts = _widened_if_long(source, table) if clock else [table]
+        return [_with_signal_types(source, part, clock.column if clock else None) for part in parts]
 
+    def _with_numbers(self, table: pa.Table) -> pa.Table:
+        """Text that is mostly numbers becomes numbers. Its other cells count as not sampled."""
+        for index, name in enumerate(table.column_names):
+            if not _holds_text(table[name]) or self._holds_numbers.get(name) is False:
+                continue
+            texts = [text or "" for text in table[name].to_pylist()]
+            kinds = {text: cells.kind_of(text, self._source.decimal or ".") for text in set(texts)}
+            odd = [text for text in texts if kinds[text] in ("text", "time")]
+            numbers = sum(kinds[text] == "number" for text in texts)
+            if not numbers and not odd:
+                table = table.set_column(index, name, pa.nulls(len(table)))
+            elif self._holds_numbers.setdefault(name, numbers > len(odd)):
+                self._note_odd_cells(name, odd)
+                kept = [text if kinds[text] == "number" else "" for text in texts]
+                table = table.set_column(index, name, cells.column(kept, "number", self._source.decimal or "."))
+        return table
 
-def tidy(source: Source, table: pa.Table, clock: str | None) -> list[pa.Table]:
-    """`clock` is the column that holds the time, if any. It stays, beside `time` in seconds or as a timestamp."""
-    if clock and clock in table.column_names:
-        table = _with_time_first(source, table, clock)
-    parts = _widened_if_long(source, table) if clock else [table]
-    return [_with_signal_types(source, part, clock) for part in parts]
-
-
-def _with_time_first(source: Source, table: pa.Table, clock: str) -> pa.Table:
-    time = _as_time(source, table[clock], clock)
-    if clock == "time":
-        table = table.drop_columns(["time"])
-    table = table.rename_columns(["source_time" if name == "time" else name for name in table.column_names])
-    return table.add_column(0, "time", time)
-
-
-def _as_time(source: Source, column: pa.ChunkedArray, name: str) -> pa.ChunkedArray | pa.Array:
-    """A timestamp in nanoseconds; or seconds, if the name gives a unit; or else the numbers as they are."""
-    if pa.types.is_string(column.type) or pa.types.is_large_string(column.type):
-        column = _parse_times(source, column, name)
-    if pa.types.is_timestamp(column.type):
-        return column.cast(pa.timestamp("ns"))
-    _, unit = naming.split_unit(name)
-    if unit is not None and unit in TIME_UNITS:
-        return pc.multiply(column.cast(pa.float64(), safe=False), TIME_UNITS[unit])
-    return column
-
-
-def _parse_times(source: Source, column: pa.ChunkedArray, name: str) -> pa.Array:
-    texts = [text or "" for text in column.to_pylist()]
-    kind: cells.Kind = "number" if cells.kind_of(texts[0]) == "number" else "time"
-    try:
-        return cells.column(texts, kind, ".")
-    except cells.BadCell as error:
-        raise source.refuse(
-            f"'{texts[error.row][:_SHOWN_CELL]}' under '{name}' is no time. Write seconds, "
-            "or ISO 8601 as in 2026-01-31T14:05:09.25."
-        ) from None
+    def _note_odd_cells(self, name: str, odd: list[str]) -> None:
+        opening = f"'{name}' has cells that are no numbers"
+        if odd and not any(note.startswith(opening) for note in self._source.notes):
+            self._source.note(f"{opening}, as '{odd[0][:_SHOWN_CELL]}'. They count as not sampled.")
 
 
 def _widened_if_long(source: Source, table: pa.Table) -> list[pa.Table]:

@@ -8,27 +8,15 @@ from __future__ import annotations
 import itertools
 from collections import defaultdict
 from collections.abc import Collection, Generator
-from pathlib import Path
 
-from rosbags.highlevel import AnyReader
 from rosbags.interfaces import Connection
 from rosbags.rosbag1.reader import ChunkInfo, IndexData, Reader, ReaderError
-from rosbags.typesys import Stores, get_typestore
 
 CHUNKS_PER_SLICE = 32
 """A chunk on the edge of a slice has its index read twice. With this many to a slice, few are."""
 
 Index = dict[int, list[IndexData]]
 """Where each message lies, by the id of its connection."""
-
-
-class Bag(AnyReader):
-    """A bag of either ROS, with `SlicedReader` for ROS 1. Types that it does not define are the latest ROS 2's."""
-
-    def __init__(self, path: Path) -> None:
-        super().__init__([path], default_typestore=get_typestore(Stores.LATEST))
-        if not self.is2:
-            self.readers = [SlicedReader(path)]
 
 
 class SlicedReader(Reader):

@@ -1,0 +1,101 @@
+"""A stored fit, from its manifest alone, on any logs of its robot."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from simtrue.errors import InputError, listed
+from simtrue.logs.data import Segment
+from simtrue.manifest import Manifest
+from simtrue.model.bundle import Bundle
+from simtrue.model.catalogue import Catalogue
+from simtrue.model.parameters import Resolved
+from simtrue.model.rig import rigged
+from simtrue.model.structure import Structure
+from simtrue.names import ParameterName
+from simtrue.predict.forecast import LONGEST, Forecast
+from simtrue.settings import Parameter
+from simtrue.settings.schema import Condition, Plugins
+from simtrue.shooting.experiment import Experiment, experiment_of
+from simtrue.shooting.noise import NoiseModel
+from simtrue.shooting.space import Space
+from simtrue.shooting.windows import cut, whole
+from simtrue.sim.effect_kinds import catalogue_of
+
+
+@dataclass(frozen=True)
+class _Stored:
+    """What a forecast needs to know of an estimate."""
+
+    noise: NoiseModel
+    nonsmooth: bool
+    contacts: bool = True
+
+
+def forecast_of(experiment: Experiment, fit: Manifest, segments: Sequence[Segment], horizon: float = 0.0) -> Forecast:
+    """`experiment` is from `experiment_for`. By default the forecasts are as long as the verdict's."""
+    evidence = fit["evidence"]
+    errors = np.array([evidence["channels"].get(name, {}).get("rms") or np.nan for name in experiment.aligned.channels])
+    sigma = np.where(np.isnan(errors), np.maximum(experiment.outputs.spread, np.finfo(float).eps), errors)
+    stored = _Stored(NoiseModel(sigma, np.ones(len(sigma))), evidence["fit"]["solver"] in ("cma", "ensemble"))
+    windows = cut(whole(segments), horizon or evidence.get("horizon") or LONGEST)
+    return Forecast(experiment, stored, windows, experiment.space.known)
+
+
+def experiment_for(today: Experiment, source: Bundle, fit: Manifest) -> Experiment:
+    """The fit's values on its own source model, under today's rig and conditions, with the plug-ins that it had."""
+    job = today.job
+    _, rigged_source = rigged(source.lean, job.settings.rig)
+    lacking = [name for name in today.aligned.channels if name not in rigged_source.channels]
+    if lacking:
+        raise InputError(f"{source.origin} has no channel {listed(lacking)}.")
+    known = _fixed_parameters(fit, catalogue_of(rigged_source), today.space)
+    signals = {name: p for name, p in today.space.parameters.items() if p.name.is_signal}
+    space = Space(known | signals, fixed=Space(known).known)  # today's signal entries decide which samples count
+    encoder = job.settings.rig.encoder | fit.get("structure", {}).get("encoder", {})
+    rig = job.settings.rig.model_copy(update={"encoder": encoder})
+    settings = job.settings.model_copy(
+        update={"plugins": _plugins_of(fit), "conditions": _spelt_out(today, space.known), "rig": rig}
+    )
+    models = job.models | {job.settings.model: source}
+    return experiment_of(
+        replace(job, settings=settings, models=models), today.aligned, space, structure=Structure.of(fit)
+    )
+
+
+def _spelt_out(today: Experiment, values: Mapping[str, float]) -> dict[str, Condition]:
+    """Today's conditions by log, with the followers of ties, and with what they fit at these values."""
+    conditions = today.conditions
+    by_log = {
+        log: stated | {name: values[own_name] for name, own_name in conditions.fitted[log].items()}
+        for log, stated in conditions.stated.items()
+    }
+    return {
+        log: Condition().model_copy(
+            update={"values": stated, "weight": conditions.weights[log], "model": conditions.model_files[log]}
+        )
+        for log, stated in by_log.items()
+    }
+
+
+def _plugins_of(fit: Manifest) -> Plugins:
+    return Plugins(**fit["provenance"]["settings"].get("plugins", {}))
+
+
+def _fixed_parameters(fit: Manifest, catalogue: Catalogue, today: Space) -> dict[str, Resolved]:
+    """The fit's values for its own model's `catalogue` and for today's custom parameters, none of them free."""
+    properties = {name: catalogue.entries[name].about for name in fit.parameters if name in catalogue.entries}
+    for name, parameter in today.parameters.items():
+        if ParameterName(name).is_custom:
+            properties[name] = parameter.about
+    fixed = {}
+    for name, about in properties.items():
+        value = fit.parameters[name]["value"] if name in fit.parameters else about.nominal
+        fixed[name] = Resolved(name, "", Parameter(fixed=value), about)
+    for name, parameter in today.parameters.items():  # a late signal's first samples are skipped alike for every fit
+        if ParameterName(name).is_a("signal", "delay", "lag"):
+            fixed.setdefault(name, Resolved(name, "", Parameter(fixed=0.0), parameter.about))
+    return fixed
