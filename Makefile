@@ -59,7 +59,8 @@ bench-intervals: $(VENV)/.peer
 	$(BIN)/python benchmarks/impacts.py
 
 bench-transfer: install
-	$(BIN)/python benchmarks/transfer.py 5 docs/transfer.png
+	$(BIN)/python benchmarks/transfer.py --plot docs/transfer.png
+	$(BIN)/python benchmarks/gain_choice.py
 
 $(VENV)/.peer: $(VENV)/.installed
 	$(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt --editable ".[bench]"

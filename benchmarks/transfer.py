@@ -1,191 +1,172 @@
-"""Does a policy that is trained on simtrue's ranges do better on the robot? All of it is simulated.
+"""How well policies transfer to a hidden, simulated hopping leg, by what they were trained on.
 
-    python benchmarks/transfer.py [SEEDS] [PLOT.png]
+python benchmarks/transfer.py [--seeds 5] [--first-seed 0] [--plot FILE] [--keep FOLDER]
 
-For each hidden robot: excite, record six days, and fit. Then train one policy five ways, and test each on new days.
+A seed whose results are in the FOLDER is not run again.
 """
 
 from __future__ import annotations
 
+import argparse
 import json
 import os
 import sys
 import tempfile
-from collections.abc import Callable
+import time
+from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.parquet as pq
 from matplotlib.figure import Figure
 from scipy.stats import t as student
 
-import policies
-import simtrue
 from experiment import markdown
-from hidden_plants import MODELS, PERIOD, Plant, Robot
-from simtrue.excite.design import Request, design
-from simtrue.job import load_job
-from simtrue.settings import load_project
-from simtrue.trainers import Dynamics
-from simtrue.trainers.evaluate.episodes import Simulator
+from hopper import lab, robot, task
+from hopper.task import CONTEXT, GAIT, Policy, train
 from simtrue.trainers.evaluate.scores import worst_tenth
-from simtrue.trainers.evaluate.task import State, Task
 
-WAYS = ("1. nominal", "2. identified", "3. broad ranges", "4. our ranges", "5. ours, adapting", "the robot itself")
-MEASURES = ("mean", "worst 10%", "mean, abrupt change")
-DAYS, TEST_DAYS = 6, 1000
-BROAD_DELAYS = {"delay": 0.04, "lag": 0.04}
-"""± 50% of a nominal 0 would be no range at all, so the broad ranges run from 0 to these."""
-
-
-def settings(robot: Robot) -> dict:
-    parameters = {"body.cart.mass": {}, "joint.*.damping": {}, "joint.slide.frictionloss": {}}
-    parameters |= {f"actuator.motor.{prop}": {"bounds": [0, 0.08]} for prop in ("delay", "lag")}
-    parameters |= {"signal.qvel.*.lag": {"bounds": [0, 0.05], "shared": True}}
-    parameters |= {"body.pole.com_z": {}} if robot.kind == "cart-pole" else {}
-    excite = {"reach": {"*": 1.0}, "max_velocity": {"*": 6, "slide": 1.5}, "band": [0.4, 6]}
-    return {"model": "model.xml", "logs": "logs", "parameters": parameters, "excite": excite}
+MEASURES = ("mean", "worst 10%", "failures", "recovery, s")
+BROAD, CEILING = "1. broad ranges", "6. the hidden robot"
+LOOP, LOOP_VALUES = "4. two rounds: ranges", "4. two rounds: values"
+TEST_DAYS, TEST_SECONDS, ROUNDS = 200, 4.0, 2
+BOUND, RELAXED_BOUND = 0.05, 0.5
+"""Radians."""
+ABRUPT = {"mass": 1.15, "stall_torque": 0.9}
+"""Factors: a payload, and a weaker supply."""
+_RECOVERED = 0.8
+"""Of the mean reward in the second before the change. The leg has recovered once it stays above that."""
 
 
-def identify(robot: Robot, folder: Path) -> None:
-    (folder / "logs").mkdir()
-    (folder / "model.xml").write_text(MODELS[robot.kind])
-    (folder / "params.yaml").write_text(json.dumps({"robots": {"robot": settings(robot)}}))
-    job, random = load_job(load_project(folder), "robot", with_logs=False), np.random.default_rng([robot.seed, 1])
-    commands = np.hstack([design(job, Request(seconds=12, rate=100, seed=day)).commands for day in range(DAYS)])
-    plant, readings = Plant(robot.days(DAYS, random), np.zeros((DAYS, len(robot.joints))), random), []
-    for command in commands:
-        readings.append(np.hstack(plant.read()))
-        plant.hold(command, 0.01)
-    names = [f"{kind}.{joint}" for kind in ("qpos", "qvel") for joint in robot.joints]
-    for day, own in enumerate(np.swapaxes(readings, 0, 1)):
-        columns = {"time": np.arange(len(own)) / 100, "ctrl.motor": commands[:, day]}
-        pq.write_table(pa.table(columns | dict(zip(names, own.T, strict=True))), folder / f"logs/day{day}.parquet")
-    simtrue.fit(folder, "robot")
+def policies(seed: int, folder: Path) -> Iterator[tuple[str, Policy]]:
+    def trained(fit: lab.Fit, draw: task.Draw) -> Policy:
+        return train(fit.returns, draw, seed, Policy, GAIT)
+
+    plain = lab.on_stand(folder / "plain", seed, parameters=lab.PLAIN)
+    yield "1. nominal", trained(plain, plain.nominal)
+    yield BROAD, trained(plain, plain.broad)
+    yield "2. plain fit: values", trained(plain, plain.identified)
+    yield "2. plain fit: ranges", trained(plain, plain.draw)
+
+    first = fit = lab.on_stand(folder / "auto", seed, auto=True)
+    yield "3. auto: values", trained(fit, fit.identified)
+    yield "3. auto: ranges", (policy := trained(fit, fit.draw))
+
+    logs = {}
+    for number in range(1, ROUNDS + 1):
+        logs |= lab.policy_logs(policy, seed, number)
+        refit = lab.refit(folder / f"round{number}", first, logs)
+        print(f"seed {seed}, round {number}: {refit.manifest.grade}", file=sys.stderr)
+        if refit.manifest.accepted:  # otherwise a lab keeps what it has
+            fit, policy = refit, trained(refit, refit.draw)
+        yield LOOP if number == ROUNDS else "4. one round: ranges", policy
+    yield LOOP_VALUES, trained(fit, fit.identified)
+
+    adapting = train(fit.returns, fit.draw, seed, lambda w: Policy(w[:, :GAIT], w[:, GAIT:]), GAIT + CONTEXT)
+    yield "5. adapting", adapting
+    yield "5. … context frozen", replace(adapting, history="frozen")
+    yield "5. … history shuffled", replace(adapting, history="shuffled")
+    for way, bound in (("5. bounded residual", BOUND), ("5. … bound relaxed", RELAXED_BOUND)):
+        yield way, train(fit.returns, fit.draw, seed, partial(Policy, policy.gait, None, bound=bound), 2 * CONTEXT)
+
+    def returns(own: task.Task, days: dict, episode_seed: int) -> np.ndarray:
+        return sum(lab.on_robot(own, days, np.random.default_rng(episode_seed), task.SECONDS))
+
+    yield CEILING, train(returns, partial(robot.days, seed), seed, Policy, GAIT)
 
 
-def distributions(dynamics: Dynamics) -> list[policies.Draw]:
-    """The first four ways. All have the sensors' measured noise."""
-    entries = dynamics.manifest.parameters
-    fitted = {name: entry for name, entry in entries.items() if entry["source"] == "estimated"}
-
-    def identified(n: int, _random: np.random.Generator) -> dict:
-        return {name: np.full(n, entry["value"]) for name, entry in entries.items()}
-
-    def nominal(n: int, random: np.random.Generator) -> dict:
-        return identified(n, random) | {name: np.full(n, entry["nominal"]) for name, entry in fitted.items()}
-
-    def broad(n: int, random: np.random.Generator) -> dict:
-        drawn = {name: entry["nominal"] * random.uniform(0.5, 1.5, n) for name, entry in fitted.items()}
-        times = {name: BROAD_DELAYS[prop] for name in fitted if (prop := name.rpartition(".")[2]) in BROAD_DELAYS}
-        return identified(n, random) | drawn | {name: random.uniform(0, most, n) for name, most in times.items()}
-
-    return [nominal, identified, broad, dynamics.sample]
-
-
-def on_robot(robot: Robot, task: Task, days: dict, random: np.random.Generator, later: Callable | None = None):
-    """Per episode, the mean cost of a step. After a second, the days change to those that `later` gives."""
-    shape, total = (len(days["mass"]), len(robot.joints)), 0.0
-    start = State(0.0, np.zeros(shape), np.zeros(shape), np.zeros((shape[0], 0)))
-    task.reset(start, random)
-    plant, steps = Plant(days, start.qpos, random), round(policies.SECONDS / PERIOD)
-    for k in range(steps):
-        plant.days = later() if later and k == steps // 3 else plant.days
-        action = task.act(State(k * PERIOD, *plant.read(), start.sensordata, start.memory))
-        plant.hold(action[:, 0], PERIOD)
-        total -= task.reward(State((k + 1) * PERIOD, plant.qpos, plant.qvel, start.sensordata, start.memory), action)
-    return total / steps
-
-
-def tested(robot: Robot, act: Callable) -> list[float]:
-    """Every policy meets the same new days, goals and noise."""
-    days, later = (robot.days(TEST_DAYS, np.random.default_rng([robot.seed, k])) for k in (2, 3))
-    task = Task(act, policies.reward, policies.reset)
-    steady, abrupt = (on_robot(robot, task, days, np.random.default_rng(robot.seed), x) for x in (None, lambda: later))
-    return [steady.mean(), -worst_tenth(-steady), abrupt.mean()]
-
-
-def ceiling(robot: Robot) -> list[float]:
-    """Training on the hidden robot itself shows how much any ranges could gain."""
-
-    def returns(task: Task, days: dict, seed: int) -> np.ndarray:
-        return -on_robot(robot, task, days, np.random.default_rng(seed))
-
-    return tested(robot, policies.policy(policies.train(returns, len(robot.joints), robot.days, robot.seed)))
-
-
-def study(robot: Robot) -> np.ndarray:
-    """(way, measure)."""
-    with tempfile.TemporaryDirectory() as name:
-        identify(robot, Path(name))
-        dynamics = Dynamics(Path(name, "results/robot"))
-        simulator = Simulator(load_job(load_project(name), "robot"), dynamics.manifest, 1 / PERIOD)
-
-    def returns(task: Task, samples: dict, seed: int) -> np.ndarray:
-        return simulator.run(task, samples, policies.SECONDS, seed).returns
-
-    joints = len(robot.joints)
-    acts = [policies.policy(policies.train(returns, joints, draw, robot.seed)) for draw in distributions(dynamics)]
-    teacher = policies.train(returns, joints, dynamics.sample, robot.seed, dynamics.normalize)
-    samples = dynamics.sample(policies.ENCODER_GENERATIONS * policies.POPULATION * policies.EPISODES, robot.seed)
-    acts.append(
-        policies.policy(teacher, policies.encoder(simulator, samples, teacher, dynamics.normalize(samples), robot.seed))
+def tested(policy: Policy, seed: int) -> list[float]:
+    """Every policy meets the same days, which no fit and no training has seen. The change comes after those seconds."""
+    days = robot.days(seed, TEST_DAYS, np.random.default_rng([seed, 2]))
+    later = days | {name: factor * days[name] for name, factor in ABRUPT.items()}
+    random = np.random.default_rng([seed, 3])
+    before, after = np.split(
+        np.array(list(lab.on_robot(policy.task(), days, random, 2 * TEST_SECONDS, later=later))), 2
     )
-    found = [*(tested(robot, act) for act in acts), ceiling(robot)]
-    print(robot, np.round(found, 3).T.tolist(), file=sys.stderr, flush=True)
-    return np.array(found)
+    is_back = after > _RECOVERED * before[-round(1 / task.PERIOD) :].mean(axis=0)
+    steps_back = np.logical_and.accumulate(is_back[::-1], axis=0).sum(axis=0)
+    means = before.mean(axis=0)
+    return [
+        means.mean(),
+        float(worst_tenth(means)),
+        np.mean(before[-1] == 0),
+        TEST_SECONDS - steps_back.mean() * task.PERIOD,
+    ]
 
 
-def interval(values: np.ndarray, form: str = ".3f") -> str:
-    half = student.ppf(0.975, len(values) - 1) * values.std(ddof=1) / np.sqrt(len(values))
-    return f"{values.mean():{form}} ± {half:.3f}"
-
-
-def report(costs: dict[str, np.ndarray]) -> None:
-    """`costs` are (seed, way, measure)."""
-    rows = [[kind, way, *map(interval, own[:, w].T)] for kind, own in costs.items() for w, way in enumerate(WAYS)]
-    print(markdown(["plant", "trained on", *MEASURES], rows), end="\n\n")
-    claims, rows = ((3, 0, 0), (3, 2, 0), (3, 1, 1), (4, 3, 2), (5, 3, 0), (5, 3, 1)), []
-    for winner, loser, measure in claims:
-        gains = [own[:, loser, measure] - own[:, winner, measure] for own in costs.values()]
-        cells = [f"{interval(gain, '+.3f')}; {np.sum(gain > 0)} of {len(gain)}" for gain in gains]
-        rows.append([f"{WAYS[winner]} beats {WAYS[loser]}: {MEASURES[measure]}", *cells])
-    print(markdown(["expected", *costs], rows))
-
-
-def plot(costs: dict[str, np.ndarray], file: str) -> None:
-    figure = Figure((10, 4.6), layout="constrained")
-    for row, (kind, own) in zip(figure.subplots(len(costs), len(MEASURES), sharey=True), costs.items(), strict=True):
-        for m, axes in enumerate(row):
-            ratios = own[..., m] / own[:, 3:4, m]
-            axes.axvline(1, color="0.75", zorder=0)
-            axes.scatter(ratios.ravel(), np.tile(np.arange(len(WAYS)), len(own)), 22, "#1c62c4", alpha=0.5)
-            axes.set(
-                title=f"{kind}: {MEASURES[m]}",
-                xscale="log",
-                yticks=range(len(WAYS)),
-                yticklabels=WAYS,
-                ylim=(len(WAYS) - 0.5, -0.5),
+def study(folder: Path, seed: int) -> dict[str, list[float]]:
+    file, began = folder / f"{seed}.json", time.process_time()
+    if not file.exists():
+        found = {}
+        for way, policy in policies(seed, folder / str(seed)):
+            found[way] = tested(policy, seed)
+            print(
+                seed, way, np.round(found[way], 3), f"{time.process_time() - began:.0f} s", file=sys.stderr, flush=True
             )
-            axes.xaxis.set_major_formatter("{x:g}")
-            axes.xaxis.set_minor_formatter("{x:g}")
-    figure.supxlabel(
-        "Cost on the hidden robot, over that of the policy from our ranges. A dot is a seed; left is better.",
-        fontsize=10,
+        file.write_text(json.dumps(found))
+    return json.loads(file.read_text())
+
+
+def interval(values: np.ndarray, form: str = ".2f") -> str:
+    half = student.ppf(0.975, len(values) - 1) * values.std(ddof=1) / np.sqrt(len(values))
+    return f"{values.mean():{form}} ± {half:{form.lstrip('+')}}"
+
+
+def report(scores: dict[str, np.ndarray]) -> None:
+    """Each is (seed, measure)."""
+    forms = (".2f", ".2f", ".0%", ".1f")
+    print(
+        markdown(["trained on", *MEASURES], [[way, *map(interval, own.T, forms)] for way, own in scores.items()]), "\n"
     )
+    claims = [
+        (CEILING, BROAD, 0),
+        (LOOP, BROAD, 0),
+        (LOOP, "3. auto: ranges", 0),
+        (LOOP, LOOP_VALUES, 1),
+        (LOOP, "3. auto: values", 1),
+        ("5. adapting", LOOP, 0),
+        ("5. adapting", "5. … context frozen", 0),
+        ("5. adapting", "5. … history shuffled", 0),
+        ("5. bounded residual", LOOP, 0),
+        ("5. bounded residual", "5. … bound relaxed", 0),
+    ]
+    gains = {f"{one} over {other}: {MEASURES[m]}": scores[one][:, m] - scores[other][:, m] for one, other, m in claims}
+    rows = [[claim, interval(gain, "+.3f"), f"{np.sum(gain > 0)} of {len(gain)}"] for claim, gain in gains.items()]
+    print(markdown(["paired by seed", "gain", "seeds won"], rows))
+    gap, closed = (gain.mean() for gain in list(gains.values())[:2])
+    print(f"\nThe loop closes {closed / gap:.0%} of the gap between broad ranges and the ceiling.")
+
+
+def plot(scores: dict[str, np.ndarray], file: Path) -> None:
+    figure = Figure((10, 4.6), layout="constrained")
+    for m, axes in enumerate(figure.subplots(1, len(MEASURES), sharey=True)):
+        for row, own in enumerate(scores.values()):
+            axes.scatter(own[:, m], np.full(len(own), row), 20, "#1c62c4", alpha=0.45)
+            axes.scatter(own[:, m].mean(), row, 110, "black", "|")
+        axes.set(title=MEASURES[m], yticks=range(len(scores)), yticklabels=list(scores), ylim=(len(scores) - 0.5, -0.5))
+        axes.grid(axis="y", color="0.92")
+    figure.supxlabel("On the hidden, simulated hopper. A dot is a seed, and a bar their mean.", fontsize=10)
     figure.savefig(file, dpi=110)
 
 
-def main(seeds: str = "5", file: str = "transfer.png") -> None:
-    os.environ["SIMTRUE_THREADS"] = "1"
-    with ProcessPoolExecutor(2) as pool:
-        found = list(pool.map(study, [Robot(kind, seed) for seed in range(int(seeds)) for kind in MODELS]))
-    costs = {kind: np.array(found[k :: len(MODELS)]) for k, kind in enumerate(MODELS)}
-    report(costs)
-    plot(costs, file)
+def main() -> None:
+    parser = argparse.ArgumentParser()
+    parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--first-seed", type=int, default=0)
+    parser.add_argument("--plot", type=Path)
+    parser.add_argument("--keep", type=Path)
+    asked = parser.parse_args()
+    os.environ["SIMTRUE_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    seeds = range(asked.first_seed, asked.first_seed + asked.seeds)
+    with tempfile.TemporaryDirectory() as scratch, ProcessPoolExecutor(2) as pool:
+        found = list(pool.map(partial(study, asked.keep or Path(scratch)), seeds))
+    scores = {way: np.array([own[way] for own in found]) for way in found[0]}
+    report(scores)
+    if asked.plot:
+        plot(scores, asked.plot)
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main()

@@ -196,11 +196,11 @@ def export(
 @app.command()
 def evaluate(
     robot: str,
-    policy: Annotated[str, typer.Option(help="module:function, from a batch of states to a batch of actions.")],
+    policy: Annotated[str, typer.Option(help="An ONNX file or its YAML; or module:function, from states to actions.")],
     reward: Annotated[str | None, typer.Option(help="module:function; by default `reward` beside the policy.")] = None,
     episodes: Annotated[int, typer.Option(help="For each kind of dynamics.")] = 256,
     seconds: float = 5.0,
-    rate: Annotated[float, typer.Option(help="Actions per second.")] = 50.0,
+    rate: Annotated[float | None, typer.Option(help="Actions per second; by default the YAML's, or 50.")] = None,
     seed: Annotated[int, typer.Option(min=0)] = 0,
     on_rig: Annotated[bool, typer.Option("--on-rig", help="Keep the bodies of rig.fix held still.")] = False,
     min_return: Annotated[float | None, typer.Option(help="Exit 3 if the mean return may be lower.")] = None,
@@ -210,12 +210,31 @@ def evaluate(
     threads: Threads = None,
 ) -> None:
     """Run a policy inside, on the edge of and beyond the ranges, and say where it fails."""
+    from simtrue.trainers.evaluate.deployed.task import is_deployed, stated_rate
     from simtrue.trainers.evaluate.suite import Plan
     from simtrue_flows.commands.evaluate import evaluate
 
     environment.use_threads(threads)
+    if rate is None:
+        rate = (stated_rate(policy) if is_deployed(policy) else None) or Plan.rate
     plan = Plan(episodes, seconds, rate, seed, on_rig, min_return, min_worst_return, max_failure_rate)
     raise typer.Exit(evaluate(robot, policy, reward, plan, stale))
+
+
+@app.command()
+def validate(
+    robot: str,
+    logs: Annotated[list[Path], typer.Argument(metavar="LOG...", help="Parquet logs, or folders of them.")],
+    unit: Annotated[str | None, typer.Option(help="The fleet's unit to hold them against.")] = None,
+    firmware: Annotated[str | None, typer.Option(help="For the record; by default that under metadata.")] = None,
+    threads: Threads = None,
+) -> None:
+    """Replay other logs through the current fit, with no refit. Exit 3 if the robot no longer matches."""
+    environment.use_threads(threads)
+    with environment.importing():
+        from simtrue_flows.commands.validate import validate
+
+    raise typer.Exit(validate(robot, logs, unit, firmware))
 
 
 @app.command()

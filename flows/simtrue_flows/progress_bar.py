@@ -23,7 +23,11 @@ _PARTS = {
     "verdict": (0.7, 0.98, 3),
 }
 """By the first word of its messages: the shares of a listed fit's time at which a part begins and ends, and how many
-messages take it two thirds of its way. These are the usual ones on real robots."""
+messages take it two thirds of its way. They are rough: a robot with impacts takes several times as many."""
+_FIRST_FIT = 0.2
+"""What a step of `auto`'s first fit counts for, in messages of the choice."""
+_TELLING = 0.15
+"""Of the way. Before that, the time left would be a guess."""
 _PART = re.compile(rf"\b({'|'.join(_PARTS)})(:|$)")
 _LONG = 10.0
 """Seconds, after which the time left is told."""
@@ -36,25 +40,28 @@ class Estimate:
 
     def __init__(self) -> None:
         self.share = 0.0
-        self._counts: dict[str, int] = {}
+        self._counts: dict[str, float] = {}
+        self._heard_of_auto = 0
 
     def hear(self, message: str) -> None:
         found = _PART.search(message)
         if not found:
             return
         part = found[1]
-        is_choosing = part == "identify" and self._counts.get("auto") == 1
-        self._counts[part] = self._counts.get(part, 0) + (not is_choosing)
+        is_first_fit = part == "identify" and self._heard_of_auto == 1
+        self._heard_of_auto += part == "auto"
+        part = "auto" if is_first_fit else part
+        self._counts[part] = self._counts.get(part, 0) + (_FIRST_FIT if is_first_fit else 1)
         begin, end, usual = _PARTS[part]
         share = end - (end - begin) * math.exp(-max(self._counts[part] - 1, 0) / usual)
-        if "auto" in self._counts and part != "auto" and not is_choosing:
+        if "auto" in self._counts and part != "auto":
             chosen = _PARTS["auto"][1]
             share = chosen + (1 - chosen) * share
         self.share = max(self.share, share)
 
     def time_left(self, elapsed: float) -> str:
         """Empty while that would be a guess."""
-        if elapsed < _LONG or self.share <= _PARTS["align"][1]:
+        if elapsed < _LONG or self.share < _TELLING:
             return ""
         seconds = elapsed * (1 - self.share) / self.share
         return f"about {round(seconds / 60)} min left" if seconds > 90 else f"about {5 * math.ceil(seconds / 5)} s left"

@@ -13,7 +13,7 @@ from simtrue_flows.commands.guess import lerobot
 from simtrue_flows.commands.guess.settings import guess_settings
 from simtrue_flows.versioning import params, workspace
 
-_IGNORED = (b"/results/*/work/", b"/.simtrue/")
+_IGNORED = (b"/results/*/work/", b"/results/*/evaluation.html", b"/results/*/validation.html", b"/.simtrue/")
 _SEARCHED_FOLDERS = ("", "*/", "*/*/")
 """The project's folder and two levels below it, so that a large tree is not walked whole."""
 

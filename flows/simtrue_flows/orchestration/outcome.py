@@ -18,6 +18,7 @@ class Outcome:
     receipt: dict[str, Any]
     """From `publish`; empty if that did not happen."""
     errors: tuple[Exception, ...]
+    validation: tuple[str, ...] = ()
 
     @property
     def verdict(self) -> str:
@@ -27,8 +28,8 @@ class Outcome:
 
     @property
     def notes(self) -> list[str]:
-        """What the model registry had to say."""
-        return list(self.receipt.get("notes", ()))
+        """What the validation of new logs and the model registry had to say."""
+        return [*self.validation, *self.receipt.get("notes", ())]
 
     def show(self) -> int:
         """Print it, and return its exit status."""

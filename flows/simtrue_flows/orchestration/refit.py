@@ -14,6 +14,8 @@ from simtrue.settings import Project
 from simtrue.stages.pieces import Spread
 from simtrue.stages.run import exclusive
 from simtrue.stages.table import STAGES
+from simtrue.validation import words
+from simtrue_flows import validations
 from simtrue_flows.orchestration import steps
 from simtrue_flows.orchestration.outcome import Outcome
 from simtrue_flows.orchestration.tasks import Tasks
@@ -26,7 +28,7 @@ _MAX_STARTS = 3
 
 
 class Refit:
-    """Pull the logs, run the stale stages, push if asked to, and publish."""
+    """Pull the logs, run the stale stages, and publish. A run that syncs also validates new logs first, and pushes."""
 
     def __init__(self, project: Project, robot: str, tasks: Tasks, spread: Spread, push: bool) -> None:
         self._project = project
@@ -39,12 +41,19 @@ class Refit:
         self._pushed = False
         self._receipt: dict[str, Any] = {}
         self._errors: list[Exception] = []
+        self._notes: list[str] = []
 
     @property
     def outcome(self) -> Outcome:
         """How far it has come."""
         return Outcome(
-            self._robot, tuple(self._stages_run), self._manifest, self._pushed, self._receipt, tuple(self._errors)
+            self._robot,
+            tuple(self._stages_run),
+            self._manifest,
+            self._pushed,
+            self._receipt,
+            tuple(self._errors),
+            tuple(self._notes),
         )
 
     def run(self) -> Outcome:
@@ -72,6 +81,8 @@ class Refit:
         self._tasks.run("pull", self._robot, lambda: storage.fetch_logs(self._project.root, logs))
         job = load_job(self._project, self._robot)
         with exclusive(job):
+            if self._should_push:
+                self._validate_new_logs(job)
             if self._should_push and job.settings.chooses:
                 job = self._with_champions_choice(job)
             for stage in dvcfile.BEFORE_PUBLISH:
@@ -81,6 +92,26 @@ class Refit:
                 self._push_task(logs)
             self._stage_task(job, "publish")
             self._receipt = json.loads((job.results / dvcfile.RECEIPT).read_bytes())
+
+    def _validate_new_logs(self, job: Job) -> None:
+        """Before the refit absorbs them. Whatever it finds, and if it cannot be done, the refit goes on."""
+
+        def validate() -> None:
+            from simtrue_flows.tracking.validations import log_validation  # MLflow takes seconds to import
+
+            try:
+                record = validations.make(self._project, self._robot, fit, logs)
+                self._notes.append(f"Before the refit: {words.headline(self._robot, record.validation)}")
+                log_validation(self._project.root, record)
+            except SimtrueError as error:
+                self._notes.append(f"The validation of the new logs was not recorded. {error}")
+
+        try:
+            fit = manifest.load(job.results)
+        except SimtrueError:  # there is no fit yet
+            return
+        if fit.accepted and (logs := validations.logs_since(self._project, self._robot, fit)):
+            self._tasks.run("validate", self._robot, validate)
 
     def _with_champions_choice(self, job: Job) -> Job:
         """Only for a fit that is stale anyway, so that a new champion alone starts no refit."""

@@ -15,14 +15,11 @@ from simtrue.trainers.evaluate.suite import Evaluation
 from simtrue_flows.tracking import runs, store
 from simtrue_flows.tracking.contents import now_in_milliseconds
 
-_MAX_NAME_LENGTH = 240
-"""MLflow's column for a run's name holds 250 characters."""
-
 
 def log_evaluation(
-    root: Path, file: Path, fingerprint: str, settings: dict[str, Any], evaluation: Evaluation
-) -> str | None:
-    """Return the name of the fit's run, or None if that is not published yet."""
+    root: Path, files: list[Path], fingerprint: str, settings: dict[str, Any], evaluation: Evaluation
+) -> str:
+    """Say where it is."""
     metrics = list(_metrics(evaluation))
     params = [Param(key, str(value)) for key, value in settings.items() if value is not None]
     tags = {
@@ -30,19 +27,18 @@ def log_evaluation(
         "kind": "evaluation",
         "verdict": "rejected" if evaluation.shortfalls else "accepted",
         "failures_cluster_on": ", ".join(cluster.parameter for cluster in evaluation.clusters),
-        runs.EVALUATED_TAG: fingerprint,
+        "breaks_with": ", ".join(curve.fault for curve in evaluation.timing if curve.breaks_at is not None),
     }
-    name = f"{runs.name_of_fit(settings['robot'], fingerprint)} {settings['policy']}"[:_MAX_NAME_LENGTH]
+    name = runs.name_under_fit(settings["robot"], fingerprint, settings["policy"])
     with store.connected(root) as client:
-        fits = runs.finished_fits(client, runs.tag_is(runs.FINGERPRINT_TAG, fingerprint), limit=1)
-        if fits:
-            tags[runs.PARENT_TAG] = fits[0].info.run_id
+        parent, place = runs.under_fit(client, fingerprint)
         experiment_id = runs.ensure_experiment(client, root)
-        run_id = client.create_run(experiment_id, tags=tags, run_name=name).info.run_id
+        run_id = client.create_run(experiment_id, tags=tags | parent, run_name=name).info.run_id
         client.log_batch(run_id, metrics, params)
-        client.log_artifact(run_id, str(file))
+        for file in files:
+            client.log_artifact(run_id, str(file))
         client.set_terminated(run_id)
-    return str(fits[0].info.run_name) if fits else None
+    return place
 
 
 def _metrics(evaluation: Evaluation) -> Iterator[Metric]:

@@ -18,12 +18,14 @@ from simtrue_flows.tracking import appearance, store
 FINGERPRINT_TAG = "simtrue.fingerprint"
 """On a fit: the hash of its inputs."""
 EVALUATED_TAG = "simtrue.evaluated"
-"""On a policy's evaluation: the fingerprint of the fit that it ran on."""
+"""On a policy's evaluation or a log's validation: the fingerprint of the fit that it ran on."""
 PARENT_TAG = "mlflow.parentRunId"
-"""MLflow's link from an evaluation to its fit."""
+"""MLflow's link from those to their fit."""
 
 _EXPERIMENT_TAGS = {"mlflow.experimentKind": "custom_model_development", appearance.VIEW_TAG: appearance.view()}
 """The first opens the UI on runs, not on traces."""
+_MAX_NAME_LENGTH = 240
+"""MLflow's column for a run's name holds 250 characters."""
 _RUN_ID = re.compile(r"[0-9a-f]{32}")
 _PLAIN_NAME = re.compile(r"[\w-]+")
 """What a robot or a run can be called. Nothing else goes into a query."""
@@ -56,6 +58,19 @@ def ensure_view(client: MlflowClient, experiment: Experiment) -> None:
 def name_of_fit(robot: str, fingerprint: str) -> str:
     """With a short hash, as git shows a commit."""
     return f"{robot}-{fingerprint[:7]}"
+
+
+def name_under_fit(robot: str, fingerprint: str, subject: str) -> str:
+    return f"{name_of_fit(robot, fingerprint)} {subject}"[:_MAX_NAME_LENGTH]
+
+
+def under_fit(client: MlflowClient, fingerprint: str) -> tuple[dict[str, str], str]:
+    """The tags that nest a run under that fit's, and a phrase that tells the user where it is."""
+    tags = {EVALUATED_TAG: fingerprint}
+    fits = finished_fits(client, tag_is(FINGERPRINT_TAG, fingerprint), limit=1)
+    if not fits:
+        return tags, "and joins the fit's run once `simtrue run` has published that"
+    return tags | {PARENT_TAG: fits[0].info.run_id}, f"under {fits[0].info.run_name}"
 
 
 def tag_is(tag: str, value: str) -> str:

@@ -69,7 +69,7 @@ def _pooled(
     fleet = _Fleet(space, estimates, uncertainties)
     estimate = replace(merged_estimate(estimates), point=fleet.typical_point, structure=structure, residual=None)
     uncertainty = fleet.uncertainty(bias_allowance=estimate.bias_allowance)
-    law = Law(space, aligned, estimate, uncertainty, job.settings.ranges.floor)
+    law = Law(space, aligned, estimate, uncertainty, job.settings.ranges.floor, job.settings.vouched_for)
     return estimate, uncertainty, _pooled_ranges(law, list(ranges.values()))
 
 

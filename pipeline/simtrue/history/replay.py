@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from simtrue.errors import InputError, listed
-from simtrue.logs.data import Segment
 from simtrue.manifest import Manifest
 from simtrue.model.bundle import Bundle
 from simtrue.model.catalogue import Catalogue
@@ -16,13 +15,13 @@ from simtrue.model.parameters import Resolved
 from simtrue.model.rig import rigged
 from simtrue.model.structure import Structure
 from simtrue.names import ParameterName
-from simtrue.predict.forecast import LONGEST, Forecast
+from simtrue.predict.forecast import Forecast
 from simtrue.settings import Parameter
 from simtrue.settings.schema import Condition, Plugins
 from simtrue.shooting.experiment import Experiment, experiment_of
 from simtrue.shooting.noise import NoiseModel
 from simtrue.shooting.space import Space
-from simtrue.shooting.windows import cut, whole
+from simtrue.shooting.windows import Window
 from simtrue.sim.effect_kinds import catalogue_of
 
 
@@ -35,13 +34,17 @@ class _Stored:
     contacts: bool = True
 
 
-def forecast_of(experiment: Experiment, fit: Manifest, segments: Sequence[Segment], horizon: float = 0.0) -> Forecast:
-    """`experiment` is from `experiment_for`. By default the forecasts are as long as the verdict's."""
+def is_rough(fit: Manifest) -> bool:
+    """Whether impacts left its cost without useful derivatives."""
+    return fit["evidence"]["fit"]["solver"] in ("cma", "ensemble")
+
+
+def forecast_of(experiment: Experiment, fit: Manifest, windows: Sequence[Window]) -> Forecast:
+    """`experiment` is from `experiment_for`."""
     evidence = fit["evidence"]
     errors = np.array([evidence["channels"].get(name, {}).get("rms") or np.nan for name in experiment.aligned.channels])
     sigma = np.where(np.isnan(errors), np.maximum(experiment.outputs.spread, np.finfo(float).eps), errors)
-    stored = _Stored(NoiseModel(sigma, np.ones(len(sigma))), evidence["fit"]["solver"] in ("cma", "ensemble"))
-    windows = cut(whole(segments), horizon or evidence.get("horizon") or LONGEST)
+    stored = _Stored(NoiseModel(sigma, np.ones(len(sigma))), is_rough(fit))
     return Forecast(experiment, stored, windows, experiment.space.known)
 
 

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from pathlib import Path
+
 import numpy as np
 
 from simtrue.errors import InputError, listed
@@ -27,9 +30,10 @@ _SHOWN_COLUMNS = 12
 """Columns that a message lists."""
 
 
-def align(job: Job) -> Aligned:
+def align(job: Job, paths: Mapping[str, Path] | None = None) -> Aligned:
+    """`paths` are logs, by name, to take in place of the robot's own."""
     _, source = rigged(job.bundle.lean, job.settings.rig)
-    tables, feeds, findings = read_tables(job, source)
+    tables, feeds, findings = read_tables(job, source, paths)
     findings += [Finding("repaired", (job.bundle.origin,), repair) for repair in job.bundle.repairs]
     findings += misread_units(source, tables, feeds)
     tables, frozen = without_frozen_velocities(source, tables)

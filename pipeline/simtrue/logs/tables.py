@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
@@ -38,10 +40,12 @@ class Table:
         return Table(self.file, self.time, values)
 
 
-def read_tables(job: Job, source: Source) -> tuple[dict[str, Table], dict[str, Feed], list[Finding]]:
+def read_tables(
+    job: Job, source: Source, paths: Mapping[str, Path] | None = None
+) -> tuple[dict[str, Table], dict[str, Feed], list[Finding]]:
     """Each log's table, each channel's feed, and findings on what was left out."""
     settings = job.settings
-    paths = find_logs(job.root, settings.logs)
+    paths = paths or find_logs(job.root, settings.logs)
     files = {name: LogFile(path, os.path.relpath(path, job.root)) for name, path in paths.items()}
     columns = list(dict.fromkeys(column for file in files.values() for column in file.columns))
     signals.check_mapping(settings.signals, source.channels, columns, settings.logs)

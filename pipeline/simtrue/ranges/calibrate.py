@@ -74,7 +74,7 @@ def _calibrated(
     """The narrowest distribution whose 90% band has the target coverage, on all channels together and on each joint."""
     target = job.settings.ranges.coverage
     experiment = experiment_of(job, aligned, structure=estimate.structure)
-    law = Law(experiment.space, aligned, estimate, uncertainty, job.settings.ranges.floor)
+    law = Law(experiment.space, aligned, estimate, uncertainty, job.settings.ranges.floor, job.settings.vouched_for)
     noise = _sensor_noise(experiment, estimate.by_shooting())
     bench = BandBench(experiment, estimate, uncertainty, law, noise[0])
     if not estimate.converged or not bench.is_usable:

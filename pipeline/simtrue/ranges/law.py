@@ -16,6 +16,8 @@ half-width over the value, its low end is then value / 4k, which continues value
 
 from __future__ import annotations
 
+from collections.abc import Collection
+
 import numpy as np
 
 from simtrue.arrays import Array
@@ -49,9 +51,18 @@ class Law:
     """The training distribution, as a function of the widening."""
 
     def __init__(
-        self, space: Space, aligned: Aligned, estimate: Estimate, uncertainty: Uncertainty, floor: float
+        self,
+        space: Space,
+        aligned: Aligned,
+        estimate: Estimate,
+        uncertainty: Uncertainty,
+        floor: float,
+        vouched_for: Collection[str] = (),
     ) -> None:
-        """`floor` is the least half-width of a fitted parameter's range, as a share of its value."""
+        """`floor` is the least half-width of a fitted parameter's range, as a share of its value.
+
+        `vouched_for` are the entries to which the user gave a prior with a mean. No widening exceeds that.
+        """
         self._space = space
         self._uncertainty = uncertainty
         self._pools = estimate.structure.pools
@@ -66,18 +77,19 @@ class Law:
         self._floor = floor / REACH * size_for_floor
         largest_spread = np.maximum(size * is_magnitude, typical) / _SIZE_PER_UNIT_SPREAD
         self._unit_spread = np.minimum(_spread_of_equal_effect(aligned, estimate), largest_spread)
+        self._widest = _stated_sigmas(space, vouched_for)
 
     def sources(self, widening: float | Array) -> tuple[Array, Array, Array, Array]:
         """The factors of estimation error, variation between logs and between units, and model error."""
         uncertainty = self._uncertainty
         estimation = np.hstack([uncertainty.estimation, uncertainty.measurement])
-        independent = self._value_jacobian * np.maximum(widening * self._unit_spread, self._floor)
+        independent = self._value_jacobian * np.maximum(self._spread(widening), self._floor)
         model_error = np.column_stack([independent, uncertainty.absorbed, uncertainty.discretization / Z_95])
         return estimation, uncertainty.between_logs, uncertainty.between_units, model_error
 
     def floored(self, widening: float | Array) -> Array:
         """(parameter,): whether its model error is only the floor that the settings ask for."""
-        above_floor = widening * self._unit_spread > self._floor
+        above_floor = self._spread(widening) > self._floor
         uncertainty = self._uncertainty
         other = np.hypot(np.linalg.norm(uncertainty.absorbed, axis=1), uncertainty.discretization / Z_95)
         floor = np.linalg.norm(self._value_jacobian * self._floor, axis=1)
@@ -111,6 +123,9 @@ class Law:
         factors = factors[:, factors.any(axis=0)]
         log = tuple(str(name) for name, takes in zip(names, is_log, strict=True) if takes)
         return Distribution(names, values, np.minimum(low, values), np.maximum(high, values), factors, uniform, log)
+
+    def _spread(self, widening: float | Array) -> Array:
+        return np.asarray(np.minimum(widening * self._unit_spread, self._widest))
 
     def _takes_log_scale(self, sigma: Array) -> Array:
         """(parameter,). Not where the data itself allows 0, nor for values that trade off, whose sum it fixes.
@@ -169,6 +184,15 @@ def _clear_of_the_motion(low: float, high: float, value: float, binds_at: float)
     """A limit that the logs never reach is undetermined, but they do rule out one that binds. So go only halfway."""
     halfway = (value + binds_at) / 2
     return (max(low, halfway), high) if binds_at < value else (low, min(high, halfway))
+
+
+def _stated_sigmas(space: Space, patterns: Collection[str]) -> Array:
+    """(coordinate,): in scales; infinite where there is none."""
+    sigmas = np.full(len(space), np.inf)
+    for j, coordinate in enumerate(space.coordinates):
+        if coordinate.prior and space.parameters[coordinate.moves[0]].pattern in patterns:
+            sigmas[j] = coordinate.prior[1] / coordinate.scale
+    return sigmas
 
 
 def _is_magnitude(space: Space) -> Array:

@@ -67,7 +67,7 @@ class Project:
         cause = error.get("ctx", {}).get("error")
         if isinstance(cause, UnknownKey):
             return InputError(f"{place(self.document, keys, line_of=(*keys, cause.key))}: {cause}")
-        return InputError(f"{place(self.document, keys)}: {_explain(error)}")
+        return InputError(f"{place(self.document, keys)}: {explain(error)}")
 
 
 def load_project(folder: str | PathLike[str]) -> Project:
@@ -93,7 +93,7 @@ def _require_only_robots(document: Any) -> None:
         raise InputError(f"{FILE}: 'robots' holds no robot. Add one, with its model, logs and parameters.")
 
 
-def _explain(error: Mapping[str, Any]) -> str:
+def explain(error: Mapping[str, Any]) -> str:
     """One of pydantic's errors, in the words of someone who writes YAML."""
     kind = error["type"]
     given = repr(error["input"])[:_SHOWN_VALUE]

@@ -12,8 +12,10 @@ from simtrue.history.replay import experiment_for, forecast_of
 from simtrue.job import load_job
 from simtrue.logs.align import align
 from simtrue.logs.data import Aligned, Segment
+from simtrue.predict.forecast import LONGEST
 from simtrue.settings import load_project
 from simtrue.shooting.experiment import experiment_of
+from simtrue.shooting.windows import cut, whole
 from simtrue.stages.staleness import differences
 from simtrue.verdict.evidence import holdout_segments
 
@@ -53,7 +55,8 @@ def forecasts(project: str | PathLike[str], robot: str) -> pd.DataFrame:
     segments = holdout_segments(today)
     if not segments:
         return pd.DataFrame(columns=_FORECAST_COLUMNS)
-    forecast = forecast_of(experiment_for(today, job.bundle, fit), fit, segments)
+    windows = cut(whole(segments), fit["evidence"].get("horizon") or LONGEST)
+    forecast = forecast_of(experiment_for(today, job.bundle, fit), fit, windows)
     tables = []
     for column, name in enumerate(today.aligned.channels):
         for track in forecast.tracks(column):

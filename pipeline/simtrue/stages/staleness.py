@@ -70,7 +70,7 @@ def job_as_fitted(root: Path, robot: str, fit: Manifest) -> Job:
             f"results/{robot} was made with settings that this simtrue lacks. Upgrade it, or run `simtrue fit {robot}`."
         ) from None
     models = {settings.model: _fitted_model(root, robot, settings.model)}
-    plugins = {reference: read_plugin(root, reference) for reference in settings.plugins.parameters.values()}
+    plugins = {reference: read_plugin(root, reference) for reference in plugin_references(settings)}
     return Job(robot, root, settings, models, plugins, logs={})
 
 

@@ -109,9 +109,9 @@ def _column_by_name(source: Source, channel: Channel, columns: list[str]) -> str
         element = _element_in(stem, elements)
         rank = _rank_of_roles(channel, _roles_beside(stem, element), is_servo)
         if rank is not None and (element or _describes_element(source, stem, elements)):
-            ranks.append((rank, column))
+            ranks.append(((rank, not element), column))  # the whole name beats its words in any order
         elif _is_bare_component(channel, stem):
-            ranks.append((_LIKELY, column))
+            ranks.append(((_LIKELY, True), column))
     if not ranks:
         return None
     best_rank = min(rank for rank, _ in ranks)

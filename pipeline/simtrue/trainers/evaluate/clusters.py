@@ -60,7 +60,7 @@ def clusters(dynamics: Dynamics, draws: Mapping[str, Array], bad: Mapping[str, A
     for group, is_inside in ((inside, True), (outside, False)):
         for name, side in _significant_sides(group, dynamics.names).items():
             if name not in by_parameter:
-                by_parameter[name] = _advice(name, dynamics.manifest.parameters[name], side, is_inside, subject)
+                by_parameter[name] = advice(name, dynamics.manifest.parameters[name], side, is_inside, subject)
     return list(by_parameter.values())[:_MAX_CLUSTERS]
 
 
@@ -104,7 +104,7 @@ def _is_bad_at_both_ends(regions: list[_Region], parameter: int) -> bool:
     return bool(min(rates) > max(rates) / _BOTH_ENDS_RATIO)
 
 
-def _advice(name: str, entry: Mapping[str, Any], side: Side, is_inside: bool, subject: str) -> Cluster:
+def advice(name: str, entry: Mapping[str, Any], side: Side, is_inside: bool, subject: str) -> Cluster:
     """`entry` is the parameter's in the manifest."""
     ends = "both ends" if side == "both" else f"the {side} end"
     opening = f"{subject} cluster at {ends} of {name}"

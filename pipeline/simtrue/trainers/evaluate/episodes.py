@@ -1,11 +1,12 @@
 """Episodes in closed loop, side by side, on the same plant as the fit's.
 
-policy → delay → PD loop → effects → MuJoCo → sensors → policy
+policy → delay → PD loop → controller → effects → MuJoCo → transform → sensors → policy
 """
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -25,6 +26,7 @@ from simtrue.sim.live import LiveCommands, gather, usual_jitter
 from simtrue.sim.plant import Plant, build_plant
 from simtrue.sim.sensors import LiveSensors
 from simtrue.trainers.dynamics import rig_of
+from simtrue.trainers.evaluate.plugins import LiveController, LiveTransform
 from simtrue.trainers.evaluate.task import State, Task
 
 _RATE_TOLERANCE = 1e-6
@@ -42,6 +44,44 @@ class Episodes:
     settling: Array
     """Seconds; infinite for an episode that never settled."""
 
+    def among(self, rows: Array) -> Episodes:
+        return Episodes(self.returns[rows], self.failed[rows], self.settling[rows])
+
+
+@dataclass(frozen=True)
+class Timing:
+    """Faults between the policy and the robot, beside those of the fit."""
+
+    jitter: float = 0.0
+    """Each action is late by up to so many seconds."""
+    dropped: float = 0.0
+    """The chance that an inference is lost."""
+    longer_chunks: int = 0
+    """Steps that are added between two inferences."""
+
+
+PUNCTUAL = Timing()
+
+
+class _Plans:
+    """The policy is asked at every step, so that its history keeps its pace. Only some of its answers are taken."""
+
+    def __init__(self, chunk: int, timing: Timing, random: np.random.Generator) -> None:
+        self._every = chunk + timing.longer_chunks
+        self._dropped = timing.dropped
+        self._random = random
+
+    def action(self, step: int, plan: Array) -> Array:
+        """From (episode, step, control). A plan that has run out holds its last action."""
+        if step == 0:
+            self._plan, self._age = plan.copy(), np.zeros(len(plan), int)
+        elif step % self._every == 0:
+            taken = self._random.random(len(plan)) >= self._dropped
+            self._plan[taken], self._age[taken] = plan[taken], 0
+        action = self._plan[np.arange(len(plan)), np.minimum(self._age, plan.shape[1] - 1)]
+        self._age += 1
+        return np.asarray(action)
+
 
 class Simulator:
     def __init__(self, job: Job, manifest: Manifest, rate: float, on_rig: bool = False) -> None:
@@ -50,6 +90,10 @@ class Simulator:
         self.substeps = _substeps(rate, self.plant.dt)
         self.period = self.substeps * self.plant.dt
         self.jitter = usual_jitter(manifest.parameters)
+
+        plugins = job.settings.plugins
+        self.controller = LiveController(job.plugins[plugins.controller]) if plugins.controller else None
+        self._transform = job.plugins[plugins.transform] if plugins.transform else None
 
         model = self.plant.model
         self._widths = {"qpos": model.nq, "qvel": model.nv, "sensordata": model.nsensordata}
@@ -65,6 +109,7 @@ class Simulator:
         seed: int,
         later: Values | None = None,
         extra_delay: float = 0.0,
+        timing: Timing = PUNCTUAL,
     ) -> Episodes:
         """One episode per sample. With `later`, the dynamics jump to those halfway."""
         count = len(next(iter(samples.values())))
@@ -72,14 +117,18 @@ class Simulator:
         draws = [samples, _with_same_zeros(later, samples)] if later else [samples]
         jump = steps // 2 if later else None
         random = np.random.default_rng([seed, 1])
+        faults = np.random.default_rng([seed, 3])
+        plans = _Plans(task.chunk, timing, faults)
+        transform = LiveTransform(self._transform, self._channels(), self.plant.dt) if self._transform else None
 
-        robots = simulator.Simulator(self.plant, samples, count)
+        robots = simulator.Simulator(self.plant, samples, count, controller=self.controller)
         robots.random = np.random.default_rng([seed, 2])
         true = self._start(task, robots, np.random.default_rng([seed, 0]))
         first_signals = np.hstack([true.qpos, true.qvel, true.sensordata])
-        sensors = LiveSensors(self._channels(), first_signals, self.plant.dt, draws)
+        first_read = transform(first_signals[:, None], samples)[:, 0] if transform else first_signals
+        sensors = LiveSensors(self._channels(), first_read, self.plant.dt, draws)
         delay = self._delays(samples) + extra_delay
-        longest_delay = max(np.max(self._delays(values) + extra_delay) for values in draws)
+        longest_delay = max(np.max(self._delays(values) + extra_delay) for values in draws) + timing.jitter
         gain = self._gains(samples)
 
         lost = robots.failed.copy()  # the episodes that have diverged
@@ -88,7 +137,7 @@ class Simulator:
         calm = np.empty((steps, count), bool)
         for step in range(steps):
             seen = self._state(step, sensors.read(self.period, random), true)
-            action = _shaped(task.act(seen), (count, self.plant.model.nu), "The policy")
+            action = plans.action(step, _as_plan(task.act(seen), count, self.plant.model.nu))
             lost |= ~np.isfinite(action).all(axis=1)
             action = np.where(lost[:, None], 0.0, action)
 
@@ -96,23 +145,26 @@ class Simulator:
                 commands = LiveCommands(action, self.plant.dt, longest_delay, self.jitter)
             if step == jump:
                 earlier = robots
-                robots = simulator.Simulator(self.plant, draws[1], count)
+                robots = simulator.Simulator(self.plant, draws[1], count, controller=self.controller)
                 robots.continue_from(earlier)
                 sensors.change_to(draws[1])
                 delay = self._delays(draws[1]) + extra_delay
                 gain = self._gains(draws[1])
-            arrived = commands.send(action, self.substeps, delay, lag=0.0, random=random)  # the plant has the lags
-            controls = _controls(arrived, gain)
+                samples = draws[1]
+            late = delay + timing.jitter * faults.random((count, 1))
+            arrived = commands.send(action, self.substeps, late, lag=0.0, random=random)  # the plant has the lags
+            controls = _controls(arrived, gain, task.inputs(true) if task.inputs else {})
             if step == 0:
                 self._fill_filters(robots, controls.ctrl[:, 0])
 
             signals = self._advance(robots, controls)
             lost |= robots.failed | ~np.isfinite(signals[:, -1]).all(axis=1)
             signals[lost] = first_signals[lost, None]  # a state that the user's functions can take
+            read = transform(signals, samples) if transform else signals
             for substep in range(self.substeps):
-                sensors.feed(signals[:, substep])
+                sensors.feed(read[:, substep])
 
-            true = self._state(step + 1, signals[:, -1].copy(), true)
+            true = replace(self._state(step + 1, signals[:, -1].copy(), true), action=action)
             reward = _shaped(task.reward(true, action), (count,), "The reward")
             rewards[step] = np.where(lost, np.nan, reward)
             if task.failed:
@@ -129,7 +181,7 @@ class Simulator:
     def _state(self, step: int, signals: Array, earlier: State) -> State:
         model = self.plant.model
         qpos, qvel, sensordata = np.split(signals, [model.nq, model.nq + model.nv], axis=1)
-        return State(step * self.period, qpos, qvel, sensordata, earlier.memory)
+        return State(step * self.period, qpos, qvel, sensordata, earlier.memory, earlier.action)
 
     def _start(self, task: Task, robots: simulator.Simulator, random: np.random.Generator) -> State:
         """At the first keyframe, or where the task's `reset` puts them."""
@@ -223,11 +275,18 @@ def _with_same_zeros(later: Values, first: Values) -> Values:
     return {**later, **biases}
 
 
-def _controls(command: Array, gain: Array) -> simulator.Controls:
+def _controls(command: Array, gain: Array, inputs: Mapping[str, Array | float]) -> simulator.Controls:
     """From the commands that arrive, as (episode, step, control). A policy sends no velocity, so kd has no part."""
     gain = np.broadcast_to(gain[:, None], command.shape)
     ctrl = PdLoop.feedforward({"kp": gain, "kd": 0.0}, Signals(command=command))
-    return simulator.Controls(ctrl, command, gain)
+    held = {name: np.broadcast_to(np.reshape(value, (-1, 1)), command.shape[:2]) for name, value in inputs.items()}
+    return simulator.Controls(ctrl, command, gain, inputs=held)
+
+
+def _as_plan(answer: object, episodes: int, controls: int) -> Array:
+    if isinstance(answer, np.ndarray) and answer.ndim == 3:
+        return _shaped(answer, (episodes, answer.shape[1], controls), "The policy")
+    return _shaped(answer, (episodes, controls), "The policy")[:, None]
 
 
 def _near_final_value(rewards: Array) -> Array:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import betaincinv
+from scipy.special import betaincinv, stdtrit
 
 from simtrue.arrays import Array
 from simtrue.trainers.evaluate.episodes import Episodes
@@ -16,6 +16,10 @@ _TAIL = 0.025
 """The chance on each side of a 95% interval."""
 _RESAMPLES = 1000
 """For the bootstrap. It leaves 25 in each tail, which is enough to place the ends."""
+_FALSE_ALARMS = 0.01
+_MORE_FAILURES = 0.05
+_LESS_RETURN = 0.1
+"""Differences smaller than these shares are no reason to change a policy, however sure they are."""
 
 
 @dataclass(frozen=True)
@@ -44,6 +48,17 @@ def score(episodes: Episodes) -> Score:
         failure_rate=_binomial_rate(int(episodes.failed.sum()), len(episodes.failed)),
         settling_time=_bootstrapped(episodes.settling, _upper_median),
     )
+
+
+def is_clearly_worse(episodes: Episodes, control: Episodes, tests: int = 1) -> bool:
+    """By a paired t test on failures and on returns, as one of so many `tests`."""
+    count = len(control.returns)
+    critical = stdtrit(count - 1, 1 - _FALSE_ALARMS / tests / 2)
+    losses = (
+        (episodes.failed.astype(float) - control.failed, _MORE_FAILURES),
+        (control.returns - episodes.returns, _LESS_RETURN * np.abs(control.returns).mean()),
+    )
+    return any(loss.mean() > max(least, critical * loss.std(ddof=1) / math.sqrt(count)) for loss, least in losses)
 
 
 def worst_tenth(returns: Array) -> Array:

@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from simtrue import progress
-from simtrue.errors import InputError
+from simtrue.errors import InputError, listed
 from simtrue.job import Job
 from simtrue.trainers import Dynamics
 from simtrue.trainers.evaluate.clusters import Cluster, clusters
 from simtrue.trainers.evaluate.episodes import Episodes, Simulator
-from simtrue.trainers.evaluate.scores import Score, score
+from simtrue.trainers.evaluate.probes import causes
+from simtrue.trainers.evaluate.scores import Score, is_clearly_worse, score
 from simtrue.trainers.evaluate.task import Task
+from simtrue.trainers.evaluate.timing import Curve, curves
+from simtrue.trainers.evaluate.trials import Trials
 from simtrue.trainers.regions import Samples
 
 REGIONS = {"inside": "training", "boundary": "boundary", "outside": "outside", "held_out": "held_out"}
@@ -54,27 +57,39 @@ class Evaluation:
     notes: list[str]
     shortfalls: list[str]
     """The thresholds that were missed."""
+    timing: list[Curve] = field(default_factory=list)
+    draws: dict[str, Samples] = field(default_factory=dict)
+    episodes: dict[str, Episodes] = field(default_factory=dict)
+    """These two are by region."""
 
 
 def evaluate(job: Job, dynamics: Dynamics, task: Task, plan: Plan) -> Evaluation:
-    """Run the policy in each region, under an abrupt change of the dynamics, and with more delay."""
+    """Run the policy in each region, under an abrupt change of the dynamics, and with worse timing."""
     _validate(plan, task)
     simulator = Simulator(job, dynamics.manifest, plan.rate, plan.on_rig)
-    notes = _notes_on_simulation(job, simulator, plan)
+    trials = Trials(simulator, task, plan.seconds, plan.seed)
     draws, missing_regions = _draw_regions(dynamics, plan)
+    notes = _without_idle_controller(job, trials, draws["inside"]) + _notes_on_ground(job, simulator, plan)
     notes += missing_regions
 
-    episodes = _run_regions(simulator, task, plan, draws)
+    episodes = _run_regions(trials, draws)
     scores = {name: score(outcome) for name, outcome in episodes.items()}
     by_delay = {0.0: scores["inside"]}
     for delay in EXTRA_DELAYS:
         progress.say(f"evaluating: {delay * 1000:g} ms more delay")
-        by_delay[delay] = score(simulator.run(task, draws["inside"], plan.seconds, plan.seed, extra_delay=delay))
+        by_delay[delay] = score(trials.run(draws["inside"], extra_delay=delay))
+
+    found = _causes(trials, dynamics, draws, episodes)
+    if not found and "boundary" in episodes and is_clearly_worse(episodes["boundary"], episodes["inside"]):
+        notes.append("It does worse on the boundary, but no one kind of parameter does that alone: it takes several.")
 
     return Evaluation(
         scores=scores,
         by_delay=by_delay,
-        clusters=_clusters_of_bad_episodes(dynamics, draws, episodes),
+        timing=curves(trials, draws["inside"], episodes["inside"]),
+        draws=draws,
+        episodes=episodes,
+        clusters=found,
         notes=notes + _notes_on_failures(task, scores),
         shortfalls=_shortfalls(scores["inside"], plan),
     )
@@ -111,38 +126,60 @@ def _draw_regions(dynamics: Dynamics, plan: Plan) -> tuple[dict[str, Samples], l
     return draws, notes
 
 
-def _run_regions(simulator: Simulator, task: Task, plan: Plan, draws: dict[str, Samples]) -> dict[str, Episodes]:
+def _run_regions(trials: Trials, draws: dict[str, Samples]) -> dict[str, Episodes]:
     """Each region's episodes; and `abrupt` ones, whose dynamics jump from inside to the boundary halfway."""
     episodes = {}
     for name, samples in draws.items():
         progress.say(f"evaluating: {name}")
-        episodes[name] = simulator.run(task, samples, plan.seconds, plan.seed)
+        episodes[name] = trials.run(samples)
     if "boundary" in draws:
         progress.say("evaluating: abrupt")
-        episodes["abrupt"] = simulator.run(task, draws["inside"], plan.seconds, plan.seed, draws["boundary"])
+        episodes["abrupt"] = trials.run(draws["inside"], draws["boundary"])
     return episodes
 
 
-def _clusters_of_bad_episodes(
-    dynamics: Dynamics, draws: dict[str, Samples], episodes: dict[str, Episodes]
+def _causes(
+    trials: Trials, dynamics: Dynamics, draws: dict[str, Samples], episodes: dict[str, Episodes]
 ) -> list[Cluster]:
-    """The bad episodes are those that failed; or, if hardly any did, those with the lowest returns."""
+    """The bad episodes are those that failed; or, if hardly any did, those with the lowest returns.
+
+    Where the boundary is worse, and the draws inside the ranges do not say why, that is found by experiment.
+    """
     normalized = {name: dynamics.normalize(samples) for name, samples in draws.items()}
     failed = {name: episodes[name].failed for name in draws}
     if sum(marks.sum() for marks in failed.values()) >= _ENOUGH_FAILURES:
-        return clusters(dynamics, normalized, failed, "Failures")
-    all_returns = np.concatenate([episodes[name].returns for name in draws])
-    poor_return = np.quantile(all_returns, _POOR_QUANTILE)
-    poor = {name: episodes[name].returns < poor_return for name in draws}
-    return clusters(dynamics, normalized, poor, "There are hardly any failures. The lowest returns")
+        bad, subject = failed, "Failures"
+    else:
+        poor_return = np.quantile(np.concatenate([episodes[name].returns for name in draws]), _POOR_QUANTILE)
+        bad = {name: episodes[name].returns < poor_return for name in draws}
+        subject = "There are hardly any failures. The lowest returns"
+    found = clusters(dynamics, normalized, bad, subject)
+
+    within = [name for name in draws if name != "outside"]
+    is_explained = clusters(dynamics, {name: normalized[name] for name in within}, bad, subject)
+    if is_explained or "boundary" not in draws or not is_clearly_worse(episodes["boundary"], episodes["inside"]):
+        return found
+    probed = causes(trials, dynamics, draws["inside"], episodes["inside"], subject)
+    return probed + [cluster for cluster in found if cluster.parameter not in {own.parameter for own in probed}]
 
 
-def _notes_on_simulation(job: Job, simulator: Simulator, plan: Plan) -> list[str]:
-    """What the simulation lacks."""
+def _without_idle_controller(job: Job, trials: Trials, samples: Samples) -> list[str]:
+    """A controller that reads inputs which the task does not give would act on zeros. It is left out, with a note."""
+    controller = trials.simulator.controller
+    if controller is None:
+        return []
+    replace(trials, seconds=0.0).run(samples)
+    if not controller.lacking:
+        return []
+    trials.simulator.controller = None
+    return [
+        f"The plug-in {job.settings.plugins.controller} reads {listed(sorted(controller.lacking))}, and was not run. "
+        "Give that from a function inputs(state), or under task.inputs in the policy's YAML."
+    ]
+
+
+def _notes_on_ground(job: Job, simulator: Simulator, plan: Plan) -> list[str]:
     notes = []
-    for plugin in (job.settings.plugins.controller, job.settings.plugins.transform):
-        if plugin:
-            notes.append(f"The plug-in {plugin} needs the logs' own signals, and was not run.")
     is_off_stand = job.settings.rig.fix and not plan.on_rig
     if is_off_stand and not _has_ground(simulator):
         notes.append("The robot is off its stand, and the model has no ground for it. Add one, or pass --on-rig.")

@@ -5,8 +5,8 @@ from __future__ import annotations
 import importlib
 import importlib.util
 import sys
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from importlib.machinery import ModuleSpec
 from pathlib import Path
 from types import ModuleType
@@ -15,7 +15,7 @@ from typing import Any
 from simtrue.arrays import Array
 from simtrue.errors import InputError, raised, suggest
 
-_OPTIONAL_FUNCTIONS = ("reset", "failed", "settled")
+_OPTIONAL_FUNCTIONS = ("reset", "failed", "settled", "inputs")
 
 
 @dataclass
@@ -28,6 +28,8 @@ class State:
     sensordata: Array
     memory: dict[str, Any] = field(default_factory=dict)
     """Shared by the task's functions, for goals and histories; empty when the episodes begin."""
+    action: Array | None = None
+    """The one that was last sent; None at the start."""
 
 
 @dataclass(frozen=True)
@@ -39,25 +41,44 @@ class Task:
     reset: Callable[[State, Any], None] | None = None
     failed: Callable[[State], Array] | None = None
     settled: Callable[[State], Array] | None = None
+    inputs: Callable[[State], Mapping[str, Array | float]] | None = None
+    """The `input.*` channels of a controller plug-in."""
+    chunk: int = 1
+    """The steps from one inference to the next. `act` may give a plan of several, as (episode, step, control)."""
 
 
 def load_task(root: Path, policy: str, reward: str | None) -> Task:
     """From references `module:function` or `file.py:function`. Without `reward`, that lies beside the policy.
 
-    `reset`, `failed` and `settled` come from the reward's module, or else from the policy's.
+    The optional functions come from the reward's module, or else from the policy's.
     """
     policy_module, act = _load_function(root, policy, "--policy")
     policy_place = policy.rpartition(":")[0]
     if reward is None and not hasattr(policy_module, "reward"):
         raise InputError(f"{policy_place} has no function reward(state, action). Add it, or give --reward.")
     reward_module, reward_function = _load_function(root, reward or f"{policy_place}:reward", "--reward")
-    optional = {}
-    for module in (policy_module, reward_module):
-        for name in _OPTIONAL_FUNCTIONS:
-            function: Any = getattr(module, name, None)
-            if callable(function):
-                optional[name] = _guarded(function, name, module.__file__)
-    return Task(act, reward_function, **optional)
+    return Task(act, reward_function, **(_optional_functions(policy_module) | _optional_functions(reward_module)))
+
+
+def with_reward(task: Task, root: Path, reward: str) -> Task:
+    """With the functions that lie beside it, too. Its `reset` follows the task's own."""
+    module, function = _load_function(root, reward, "--reward")
+    optional = _optional_functions(module)
+    if (first := task.reset) and (second := optional.get("reset")):
+
+        def both(state: State, random: Any) -> None:
+            first(state, random)
+            second(state, random)
+
+        optional["reset"] = both
+    return replace(task, reward=function, **optional)
+
+
+def _optional_functions(module: ModuleType) -> dict[str, Any]:
+    functions: dict[str, Any] = {name: getattr(module, name, None) for name in _OPTIONAL_FUNCTIONS}
+    return {
+        name: _guarded(function, name, module.__file__) for name, function in functions.items() if callable(function)
+    }
 
 
 def _load_function(root: Path, reference: str, option: str) -> tuple[ModuleType, Callable[..., Any]]:

@@ -1,0 +1,1 @@
+"""The transfer study: a simulated hopping leg, its task, and the fits between the two."""

@@ -1,0 +1,100 @@
+"""An ONNX file, run on every episode."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from simtrue.arrays import Array
+from simtrue.errors import InputError, suggest
+
+_TYPES = {"tensor(float)": np.float32, "tensor(double)": np.float64, "tensor(float16)": np.float16}
+
+
+class Network:
+    def __init__(self, file: Path, output: str | None, memory: Mapping[str, str]) -> None:
+        self._file = file
+        self._session = _session(file)
+        self._inputs = {given.name: given for given in self._session.get_inputs()}
+        outputs = [given.name for given in self._session.get_outputs()]
+        self._outputs = [output or outputs[0], *memory.values()]
+        self._memory = list(memory)
+        for kind, names, known in (("output", self._outputs, outputs), ("input", memory, self._inputs)):
+            for name in names:
+                if name not in known:
+                    raise InputError(f"{file} has no {kind} '{name}'. {suggest(name, known)}")
+        self.observed = [name for name in self._inputs if name not in memory]
+        """The inputs that the observation fills."""
+
+    def run(self, observations: Mapping[str, Array], memory: list[list[Array]]) -> Array:
+        """(episode, output), from (episode, entry). `memory` is empty at first, and is updated.
+
+        Most exporters fix the batch at 1, and recurrent ones put it on any axis. Those run episode by episode.
+        """
+        count = len(next(iter(observations.values())))
+        feeds = {name: self._shaped(name, table) for name, table in observations.items()}
+        if not self._memory and all(_is_batched(self._inputs[name]) for name in feeds):
+            return np.asarray(self._infer(feeds)[0], float).reshape(count, -1)
+
+        if not memory:
+            memory += [[self._zeros(name) for name in self._memory]] * count
+        answers = []
+        for k in range(count):
+            own = {name: table[k].reshape(_shape(self._inputs[name], -1)) for name, table in feeds.items()}
+            answer, *memory[k] = self._infer(own | dict(zip(self._memory, memory[k], strict=True)))
+            answers.append(answer.ravel())
+        return np.array(answers, float)
+
+    def _shaped(self, name: str, table: Array) -> Array:
+        given = self._inputs[name]
+        shape = _shape(given, -1)
+        if -1 not in shape and math.prod(shape) != table.shape[1]:
+            raise InputError(
+                f"The input '{name}' of {self._file} takes {math.prod(shape)} numbers, and the observation has "
+                f"{table.shape[1]}. Correct its terms, joints or history."
+            )
+        return table.astype(_TYPES.get(given.type, np.float32)).reshape(len(table), *shape[len(shape) > 1 :])
+
+    def _zeros(self, name: str) -> Array:
+        return np.zeros(_shape(self._inputs[name], 1), _TYPES.get(self._inputs[name].type, np.float32))
+
+    def _infer(self, feeds: Mapping[str, Array]) -> list[Array]:
+        try:
+            return list(self._session.run(self._outputs, feeds))
+        except Exception as error:  # its errors share no base class
+            raise InputError(f"{self._file} failed on the observation: {_brief(error)}. Check its inputs.") from None
+
+
+def _is_batched(given: Any) -> bool:
+    return len(given.shape) > 1 and not isinstance(given.shape[0], int)
+
+
+def _shape(given: Any, open_size: int) -> list[int]:
+    """For one episode."""
+    shape = [size if isinstance(size, int) else open_size for size in given.shape]
+    return [1, *shape[1:]] if _is_batched(given) else shape
+
+
+def _session(file: Path) -> Any:
+    try:
+        import onnxruntime
+    except ImportError:
+        raise InputError(f"{file} needs ONNX Runtime. Install it with: pip install 'simtrue[onnx]'") from None
+    if not file.is_file():
+        raise InputError(f"There is no {file}. Name the network under onnx, relative to the policy's YAML file.")
+    onnxruntime.disable_telemetry_events()
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1  # so that results do not depend on the number of cores
+    options.log_severity_level = 4  # its errors come as exceptions too
+    try:
+        return onnxruntime.InferenceSession(str(file), options, providers=["CPUExecutionProvider"])
+    except Exception as error:
+        raise InputError(f"{file} cannot be loaded as ONNX: {_brief(error)}. Export it again.") from None
+
+
+def _brief(error: Exception) -> str:
+    return " ".join(str(error).split())[:300].rstrip(".")

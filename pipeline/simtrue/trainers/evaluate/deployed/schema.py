@@ -1,0 +1,121 @@
+"""The policy's YAML file. `docs/training.md` describes each key."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, ValidationError
+from ruamel.yaml import YAML
+from ruamel.yaml.error import YAMLError
+
+from simtrue.errors import InputError
+from simtrue.settings.document import MAX_BYTES
+from simtrue.settings.project import explain
+from simtrue.settings.section import NonNegative, Number, Positive, Section
+
+_LONGEST = 1000
+"""Steps of history, or of a chunk."""
+
+Numbers = Number | tuple[Number, ...]
+"""One for all entries, or one each."""
+ByJoint = Numbers | dict[str, Number]
+Steps = Annotated[int, Field(ge=1, le=_LONGEST)]
+
+
+class Term(Section):
+    """It is (value - offset) × scale."""
+
+    term: Literal[
+        "joint_position",
+        "joint_velocity",
+        "last_action",
+        "angular_velocity",
+        "linear_velocity",
+        "gravity",
+        "command",
+        "goal",
+        "clock",
+        "sensor",
+        "constant",
+    ]
+    scale: Numbers = 1.0
+    offset: Numbers = 0.0
+    input: str | None = None
+    """The network's input that it belongs to, if there are several."""
+    name: str | None = None
+    """Of a sensor."""
+    period: Positive | None = None
+    """Of a clock, which is the sine and cosine of its phase."""
+    value: tuple[Number, ...] = ()
+    """Of a constant."""
+
+    @classmethod
+    def _expand(cls, data: Any) -> Any:
+        return {"term": data} if isinstance(data, str) else data
+
+
+class History(Section):
+    steps: Steps = 1
+    order: Literal["by_step", "by_term"] = "by_step"
+    newest: Literal["last", "first"] = "last"
+    start: Literal["repeated", "zeros"] = "repeated"
+
+    @classmethod
+    def _expand(cls, data: Any) -> Any:
+        return {"steps": data} if isinstance(data, int) else data
+
+
+class Action(Section):
+    """The command is offset + scale × clip(output)."""
+
+    scale: ByJoint = 1.0
+    offset: ByJoint | None = None
+    """By default, the default pose."""
+    clip: Positive | None = None
+    chunk: Steps = 1
+    output: str | None = None
+    """By default, the network's first."""
+
+
+class Aim(Section):
+    command: dict[Literal["vx", "vy", "wz"], tuple[Number, Number]] = Field(default_factory=dict)
+    goal: dict[str, tuple[Number, Number]] = Field(default_factory=dict)
+    min_height: Number | None = None
+    max_tilt: Positive | None = None
+    max_error: Positive | None = None
+    settle: NonNegative = 1.0
+    """Seconds before `max_error` applies."""
+    inputs: dict[str, Number] = Field(default_factory=dict)
+
+
+class Deployment(Section):
+    onnx: str | None = None
+    rate: Positive | None = None
+    joints: tuple[str, ...] = ()
+    default_pose: ByJoint = 0.0
+    observation: Annotated[tuple[Term, ...], Field(min_length=1)]
+    clip: Positive | None = None
+    history: History = History()
+    memory: dict[str, str] = Field(default_factory=dict)
+    """For a recurrent network: each input, and the output that feeds it."""
+    action: Action = Action()
+    task: Aim = Aim()
+
+
+def read(file: Path) -> Deployment:
+    if not file.is_file():
+        raise InputError(
+            f"There is no {file}. Write there what the policy observes and commands: see docs/training.md."
+        )
+    if file.stat().st_size > MAX_BYTES:
+        raise InputError(f"{file} is larger than {MAX_BYTES:,} bytes. Name the policy's YAML file.")
+    try:
+        return Deployment.model_validate(YAML(typ="safe", pure=True).load(file.read_bytes()))
+    except ValidationError as error:
+        first = error.errors()[0]
+        keys = [str(key) for key in first["loc"] if "[" not in str(key)]  # without the names of a union's members
+        raise InputError(f"{', '.join(filter(None, [str(file), '.'.join(keys)]))}: {explain(first)}") from None
+    except (YAMLError, ValueError, RecursionError) as error:
+        cause = " ".join(str(error).split())[:300]
+        raise InputError(f'{file} is not valid YAML: {cause}. Check the indents, and quote patterns, as "*".') from None

@@ -1,0 +1,184 @@
+"""The parameter whose change best explains a new log, if any has changed."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from simtrue.arrays import Array
+from simtrue.identify.solvers import Effort, least_squares
+from simtrue.identify.solvers.initial_states import fit_initial_states
+from simtrue.manifest import Manifest
+from simtrue.model.parameters import Resolved
+from simtrue.names import ParameterName
+from simtrue.settings import Parameter
+from simtrue.shooting.experiment import Experiment
+from simtrue.shooting.noise import NoiseModel
+from simtrue.shooting.problem import Problem, Trial, problem_of
+from simtrue.shooting.space import Space
+from simtrue.shooting.windows import Window
+from simtrue.sim.effect_kinds import is_random
+from simtrue.validation.steps import Baseline, Slopes
+from simtrue.verdict.missing import can_be_tried
+
+_WEAR_AND_USE = ("frictionloss", "damping", "mass", "strength", "delay", "encoder_bias")
+"""What wear, a payload, a flat battery, new firmware or a slipped encoder change. These are tried, fitted or not."""
+_TAILS = (0.0, 0.5, 0.75)
+"""A late change is lost in the mean of a whole log, so it is tested from each of these shares on."""
+_DRAWS = 256
+_RANGE_REACH = 2.0
+"""Standard deviations of the manifest's distribution, at which its ranges end."""
+_SECANT = 0.05
+"""In scales: the finite difference where impacts make the cost rough."""
+_CONTENDERS = 4
+_ITERATIONS = 3
+_TOGETHER = 1.5
+"""Several elements are named as one change if they remove this many times what the best one does alone."""
+
+
+@dataclass(frozen=True)
+class Change:
+    parameter: str
+    """A name, or a pattern for one property of several elements."""
+    values: dict[str, tuple[float, float]]
+    """By name: the fit's value, and roughly the new log's."""
+    share: float
+    """Of the cost since the onset, the share that the change removes."""
+    rivals: list[str]
+    """Other parameters that explain nearly as much."""
+    log: str
+    time: float | None
+    """Seconds into that log at which it began; None if it is there from the start."""
+    beyond_ranges: bool
+
+
+class ChangeTest:
+    def __init__(
+        self, experiment: Experiment, fit: Manifest, reference: Sequence[Window], of_one_unit: bool, is_rough: bool
+    ) -> None:
+        """`experiment` has nothing to fit, and holds the values that are to be tested."""
+        self._fixed = experiment
+        self._is_rough = is_rough
+        self._candidates = _candidates(experiment, fit)
+        self._wide = self._freed(list(self._candidates))
+        self._names = [coordinate.moves[0] for coordinate in self._wide.space.coordinates]
+        self._draws = _deviations(fit, self._names, of_one_unit) / self._wide.space.scale
+
+        problem, trial = self._simulated(self._wide, reference)
+        self._noise = problem.noise(self._with_states(problem, trial, problem.noise(trial)))
+        self._baseline = Baseline(self._slopes(reference)[0])
+
+    def find(self, windows: Sequence[Window], chance: float) -> Change | None:
+        """`chance` is that of finding a change in an unchanged robot."""
+        slopes, hessians, windows = self._slopes(windows)
+        if not windows:
+            return None
+        each = chance / len(self._names) / len(_TAILS)
+        moved, beyond, gains = np.zeros((3, len(self._names)))
+        for first in sorted({int(tail * len(windows)) for tail in _TAILS}):
+            tail = slopes.since(first)
+            change, margin = self._baseline.change(tail, each)
+            by_ranges = _RANGE_REACH * np.std(self._draws @ hessians[first:].sum(axis=0) / tail.information, axis=0)
+            moved += np.abs(change) > margin
+            beyond += np.abs(change) > np.hypot(margin, by_ranges)
+            gains = np.maximum(gains, change**2 * tail.information)
+        if not moved.any():
+            return None
+
+        ranked = [int(j) for j in np.argsort(-gains)]
+        significant = [j for j in ranked if moved[j]]
+        onset = self._baseline.onset(slopes, significant[0])
+        contenders = dict.fromkeys([*ranked[:_CONTENDERS], *significant[:_CONTENDERS]])
+        found = self._likeliest(
+            [self._names[j] for j in contenders], [self._names[j] for j in significant], windows[onset:]
+        )
+        return replace(found, time=windows[onset].start if onset else None, beyond_ranges=bool(beyond.any()))
+
+    def _likeliest(self, contenders: list[str], significant: list[str], windows: Sequence[Window]) -> Change:
+        """A Newton step misjudges what is far from linear, as friction is. So the contenders are really fitted."""
+        tried = {name: self._fitted([name], windows) for name in contenders}
+        best = max(tried, key=lambda name: tried[name][0])
+        name = ParameterName(best)
+        family = [other for other in significant if ParameterName(other).is_a(name.kind, name.prop)]
+        if len(family) > 1 and (together := self._fitted(family, windows))[0] > _TOGETHER * tried[best][0]:
+            best = str(ParameterName.of(name.kind, "*", name.prop))
+            tried[best] = together
+        share, values = tried.pop(best)
+        rivals = [other for other, (own, _) in tried.items() if own > 0.9 * share]
+        return Change(best, values, share, rivals, windows[0].segment.log, None, False)
+
+    def _fitted(self, names: list[str], windows: Sequence[Window]) -> tuple[float, dict[str, tuple[float, float]]]:
+        problem, trial = self._simulated(self._freed(names), windows)
+        before = after = self._with_states(problem, trial, self._noise)
+        if self._is_rough:
+            step = self._slopes_of(problem, before)[0].step / len(names)
+            after = problem.trial(np.clip(before.point + step, problem.space.lower, problem.space.upper))
+        elif not before.failed.any():
+            after = least_squares.last_simulated(problem, before, Effort(_ITERATIONS, loose=True))
+        costs = [problem.window_costs(each, self._noise)[~before.failed].sum() for each in (before, after)]
+        old, new = problem.space.at(before.point), problem.space.at(after.point)
+        return float(max(1 - costs[1] / costs[0], 0.0)), {name: (old[name], new[name]) for name in names}
+
+    def _slopes(self, windows: Sequence[Window]) -> tuple[Slopes, Array, list[Window]]:
+        """Also each window's whole Hessian. Windows that diverge are left out."""
+        problem, trial = self._simulated(self._wide, windows)
+        trial = self._with_states(problem, trial, self._noise)
+        return *self._slopes_of(problem, trial), [
+            window for window, lost in zip(windows, trial.failed, strict=True) if not lost
+        ]
+
+    def _slopes_of(self, problem: Problem, trial: Trial) -> tuple[Slopes, Array]:
+        steps = problem.space.steps(trial.point, long=True)
+        if self._is_rough:
+            steps = np.where(trial.point + _SECANT <= problem.space.upper, _SECANT, -_SECANT)
+        equations = problem.linearize(trial, self._noise, steps).schur_complement
+        hessians = equations.hessians[~trial.failed]
+        return Slopes(equations.gradients[~trial.failed], np.einsum("wjj->wj", hessians).clip(0)), hessians
+
+    def _with_states(self, problem: Problem, trial: Trial, noise: NoiseModel) -> Trial:
+        return trial if self._is_rough else fit_initial_states(problem, trial, noise, iterations=2)
+
+    def _freed(self, names: list[str]) -> Experiment:
+        space = self._fixed.space
+        fixed = {
+            name: Resolved(name, parameter.pattern, Parameter(fixed=space.known[name]), parameter.about)
+            for name, parameter in space.parameters.items()
+        }
+        return self._fixed.rebuilt(Space(fixed | {name: self._candidates[name] for name in names}))
+
+    @staticmethod
+    def _simulated(experiment: Experiment, windows: Sequence[Window]) -> tuple[Problem, Trial]:
+        problem = problem_of(experiment, windows, experiment.space.start)
+        return problem, problem.trial(experiment.space.start)
+
+
+def _candidates(experiment: Experiment, fit: Manifest) -> dict[str, Resolved]:
+    """What was fitted, and what changes in use. Each starts at the fit's value, and is free of the user's bounds."""
+    known = experiment.space.known
+    catalogue = experiment.catalogue
+    estimated = {name for name, entry in fit.parameters.items() if entry["source"] == "estimated"}
+    free = can_be_tried(experiment, known)
+    candidates = {}
+    for name, entry in catalogue.entries.items():
+        is_usual = entry.about.suspect and ParameterName(name).prop in _WEAR_AND_USE
+        if name not in free or is_random(catalogue, name) or not (is_usual or name in estimated):
+            continue
+        value = known.get(name, entry.about.nominal)
+        about = replace(entry.about, bounds=(min(entry.about.bounds[0], value), max(entry.about.bounds[1], value)))
+        candidate = Resolved(name, "", Parameter(start=value), about)
+        if np.isfinite(value) and not candidate.is_moment:
+            candidates[name] = candidate
+    return candidates
+
+
+def _deviations(fit: Manifest, names: Sequence[str], of_one_unit: bool) -> Array:
+    """(draw, parameter), from the manifest's distribution. One unit's robot lacks the scatter between units."""
+    samples: Mapping[str, Array] = fit.sample(_DRAWS, seed=0)
+    deviations = np.zeros((_DRAWS, len(names)))
+    for j, name in enumerate(names):
+        if name in samples:
+            between_units = (fit.parameters[name].get("shares") or {}).get("between_units", 0.0) * of_one_unit
+            deviations[:, j] = (samples[name] - samples[name].mean()) * np.sqrt(max(1 - between_units, 0.0))
+    return deviations

@@ -1,0 +1,129 @@
+"""The new logs, aligned beside the data that the fit was made from."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from simtrue import patterns
+from simtrue.errors import InputError, listed, suggest
+from simtrue.files import digest_of
+from simtrue.fleet.units import split
+from simtrue.history.replay import experiment_for
+from simtrue.job import Job, load_model
+from simtrue.logs.align import align
+from simtrue.logs.data import Aligned, Segment
+from simtrue.logs.read import find_logs
+from simtrue.manifest import Manifest
+from simtrue.settings import Project
+from simtrue.shooting.experiment import Experiment, experiment_of
+from simtrue.stages.staleness import job_as_fitted
+
+
+@dataclass(frozen=True)
+class NewLog:
+    name: str
+    digest: str
+    segments: tuple[Segment, ...]
+    unit: str
+    """The fleet's unit that it is held against; empty for the typical unit, or for a robot that is no fleet."""
+
+
+@dataclass(frozen=True)
+class Data:
+    experiment: Experiment
+    """At the fit's values. Its `fit` segments are the fit's own."""
+    logs: list[NewLog]
+    references: dict[str, tuple[Segment, ...]]
+    """What was fitted, by unit."""
+    notes: list[str]
+
+
+def named_logs(project: Project, robot: str, places: Sequence[Path]) -> dict[str, Path]:
+    """Files or folders. A log in the robot's own folder has its usual name, so that `conditions` apply to it."""
+    home = (project.root / project.robot(robot).logs).resolve()
+    named: dict[str, Path] = {}
+    for place in places:
+        if not place.exists():
+            raise InputError(f"{place} does not exist. Give a Parquet log, or a folder of them.")
+        for name, path in find_logs(Path(), str(place)).items():
+            path = path.resolve()
+            if home in path.parents:
+                name = path.relative_to(home).with_suffix("").as_posix()
+            if named.setdefault(name, path) != path:
+                raise InputError(f"{named[name]} and {path} would both be the log '{name}'. Validate them one by one.")
+    return named
+
+
+def gather(project: Project, robot: str, fit: Manifest, paths: Mapping[str, Path], unit: str | None) -> Data:
+    """All is read with the settings of the fit, whatever `params.yaml` says by now."""
+    if unit is not None and unit not in fit.get("fleet", {}):
+        raise InputError(f"--unit: the fit of {robot} has no unit '{unit}'. {suggest(unit, fit.get('fleet', {}))}")
+    job, fitted_paths = _job_with_logs(project, robot, fit)
+    fitted = align(job, fitted_paths)
+
+    digests = {name: digest_of(path) for name, path in paths.items()}
+    rig = job.settings.rig.model_copy(update={"contacts": "all"})  # which of them count was settled by the fit
+    new = align(
+        replace(job, logs=digests, settings=job.settings.model_copy(update={"holdout": 0.0, "rig": rig})), paths
+    )
+    segments = [_with_channels(segment, new.channels, fitted.channels) for segment in new.fit]
+    logs = [
+        NewLog(
+            name,
+            digest,
+            tuple(segment for segment in segments if name in patterns.log_names(segment.log, digests)),
+            unit or _unit_of(name, job, fit),
+        )
+        for name, digest in digests.items()
+    ]
+
+    references = {"": fitted.fit} | {name: own.fit for name, own in split(job, fitted).items()}
+    both = replace(fitted, logs=tuple(dict.fromkeys(fitted.logs + new.logs)), holdout=tuple(segments))
+    today = experiment_of(replace(job, logs=job.logs | digests), both)
+    return Data(experiment_for(today, job.bundle, fit), logs, references, _notes(fitted, new))
+
+
+def _job_with_logs(project: Project, robot: str, fit: Manifest) -> tuple[Job, dict[str, Path]]:
+    """Of the fitted logs, those that are still as they were."""
+    job = job_as_fitted(project.root, robot, fit)
+    recorded = fit["provenance"]["logs"]
+    place = project.robot(robot).logs
+    present = find_logs(project.root, place)
+    intact = {name: path for name, path in present.items() if name in recorded and digest_of(path) == recorded[name]}
+    if not intact:
+        raise InputError(
+            f"New logs are held against those that {robot} was fitted on, and {place} has none of them unchanged. "
+            "Fetch them with `dvc pull`, or fit again."
+        )
+    files = {condition.model for condition in job.settings.conditions.values() if condition.model}
+    models = {file: load_model(project.root, job.settings, file) for file in files} | job.models
+    return replace(job, models=models, logs={name: recorded[name] for name in intact}), intact
+
+
+def _with_channels(segment: Segment, own: Sequence[str], wanted: Sequence[str]) -> Segment:
+    shared = [name for name in wanted if name in own]
+    if not shared:
+        raise InputError(
+            f"The log {segment.log} has none of the channels that were fitted: {listed(wanted)}. Log them."
+        )
+    measured = np.full((len(segment.time), len(wanted)), np.nan)
+    measured[:, [wanted.index(name) for name in shared]] = segment.measured[:, [own.index(name) for name in shared]]
+    return replace(segment, measured=measured)
+
+
+def _unit_of(log: str, job: Job, fit: Manifest) -> str:
+    owners = {pattern: unit for unit, own in job.settings.fleet.items() for pattern in own}
+    winner = patterns.winner(owners, log, "params.yaml, fleet")
+    return owners[winner] if winner and owners[winner] in fit.get("fleet", {}) else ""
+
+
+def _notes(fitted: Aligned, new: Aligned) -> list[str]:
+    known = {finding.message for finding in fitted.findings}
+    notes = [finding.message for finding in new.findings if finding.message not in known]
+    if lacking := [name for name in fitted.channels if name not in new.channels]:
+        notes.append(f"The new logs lack {listed(lacking)}, so less is tested.")
+    return notes

@@ -1,0 +1,72 @@
+"""A validation in sentences, for the terminal, the page and MLflow alike."""
+
+from __future__ import annotations
+
+from simtrue import wording
+from simtrue.errors import listed
+from simtrue.validation.changes import Change
+from simtrue.validation.envelope import Excess
+from simtrue.validation.validate import Judgement, Validation
+
+_SHOWN = 3
+
+
+def headline(robot: str, validation: Validation) -> str:
+    judgements = validation.judgements
+    if not validation.matches:
+        return f"{robot} no longer matches its fit, in {listed([own.log for own in judgements if not own.matches])}."
+    if any(own.excesses for own in judgements):
+        return f"{robot} still matches its fit, but the motion goes beyond what was recorded."
+    return f"{robot} still matches its fit."
+
+
+def sentences(judgement: Judgement) -> list[str]:
+    """The gravest first."""
+    found = ["The model diverges on this log, and not on those that were fitted."] * judgement.diverged
+    if judgement.change:
+        found.append(_of_change(judgement.change))
+    for error in [error for error in judgement.errors if error.is_far_worse][:_SHOWN] or judgement.errors[:1]:
+        how = "is predicted far worse" if error.is_far_worse else "has the error nearest to its limit"
+        found.append(
+            f"{error.channel} {how}: {wording.sizes([error.rms_fitted, error.rms], error.unit)} from the fit's data "
+            f"to this log, most at {error.time:.1f} s of {error.log}."
+        )
+    found += [_of_excess(excess) for excess in judgement.excesses[:_SHOWN]]
+    if others := judgement.excesses[_SHOWN:]:
+        found.append(
+            f"Also beyond the recordings: {listed([f'the {own.quantity} of {own.element}' for own in others])}."
+        )
+    return found
+
+
+def advice(robot: str, validation: Validation) -> str:
+    is_beyond = any(own.excesses for own in validation.judgements)
+    refit = f"add the logs to the robot's, and run `simtrue run {robot}`"
+    if not validation.matches:
+        caveat = " The new motion may be the cause, and not the robot." * is_beyond
+        return f"Inspect the robot.{caveat} If it is to stay as it is now, {refit}; then train again."
+    return f"The ranges were never tested on such motion. To cover it, {refit}." if is_beyond else ""
+
+
+def _of_change(change: Change) -> str:
+    steps = [
+        f"{'' if name == change.parameter else name + ' '}from {wording.number(old, 3, new)} "
+        f"to about {wording.number(new, 2, old)}"
+        for name, (old, new) in change.values.items()
+    ]
+    when = "from the start" if change.time is None else f"since about {change.time:.0f} s"
+    where = "beyond what the ranges allow" if change.beyond_ranges else "within what the ranges allow"
+    rivals = f" A change in {listed(change.rivals)} would look much the same." if change.rivals else ""
+    return (
+        f"The robot has changed, {where}, {when} of {change.log}. Likeliest is {change.parameter}, "
+        f"{listed(steps, _SHOWN)}, which removes {wording.percent(change.share)} of the misfit.{rivals}"
+    )
+
+
+def _of_excess(excess: Excess) -> str:
+    low, high = (wording.number(edge, 2) for edge in excess.recorded)
+    recorded = f"{low} to {high}" if excess.quantity == "position" else f"up to {high}"
+    return (
+        f"The {excess.quantity} of {excess.element} reaches {wording.sizes([excess.value], excess.unit)} "
+        f"at {excess.time:.0f} s of {excess.log}; the fit saw {recorded}."
+    )
