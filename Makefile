@@ -3,6 +3,7 @@ VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 export PATH := $(BIN):$(PATH)
 UNIT_TESTS := $(wildcard tests/test_*.py) $(addprefix tests/,settings manifest logs sim shooting intervals compatibility)
+NEWEST ?= python3.14
 TRAINERS := $(abspath .tools/trainers)
 
 ifneq ($(wildcard $(TRAINERS)/.installed),)
@@ -10,7 +11,7 @@ export SIMTRUE_MJLAB_PYTHON ?= $(TRAINERS)/bin/python
 export SIMTRUE_ISAACLAB_SOURCE ?= $(TRAINERS)/isaaclab
 endif
 
-.PHONY: install trainers demo lint quick test schema bench bench-intervals bench-transfer
+.PHONY: install trainers demo lint quick newest test schema bench bench-intervals bench-transfer
 
 install: $(VENV)/.installed
 
@@ -42,12 +43,21 @@ lint: install
 quick: lint
 	$(BIN)/pytest --numprocesses 2 --quiet -m "not slow" $(UNIT_TESTS)
 
+# NEWEST is the newest Python that our dependencies support.
+newest: install
+	$(BIN)/uv venv --quiet --clear --python $(NEWEST) .tools/newest
+	$(BIN)/uv pip install --quiet --python .tools/newest/bin/python --constraint constraints.txt --editable ".[dev]"
+	PATH="$(abspath .tools/newest/bin):$$PATH" pytest --numprocesses 2 --quiet -m "not slow" $(UNIT_TESTS)
+
 test: lint
 	$(BIN)/pytest --numprocesses 2 --dist loadgroup
 
 bench: $(VENV)/.peer
 	$(BIN)/python benchmarks/speed.py
+	$(BIN)/python benchmarks/speed_released.py
+	$(BIN)/python benchmarks/real_robots.py
 	$(BIN)/python benchmarks/effect_cost.py
+	$(BIN)/python benchmarks/import_memory.py
 
 bench-intervals: $(VENV)/.peer
 	$(BIN)/python benchmarks/interval_coverage.py
@@ -57,6 +67,8 @@ bench-intervals: $(VENV)/.peer
 	$(BIN)/python benchmarks/auto_choice.py
 	$(BIN)/python benchmarks/likely_mistakes.py
 	$(BIN)/python benchmarks/impacts.py
+	$(BIN)/python benchmarks/whole_robots.py
+	$(BIN)/python benchmarks/validation.py
 
 bench-transfer: install
 	$(BIN)/python benchmarks/transfer.py --plot docs/transfer.png

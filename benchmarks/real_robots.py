@@ -1,12 +1,13 @@
 """Nine real robots, as listed and under `auto`, and a servo's run with its torque switched off.
 
-python benchmarks/real_robots.py
+python benchmarks/real_robots.py [--keep FOLDER]
 
-SIMTRUE_SHARED names their folder.
+SIMTRUE_SHARED names their folder. Each fit runs on one thread.
 """
 
 from __future__ import annotations
 
+import argparse
 import json
 import os
 import shutil
@@ -25,7 +26,8 @@ from experiment import markdown
 from simtrue.manifest import Manifest
 
 ROBOTS = ("go2", "biped", "so101", "xl330", "tx40", "double_pendulum", "cube", "hovercraft", "go2_trot")
-HEADER = ["robot", "fitted", "grade", "error before", "error after", "coverage", "width", "CRPS", "time"]
+BASIC = ("armature", "damping", "frictionloss", "delay")
+HEADER = ["robot", "fitted", "grade", "error before", "error after", "coverage", "width", "CRPS", "time", "chosen"]
 
 
 def copy_of(source: Path, folder: Path) -> Path:
@@ -40,6 +42,8 @@ def with_auto(folder: Path) -> Path:
     [robot] = settings["robots"].values()
     del robot["parameters"]
     robot["auto"] = True
+    if "tx40" in settings["robots"]:  # the horizon of its listed fit, so that the two compare
+        robot["verdict"] = {"horizon": 0.45}
     (folder / "params.yaml").write_text(json.dumps(settings))
     return folder
 
@@ -54,7 +58,9 @@ def values(manifest: Manifest) -> str:
 
 def fitted(robot: str, folder: Path) -> list[str]:
     began = time.perf_counter()
-    subprocess.run([sys.executable, "-m", "simtrue_flows", "fit"], cwd=folder, capture_output=True, check=False)
+    subprocess.run(
+        [sys.executable, "-m", "simtrue_flows", "fit", "--threads", "1"], cwd=folder, capture_output=True, check=False
+    )
     return row(folder / "results" / robot, time.perf_counter() - began)
 
 
@@ -70,7 +76,10 @@ def row(results: Path, seconds: float) -> list[str]:
     errors = [shown(key, ".1%") for key in ("holdout_nrmse_nominal", "holdout_nrmse")]
     specs = {"range_coverage": ".0%", "range_width": ".3f", "range_crps": ".3f"}
     bands = [f"{shown(key, spec)} / {shown(f'{key}_broad', spec)}" for key, spec in specs.items()]
-    return [manifest.robot, how, manifest.grade, *errors, *bands, f"{seconds:.0f} s"]
+    terms = (manifest["evidence"]["selection"] or {}).get("terms", [])
+    kept = [term["family"].partition(".")[2] for term in terms if term["kept"] and not term["plain_only"]]
+    chosen = ", ".join(prop for prop in dict.fromkeys(kept) if prop not in BASIC)
+    return [manifest.robot, how, manifest.grade, *errors, *bands, f"{seconds:.0f} s", chosen]
 
 
 def torque_off(shared: Path, folder: Path) -> None:
@@ -107,6 +116,9 @@ def torque_off(shared: Path, folder: Path) -> None:
 def main() -> None:
     if not (shared := os.environ.get("SIMTRUE_SHARED")):
         sys.exit("Skipped: SIMTRUE_SHARED does not name the folder of real recordings.")
+    parser = argparse.ArgumentParser()
+    parser.add_argument("--keep", type=Path)
+    keep = parser.parse_args().keep
     with tempfile.TemporaryDirectory() as scratch:
         rows = []
         for robot in ROBOTS:
@@ -114,6 +126,8 @@ def main() -> None:
             rows.append(fitted(robot, copy_of(source, Path(scratch, robot))))
             rows.append(fitted(robot, with_auto(copy_of(source, Path(scratch, f"{robot}+")))))
         print(markdown(HEADER, rows))
+        if keep:
+            shutil.copytree(scratch, keep)
         torque_off(Path(shared), Path(scratch, "xl330"))
 
 

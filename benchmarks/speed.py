@@ -1,18 +1,15 @@
 """simtrue beside `mujoco.sysid`, on the same simulated data, start and threads.
 
-    python benchmarks/speed.py [arm | quadruped | "arm with inertias" | humanoid | go2 | errors | long]...
+    python benchmarks/speed.py [arm | quadruped | "arm with inertias" | humanoid | scaling | errors]...
 
-Every measurement runs in a process of its own. `go2` needs SIMTRUE_SHARED. `errors` and `long` run
-only if they are named.
+Every measurement runs in a process of its own. By default it runs the arm, the quadruped and the scaling.
 """
 
 from __future__ import annotations
 
-import json
 import multiprocessing
 import os
 import resource
-import shutil
 import statistics
 import subprocess
 import sys
@@ -26,6 +23,7 @@ import mujoco
 import numpy as np
 from mujoco.batch import Batch
 
+import in_step
 from experiment import Experiment, Result, markdown, ours
 from workloads import NOISE, workload
 
@@ -49,20 +47,8 @@ def _with_memory(function: Callable, *arguments):
 
 
 def run_ours(folder: Path, threads: int, robot: str = "robot") -> tuple[Result, float]:
-    """Also the share of the fit's CPU time that is spent inside MuJoCo's batch, which is exact on one thread."""
-    os.environ["SIMTRUE_THREADS"], inside = str(threads), [0.0]
-
-    def timed(method: Callable) -> Callable:
-        def call(*arguments, **options):
-            began = time.process_time()
-            try:
-                return method(*arguments, **options)
-            finally:
-                inside[0] += time.process_time() - began
-
-        return call
-
-    Batch.__init__, Batch.rollout, Batch.set_const = map(timed, (Batch.__init__, Batch.rollout, Batch.set_const))
+    """Also the share of the fit's CPU time that is spent stepping."""
+    os.environ["SIMTRUE_THREADS"], inside = str(threads), in_step.watch()
     result = ours(folder, robot)
     return result, inside[0] / result.cpu_seconds
 
@@ -82,10 +68,6 @@ def bare_mujoco(folder: Path, threads: int) -> float:
     began = time.perf_counter()
     batch.rollout(2000, controls, record=["qpos"])
     return time.perf_counter() - began
-
-
-def median_of_three(folder: Path, threads: int, robot: str = "robot"):
-    return sorted((alone(run_ours, folder, threads, robot) for _ in range(3)), key=lambda run: run[0][0].seconds)[1]
 
 
 def both_thread_counts(folder: Path, repeats: int):
@@ -112,10 +94,11 @@ def whole_fit(folder: Path) -> tuple[float, float]:
 def compare(name: str, folder: Path, backends: list[str]) -> list[str]:
     """Leaves only the peer's fastest back end in `backends`."""
     made = workload(name)
-    ((result, _), memory), ((single, share), _), bare = both_thread_counts(made.write(folder), 7)
+    ((result, _), memory), ((single, share), _), bare = both_thread_counts(made.write(folder), 3)
     tried = {backend: alone(run_peer, made, backend, PEER_STEPS.get(name, 30)) for backend in backends}
     backends[:] = [min(tried, key=lambda backend: tried[backend][0].seconds)]
     theirs, their_memory = tried[backends[0]]
+    whole = alone(whole_fit, made.write(folder, holdout=0.3))[0][0]
     determined = [n for n in made.truth if n in result.intervals]
 
     def cells(found: Result, megabytes: float) -> list[str]:
@@ -127,22 +110,10 @@ def compare(name: str, folder: Path, backends: list[str]) -> list[str]:
         name + (f" (peer: at most {PEER_STEPS[name]} iterations)" if name in PEER_STEPS else ""),
         *(" / ".join(pair) for pair in zip(cells(result, memory), cells(theirs, their_memory), strict=True)),
         f"{theirs.seconds / result.seconds:.0f}×",
-        f"{alone(whole_fit, made.write(folder, holdout=0.3))[0][0]:.0f} s",
+        f"{whole:.1f} s, {theirs.seconds / whole:.1f}×",
         f"{share:.0%}",
         f"{single.seconds / result.seconds:.2f}× / {bare:.2f}×",
     ]
-
-
-def go2(folder: Path) -> None:
-    if not (shared := os.environ.get("SIMTRUE_SHARED")):
-        print("go2: skipped, since SIMTRUE_SHARED is not set.")
-        return
-    shutil.copytree(Path(shared, "robots/go2"), folder, copy_function=shutil.copyfile, dirs_exist_ok=True)
-    folder.chmod(0o755)
-    seconds = median_of_three(folder, THREADS, "go2")[0][0].seconds
-    whole = statistics.median(alone(whole_fit, folder)[0][0] for _ in range(3))
-    error = json.loads((folder / "results/go2/metrics.json").read_text())["holdout_nrmse"]
-    print(f"go2: {seconds:.1f} s; the whole `simtrue fit` {whole:.1f} s; held-out error {error:.2%}")
 
 
 def errors(folder: Path) -> None:
@@ -159,32 +130,31 @@ def errors(folder: Path) -> None:
         print(f"arm, {len(made)} seeds, {who}: RMS error {np.sqrt(np.mean(found**2)):.4%}, mean worst {worst:.3%}")
 
 
-def long(folder: Path) -> None:
-    ((two, _), _), ((one, _), _), bare = both_thread_counts(workload("quadruped", 360).write(folder), 3)
-    print(f"quadruped, 360 s: 2 threads over 1: {one.seconds / two.seconds:.2f}×; bare MuJoCo {bare:.2f}×", flush=True)
-    for seconds in (360, 3600):
-        (whole, memory), _ = alone(whole_fit, workload("quadruped", seconds).write(folder, holdout=0.3))
-        fit = json.loads((folder / "results/robot/metrics.json").read_text())["fit_seconds"]
-        report = (folder / "results/robot/report.html").stat().st_size / 1e6
-        print(
-            f"quadruped, {seconds} s: fit {fit:.1f} s; in all {whole:.0f} s, {memory:.0f} MB; report {report:.1f} MB",
-            flush=True,
-        )
+def scaling(folder: Path) -> None:
+    """The whole command, on ten times the logs and on ten times the joints."""
+    pairs = [[("quadruped", 360), ("quadruped", 3600)], [("3 joints", 60), ("humanoid", 60)]]
+    for pair in pairs:
+        runs = [alone(whole_fit, workload(*size).write(folder, holdout=0.3))[0] for size in pair]
+        cells = [
+            f"{name}, {length} s: {run[0]:.0f} s, {run[1]:.0f} MB"
+            for (name, length), run in zip(pair, runs, strict=True)
+        ]
+        print(f"{'; '.join(cells)}; {runs[1][0] / runs[0][0]:.1f} times as long", flush=True)
 
 
 def main(names: list[str]) -> None:
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
     pairs = [f"{title}: ours / peer" for title in ("time", "steps", "peak memory", "worst error")]
-    rest = ["faster by", "whole `simtrue fit`", "CPU in MuJoCo", "2 threads over 1: ours / bare MuJoCo"]
+    rest = ["faster by", "whole `simtrue fit`", "CPU in the step", "2 threads over 1: ours / bare MuJoCo"]
     print(markdown(["workload", *pairs, *rest], []))
-    backends = ["mujoco", "scipy_parallel_fd", "scipy"]
+    backends = ["mujoco", "scipy_parallel_fd", "scipy"] if "arm" in names else ["mujoco"]
     for name in names:
         with tempfile.TemporaryDirectory() as folder:
             if name in SIMULATED:
                 print("| " + " | ".join(compare(name, Path(folder), backends)) + " |", flush=True)
             else:
-                {"go2": go2, "errors": errors, "long": long}[name](Path(folder))
+                {"errors": errors, "scaling": scaling}[name](Path(folder))
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:] or [*SIMULATED, "go2"])
+    main(sys.argv[1:] or ["arm", "quadruped", "scaling"])

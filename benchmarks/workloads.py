@@ -65,8 +65,23 @@ def humanoid() -> tuple[mujoco.MjSpec, np.ndarray, float]:
     return spec, np.zeros(29), 0.35
 
 
+def three_joints() -> tuple[mujoco.MjSpec, np.ndarray, float]:
+    """The humanoid's waist alone, which has a tenth of its joints."""
+    spec, _, swing = humanoid()
+    for limb in ("left_leg0", "right_leg0", "left_arm0", "right_arm0"):
+        spec.delete(spec.body(limb))
+    return spec, np.zeros(3), swing
+
+
 def workload(name: str, seconds: float = 60.0, seed: int = 0) -> Experiment:
-    spec, centre, swing = {"arm": arm, "arm with inertias": arm, "quadruped": quadruped, "humanoid": humanoid}[name]()
+    robots = {
+        "arm": arm,
+        "arm with inertias": arm,
+        "quadruped": quadruped,
+        "humanoid": humanoid,
+        "3 joints": three_joints,
+    }
+    spec, centre, swing = robots[name]()
     spec.compiler.savecompiled = False
     nominal, random = spec.compile(), np.random.default_rng(seed)
     truth = {

@@ -26,7 +26,8 @@ MODEL = f"""<mujoco><option timestep="0.004" integrator="implicitfast"/>
 <inertial pos="0 0 0" mass="1.5" diaginertia="0.01 0.01 0.01"/>
 <body name="thigh"><joint name="hip" axis="0 1 0" armature="0.004" damping="0.03" frictionloss="0.03"/>
 <inertial pos="0 0 -{LENGTH / 2}" mass="{THIGH}" diaginertia="{INERTIAS[0]} {INERTIAS[0]} 1e-5"/>
-<body name="shin" pos="0 0 -{LENGTH}"><joint name="knee" axis="0 1 0" armature="0.004" damping="0.03" frictionloss="0.03"/>
+<body name="shin" pos="0 0 -{LENGTH}">
+<joint name="knee" axis="0 1 0" armature="0.004" damping="0.03" frictionloss="0.03"/>
 <inertial pos="0 0 -{LENGTH / 2}" mass="{SHIN}" diaginertia="{INERTIAS[1]} {INERTIAS[1]} 1e-5"/>
 <geom name="foot" pos="0 0 -{LENGTH}" size="{FOOT}" solref="0.01 1" priority="1"/></body></body></body></worldbody>
 <actuator><position name="hip" joint="hip"/><position name="knee" joint="knee"/></actuator></mujoco>"""
@@ -60,7 +61,7 @@ def days(seed: int, count: int, random: np.random.Generator) -> dict[str, np.nda
 
 
 class Plant:
-    """One simulation per day. `qpos` and `qvel` are (day, joint), with the links' angles. The encoders read the rotors."""
+    """`qpos` and `qvel` are (day, joint), with the links' angles. The encoders read the rotors."""
 
     def __init__(self, days: dict, qpos: np.ndarray, random: np.random.Generator, on_stand: bool = False) -> None:
         self.days, self.qpos, self.qvel = days, qpos.copy(), np.zeros_like(qpos)

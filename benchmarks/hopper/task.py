@@ -1,7 +1,7 @@
 """The study's task, its small policies, and how they are trained.
 
-The leg is to hop to a set height and forward at a set speed. It knows only a clock and its own joints, as a legged robot
-does, so how high and how fast it goes depends on its drives. It fails if its carriage comes down to the knee.
+The leg is to hop to a set height and forward at a set speed. It knows only a clock and its own joints, as a legged
+robot does, so how high and how fast it goes depends on its drives. It fails if its carriage comes down to the knee.
 """
 
 from __future__ import annotations

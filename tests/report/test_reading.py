@@ -105,7 +105,8 @@ def test_the_friction_plots_show_the_law_and_what_it_lacks(report):
     sound, sloped = (joint["panels"] for joint in report.evaluate("data.joints"))
     speed, torque = np.array(sound["speed"]["points"])
     fast = np.abs(speed) > 1
-    assert torque[fast] == approx(FRICTION * np.sign(speed[fast]) + DAMPING * speed[fast], abs=0.1)
+    scatter = torque[fast] - FRICTION * np.sign(speed[fast]) - DAMPING * speed[fast]
+    assert abs(np.mean(scatter * np.sign(speed[fast]))) < 0.02 and scatter.std() < 0.1
     speed, law = np.array(sound["speed"]["law"])
     assert law == approx(FRICTION * np.sign(speed) + DAMPING * speed, abs=0.02)
     slopes = [np.polyfit(*panels["angle"]["points"], 1)[0] for panels in (sound, sloped)]

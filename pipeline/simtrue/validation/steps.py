@@ -4,7 +4,7 @@ Moved alone, a parameter would take the Newton step d = -Σg / Σh. On the fit's
 of the data asks for a step of its own, because the model is wrong in a way that depends on the motion. That scatter
 does not average out over a new log, so it is a variance τ² of its own:
 
-    var(d) = max(jackknife, φ / Σh) + τ² + the variance of the step on the fit's data
+    var(d) = φ / Σh + τ² + the variance of the step on the fit's data
 
 φ is the dispersion of single windows in the fit's data, and τ² is DerSimonian and Laird's (1986) estimate over parts.
 """
@@ -16,7 +16,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from simtrue.arrays import Array
-from simtrue.intervals.jackknife import student
+from simtrue.intervals.jackknife import Z_95, student
 
 PARTS = 12
 """Of the fit's data. Each is long enough to be one kind of motion, and Student's t has some degrees of freedom."""
@@ -73,9 +73,12 @@ class Baseline:
         self._variance = between + np.maximum(parts.jackknife_variance, 1 / parts.information)
 
     def change(self, new: Slopes, chance: float) -> tuple[Array, Array]:
-        """Per parameter: how far it has moved, and the margin that an unchanged one exceeds with this `chance`."""
-        own = np.maximum(new.in_parts(PARTS).jackknife_variance, self._dispersion / new.information)
-        return new.step - self._step, student(self._parts, 1 - chance) * np.sqrt(own + self._variance)
+        """Per parameter: how far it has moved, and the margin that an unchanged one exceeds with this `chance`.
+
+        The margin is at least the new log's own 95% interval, so that one knock does not pass for a change.
+        """
+        margin = student(self._parts, 1 - chance) * np.sqrt(self._dispersion / new.information + self._variance)
+        return new.step - self._step, np.maximum(margin, Z_95 * np.sqrt(new.in_parts(PARTS).jackknife_variance))
 
     def onset(self, new: Slopes, parameter: int) -> int:
         """The window from which on a step lowers the cost most: the k that maximises (Σ g)² / Σ h from k on.

@@ -1,0 +1,191 @@
+import json
+
+import numpy as np
+import pytest
+from onnx import TensorProto, helper, numpy_helper, save
+from pytest import approx
+from scipy.spatial.transform import Rotation
+
+import rigs
+from simtrue import InputError
+from simtrue.job import load_job
+from simtrue.report.evaluation import page
+from simtrue.settings import load_project
+from simtrue.trainers import Dynamics
+from simtrue.trainers.evaluate.deployed.task import load_deployed
+from simtrue.trainers.evaluate.episodes import Simulator, Timing
+from simtrue.trainers.evaluate.suite import Plan, evaluate
+from simtrue.trainers.evaluate.task import State, Task
+
+CART = (rigs.ROOT / "models/cart.xml").read_text().replace('frictionloss="0.2"', "")
+MASS = {"body.cart.mass": (1, 1, 2)}
+LEGGED = """<mujoco><worldbody><body pos="0 0 1"><freejoint/><geom size="0.1"/>
+<body><joint name="a"/><geom size="0.05"/></body><body><joint name="b"/><geom size="0.05"/></body></body></worldbody>
+<actuator><position name="a" joint="a"/><position name="b" joint="b"/></actuator></mujoco>"""
+
+
+def set_up(folder, ranges=MASS, model=CART, **settings):
+    dynamics = Dynamics(rigs.results(folder, model, ranges))
+    rigs.project(folder, rigs.pendulum_log(seconds=0.1), model, **settings)
+    job = load_job(load_project(folder), "rig", with_logs=False)
+    return job, dynamics, Simulator(job, dynamics.manifest, 50)
+
+
+def linear(file, weights, batch=1, recurrent=False):
+    """y = x W; or, recurrent, y = x W + the last y."""
+    weights = np.array(weights, np.float32)
+    inputs = {"obs": len(weights)} | ({"h_in": weights.shape[1]} if recurrent else {})
+    nodes = [helper.make_node("MatMul", ["obs", "w"], ["xw"])]
+    nodes.append(
+        helper.make_node("Add", ["xw", "h_in"], ["y"]) if recurrent else helper.make_node("Identity", ["xw"], ["y"])
+    )
+    ends = [
+        [helper.make_tensor_value_info(n, TensorProto.FLOAT, [batch, k]) for n, k in own.items()]
+        for own in (inputs, {"y": weights.shape[1]})
+    ]
+    graph = helper.make_graph(nodes, "policy", *ends, [numpy_helper.from_array(weights, "w")])
+    save(helper.make_model(graph, ir_version=9, opset_imports=[helper.make_opsetid("", 17)]), file)
+
+
+def deployed(folder, simulator, weights, stated, **options):
+    linear(folder / "policy.onnx", weights, **options)
+    (folder / "policy.yaml").write_text(stated if isinstance(stated, str) else json.dumps(stated))
+    return load_deployed(str(folder / "policy.onnx"), None, simulator.plant.source)
+
+
+REGULATOR = {
+    "observation": ["goal", "joint_position", "joint_velocity"],
+    "task": {"goal": {"*": [0.2, 0.2]}, "max_error": 0.05},
+}
+
+
+@pytest.mark.parametrize("batch", [1, "n"])
+def test_a_network_scores_as_the_same_law_in_python_does(tmp_path, batch):
+    _, dynamics, simulator = set_up(tmp_path)
+    task = deployed(tmp_path, simulator, [[30], [-30], [-8]], REGULATOR, batch=batch)
+    own = Task(lambda s: 30 * (0.2 - s.qpos) - 8 * s.qvel, lambda s, _: np.exp(-(((s.qpos[:, 0] - 0.2) / 0.1) ** 2)))
+    samples = dynamics.sample(3, 0)
+    assert simulator.run(task, samples, 2, 0).returns == approx(simulator.run(own, samples, 2, 0).returns, rel=1e-5)
+
+
+@pytest.mark.parametrize("order", ["by_step", "by_term"])
+def test_a_legged_observation_has_the_stated_frames_order_scales_and_history(tmp_path, order):
+    *_, simulator = set_up(tmp_path, {"joint.a.damping": (0, 0, 1)}, LEGGED)
+    terms = ["gravity", {"term": "linear_velocity", "scale": 2}, "joint_position", "last_action"]
+    stated = {
+        "joints": ["b", "a"],
+        "default_pose": {"a": 0.5},
+        "observation": terms,
+        "history": {"steps": 2, "order": order},
+    }
+    task = deployed(
+        tmp_path, simulator, np.eye(20), stated | {"action": {"scale": 0.25}, "task": {"command": {"vx": [1, 1]}}}
+    )
+    turn = Rotation.from_rotvec([0.3, -0.2, 1.0])
+    memory = {}
+
+    def seen(angle, action):
+        qpos = np.array([[0, 0, 1, *turn.as_quat(scalar_first=True), angle, 0.1]])
+        plan = task.act(State(0.0, qpos, np.array([[1.0, 0, 0, 0, 0, 0, 0, 0]]), np.zeros((1, 0)), memory, action))
+        return ((plan[0, :, ::-1] - [0, 0.5]) / 0.25).ravel()
+
+    seen(0.7, None)
+    base = [turn.inv().apply([0, 0, -1]), 2 * turn.inv().apply([1, 0, 0])]
+    steps = [[*base, [0.1, 0.2], [0, 0]], [*base, [0.1, 0.4], [-1, 2]]]
+    expected = steps if order == "by_step" else zip(*steps, strict=True)
+    assert seen(0.9, np.array([[1.0, -0.25]])) == approx(
+        np.concatenate([x for group in expected for x in group]), abs=1e-5
+    )
+
+
+def test_a_recurrent_network_keeps_each_episodes_memory(tmp_path):
+    *_, simulator = set_up(tmp_path)
+    stated = REGULATOR | {"observation": ["joint_position"], "memory": {"h_in": "y"}}
+    task = deployed(tmp_path, simulator, [[1]], stated, recurrent=True)
+    state = State(0.0, np.array([[1.0], [2.0]]), np.zeros((2, 1)), np.zeros((2, 0)))
+    assert [task.act(state).ravel().tolist() for _ in range(3)] == [[1, 2], [2, 4], [3, 6]]
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"observation": ["goal"]}, "takes 3 numbers, and the observation has 1"),
+        ({"joints": ["slid"]}, "Did you mean 'slide'"),
+        ({"histroy": 2}, r"policy\.yaml.*Did you mean 'history'"),
+        ({"observation": ["gravity"]}, "no free joint"),
+        ({"default_pose": [1, 2]}, "there are 2 numbers"),
+        ({"task": {}}, "does not say what the policy is for"),
+        ("observation: [", "not valid YAML"),
+    ],
+)
+def test_a_mistake_in_the_yaml_gets_one_message(tmp_path, change, message):
+    _, dynamics, simulator = set_up(tmp_path)
+    with pytest.raises(InputError, match=message):
+        stated = change if isinstance(change, str) else REGULATOR | change
+        simulator.run(deployed(tmp_path, simulator, [[30], [-30], [-8]], stated), dynamics.sample(2), 0.1, 0)
+
+
+@pytest.mark.parametrize(("timing", "age"), [(Timing(dropped=0.5), 1.0), (Timing(longer_chunks=2), 1.0), (Timing(), 0)])
+def test_a_fault_of_timing_makes_actions_as_old_as_its_steady_delay(tmp_path, timing, age):
+    _, dynamics, simulator = set_up(tmp_path)
+    clock = Task(lambda s: np.full(len(s.qpos), s.time), lambda s, action: s.time - 0.02 - action[:, 0])
+    ages = simulator.run(clock, dynamics.sample(100), 3, 0, timing=timing).returns / 150 / 0.02
+    assert ages.mean() == approx(age, abs=0.05)
+
+
+def test_it_says_which_fault_breaks_the_policy(tmp_path):
+    """A dither that is held for two steps becomes a push. A steady delay only shifts it."""
+    job, dynamics, _ = set_up(tmp_path)
+    dither = Task(lambda s: np.full(len(s.qpos), 10.0 * (-1) ** round(s.time * 50)), lambda s, _: 1 - abs(s.qpos[:, 0]))
+    found = evaluate(job, dynamics, dither, Plan(20, 1))
+    breaks = {curve.fault: curve.breaks_at for curve in found.timing}
+    assert breaks["steady delay"] is None and breaks["action chunks"] == "2 steps"
+    assert (
+        "broken by" in page("rig", "<b>", dynamics, found) and "<b>" not in page("rig", "<b>", dynamics, found)[:9000]
+    )
+
+
+def test_causes_are_named_where_nearly_all_episodes_fail_on_the_boundary(tmp_path, monkeypatch):
+    """Any of five parameters is fatal at its very end, among forty that are not."""
+    fatal = [f"custom.fatal{k}" for k in range(5)]
+    job, dynamics, _ = set_up(
+        tmp_path, MASS | dict.fromkeys([*fatal, *(f"custom.idle{k}" for k in range(40))], (0, 0, 1))
+    )
+    run, drawn = Simulator.run, {}
+    monkeypatch.setattr(
+        Simulator, "run", lambda self, task, samples, *more: drawn.update(samples) or run(self, task, samples, *more)
+    )
+    task = Task(
+        lambda s: 0 * s.qpos,
+        lambda s, _: 0 * s.qpos[:, 0],
+        failed=lambda _: np.max([drawn[n] for n in fatal], axis=0) > 0.995,
+    )
+    found = evaluate(job, dynamics, task, Plan(128, 0.2, rate=10))
+    assert found.scores["boundary"].failure_rate.value > 0.9
+    inside = [cluster for cluster in found.clusters if "only outside" not in cluster.message]
+    assert inside and all(cluster.parameter in fatal and cluster.side == "high" for cluster in inside)
+
+
+PLUGINS = """
+def controller(step):
+    step.ctrl[:] *= step.inputs["input.on"][:, None]
+
+def transform(signals, parameters, dt):
+    return {"qpos.slide": 2 * signals["qpos.slide"]}
+"""
+
+
+def test_plug_ins_run_in_the_loop(tmp_path):
+    (tmp_path / "mine.py").write_text(PLUGINS)
+    job, dynamics, with_plugins = set_up(
+        tmp_path, plugins={"controller": "mine.py:controller", "transform": "mine.py:transform"}
+    )
+    *_, without = set_up(tmp_path / "without")
+
+    def law(kp, size, **more):
+        return Task(lambda s: size * (1 - kp * s.qpos - s.qvel), lambda s, _: s.qpos[:, 0], **more)
+
+    samples = dynamics.sample(2)
+    found = with_plugins.run(law(5, 2, inputs=lambda _: {"input.on": 0.5}), samples, 1, 0)
+    assert found.returns == approx(without.run(law(10, 1), samples, 1, 0).returns)
+    assert "reads input.on, and was not run" in evaluate(job, dynamics, law(5, 2), Plan(20, 0.1)).notes[0]
