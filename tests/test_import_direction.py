@@ -9,7 +9,7 @@ import rigs
 PACKAGE = rigs.ROOT / "pipeline/simtrue"
 ORDER = [
     "settings", "manifest", "model", "logs", "sim", "shooting", "identify", "intervals",
-    "predict", "ranges", "verdict", "auto", "fleet", "report", "history", "excite", "trainers", "stages",
+    "predict", "ranges", "verdict", "auto", "fleet", "report", "history", "excite", "trainers", "stages", "validation",
 ]  # fmt: skip
 """Before them all come the other single files, which import none of these."""
 ESTIMATOR = set(ORDER[ORDER.index("shooting") : ORDER.index("trainers")])

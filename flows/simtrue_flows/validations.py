@@ -10,8 +10,8 @@ from simtrue.files import json_bytes, write_file
 from simtrue.job import log_digests
 from simtrue.logs.read import find_logs
 from simtrue.manifest import Manifest
-from simtrue.report.validation import page
 from simtrue.settings import Project
+from simtrue.validation.page import page
 from simtrue.validation.validate import Validation, validate
 
 

@@ -9,13 +9,13 @@ from scipy.spatial.transform import Rotation
 import rigs
 from simtrue import InputError
 from simtrue.job import load_job
-from simtrue.report.evaluation import page
 from simtrue.settings import load_project
 from simtrue.trainers import Dynamics
 from simtrue.trainers.evaluate.deployed.task import load_deployed
 from simtrue.trainers.evaluate.episodes import Simulator, Timing
 from simtrue.trainers.evaluate.suite import Plan, evaluate
 from simtrue.trainers.evaluate.task import State, Task
+from simtrue_flows.evaluation_page import page
 
 CART = (rigs.ROOT / "models/cart.xml").read_text().replace('frictionloss="0.2"', "")
 MASS = {"body.cart.mass": (1, 1, 2)}

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 from simtrue.files import json_bytes, write_file
-from simtrue.report import evaluation as report
 from simtrue.settings import Project, load_project
 from simtrue.stages.staleness import job_as_fitted
 from simtrue.trainers import Dynamics
@@ -17,7 +16,7 @@ from simtrue.trainers.evaluate.deployed.task import is_deployed, load_deployed
 from simtrue.trainers.evaluate.episodes import Simulator
 from simtrue.trainers.evaluate.suite import Evaluation, Plan
 from simtrue.trainers.evaluate.task import load_task
-from simtrue_flows import terminal
+from simtrue_flows import evaluation_page, terminal
 from simtrue_flows.versioning import freshness
 
 FILE = "evaluation.json"
@@ -50,7 +49,7 @@ def _evaluate_robot(project: Project, robot: str, policy: str, reward: str | Non
     found = asdict(evaluation)
     del found["draws"], found["episodes"]
     write_file(job.results / FILE, json_bytes(record | _without_infinities(found)))
-    write_file(job.results / PAGE, report.page(robot, policy, dynamics, evaluation).encode())
+    write_file(job.results / PAGE, evaluation_page.page(robot, policy, dynamics, evaluation).encode())
 
     from simtrue_flows.tracking.evaluations import log_evaluation  # late, since MLflow takes seconds to import
 
@@ -61,7 +60,9 @@ def _evaluate_robot(project: Project, robot: str, policy: str, reward: str | Non
 
 def _show(robot: str, evaluation: Evaluation) -> None:
     terminal.out.print(f"{robot}: in simulation, with 95% intervals")
-    header, *rows = ([f"  {label}", *cells] for label, *cells in [report.HEADER, *report.rows(evaluation)])
+    header, *rows = (
+        [f"  {label}", *cells] for label, *cells in [evaluation_page.HEADER, *evaluation_page.rows(evaluation)]
+    )
     terminal.table(header, rows)
     for cluster in evaluation.clusters:
         terminal.out.print(f"  {cluster.message}")
