@@ -144,7 +144,7 @@ def plot(scores: dict[str, np.ndarray], file: Path) -> None:
     for m, axes in enumerate(figure.subplots(1, len(MEASURES), sharey=True)):
         for row, own in enumerate(scores.values()):
             axes.scatter(own[:, m], np.full(len(own), row), 20, "#1c62c4", alpha=0.45)
-            axes.scatter(own[:, m].mean(), row, 110, "black", "|")
+            axes.scatter(own[:, m].mean(), row, 110, "black", marker="|")
         axes.set(title=MEASURES[m], yticks=range(len(scores)), yticklabels=list(scores), ylim=(len(scores) - 0.5, -0.5))
         axes.grid(axis="y", color="0.92")
     figure.supxlabel("On the hidden, simulated hopper. A dot is a seed, and a bar their mean.", fontsize=10)

@@ -195,12 +195,13 @@ def export(
 
 @app.command()
 def evaluate(
+    context: typer.Context,
     robot: str,
     policy: Annotated[str, typer.Option(help="An ONNX file or its YAML; or module:function, from states to actions.")],
     reward: Annotated[str | None, typer.Option(help="module:function; by default `reward` beside the policy.")] = None,
     episodes: Annotated[int, typer.Option(help="For each kind of dynamics.")] = 256,
     seconds: float = 5.0,
-    rate: Annotated[float | None, typer.Option(help="Actions per second; by default the YAML's, or 50.")] = None,
+    rate: Annotated[float, typer.Option(help="Actions per second. A policy's YAML replaces the default.")] = 50.0,
     seed: Annotated[int, typer.Option(min=0)] = 0,
     on_rig: Annotated[bool, typer.Option("--on-rig", help="Keep the bodies of rig.fix held still.")] = False,
     min_return: Annotated[float | None, typer.Option(help="Exit 3 if the mean return may be lower.")] = None,
@@ -215,8 +216,9 @@ def evaluate(
     from simtrue_flows.commands.evaluate import evaluate
 
     environment.use_threads(threads)
-    if rate is None:
-        rate = (stated_rate(policy) if is_deployed(policy) else None) or Plan.rate
+    origin = context.get_parameter_source("rate")
+    if is_deployed(policy) and origin and origin.name == "DEFAULT":
+        rate = stated_rate(policy) or rate
     plan = Plan(episodes, seconds, rate, seed, on_rig, min_return, min_worst_return, max_failure_rate)
     raise typer.Exit(evaluate(robot, policy, reward, plan, stale))
 

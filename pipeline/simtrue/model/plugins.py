@@ -5,10 +5,12 @@ from __future__ import annotations
 import hashlib
 import sys
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from simtrue.arrays import Array, Values
 from simtrue.errors import InputError, raised, suggest
@@ -30,6 +32,28 @@ class Step:
     parameters: Values
     memory: dict[str, Any] = field(default_factory=dict)
     """The controller's own; empty at the start of each window."""
+
+
+@dataclass(frozen=True)
+class Transform:
+    """A user's plug-in between the simulated signals and the logged ones."""
+
+    name: str
+    function: Callable[..., Any]
+
+    def apply(self, channels: Sequence[str], series: Array, values: Values, dt: float) -> Array:
+        """`series` is (simulation, step, channel)."""
+        by_name = {name: series[..., column] for column, name in enumerate(channels)}
+        changed = self.function(by_name, values, dt) or {}
+        series = series.copy()
+        for name, array in changed.items():
+            if name not in channels or np.shape(array) != series.shape[:2]:
+                raise InputError(
+                    f"The plug-in {self.name} returned '{name}' with the shape {np.shape(array)}. "
+                    "Return logged channels only, each in the shape that it came in."
+                )
+            series[..., channels.index(name)] = array
+        return series
 
 
 @dataclass(frozen=True)

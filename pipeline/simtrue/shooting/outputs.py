@@ -2,41 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
-from simtrue.arrays import Array, Values
-from simtrue.errors import InputError
+from simtrue.arrays import Array
 from simtrue.job import Job
 from simtrue.logs.data import Aligned, Segment
 from simtrue.model.channels import Channel
+from simtrue.model.plugins import Transform
 from simtrue.model.source import Source
-
-
-@dataclass(frozen=True)
-class Transform:
-    """A user's plug-in between the simulated signals and the logged ones."""
-
-    name: str
-    function: Callable[..., Any]
-
-    def apply(self, channels: Sequence[str], series: Array, values: Values, dt: float) -> Array:
-        """`series` is (simulation, step, channel)."""
-        by_name = {name: series[..., column] for column, name in enumerate(channels)}
-        changed = self.function(by_name, values, dt) or {}
-        series = series.copy()
-        for name, array in changed.items():
-            if name not in channels or np.shape(array) != series.shape[:2]:
-                raise InputError(
-                    f"The plug-in {self.name} returned '{name}' with the shape {np.shape(array)}. "
-                    "Return logged channels only, each in the shape that it came in."
-                )
-            series[..., channels.index(name)] = array
-        return series
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,7 @@ import numpy as np
 
 from simtrue.arrays import Array, Values
 from simtrue.model.channels import Channel
-from simtrue.model.plugins import Plugin, Step
-from simtrue.shooting.outputs import Transform
+from simtrue.model.plugins import Plugin, Step, Transform
 
 _MEMORY = 0.5
 """Seconds of the past that a transform is given, in case it is a filter."""
