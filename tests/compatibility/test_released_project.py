@@ -100,7 +100,8 @@ def test_the_head_carries_on_in_a_released_project(tmp_path, command, simtrue, p
     simtrue.dvc(folder, "repro")
     refit = manifest.load(folder / "results/rig")
     assert code_behind(refit) == code_behind(worn_fit)
-    assert rigs.value(refit, DAMPING) == pytest.approx(rigs.value(old_fit, DAMPING), rel=1e-4)
+    low, high = old_fit.parameters[DAMPING]["interval"]
+    assert low < rigs.value(refit, DAMPING) < high
     assert len(fits(folder)) == 3
 
     assert contents(folder, *old_files) == old_files

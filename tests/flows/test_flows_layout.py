@@ -12,7 +12,8 @@ import rigs
 import simtrue_flows
 
 PACKAGE = Path(simtrue_flows.__file__).parent
-ORDER = ["environment", "outages", "ports", "terminal", "versioning", "tracking", "orchestration", "commands", "cli"]
+HELPERS = ["environment", "outages", "ports", "progress_bar", "terminal", "validations", "evaluation_page"]
+ORDER = [*HELPERS, "versioning", "tracking", "orchestration", "commands", "cli"]
 ENTRY_POINTS = ["flow", "__main__", "__init__"]
 SERVICES = {"prefect", "mlflow", "dvc"}
 

@@ -16,4 +16,4 @@ def test_no_widening_goes_beyond_a_stated_prior(tmp_path):
         fit = rigs.fit(tmp_path / name, log, rigs.pendulum(actuator=rigs.SERVO), parameters)
         return np.ptp(fit.parameters["body.arm.mass"]["range"])
 
-    assert width("stated", {"prior": {"mean": 1, "sigma": 0.005}}) < width("open", {}) / 2
+    assert width("stated", {"prior": {"mean": 1, "sigma": 0.005}}) < width("open", {"prior": {"sigma": 0.005}}) / 2

@@ -109,7 +109,8 @@ def test_the_friction_plots_show_the_law_and_what_it_lacks(report):
     assert abs(np.mean(scatter * np.sign(speed[fast]))) < 0.02 and scatter.std() < 0.1
     speed, law = np.array(sound["speed"]["law"])
     assert law == approx(FRICTION * np.sign(speed) + DAMPING * speed, abs=0.02)
-    slopes = [np.polyfit(*panels["angle"]["points"], 1)[0] for panels in (sound, sloped)]
+    points = [np.array(panels["angle"]["points"]) for panels in (sound, sloped)]
+    slopes = [np.polyfit(*own[:, FRICTION + SLOPE * own[0] > 0], 1)[0] for own in points]  # friction ends at 0
     assert slopes == approx([0, SLOPE], abs=0.04)
 
 

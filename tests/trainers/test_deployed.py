@@ -136,7 +136,12 @@ def test_a_fault_of_timing_makes_actions_as_old_as_its_steady_delay(tmp_path, ti
 def test_it_says_which_fault_breaks_the_policy(tmp_path):
     """A dither that is held for two steps becomes a push. A steady delay only shifts it."""
     job, dynamics, _ = set_up(tmp_path)
-    dither = Task(lambda s: np.full(len(s.qpos), 10.0 * (-1) ** round(s.time * 50)), lambda s, _: 1 - abs(s.qpos[:, 0]))
+
+    def act(state):
+        step = round(state.time * 50)
+        return np.full(len(state.qpos), 10.0 * min(step / 2, 1) * (-1) ** step)  # from 0, since a delay holds the first
+
+    dither = Task(act, lambda s, _: 1 - abs(s.qpos[:, 0]))
     found = evaluate(job, dynamics, dither, Plan(20, 1))
     breaks = {curve.fault: curve.breaks_at for curve in found.timing}
     assert breaks["steady delay"] is None and breaks["action chunks"] == "2 steps"

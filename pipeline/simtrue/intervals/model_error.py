@@ -5,6 +5,9 @@ costs E, and the absorbed part is as large, the values are off by a d with dᵀ 
 
     √(E [(H + Λ)⁻¹]ⱼⱼ).
 
+An error in the data does not pull on a prior. So for the part Λₛ of Λ that the user vouches for, with A = H + Λ,
+A⁻¹ (A - Λₛ) A⁻¹ takes the place of A⁻¹.
+
 This is a size, not a bound: an effect that the parameters imitate exactly leaves no error at all.
 """
 
@@ -33,7 +36,7 @@ class ModelError:
     channels: Array
     """(channel,): whether its error is clearly above its noise, and matters."""
     covariance: Array
-    """(coordinate, coordinate): E (H + Λ)⁻¹, or 0 if no channel's error matters."""
+    """(coordinate, coordinate): that of d, or 0 if no channel's error matters."""
 
 
 def model_error(experiment: Experiment, estimate: Estimate, refinement: Refinement, identifiable: Array) -> ModelError:
@@ -47,7 +50,9 @@ def model_error(experiment: Experiment, estimate: Estimate, refinement: Refineme
     cost /= estimate.structure.dispersion
     _, precision = space.prior(estimate.point)
     hessian = estimate.by_shooting().blocks.equations.hessians.sum(axis=0) + np.diag(precision)
-    covariance = cost * solve(hessian, np.eye(len(space))) * np.outer(identifiable, identifiable)
+    inverse = solve(hessian, np.eye(len(space)))
+    vouched = space.stated_sigmas(experiment.job.settings.vouched_for) ** -2.0
+    covariance = cost * (inverse - inverse * vouched @ inverse) * np.outer(identifiable, identifiable)
 
     channels = matters(experiment, estimate.point, excess, covariance)
     return ModelError(channels, covariance * channels.any())

@@ -77,7 +77,7 @@ class Law:
         self._floor = floor / REACH * size_for_floor
         largest_spread = np.maximum(size * is_magnitude, typical) / _SIZE_PER_UNIT_SPREAD
         self._unit_spread = np.minimum(_spread_of_equal_effect(aligned, estimate), largest_spread)
-        self._widest = _stated_sigmas(space, vouched_for)
+        self._widest = space.stated_sigmas(vouched_for)
 
     def sources(self, widening: float | Array) -> tuple[Array, Array, Array, Array]:
         """The factors of estimation error, variation between logs and between units, and model error."""
@@ -184,15 +184,6 @@ def _clear_of_the_motion(low: float, high: float, value: float, binds_at: float)
     """A limit that the logs never reach is undetermined, but they do rule out one that binds. So go only halfway."""
     halfway = (value + binds_at) / 2
     return (max(low, halfway), high) if binds_at < value else (low, min(high, halfway))
-
-
-def _stated_sigmas(space: Space, patterns: Collection[str]) -> Array:
-    """(coordinate,): in scales; infinite where there is none."""
-    sigmas = np.full(len(space), np.inf)
-    for j, coordinate in enumerate(space.coordinates):
-        if coordinate.prior and space.parameters[coordinate.moves[0]].pattern in patterns:
-            sigmas[j] = coordinate.prior[1] / coordinate.scale
-    return sigmas
 
 
 def _is_magnitude(space: Space) -> Array:

@@ -6,7 +6,7 @@ One unit thus means the same for every parameter, and the weak prior is a standa
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 import numpy as np
 
@@ -116,6 +116,14 @@ class Space:
                 mean[j] = (stated_mean - coordinate.centre) / coordinate.scale
                 precision[j] = (coordinate.scale / sigma) ** 2
         return mean, precision
+
+    def stated_sigmas(self, patterns: Collection[str]) -> Array:
+        """(coordinate,): those of the priors that these entries state, in scales; infinite where there is none."""
+        sigmas = np.full(len(self), np.inf)
+        for j, coordinate in enumerate(self.coordinates):
+            if coordinate.prior and self.parameters[coordinate.moves[0]].pattern in patterns:
+                sigmas[j] = coordinate.prior[1] / coordinate.scale
+        return sigmas
 
     def _scaled(self, unscaled: list[float]) -> Array:
         return np.asarray((np.array(unscaled) - self.centre) / self.scale)

@@ -113,8 +113,10 @@ def test_a_log_from_another_clone_leads_to_exactly_one_new_run(tmp_path, simtrue
             [done, *_] = until(lambda: states("flow_runs", type="COMPLETED"))
             assert simtrue.finish(manual).count("Ran: nothing") == 2
             assert done["state"]["message"] == "one: accepted; two: accepted"
-            new, *old = runs()
+            new, validation, *old = runs()
             assert (new.data.tags["robot"], len(old)) == ("two", 2)
+            assert validation.data.tags["kind"] == "validation"
+            assert validation.data.tags["mlflow.parentRunId"] in {run.info.run_id for run in old}
             artifacts = http.post(f"{api}/artifacts/filter").json()
             shown = next(artifact for artifact in artifacts if artifact["description"] == "two: accepted")
             page.goto(f"http://127.0.0.1:{port}/artifacts/artifact/{shown['id']}")
