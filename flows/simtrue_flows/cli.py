@@ -5,6 +5,7 @@ What a subcommand does is in `commands/`, which is imported only once it is call
 
 from __future__ import annotations
 
+import io
 import sys
 from pathlib import Path
 from typing import Annotated, Literal
@@ -249,6 +250,8 @@ def ui(port: Annotated[int, typer.Option(min=1, max=65535)] = environment.UI_POR
 
 def main() -> None:
     environment.quiet()
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a pipe on Windows, for one, has no arrows
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app()
     except Exception as error:

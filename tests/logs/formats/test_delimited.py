@@ -1,5 +1,9 @@
 """CSV and its kin."""
 
+import os
+import subprocess
+import sys
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -22,6 +26,7 @@ from simtrue.logs.formats import delimited
         ("Prüfstand 3, run 12\n\n" + CLEAN).encode("cp1252"),
         "sep=,\n# comment\n" + CLEAN.replace("1.0,", "time,q,u\n1.0,"),
         CLEAN + "1.5,0.2",
+        CLEAN + "\0" * 40,
         CLEAN + "End of export\n",
         CLEAN.rstrip(),
         "time,q,u\n0.0,1.5,-2\n0.5,1234.25,#DIV/0!\n1.0,-0.125,4\n",
@@ -30,6 +35,21 @@ from simtrue.logs.formats import delimited
 )
 def test_a_table_as_people_save_it(tmp_path, text):
     pd.testing.assert_frame_equal(from_text(tmp_path, text)[0], EXPECTED)
+
+
+def test_a_terminal_that_lacks_a_character_stops_nothing(tmp_path):
+    (tmp_path / "log.csv").write_text(CLEAN.replace("q", "角度"), encoding="utf-8")
+    command = [sys.executable, "-m", "simtrue_flows", "import", "log.csv", "--to", "logs"]
+    printed = subprocess.check_output(command, cwd=tmp_path, env=os.environ | {"PYTHONIOENCODING": "cp1252"})
+    assert rb"\u89d2" in printed
+
+
+@pytest.mark.parametrize("shift", [0, 1])
+def test_utf_8_is_known_wherever_its_first_block_ends(tmp_path, shift):
+    frame, _ = from_text(
+        tmp_path, f"time,größe,note{'s' * shift}\n" + "".join(f"{k},1,{'ü' * 999}\n" for k in range(40))
+    )
+    assert "größe" in frame
 
 
 def test_units_in_the_header_or_under_it(tmp_path):

@@ -8,18 +8,20 @@ from simtrue.logs.formats.chunks import Source
 
 _HEAD_BYTES = 1 << 16
 """The encoding is judged by this much of the file's start."""
+_NO_ENDING = bytes([0, *range(128, 256)])
+"""The NULs that a crash leaves, and what may be a part of a character."""
 _CANDIDATES = ["utf_8", "utf_16", "utf_16_le", "cp1252"]
 _ANY_MESS = 1.0
 """The detector's limit on how unlike language a text may be. A table of numbers is no language."""
 
 
 def encoding_of(source: Source) -> str:
-    """UTF-8, UTF-16 or Windows text, as a name for `open`."""
+    """As a name for `open`. The library's own first choice takes some short UTF-8 files for Windows text."""
     with source.path.open("rb") as file:
         head = file.read(_HEAD_BYTES)
-    is_two_byte = b"\0" in head
-    if len(head) == _HEAD_BYTES and not is_two_byte and b"\n" in head:
-        head = head[: head.rfind(b"\n") + 1]  # so as not to end in the middle of a character
+    is_two_byte = b"\0" in head.rstrip(b"\0")
+    if not is_two_byte:
+        head = head.rstrip(_NO_ENDING)
 
     matches = charset_normalizer.from_bytes(head, cp_isolation=_CANDIDATES, threshold=_ANY_MESS)
     possible = {name for match in matches for name in match.could_be_from_charset}
