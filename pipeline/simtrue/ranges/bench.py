@@ -79,7 +79,7 @@ class BandBench:
         return band(self.forecast, per_window | {name: np.full(count, x) for name, x in torques.items()}, self._noise)
 
     def to_hold(self, target: float) -> float:
-        """The share of one joint's samples that a band must hold here, if it is to hold `target` of new ones.
+        """The share of the samples that a band must hold here, if it is to hold `target` of new ones.
 
         Without servos an error only grows, so each of n windows is one draw. A new draw falls below the k-th of those
         with the chance k / (n + 1), which makes the share target (n + 1) / n.

@@ -80,8 +80,9 @@ def _calibrated(
     if not estimate.converged or not bench.is_usable:
         return Ranges.of(law, 0.0, np.zeros(len(experiment.space)), None, *noise)
 
+    is_off = bool(uncertainty.unexplained.any())  # or else a band falls short only by chance
+    target = bench.to_hold(target) if is_off else target
     alone = widening.alike(bench, target)
-    is_off = bool(uncertainty.unexplained.any())  # or else a joint falls short only by chance
     alone = widening.by_joint(bench, alone, target) if is_off else alone
     widened = Ranges.of(law, alone.usual, alone.widening, alone.band.coverage, *noise)
     torques = Torques(bench)

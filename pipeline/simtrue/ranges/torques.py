@@ -73,7 +73,7 @@ class Torques:
 
     def _correction(self, without: Band, band: Band, target: float) -> Array:
         """(joint,): √((W_needed² - W₀²) / (W² - W₀²)), by the geometric mean over its channels."""
-        needed = band.width * band.stretch(self._bench.to_hold(target))
+        needed = band.width * band.stretch(target)
         added = np.maximum(band.width**2 - without.width**2, np.finfo(float).tiny)
         factors = np.sqrt(np.clip((needed**2 - without.width**2) / added, _MOST_CHANGE**-2, _MOST_CHANGE**2))
         return np.asarray(np.exp(np.nan_to_num(self._bench.by_joint(np.log(factors))))[self._open])

@@ -125,7 +125,7 @@ def unexplained_error(experiment: Experiment, uncertainty: Uncertainty, held_out
     message = (
         f"The robot does something that the model cannot: the error is well above the noise on {worst.name} ({size}, "
         f"against {number(noise[columns[0]], 2)}){others}. The values are effective ones, which make up for that, and "
-        "the intervals cover noise alone. Train on the ranges, for motion like that which was recorded."
+        "the intervals cover noise alone. Any ranges hold for motion like that which was recorded."
     )
     return [Finding("unexplained_error", tuple(outputs.channels[column].name for column in columns), message)]
 
