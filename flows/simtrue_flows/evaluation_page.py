@@ -83,7 +83,10 @@ def _that_matter(dynamics: Dynamics, evaluation: Evaluation) -> list[str]:
         agreement += (returns - returns.mean()) @ rankdata(dynamics.normalize(samples), axis=0)
     ranked = [dynamics.names[j] for j in np.argsort(-np.abs(agreement), kind="stable")]
     named = [patterns.select(cluster.parameter, ranked)[0] for cluster in evaluation.clusters]
-    return list(dict.fromkeys([*named, *ranked]))[:_PARAMETERS]
+    by_draws: dict[bytes, str] = {}  # a shared value stands once
+    for name in (*named, *ranked):
+        by_draws.setdefault(evaluation.draws["inside"][name].round(9).tobytes(), name)
+    return list(by_draws.values())[:_PARAMETERS]
 
 
 def _against(name: str, dynamics: Dynamics, evaluation: Evaluation) -> dict[str, Any]:

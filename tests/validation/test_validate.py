@@ -69,6 +69,20 @@ def test_faster_motion_is_told_apart_from_a_changed_robot(fitted, tmp_path):
     assert found.matches and {excess.quantity for excess in found.excesses} == {"position", "speed", "load"}
 
 
+def test_an_error_that_only_grows_with_the_speed_is_no_change(tmp_path):
+    """Every model lacks something. This one lacks a ripple in its damping."""
+
+    def ripple(_, model, data):
+        model.dof_damping[0] = 0.17 * (1 + 0.3 * np.sin(data.time * 11))
+
+    folder = tmp_path / "project"
+    fit = rigs.fit(folder, rigs.pendulum_log(robot(), 16, size=0.6, each_step=ripple), parameters=PARAMETERS)
+    (tmp_path / "new").mkdir()
+    found = judged((folder, fit), tmp_path / "new", rigs.pendulum_log(robot(), seed=5, size=2.2, each_step=ripple))
+    [speed] = [excess.value / excess.recorded[1] for excess in found.excesses if excess.quantity == "speed"]
+    assert found.matches and found.errors[0].rms > found.errors[0].limit / speed
+
+
 def test_a_log_with_fewer_channels_is_still_judged(fitted, tmp_path):
     found = judged(fitted, tmp_path, rigs.pendulum_log(robot(0.2), seed=5).drop(columns="qvel.hinge"))
     assert found.change.parameter == FRICTION and [error.channel for error in found.errors] == ["qpos.hinge"]

@@ -17,7 +17,7 @@ function drawTiming() {
     name: curve.fault, x: [0, ...curve.latency], y: [data.on_time, ...curve.returns], text: ["", ...curve.labels],
     mode: "lines+markers", line: { color: colour(tones[k]), dash: k ? "solid" : "dash" },
   }));
-  draw("timing", lines, 320, { xaxis: axis("mean latency added, ms"), yaxis: axis("mean return") });
+  draw("timing", lines, 320, { xaxis: axis("mean latency added, ms"), yaxis: { ...axis("mean return"), rangemode: "tozero" } });
 }
 
 keepDrawn(() => {

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from simtrue.arrays import Array
 from simtrue.predict.forecast import Forecast
+from simtrue.validation.envelope import Excess
 
 FAR_WORSE = 2.0
 """Times the error of the worst stretch, of the same length, that the fit saw. Data that was not fitted is always
 predicted somewhat worse, and no fit is delivered whose ranges allow for twice its worst."""
 _LEAST_STRETCHES = 4
 """The fit's data is cut into at least this many, so that its worst is not just its mean."""
+_AT_REST = 1e-9
 
 
 @dataclass(frozen=True)
@@ -32,8 +35,14 @@ class ChannelError:
         return self.rms > self.limit
 
 
-def channel_errors(new: Forecast, reference: Forecast) -> list[ChannelError]:
-    """The one nearest to its limit, or furthest beyond it, first."""
+def channel_errors(new: Forecast, reference: Forecast, excesses: Sequence[Excess]) -> list[ChannelError]:
+    """The one nearest to its limit, or furthest beyond it, first.
+
+    A model's error grows with the motion. A joint that goes k times as fast as was recorded has k times the limit.
+    """
+    faster = {
+        each.element: each.value / max(each.recorded[1], _AT_REST) for each in excesses if each.quantity == "speed"
+    }
     outputs = new.experiment.outputs
     fitted = np.sqrt(reference.mean_squares())
     stretch = max(min(len(new.windows), len(reference.windows) // _LEAST_STRETCHES), 1)
@@ -47,7 +56,8 @@ def channel_errors(new: Forecast, reference: Forecast) -> list[ChannelError]:
             track = max(new.tracks(column), key=lambda track: np.abs(track.residual).max())
             time = track.window.start + float(track.elapsed[np.abs(track.residual).argmax()])
             channel = outputs.channels[column]
-            figures = (float(rms), float(fitted[column]), FAR_WORSE * float(worst[column]))
+            limit = FAR_WORSE * float(worst[column]) * faster.get(channel.name.partition(".")[2], 1.0)
+            figures = (float(rms), float(fitted[column]), limit)
             errors.append(ChannelError(channel.name, channel.unit, *figures, track.window.segment.log, time))
     return sorted(errors, key=lambda error: -error.rms / error.limit)
 

@@ -10,7 +10,7 @@ from simtrue.predict.forecast import Forecast
 from simtrue.report.template import fill
 from simtrue.validation import words
 from simtrue.validation.errors import ChannelError
-from simtrue.validation.validate import Validation
+from simtrue.validation.validate import Judgement, Validation
 
 _CHANNELS = 6
 """Of each log, the worst are plotted."""
@@ -19,7 +19,7 @@ _POINTS = 3000
 
 
 def page(robot: str, fit_name: str, validation: Validation) -> str:
-    judgements = sorted(validation.judgements, key=lambda own: (own.matches, not own.excesses))
+    judgements = sorted(validation.judgements, key=_gravest_first)
     is_plain = not any(own.excesses or own.change for own in judgements)
     plots = [
         _plot(own.log, error, validation.forecasts[own.log], own.change.time if own.change else None)
@@ -36,6 +36,10 @@ def page(robot: str, fit_name: str, validation: Validation) -> str:
         words=words,
         data=plots,
     )
+
+
+def _gravest_first(own: Judgement) -> tuple[bool, float]:
+    return own.matches, -max((error.rms / error.limit for error in own.errors), default=0.0)
 
 
 def _plot(log: str, error: ChannelError, forecast: Forecast, onset: float | None) -> dict[str, Any]:

@@ -104,14 +104,15 @@ class _Tests:
     def run(self, log: NewLog, chance: float) -> tuple[Judgement, Forecast]:
         windows = self._windows(log.segments, _SECONDS_REPLAYED)
         forecast = forecast_of(self._experiment, self._fit, windows)
+        excesses = self._envelope.exceeded_by(cut(whole(log.segments), self._length))
         judgement = Judgement(
             log=log.name,
             sha256=log.digest,
             unit=log.unit,
             seconds=seconds(log.segments),
             change=self._changes.find(self._windows(log.segments, _SECONDS_TESTED), chance),
-            errors=channel_errors(forecast, self._forecast),
-            excesses=self._envelope.exceeded_by(cut(whole(log.segments), self._length)),
+            errors=channel_errors(forecast, self._forecast, excesses),
+            excesses=excesses,
             diverged=forecast.diverged and not self._forecast.diverged,
         )
         return judgement, forecast

@@ -23,14 +23,16 @@ def headline(robot: str, validation: Validation) -> str:
 def sentences(judgement: Judgement) -> list[str]:
     """The gravest first."""
     found = ["The model diverges on this log, and not on those that were fitted."] * judgement.diverged
-    if judgement.change:
-        found.append(_of_change(judgement.change))
+    errors = []
     for error in [error for error in judgement.errors if error.is_far_worse][:_SHOWN] or judgement.errors[:1]:
         how = "is predicted far worse" if error.is_far_worse else "has the error nearest to its limit"
-        found.append(
+        errors.append(
             f"{error.channel} {how}: {wording.sizes([error.rms_fitted, error.rms], error.unit)} from the fit's data "
             f"to this log, most at {error.time:.1f} s of {error.log}."
         )
+    change = judgement.change
+    changes = [_of_change(change)] if change else []
+    found += changes + errors if judgement.matches or (change and change.beyond_ranges) else errors + changes
     found += [_of_excess(excess) for excess in judgement.excesses[:_SHOWN]]
     if others := judgement.excesses[_SHOWN:]:
         found.append(
