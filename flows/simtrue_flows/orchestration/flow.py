@@ -85,6 +85,9 @@ def run_flow(root: Path, robots: list[str], options: Options) -> int:
             _drain(state.state_details.flow_run_id, work.tasks.count)
         except (RuntimeError, httpx.TransportError) as error:
             raise servers.unusable(error) from None
+        except SystemExit:  # as when the output's pipe is closed; Prefect would go on calling a server that is gone
+            _drain(None, 0)
+            raise
     if any(outcome.manifest for outcome in work.outcomes):
         terminal.out.print(
             f"The reports are in {root / 'results'}/<robot>/report.html. `simtrue ui` compares the runs."

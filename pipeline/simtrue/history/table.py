@@ -42,6 +42,8 @@ def table_of(columns: Sequence[Column], parameters: Sequence[str]) -> Table:
     changes = {row.label: _in_words(row, columns, current) for row in rows if row.marked}
     if len(columns) < 2:
         headline = "There is only one fit to show."
+    elif not any(sum(name in column.entries for column in columns) > 1 for name in parameters):
+        headline = "These fits have no parameter in common. Name one robot to compare its fits."
     elif changes:
         headline = f"{len(changes)} of {len(rows)} values differ by more than their 95% intervals allow."
     else:

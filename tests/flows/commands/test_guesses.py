@@ -109,3 +109,14 @@ def test_a_motor_that_was_sent_positions_gets_a_loop_also_where_the_model_has_no
 def test_a_floating_robot_is_on_a_stand_unless_a_column_tells_of_its_base(tmp_path, column, fixed):
     guessed(tmp_path, (rigs.ROOT / "models/quadruped.xml").read_text(), pd.DataFrame({"time": TIME, column: PAN}))
     assert list(job_in(tmp_path).settings.rig.fix) == fixed
+
+
+def test_joints_whose_names_share_their_words_each_get_their_own_column(tmp_path):
+    names = ["finger_1_link_2", "finger_2_link_1"]
+    model = ARM.replace("shoulder_pan", names[0]).replace("gripper", names[1])
+    columns = {
+        f"{name}.{role}": x for name, x in zip(names, (PAN, GRIP), strict=True) for role in ("target", "position")
+    }
+    guessed(tmp_path, model, pd.DataFrame({"time": TIME, **columns}))
+    found = align(job_in(tmp_path)).columns
+    assert [found[f"qpos.{name}"] for name in names] == [f"{name}.position" for name in names]
