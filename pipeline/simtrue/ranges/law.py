@@ -158,10 +158,20 @@ class Law:
         down = np.maximum(down, np.minimum(REACH / Z_95 * uncertainty.could_be_lower, REACH * sigma))
         low = np.maximum(uncertainty.values - np.maximum(down, below), self.lower)
         high = np.minimum(uncertainty.values + np.maximum(REACH * sigma, above), self.upper)
-        for i, name in enumerate(uncertainty.names):
+        least = REACH * np.linalg.norm(self._value_jacobian * self._floor, axis=1)
+        for i, (name, value) in enumerate(zip(uncertainty.names, uncertainty.values, strict=True)):
             parameter = self._space.parameters[name]
-            if parameter.about.binds_at is not None and parameter.entry.fitted and not uncertainty.determined[i]:
-                low[i], high[i] = _clear_of_the_motion(low[i], high[i], uncertainty.values[i], parameter.about.binds_at)
+            binds_at = parameter.about.binds_at
+            if binds_at is None or not parameter.entry.fitted:
+                continue
+            # That a stop might be further out, or not there, is no reason to draw one in the midst of the motion.
+            inward = max(abs(value - binds_at), least[i])
+            if not uncertainty.determined[i]:
+                low[i], high[i] = _clear_of_the_motion(low[i], high[i], value, binds_at)
+            elif parameter.prop == "range_low":
+                high[i] = min(high[i], value + max(inward, above[i]))
+            elif parameter.prop == "range_high":
+                low[i] = max(low[i], value - max(inward, below[i]))
         for name, estimates in (uncertainty.per_log | uncertainty.per_unit).items():
             i = uncertainty.names.index(name)
             low[i] = min(low[i], *estimates.values())
