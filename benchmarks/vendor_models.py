@@ -44,6 +44,8 @@ class Vendor:
     file: str
     logged: str = "gains"
     """`gains`: targets, with their kp and kd. `targets`: those alone. `torques`: what the servos made of them."""
+    reach: float = 0.5
+    """Radians to either side, at most. A hand needs less, or its fingers would pass through each other."""
 
 
 VENDORS = {
@@ -52,7 +54,7 @@ VENDORS = {
     "SO-101": Vendor("arm", "**/so101.urdf", "targets"),
     "Kinova": Vendor("arm", "**/kinova.urdf"),
     "YAM": Vendor("arm, with a gripper", "mjlab/**/yam.xml"),
-    "Allegro": Vendor("hand", "**/allegro_right_hand.urdf"),
+    "Allegro": Vendor("hand", "**/allegro_right_hand.urdf", reach=0.1),
     "Solo 12": Vendor("quadruped", "**/solo12.urdf"),
     "Go1": Vendor("quadruped", "mujoco_playground/**/go1/xmls/scene_mjx_feetonly_flat_terrain.xml", "targets"),
     "Bolt": Vendor("biped", "**/bolt.urdf"),
@@ -91,12 +93,12 @@ def real_robot(file: Path, random: np.random.Generator) -> tuple[mujoco.MjModel,
     return model, truth
 
 
-def recorded(model: mujoco.MjModel, logged: str, random: np.random.Generator) -> pd.DataFrame:
+def recorded(model: mujoco.MjModel, vendor: Vendor, random: np.random.Generator) -> pd.DataFrame:
     """Sums of tones about the middle of each joint's travel. Torques are held for a period, as a controller's are."""
-    joints = model.actuator_trnid[:, 0]
+    joints, logged = model.actuator_trnid[:, 0], vendor.logged
     places, dofs = model.jnt_qposadr[joints], model.jnt_dofadr[joints]
     low, high = np.where(model.jnt_limited[joints, None], model.jnt_range[joints], [-1, 1]).T
-    centre, reach = (low + high) / 2, np.minimum(0.25 * (high - low), 0.5)
+    centre, reach = (low + high) / 2, np.minimum(0.25 * (high - low), vendor.reach)
     times = np.arange(round(SECONDS / PERIOD)) * PERIOD
     hertz = np.geomspace(0.25, 3, 6) * random.uniform(0.85, 1.15, (len(joints), 6))
     tones = np.sum(np.sin(2 * np.pi * (hertz * times[:, None, None] + random.random(hertz.shape))) / hertz, axis=2)
@@ -136,7 +138,7 @@ def row(name: str, vendor: Vendor, packages: Path, folder: Path) -> list[str]:
     file = without_meshes(file, folder) if "playground" in vendor.file else file
     model, truth = real_robot(file, random)
     (folder / "logs").mkdir()
-    recorded(model, vendor.logged, random).to_parquet(folder / "logs/run.parquet")
+    recorded(model, vendor, random).to_parquet(folder / "logs/run.parquet")
     if vendor.logged == "targets" and not model.actuator_biasprm[:, 1].any():  # no log tells damping from kd
         truth = {key: value for key, value in truth.items() if not key.endswith("damping")}
 

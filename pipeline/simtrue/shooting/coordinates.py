@@ -87,7 +87,7 @@ def scalar_coordinate(
             "Give wider 'bounds'."
         )
 
-    nominal = float(np.mean([member.about.nominal for member in members]))
+    nominal = float(np.mean([member.about.guess for member in members]))
     centre = float(np.clip(nominal, low, high))
     prior = None
     if stated := first.entry.prior:

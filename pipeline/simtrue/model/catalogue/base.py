@@ -58,6 +58,12 @@ class Property:
     """For a limit or a stop, which does nothing while it is far away: a value at which it would surely show."""
     by_name: bool = False
     """Whether only its full name means it, and no pattern does. `auto` never chooses it."""
+    in_place_of_nominal: float | None = None
+    """What a fit takes for its first guess, where the logs rule out the model's own value."""
+
+    @property
+    def guess(self) -> float:
+        return self.nominal if self.in_place_of_nominal is None else self.in_place_of_nominal
 
 
 def non_negative(unit: str, nominal: float, typical: float, suspect: bool = False) -> Property:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Collection
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import mujoco
@@ -61,6 +62,22 @@ def _effort(source: Source, actuator: int) -> float:
     """At its joint: the RMS force in the logs, or else the usual share of any limit on it; 0 if neither is known."""
     force = source.forces.get(actuator_name(source.model, actuator), source.force_limit(actuator) / _WORKING_FORCE)
     return abs(source.gear(actuator)) * force if math.isfinite(force) else 0.0
+
+
+def _could_not_have_moved(source: Source, joint: int, typical: float) -> bool:
+    """Whether it moved in the logs, though the model's friction is far beyond its motor's effort and its typical force.
+
+    Some URDFs have such placeholders. A fit that starts there finds no gradient, since the joint stays stuck.
+    """
+    model = source.model
+    actuator = source.sole_actuators.get(joint)
+    motion = source.motions.get(model.joint(joint).name)
+    if actuator is None or actuator_name(model, actuator) not in source.forces or not motion:
+        return False
+    _, travel = typical_travel(source, model.jnt_type[joint] == mujoco.mjtJoint.mjJNT_SLIDE)
+    moved = motion.high - motion.low > travel / _FAR_OFF
+    friction = model.dof_frictionloss[model.jnt_dofadr[joint]]
+    return bool(moved and friction > _FAR_OFF * max(typical, _effort(source, actuator)))
 
 
 def dry_friction_size(force: float) -> float:
@@ -133,7 +150,13 @@ class Joint(Kind):
         inertia = float(model.dof_M0[dof])
         nominal = {prop: getattr(model, f"dof_{prop}")[dof] for prop in _PASSIVE}
         nominal["stiffness"] = model.jnt_stiffness[i]
-        properties = _passive_properties(linear, inertia, typical_force(source, inertia, linear, i), nominal)
+        force = typical_force(source, inertia, linear, i)
+        properties = _passive_properties(linear, inertia, force, nominal)
+        if _could_not_have_moved(source, i, force):
+            usual = _passive_properties(linear, inertia, force, dict.fromkeys(nominal, 0.0))
+            for prop in ("damping", "frictionloss"):
+                size = usual[prop].typical
+                properties[prop] = replace(properties[prop], typical=size, in_place_of_nominal=size)
         if source.is_scalar(i):
             unit, travel = typical_travel(source, linear)
             properties["springref"] = signed(unit, model.qpos_spring[model.jnt_qposadr[i]], travel)
