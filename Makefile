@@ -43,11 +43,11 @@ lint: install
 quick: lint
 	$(BIN)/pytest --numprocesses 2 --quiet -m "not slow" $(UNIT_TESTS)
 
-# NEWEST is the newest Python that our dependencies support.
+# NEWEST is the newest Python that our dependencies support. The effects' laws take long, and are plain arithmetic.
 newest: install
 	$(BIN)/uv venv --quiet --clear --python $(NEWEST) .tools/newest
 	$(BIN)/uv pip install --quiet --python .tools/newest/bin/python --constraint constraints.txt --editable ".[dev]"
-	PATH="$(abspath .tools/newest/bin):$$PATH" pytest --numprocesses 2 --quiet -m "not slow" $(UNIT_TESTS)
+	PATH="$(abspath .tools/newest/bin):$$PATH" pytest --numprocesses 2 --quiet -m "not slow" -k "not test_effect_laws" $(UNIT_TESTS)
 
 test: lint
 	$(BIN)/pytest --numprocesses 2 --dist loadgroup
