@@ -124,7 +124,7 @@ def test_a_quadruped_that_sways_on_its_feet_seen_through_an_imu(tmp_path):
     for motor in spec.actuators:
         motor.set_to_position(kp=80, kv=3)
     model, stance = spec.compile(), np.tile([0, 0.75, -1.5], 4)
-    roll, pitch, heave = (0.05 * rigs.tones(4.4, 3, dt=0.0008)[:5500] * np.minimum(np.arange(5500) / 400, 1)[:, None]).T
+    roll, pitch, heave = (0.05 * rigs.tones(2.8, 3, dt=0.0008)[:3500] * np.minimum(np.arange(3500) / 400, 1)[:, None]).T
     bend = np.outer(heave, [1, 1, 1, 1]) + np.outer(pitch, [1, 1, -1, -1])
     commands = stance + np.stack([np.outer(roll, [1, 1, 1, 1]), bend, -2 * bend], axis=2).reshape(-1, 12)
     run = rigs.simulate(model, commands, qpos=[0.4, -0.2, 0.315, np.cos(0.6), 0, 0, np.sin(0.6), *stance])

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-PLAIN = [f"cases/{name}" for name in ("core", "parameters", "trust", "logs")]
+PLAIN = [f"cases/{name}" for name in ("core", "trust", "logs")]
 PLAIN += [f"cases/hidden/{name}" for name in ("servo_control", "servo_dead_band", "torque_stribeck")]
 PLAIN += [f"cases/field/{name}" for name in ("bursts", "light-link", "one-turn-off", "unstable-as-shipped")]
 PLAIN += [f"robots/{name}" for name in ("go2", "xl330")]

@@ -126,6 +126,7 @@ def test_a_log_from_another_clone_leads_to_exactly_one_new_run(tmp_path, simtrue
             assert serving.wait(120) in (0, 130) and "Traceback" not in serving.log.read_text(), serving.log.read_text()
         assert not services.listens(port) and not psutil.wait_procs(children, timeout=30)[1]
 
+    page.set_viewport_size({"width": 2200, "height": 1000})  # MLflow draws only the columns that are in view
     page.goto(simtrue(laptop, "ui", **shared).split()[-1])
     for heading in ("robot", "grade", "holdout_nrmse", "range_coverage"):
         page.get_by_role("columnheader").get_by_text(heading, exact=True).wait_for(timeout=120_000)
