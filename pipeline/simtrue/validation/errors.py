@@ -16,7 +16,6 @@ FAR_WORSE = 2.0
 predicted somewhat worse, and no fit is delivered whose ranges allow for twice its worst."""
 _LEAST_STRETCHES = 4
 """The fit's data is cut into at least this many, so that its worst is not just its mean."""
-_AT_REST = 1e-9
 
 
 @dataclass(frozen=True)
@@ -40,9 +39,7 @@ def channel_errors(new: Forecast, reference: Forecast, excesses: Sequence[Excess
 
     A model's error grows with the motion. A joint that goes k times as fast as was recorded has k times the limit.
     """
-    faster = {
-        each.element: each.value / max(each.recorded[1], _AT_REST) for each in excesses if each.quantity == "speed"
-    }
+    faster = {each.element: 1 + each.size for each in excesses if each.quantity == "speed"}
     outputs = new.experiment.outputs
     fitted = np.sqrt(reference.mean_squares())
     stretch = max(min(len(new.windows), len(reference.windows) // _LEAST_STRETCHES), 1)

@@ -46,9 +46,12 @@ class Judgement:
     diverged: bool
 
     @property
+    def has_left_ranges(self) -> bool:
+        return self.change is not None and self.change.beyond_ranges
+
+    @property
     def matches(self) -> bool:
-        has_left_ranges = self.change is not None and self.change.beyond_ranges
-        return not (has_left_ranges or self.diverged or any(error.is_far_worse for error in self.errors))
+        return not (self.has_left_ranges or self.diverged or any(error.is_far_worse for error in self.errors))
 
 
 @dataclass(frozen=True)

@@ -30,9 +30,8 @@ def sentences(judgement: Judgement) -> list[str]:
             f"{error.channel} {how}: {wording.sizes([error.rms_fitted, error.rms], error.unit)} from the fit's data "
             f"to this log, most at {error.time:.1f} s of {error.log}."
         )
-    change = judgement.change
-    changes = [_of_change(change)] if change else []
-    found += changes + errors if judgement.matches or (change and change.beyond_ranges) else errors + changes
+    changes = [_of_change(judgement.change)] if judgement.change else []
+    found += changes + errors if judgement.matches or judgement.has_left_ranges else errors + changes
     found += [_of_excess(excess) for excess in judgement.excesses[:_SHOWN]]
     if others := judgement.excesses[_SHOWN:]:
         found.append(
