@@ -55,6 +55,14 @@ def assert_same_parameters(head, recorded):
             assert span[0] - slack <= entry["interval"][0] and entry["interval"][1] <= span[1] + slack, name
 
 
+def assert_within_intervals(head, recorded):
+    assert [name for name in head if name in recorded] == list(recorded)
+    for name, entry in recorded.items():
+        assert [head[name].get(key) for key in LABELS] == [entry.get(key) for key in LABELS], name
+        if entry["interval"]:
+            assert entry["interval"][0] < head[name]["value"] < entry["interval"][1], name
+
+
 def failed_checks(fit):
     return {check["name"] for check in fit["verdict"]["checks"] if not check["passed"]}
 
@@ -66,10 +74,10 @@ def test_a_fit_in_one_rollout_stays_within_the_released_interval_and_holds_the_t
 
     assert head.accepted and head["fleet"].keys() == recorded["fleet"].keys()
     assert head["distribution"]["uniform"] == recorded["distribution"]["uniform"]
-    for name, entry in recorded["parameters"].items():
-        assert [head.parameters[name].get(key) for key in LABELS] == [entry.get(key) for key in LABELS], name
-        if entry["interval"]:
-            assert entry["interval"][0] < head.parameters[name]["value"] < entry["interval"][1], name
+    assert failed_checks(head) >= failed_checks(recorded)
+    assert_within_intervals(head.parameters, recorded["parameters"])
+    for unit, member in recorded["fleet"].items():
+        assert_within_intervals(head["fleet"][unit]["parameters"], member["parameters"])
     for name, truth in IN_ONE_ROLLOUT[case].items():
         low, high = head.parameters[name]["interval"]
         assert low < truth < high, name
