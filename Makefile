@@ -58,6 +58,7 @@ bench: $(VENV)/.peer
 	$(BIN)/python benchmarks/real_robots.py
 	$(BIN)/python benchmarks/effect_cost.py
 	$(BIN)/python benchmarks/import_memory.py
+	$(BIN)/python benchmarks/csv_layouts.py
 
 bench-intervals: $(VENV)/.peer
 	$(BIN)/python benchmarks/interval_coverage.py

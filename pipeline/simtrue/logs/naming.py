@@ -43,6 +43,11 @@ _SPELLINGS = {
 """In any case. SI's own symbols keep theirs, since mN is no Nm."""
 
 
+def numbered_name(index: int) -> str:
+    """Of a column that the header gives no name."""
+    return f"column_{index}"
+
+
 def words(name: str) -> set[str]:
     """Its runs of letters and of digits, in lower case."""
     return set(_WORD.findall(name.lower()))

@@ -9,7 +9,10 @@ import pandas as pd
 import pytest
 
 from imported_logs import CLEAN, EXPECTED, from_text
+from saved_tables import saved_table
+from simtrue import InputError
 from simtrue.logs.formats import delimited
+from simtrue.logs.formats.chunks import Source
 
 
 @pytest.mark.parametrize(
@@ -37,6 +40,47 @@ def test_a_table_as_people_save_it(tmp_path, text):
     pd.testing.assert_frame_equal(from_text(tmp_path, text)[0], EXPECTED)
 
 
+def test_random_mixes_of_the_ways_to_save_a_table(tmp_path):
+    for seed in range(120):
+        saved = saved_table(seed)
+        (tmp_path / "run.csv").write_bytes(saved.content)
+        [(_, table)] = delimited.read(Source(tmp_path / "run.csv", tmp_path))
+        expected = pd.DataFrame(saved.columns, dtype=float)
+        pd.testing.assert_frame_equal(table.to_pandas()[expected.columns], expected, check_exact=True, obj=str(seed))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "time q u\n0,0      1,5   -2\n0,5  1234,25   NA\n1,0   -0,125    4\n",
+        "time\tq u\n0.0\t1.5 -2\n0.5\t1234.25 nan\n1.0\t-0.125 4\n",
+        "# time q u\n0.0 1.5 -2\n0.5 1234.25 nan\n1.0 -0.125 4\n",
+    ],
+)
+def test_columns_between_blanks(tmp_path, text):
+    pd.testing.assert_frame_equal(from_text(tmp_path, text)[0], EXPECTED)
+
+
+def test_units_under_a_header_that_is_a_comment(tmp_path):
+    frame, _ = from_text(tmp_path, "# time qpos.a\nms deg\n0 180\n250 90\n")
+    assert frame[["time", "qpos.a"]].iloc[1].tolist() == pytest.approx([0.25, np.pi / 2])
+
+
+def test_numbers_above_the_header_get_a_note(tmp_path):
+    frame, notes = from_text(tmp_path, "gains,20,1.5\n" + CLEAN)
+    assert len(frame) == 3 and "begin on line 3" in notes
+
+
+def test_a_nul_in_a_number_is_named_with_its_line(tmp_path):
+    with pytest.raises(InputError, match=r"line 52: '1\\x005' under 'q'"):
+        from_text(tmp_path, "time,q\n" + "0.5,1.5\n" * 50 + "1,1\x005\n2,1\n")
+
+
+def test_utf_8_after_a_long_run_of_ascii(tmp_path):
+    frame, _ = from_text(tmp_path, "time,q,note\n" + f"0,1,{'x' * 9000}\n" * 30 + "1,−2,größe\n")
+    assert frame[["q", "note"]].iloc[-1].tolist() == [-2, "größe"]
+
+
 def test_a_terminal_that_lacks_a_character_stops_nothing(tmp_path):
     (tmp_path / "log.csv").write_text(CLEAN.replace("q", "角度"), encoding="utf-8")
     command = [sys.executable, "-m", "simtrue_flows", "import", "log.csv", "--to", "logs"]
@@ -47,7 +91,7 @@ def test_a_terminal_that_lacks_a_character_stops_nothing(tmp_path):
 @pytest.mark.parametrize("shift", [0, 1])
 def test_utf_8_is_known_wherever_its_first_block_ends(tmp_path, shift):
     frame, _ = from_text(
-        tmp_path, f"time,größe,note{'s' * shift}\n" + "".join(f"{k},1,{'ü' * 999}\n" for k in range(40))
+        tmp_path, f"time,größe,note{'s' * shift}\n" + "".join(f"{k},1,{'ü' * 999}\n" for k in range(120))
     )
     assert "größe" in frame
 

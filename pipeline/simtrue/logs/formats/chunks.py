@@ -7,8 +7,9 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, TextIO
 
+import chardet
 import pyarrow as pa
 
 from simtrue import patterns
@@ -22,6 +23,7 @@ LONGEST_ARRAY = 256
 """A longer array in a message, or a larger block in a sample, is a picture, a scan or a map."""
 MOST_COLUMNS_OF_ONE = 1000
 """Of one topic or array. A humanoid's whole state has about half as many."""
+_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252")
 
 
 @dataclass(frozen=True)
@@ -75,6 +77,14 @@ class Source:
 
     def selected(self, table: pa.Table) -> pa.Table:
         return table.select([name for name in table.column_names if self.wants(name)])
+
+    def open_text(self) -> TextIO:
+        with self.path.open("rb") as file:
+            head = file.read(chardet.DEFAULT_MAX_BYTES + 1).rstrip(b"\0\x1a\r\n")  # as a crash or DOS ends a text
+        encoding = chardet.detect(head, include_encodings=_ENCODINGS, prefer_superset=False)["encoding"]
+        if not encoding:
+            raise self.refuse("it is not text, or has NUL bytes in it. Check that its suffix fits its content.")
+        return self.path.open(encoding="utf-8" if encoding == "ascii" else encoding, errors="replace")
 
     def library(self, module: str) -> ModuleType:
         """Import an optional dependency that this source needs."""

@@ -13,7 +13,6 @@ import numpy as np
 from simtrue.errors import listed
 from simtrue.logs.formats import arrays
 from simtrue.logs.formats.chunks import MOST_COLUMNS_OF_ONE, Chunks, Source, one_recording, tables_of
-from simtrue.logs.formats.encoding import encoding_of
 
 _STREAM_ABOVE = 30_000_000
 """Bytes. Smaller files are read whole, which also accepts Python's NaN."""
@@ -31,7 +30,7 @@ def read_lines(source: Source) -> Chunks:
 
 
 def _line_records(source: Source) -> Iterator[dict[str, Any]]:
-    with source.path.open(encoding=encoding_of(source), errors="replace") as file:
+    with source.open_text() as file:
         for number, line in enumerate(file, 1):
             if not line.strip():
                 continue
@@ -48,7 +47,8 @@ def read_json(source: Source) -> Chunks:
     if source.path.stat().st_size > _STREAM_ABOVE:
         return _streamed(source)
     try:
-        document = json.loads(source.path.read_text(encoding=encoding_of(source), errors="replace"))
+        with source.open_text() as file:
+            document = json.load(file)
     except json.JSONDecodeError as error:
         if error.msg == "Extra data":
             return read_lines(source)

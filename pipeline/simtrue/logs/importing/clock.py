@@ -13,7 +13,6 @@ from simtrue.errors import listed
 from simtrue.logs import naming
 from simtrue.logs.formats import cells
 from simtrue.logs.formats.chunks import Source
-from simtrue.logs.formats.layout import numbered_name
 from simtrue.settings.units import TIME_UNITS
 
 _SECONDS = re.compile(rf"(?P<stem>(.*[._/])?)({'|'.join(naming.SECONDS)})")
@@ -23,8 +22,6 @@ _MIN_RISING_ROWS = 3
 _LEAST_NANOSECONDS = 10**6
 """A column that stays below this holds no nanoseconds."""
 _SHOWN_COLUMNS = 20
-_SHOWN_CELL = 40
-"""Characters of a bad cell that a message quotes."""
 
 
 @dataclass(frozen=True)
@@ -58,13 +55,13 @@ class Clock:
         return column
 
     def _parsed(self, source: Source, texts: list[str]) -> pa.Array:
-        try:
-            return cells.column(texts, "time", ".")
-        except cells.BadCell as error:
+        times, odd = cells.parsed(texts, "time")
+        if odd:
             raise source.refuse(
-                f"'{texts[error.row][:_SHOWN_CELL]}' under '{self.column}' is no time. Write seconds, "
+                f"'{texts[odd[0]][: cells.SHOWN_CELL]}' under '{self.column}' is no time. Write seconds, "
                 "or ISO 8601 as in 2026-01-31T14:05:09.25."
-            ) from None
+            )
+        return times
 
 
 def find_clock(source: Source, table: pa.Table) -> Clock | None:
@@ -104,7 +101,7 @@ def _is_set(table: pa.Table, clock: Clock) -> bool:
 def _by_values(source: Source, table: pa.Table) -> Clock | None:
     """Of a table without a header. Integers alone do not count, since they may be row numbers."""
     names = table.column_names[:2]
-    if names[:1] != [numbered_name(0)] or source.rate or len(table) < _MIN_RISING_ROWS:
+    if names[:1] != [naming.numbered_name(0)] or source.rate or len(table) < _MIN_RISING_ROWS:
         return None
     first, *second = (table[name].to_numpy() for name in names)
     if first.dtype.kind == "f" and (np.diff(first) > 0).all():

@@ -16,8 +16,6 @@ _FIELD_COLUMNS = {"field", "name", "signal", "variable", "key", "channel", "topi
 """Names of the column that says, in a long table, which signal a row belongs to."""
 _VALUE_COLUMNS = {"value", "val", "reading", "data"}
 """Names of the column that holds its value."""
-_SHOWN_CELL = 40
-"""Characters of a bad cell that a message quotes."""
 
 
 class Tidier:
@@ -44,21 +42,18 @@ class Tidier:
             if not _holds_text(table[name]) or self._holds_numbers.get(name) is False:
                 continue
             texts = [text or "" for text in table[name].to_pylist()]
-            kinds = {text: cells.kind_of(text, self._source.decimal or ".") for text in set(texts)}
-            odd = [text for text in texts if kinds[text] in ("text", "time")]
-            numbers = sum(kinds[text] == "number" for text in texts)
-            if not numbers and not odd:
+            numbers, odd = cells.parsed(texts, "number", self._source.decimal or ".")
+            count = len(numbers) - numbers.null_count
+            if not count and not odd:
                 table = table.set_column(index, name, pa.nulls(len(table)))
-            elif self._holds_numbers.setdefault(name, numbers > len(odd)):
-                self._note_odd_cells(name, odd)
-                kept = [text if kinds[text] == "number" else "" for text in texts]
-                table = table.set_column(index, name, cells.column(kept, "number", self._source.decimal or "."))
+            elif self._holds_numbers.setdefault(name, count > len(odd)):
+                table = table.set_column(index, name, numbers)
+                opening = f"'{name}' has cells that are no numbers"
+                if odd and not any(note.startswith(opening) for note in self._source.notes):
+                    self._source.note(
+                        f"{opening}, as '{texts[odd[0]][: cells.SHOWN_CELL]}'. They count as not sampled."
+                    )
         return table
-
-    def _note_odd_cells(self, name: str, odd: list[str]) -> None:
-        opening = f"'{name}' has cells that are no numbers"
-        if odd and not any(note.startswith(opening) for note in self._source.notes):
-            self._source.note(f"{opening}, as '{odd[0][:_SHOWN_CELL]}'. They count as not sampled.")
 
 
 def _widened_if_long(source: Source, table: pa.Table) -> list[pa.Table]:
