@@ -27,8 +27,6 @@ from simtrue_flows.ports import check_port_is_free
 
 _START_TIMEOUT = 300
 """Seconds. The first start creates the database, and Prefect's own 20 s are too few for that on a busy machine."""
-_POLL_PERIOD = 0.1
-"""Seconds between health checks of a server that is starting: short, since the run waits for it."""
 _HEALTH_TIMEOUT = 5
 """Seconds for one health check, so that a server which hangs counts as absent."""
 _GRACEFUL_STOP = 2
@@ -81,21 +79,14 @@ def _new_server(root: Path, port: int | None) -> Iterator[str]:
         with starting:
             server = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=errors, start_new_session=True)
             url = running.enter_context(server).stdout.readline().decode().strip()  # type: ignore[union-attr]
-            _wait_until_up(server, url, log)
+            if not _is_up(url, _START_TIMEOUT):  # it listens already, and answers once it has started
+                raise SimtrueError(f"The local Prefect server did not start. {log} says why.")
         yield url
 
 
-def _wait_until_up(server: subprocess.Popen[bytes], url: str, log: Path) -> None:
-    deadline = time.monotonic() + _START_TIMEOUT
-    while not _is_up(url):
-        if server.poll() is not None or time.monotonic() > deadline:
-            raise SimtrueError(f"The local Prefect server did not start. {log} says why.")
-        time.sleep(_POLL_PERIOD)
-
-
-def _is_up(url: str) -> bool:
+def _is_up(url: str, timeout: float = _HEALTH_TIMEOUT) -> bool:
     try:
-        urllib.request.urlopen(f"{url}/health", timeout=_HEALTH_TIMEOUT).close()
+        urllib.request.urlopen(f"{url}/health", timeout=timeout).close()
     except (OSError, ValueError):
         return False
     return True
@@ -107,13 +98,13 @@ def _serve(port: int) -> None:
     url = f"http://127.0.0.1:{listener.getsockname()[1]}/api"
     print(url, flush=True)
     os.dup2(2, 1)
-    os.environ |= {"PREFECT_UI_API_URL": url} if port else {"PREFECT_UI_ENABLED": "0", "PREFECT__SERVER_EPHEMERAL": "1"}
+    os.environ |= {"PREFECT_UI_API_URL": url} if port else {"PREFECT_UI_ENABLED": "0"}
     threading.Thread(target=_stop_with_parent, daemon=True).start()
     with importing():
         import uvicorn
         from prefect.server.api.server import create_app
 
-        app = create_app(final=True)
+        app = create_app(ephemeral=not port, final=True)
     config = uvicorn.Config(app, log_level="error", lifespan="on", timeout_graceful_shutdown=_GRACEFUL_STOP)
     uvicorn.Server(config).run([listener])
 

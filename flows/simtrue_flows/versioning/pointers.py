@@ -2,6 +2,9 @@
 
 This is a three-way merge. Each pointer's hash is noted while the folder matches it. When the pointer then changes,
 the noted hash is the base, the folder is "ours", and the pointer is "theirs".
+
+DVC's own merge takes only folders, and needs `dvc checkout` after it. That stops at a log which has just arrived, and
+removes the whole folder if it cannot write a file.
 """
 
 from __future__ import annotations

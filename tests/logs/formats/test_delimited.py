@@ -27,6 +27,7 @@ from simtrue.logs.formats.chunks import Source
         CLEAN.replace("\n", ",\n"),
         CLEAN.replace("\n", "\n\n,,\n"),
         ("Prüfstand 3, run 12\n\n" + CLEAN).encode("cp1252"),
+        "Operator,Jane,\nRate,1000,\n,,\n" + CLEAN,
         "sep=,\n# comment\n" + CLEAN.replace("1.0,", "time,q,u\n1.0,"),
         CLEAN + "1.5,0.2",
         CLEAN + "\0" * 40,

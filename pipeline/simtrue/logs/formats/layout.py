@@ -43,7 +43,9 @@ def layout_of(source: Source, head: list[str]) -> Layout:
     width = statistics.mode(map(len, data.values()))
     source.check_width(width)
 
-    first_full = min(line for line, row in data.items() if len(row) >= width)
+    is_labelled = {line: cells.kind_of(row[0]) == "text" for line, row in data.items() if len(row) >= width}
+    usual = statistics.mode(is_labelled.values())  # so that `Rate,1000,,` in a title is no sample
+    first_full = min(line for line in is_labelled if usual or not is_labelled[line])
     headers = [line for line, row in rows.items() if line < max(data) and _is_header(row, width)]
     below_numbers = [line for line in headers if line < first_full + _TITLE_ROWS]
     last_header = max((line for line in headers if line < first_full), default=min(below_numbers, default=0))
