@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import shutil
 import subprocess
 from pathlib import Path
 
@@ -20,18 +19,17 @@ _SIGNS_OF_A_MERGE = ("MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-me
 
 
 def run(root: Path, *arguments: str, timeout: float = _TIMEOUT) -> subprocess.CompletedProcess[str]:
-    """A timeout counts as a failure of the command."""
+    """A timeout, or a machine without git, counts as a failure of the command."""
     try:
         return subprocess.run(
             ["git", *arguments], cwd=root, env=os.environ | _VARIABLES, capture_output=True, text=True, timeout=timeout
         )
-    except subprocess.TimeoutExpired:
-        return subprocess.CompletedProcess(arguments, returncode=1, stdout="", stderr=f"no answer in {timeout:g} s")
+    except (subprocess.TimeoutExpired, FileNotFoundError) as error:
+        return subprocess.CompletedProcess(arguments, returncode=1, stdout="", stderr=str(error))
 
 
 def succeeds(root: Path, *arguments: str) -> bool:
-    """False also where git is not installed."""
-    return bool(shutil.which("git")) and run(root, *arguments).returncode == 0
+    return run(root, *arguments).returncode == 0
 
 
 def run_on_remote(root: Path, command: str) -> None:
@@ -47,8 +45,6 @@ def run_on_remote(root: Path, command: str) -> None:
 
 def head(root: Path) -> str:
     """The current commit; empty if there is none, or no git."""
-    if not shutil.which("git"):
-        return ""
     return run(root, "rev-parse", "--verify", "--quiet", "HEAD").stdout.strip()
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -90,11 +91,8 @@ def _producers(repo: Repo, root: Path, logs: str) -> list[Stage]:
 
 def _source_pointers(repo: Repo, root: Path, logs: str) -> list[Stage]:
     """The pointers of the logs, and of whatever a stage makes them from."""
-    upstream = _producers(repo, root, logs)
-    for stage in upstream:  # breadth first: the list grows as it is walked
-        dependencies = repo.index.graph.successors(stage)
-        upstream += [dependency for dependency in dependencies if dependency not in upstream]
-    return [stage for stage in upstream if stage.is_data_source]
+    upstream = (repo.stage.collect(stage.addressing, with_deps=True) for stage in _producers(repo, root, logs))
+    return [stage for stage in dict.fromkeys(itertools.chain(*upstream)) if stage.is_data_source]
 
 
 def _follow(repo: Repo, pointer: Stage, base_hash: str | None) -> None:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from dvc.exceptions import DvcException, NotDvcRepoError, OutputNotFoundError
+from dvc.exceptions import DvcException, NotDvcRepoError
 from dvc.repo import Repo
 from dvc.scm import SCMError
 from dvc.stage import Stage
@@ -23,11 +23,12 @@ _IN_USE = threading.RLock()
 _MAX_ERROR_LENGTH = 600
 """Characters that are quoted of DVC's error and of its cause, so that the message stays one paragraph."""
 
+logging.getLogger("dvc").setLevel(logging.ERROR)
+
 
 @contextmanager
 def opened(root: Path) -> Iterator[Repo]:
     """DVC's repository, for one thread at a time, with its errors turned into simtrue's."""
-    _log_errors_only()
     try:
         with _IN_USE, _repo(root) as repo:
             yield repo
@@ -38,11 +39,8 @@ def opened(root: Path) -> Iterator[Repo]:
         raise SimtrueError(f"DVC stopped: {causes[:_MAX_ERROR_LENGTH]}") from None
 
 
-def _log_errors_only() -> None:
-    logging.getLogger("dvc").setLevel(logging.ERROR)
-
-
 def _repo(root: Path) -> Repo:
+    """`_wait_for_lock` is what `dvc --wait-for-lock` sets. Python has no public name for it."""
     try:
         return Repo(str(root), _wait_for_lock=True)
     except SCMError:  # a copy of a project, without its .git
@@ -51,7 +49,6 @@ def _repo(root: Path) -> Repo:
 
 def set_up(root: Path) -> None:
     """Start a DVC project here, with or without git, and switch its telemetry off."""
-    _log_errors_only()
     if not (root / ".dvc").is_dir():
         in_git = any((folder / ".git").exists() for folder in (root, *root.parents))
         below_gits_root = in_git and not (root / ".git").exists()
@@ -93,12 +90,8 @@ def record(root: Path, target: str) -> None:
 
 def producers(repo: Repo, path: Path) -> list[Stage]:
     """The stages and `.dvc` files whose outputs hold the path, or lie inside it."""
-    try:
-        inside = repo.find_outs_by_path(str(path), recursive=True, strict=False)
-    except OutputNotFoundError:
-        inside = []
-    around = [output for output in repo.index.outs if Path(output.fs_path) in path.parents]
-    return list(dict.fromkeys(output.stage for output in (*inside, *around)))
+    outputs = (out for out in repo.index.outs if path.is_relative_to(out.fs_path) or path in Path(out.fs_path).parents)
+    return list(dict.fromkeys(output.stage for output in outputs))
 
 
 def note_new_pointers(root: Path) -> None:

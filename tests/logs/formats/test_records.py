@@ -15,6 +15,8 @@ RECORDS_AS_TEXT = [
     {"time": "1", "q": "-0.125", "u": "4"},
 ]
 JSONS = {
+    "utf-8-sig": json.dumps(RECORDS).encode("utf-8-sig"),
+    "utf-16": json.dumps({"größe": RECORDS}, ensure_ascii=False).encode("utf-16"),
     "list": json.dumps(RECORDS),
     "text": json.dumps(RECORDS_AS_TEXT),
     "wrapped": json.dumps({"mass": 1, "entries": RECORDS}, indent=1),

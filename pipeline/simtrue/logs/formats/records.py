@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import codecs
 import json
 from collections.abc import Iterator
-from types import ModuleType
-from typing import Any, BinaryIO
+from types import SimpleNamespace
+from typing import Any
 
 import numpy as np
 
@@ -17,7 +16,7 @@ from simtrue.logs.formats.chunks import MOST_COLUMNS_OF_ONE, Chunks, Source, one
 _STREAM_ABOVE = 30_000_000
 """Bytes. Smaller files are read whole, which also accepts Python's NaN."""
 _LONGEST_LINE = 1_000_000
-"""Bytes of a large file's first line that are looked at. The whole file may be that one line."""
+"""Characters of a large file's first line that are looked at. The whole file may be that one line."""
 _SHOWN_FACTS = 20
 """A document's single values that a note lists."""
 _NAME_KEYS = ("name", "names", "joint_names")
@@ -104,44 +103,25 @@ def _record_lists(source: Source, node: Any, path: str = "") -> dict[str, list[A
 def _streamed(source: Source) -> Chunks:
     """The first list of records in a file that is too large to read whole."""
     ijson = source.library("ijson")
-    with source.path.open("rb") as file:
-        if _is_json_lines(file):
+    with source.open_text() as file:
+        first_line = file.readline(_LONGEST_LINE).rstrip()
+        if first_line.startswith("{") and first_line.endswith("}") and file.read(1) == "{":
             yield from read_lines(source)
             return
+        as_utf_8 = SimpleNamespace(read=lambda size: file.read(size).encode())
         try:
-            prefix = _prefix_of_records(ijson, file)
+            file.seek(0)
+            mappings = (prefix for prefix, event, _ in ijson.parse(as_utf_8) if event == "start_map")
+            prefix = next((prefix for prefix in mappings if prefix.endswith("item")), None)
             if prefix is None:
                 raise source.refuse("a JSON file this large must hold a list of records. Save it as one, or as NPZ.")
             source.note(f"Of a JSON file this large, only the first list of records is read: '{prefix}'.")
-            _rewind(file)
-            records = ijson.items(file, prefix, use_float=True)
+            file.seek(0)
+            records = ijson.items(as_utf_8, prefix, use_float=True)
             yield from one_recording(tables_of(source, (_flat(source, record) for record in records)))
         except ijson.JSONError as error:
             cause = str(error).splitlines()[0]
             raise source.refuse(f"this is not strict JSON ({cause}). Save it as JSON Lines.") from None
-
-
-def _rewind(file: BinaryIO) -> None:
-    """To the start of the text, past any byte order mark."""
-    file.seek(0)
-    if file.read(len(codecs.BOM_UTF8)) != codecs.BOM_UTF8:
-        file.seek(0)
-
-
-def _is_json_lines(file: BinaryIO) -> bool:
-    _rewind(file)
-    first_line = file.readline(_LONGEST_LINE)
-    is_whole_record = first_line.startswith(b"{") and first_line.rstrip().endswith(b"}")
-    return is_whole_record and file.read(1) == b"{"
-
-
-def _prefix_of_records(ijson: ModuleType, file: BinaryIO) -> str | None:
-    """ijson's path to the first mapping that is an item of a list."""
-    _rewind(file)
-    for prefix, event, _ in ijson.parse(file):
-        if event == "start_map" and prefix.endswith("item"):
-            return str(prefix)
-    return None
 
 
 def _flat(source: Source, record: Any, prefix: str = "") -> dict[str, Any]:
