@@ -115,7 +115,9 @@ def test_a_recurrent_network_keeps_each_episodes_memory(tmp_path):
         ({"observation": ["gravity"]}, "no free joint"),
         ({"default_pose": [1, 2]}, "there are 2 numbers"),
         ({"task": {}}, "does not say what the policy is for"),
-        ("observation: [", "not valid YAML"),
+        ("observation: [", r"yaml, line \d.*brackets"),
+        ("observation: &a [*a]", "alias holds itself|observation"),
+        ("task:\n\tmax_tilt: 1", "line 2.*not tabs"),
     ],
 )
 def test_a_mistake_in_the_yaml_gets_one_message(tmp_path, change, message):

@@ -1,4 +1,4 @@
-"""`params.yaml` as a YAML document: parsing it, and finding the line of a key."""
+"""`params.yaml`, or a policy's file, as a YAML document: parsing it, and finding the line of a key."""
 
 from __future__ import annotations
 
@@ -24,6 +24,7 @@ _CURES = {
     "no-break": "Type a plain space in its place.",
     "duplicate key": "Keep one of the two.",
     "\\t": "Indent with spaces, not tabs.",
+    "'`'": "Remove the fence of backticks around the text.",
     "alias": 'Put quotes around a pattern that starts with *, as in "*".',
 }
 """By a sign in the description of a syntax error. The first that fits is given."""
@@ -35,10 +36,10 @@ _SHOWN_PROBLEM = 200
 """Characters of the parser's description that a message quotes."""
 
 
-def parse(path: Path) -> Any:
+def parse(path: Path, name: str = FILE) -> Any:
     """The document, whose mappings know the lines of their keys."""
     if path.stat().st_size > MAX_BYTES:
-        raise InputError(f"{FILE} is larger than {MAX_BYTES:,} bytes. Use patterns to shorten it.")
+        raise InputError(f"{name} is larger than {MAX_BYTES:,} bytes. Use patterns to shorten it.")
     try:
         yaml = YAML()
         root = yaml.compose(path.read_bytes())
@@ -46,12 +47,12 @@ def parse(path: Path) -> Any:
             found.node.tag = meant_as_text.TEXT
         return yaml.constructor.construct_document(root) if root else None
     except MarkedYAMLError as error:
-        raise _syntax_error(path, error) from None
+        raise _syntax_error(path, name, error) from None
     except (YAMLError, ValueError, OSError, RecursionError) as error:
-        raise InputError(f"{FILE} cannot be read: {_on_one_line(str(error))}. Save it as UTF-8 text.") from None
+        raise InputError(f"{name} cannot be read: {_on_one_line(str(error))}. Save it as UTF-8 text.") from None
 
 
-def _syntax_error(path: Path, error: MarkedYAMLError) -> InputError:
+def _syntax_error(path: Path, name: str, error: MarkedYAMLError) -> InputError:
     problem = _on_one_line(f"{error.context or ''} {error.problem}")
     # A key without its colon is noticed only on a later line.
     mark = error.context_mark if "simple key" in problem else error.problem_mark
@@ -64,7 +65,7 @@ def _syntax_error(path: Path, error: MarkedYAMLError) -> InputError:
     if _NO_BREAK_SPACE in line_before + line:
         problem += ", and the line has a no-break space"
     cure = next((cure for sign, cure in _CURES.items() if sign in problem), _USUAL_CURE)
-    return InputError(f"{FILE}, line {index + 1}: {problem[:_SHOWN_PROBLEM]}. {cure}")
+    return InputError(f"{name}, line {index + 1}: {problem[:_SHOWN_PROBLEM]}. {cure}")
 
 
 def _on_one_line(text: str) -> str:
@@ -100,7 +101,7 @@ def _line_index(document: Any, keys: Sequence[Any]) -> int:
     return index
 
 
-def plain(root: Any) -> Any:
+def plain(root: Any, name: str = FILE) -> Any:
     """Built-in types in place of the parser's, with keys sorted so that their order never matters."""
     values_seen = 0
 
@@ -108,7 +109,7 @@ def plain(root: Any) -> Any:
         nonlocal values_seen
         values_seen += 1
         if values_seen > MAX_VALUES:
-            raise InputError(f"{FILE} expands to more than {MAX_VALUES:,} values. Use fewer aliases.")
+            raise InputError(f"{name} expands to more than {MAX_VALUES:,} values. Use fewer aliases.")
         if isinstance(node, dict):
             return {str(key): convert(node[key]) for key in sorted(node, key=str)}
         if isinstance(node, list):

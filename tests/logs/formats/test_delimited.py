@@ -115,6 +115,12 @@ def test_iso_and_epoch_times_keep_their_nanoseconds(tmp_path):
     assert frame.time.tolist() == [1790000000000000001, 1790000000000000002]
 
 
+@pytest.mark.parametrize(("step", "is_noted"), [(0.01 / 86400, True), (0.001, False)])
+def test_times_that_could_be_a_spreadsheets_days_get_a_note(tmp_path, step, is_noted):
+    _, notes = from_text(tmp_path, "time,q\n" + "".join(f"{46027.5 + k * step!r},1\n" for k in range(9)))
+    assert ("spreadsheet's days" in notes) == is_noted
+
+
 def test_a_file_without_a_header_has_its_time_first(tmp_path):
     without_header = CLEAN.partition("\n")[2]
     frame, _ = from_text(tmp_path, without_header)

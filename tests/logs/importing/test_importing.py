@@ -32,7 +32,9 @@ def test_files_without_a_clock_are_put_side_by_side(tmp_path):
         ("run.csv", "time,q\n01/02/2026 10:00:00,1\n", "ISO 8601"),
         ("run.csv", "", "no row of numbers"),
         ("run.csv", "time" + ",c" * 6000 + "\n" + "0" + ",1" * 6000 + "\n", "5,000 columns"),
-        ("run.jsonl", '{"t": 0}\nnonsense\n{"t": 1}\n', "line 2"),
+        ("run.jsonl", '{"t": 0}\nnonsense\n{"t": 1}\n', "line 2: 'nonsense' is not JSON"),
+        ("run.json", '[{"t": 0},\n// a remark\n{"t": 1}]', "line 2: '// a remark' is not JSON"),
+        ("run.json", '[{"t": 0}, ', "ends too soon"),
         *(
             (f"run.{suffix}", "nonsense" * 40, rf"run\.{suffix}")
             for suffix in ("npz", "mat", "bag", "mcap", "json", "h5", "parquet", "xls")

@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from simtrue.errors import listed
+from simtrue.errors import InputError, listed
 from simtrue.logs.formats import arrays
+from simtrue.logs.formats.cells import SHOWN_CELL
 from simtrue.logs.formats.chunks import MOST_COLUMNS_OF_ONE, Chunks, Source, one_recording, tables_of
 
 _STREAM_ABOVE = 30_000_000
@@ -37,7 +38,9 @@ def _line_records(source: Source) -> Iterator[dict[str, Any]]:
                 yield _flat(source, json.loads(line))
             except json.JSONDecodeError as error:
                 if line.endswith("\n") or number == 1:
-                    raise source.refuse(f"this is not JSON ({error.msg}). Correct the line.", number) from None
+                    raise _not_json(
+                        source, error, number, "A whole record must stand on each line, or else name it .json"
+                    ) from None
                 source.note(f"Line {number}, the last, is cut off and was left out.")
 
 
@@ -51,8 +54,14 @@ def read_json(source: Source) -> Chunks:
     except json.JSONDecodeError as error:
         if error.msg == "Extra data":
             return read_lines(source)
-        raise source.refuse(f"this is not JSON ({error.msg}). Correct it, or copy it again.", error.lineno) from None
+        raise _not_json(source, error, error.lineno, "Correct it, or copy it again") from None
     return _document_chunks(source, document)
+
+
+def _not_json(source: Source, error: json.JSONDecodeError, line: int, cure: str) -> InputError:
+    found = error.doc[error.pos :][:SHOWN_CELL].partition("\n")[0]
+    what = f"{found!r} is not JSON, which has no comment or trailing comma" if found else "its JSON ends too soon"
+    return source.refuse(f"{what} ({error.msg}). {cure}.", line)
 
 
 def _document_chunks(source: Source, document: Any) -> Chunks:

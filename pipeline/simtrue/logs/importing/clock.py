@@ -22,6 +22,10 @@ _MIN_RISING_ROWS = 3
 _LEAST_NANOSECONDS = 10**6
 """A column that stays below this holds no nanoseconds."""
 _SHOWN_COLUMNS = 20
+_SPREADSHEET_DAYS = (36_526, 73_051)
+"""Those of the years 2000 to 2099."""
+_SHORTEST_USUAL_PERIOD = 1e-4
+"""Seconds. Few robots log faster, and a step of this many days is 8.6 s."""
 
 
 @dataclass(frozen=True)
@@ -52,6 +56,8 @@ class Clock:
         _, unit = naming.split_unit(self.column)
         if unit is not None and unit in TIME_UNITS:
             return pc.multiply(column.cast(pa.float64(), safe=False), TIME_UNITS[unit])
+        if _could_be_days(column):
+            source.note(f"'{self.column}' is taken as seconds. If it is a spreadsheet's days, save it as ISO 8601.")
         return column
 
     def _parsed(self, source: Source, texts: list[str]) -> pa.Array:
@@ -62,6 +68,15 @@ class Clock:
                 "or ISO 8601 as in 2026-01-31T14:05:09.25."
             )
         return times
+
+
+def _could_be_days(column: pa.ChunkedArray) -> bool:
+    times = column.drop_null().to_numpy()
+    if times.dtype.kind != "f" or len(times) < _MIN_RISING_ROWS:
+        return False
+    return bool(
+        _SPREADSHEET_DAYS[0] <= times[0] < _SPREADSHEET_DAYS[1] and np.diff(times).mean() < _SHORTEST_USUAL_PERIOD
+    )
 
 
 def find_clock(source: Source, table: pa.Table) -> Clock | None:

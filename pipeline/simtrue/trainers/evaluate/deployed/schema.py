@@ -6,11 +6,9 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import Field, ValidationError
-from ruamel.yaml import YAML
-from ruamel.yaml.error import YAMLError
 
 from simtrue.errors import InputError
-from simtrue.settings.document import MAX_BYTES
+from simtrue.settings import document
 from simtrue.settings.project import explain
 from simtrue.settings.section import NonNegative, Number, Positive, Section
 
@@ -63,7 +61,7 @@ class History(Section):
 
     @classmethod
     def _expand(cls, data: Any) -> Any:
-        return {"steps": data} if isinstance(data, int) else data
+        return {"steps": data} if isinstance(data, int | str) else data
 
 
 class Action(Section):
@@ -108,14 +106,11 @@ def read(file: Path) -> Deployment:
         raise InputError(
             f"There is no {file}. Write there what the policy observes and commands: see docs/training.md."
         )
-    if file.stat().st_size > MAX_BYTES:
-        raise InputError(f"{file} is larger than {MAX_BYTES:,} bytes. Name the policy's YAML file.")
     try:
-        return Deployment.model_validate(YAML(typ="safe", pure=True).load(file.read_bytes()))
+        return Deployment.model_validate(document.plain(document.parse(file, str(file)), str(file)))
+    except RecursionError:
+        raise InputError(f"{file}: an alias holds itself. Write it out.") from None
     except ValidationError as error:
         first = error.errors()[0]
         keys = [str(key) for key in first["loc"] if "[" not in str(key)]  # without the names of a union's members
         raise InputError(f"{', '.join(filter(None, [str(file), '.'.join(keys)]))}: {explain(first)}") from None
-    except (YAMLError, ValueError, RecursionError) as error:
-        cause = " ".join(str(error).split())[:300]
-        raise InputError(f'{file} is not valid YAML: {cause}. Check the indents, and quote patterns, as "*".') from None
