@@ -117,7 +117,7 @@ def _selection(fit: Fit, tried: list[Tried], stretches: tuple[Stretch, ...], sea
         sticks=fit.bench.sticks,
         tried=tuple(tried),
         values=_by_text(fit.values),
-        equals=(*([] if is_off else search.equals), *(equals.of_the_gain(fit) if asks_of_the_gain else [])),
+        equals=(*([] if is_off else search.equals), *(equals.of_the_gain(fit, is_off) if asks_of_the_gain else [])),
         disturbed=stretches,
         disturbed_share=sum(each.end - each.start for each in stretches) / seconds(stated.aligned.fit),
         surplus=surplus_of(stated) if is_off else (),

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import math
+from dataclasses import replace
+
 from simtrue.auto.choices import without_families
 from simtrue.auto.families import GAIN
 from simtrue.auto.fits import Fit, gain_of
@@ -11,6 +14,8 @@ TIE = 0.03
 """Fits whose gains differ by less cannot be told apart."""
 _SAME_LAW = 0.1
 """The same for two forms of one law, which only the integrator and the search's end set apart."""
+_WITHIN_THE_ERROR = math.log(2)
+"""The same where error is unexplained. A fit may absorb as much as it leaves, so the truth may cost twice that."""
 _MASS = "body.mass"
 _LOADS = (_MASS, "body.gravcomp")
 
@@ -23,10 +28,11 @@ def equal_of(chosen: Fit, other: Fit) -> Equal:
     return Equal(own, tuple(str(name) for name in other.values if name not in chosen.values), shifts)
 
 
-def of_the_gain(fit: Fit) -> list[Equal]:
+def of_the_gain(fit: Fit, leaves_error: bool) -> list[Equal]:
     """A servo moves the same when its gain, load, inertia and friction are all scaled. Only the load pins that scale.
 
-    So a gain of k times the model's may be the model's own gain under 1/k of the load.
+    So a gain of k times the model's may be the model's own gain under 1/k of the load. A force limit also pins it, but
+    a higher gain under the same limit is how a fit imitates a weak drive.
     """
     choices = fit.bench.choices
     names = choices.names(fit.terms[GAIN])
@@ -34,13 +40,13 @@ def of_the_gain(fit: Fit) -> list[Equal]:
     scale = sum(entries[name].about.nominal for name in names) / sum(fit.values[name] for name in names)
     scaled = {name: scale * value for name, value in fit.values.items() if name.endswith(".frictionloss")}
     equals = []
-    for family in (name for name in _LOADS if name in choices.elements and name not in fit.terms):
+    for family in (name for name in _LOADS if name in choices.elements and (name == _MASS or name not in fit.terms)):
         term = Term(family, choices.elements[family], shared=family != _MASS)
-        nominal = {name: entries[name].about.nominal for name in choices.names(term)}
-        load = {name: scale * value if family == _MASS else 1 - scale for name, value in nominal.items()}
+        present = {name: fit.values.get(name, entries[name].about.nominal) for name in choices.names(term)}
+        load = {name: scale * value if family == _MASS else 1 - scale for name, value in present.items()}
         if choices.far_off(load) or min(load.values()) < 0:
             continue
         other = fit.refitted(without_families(fit.terms, GAIN) | {family: term}, scaled | load, loose=False)
-        if other and gain_of(fit, other).size < _SAME_LAW:
-            equals.append(equal_of(fit, other))
+        if other and gain_of(fit, other).size < (_WITHIN_THE_ERROR if leaves_error else _SAME_LAW):
+            equals.append(replace(equal_of(fit, other), other=tuple(load)))
     return equals
