@@ -83,6 +83,32 @@ def test_an_error_that_only_grows_with_the_speed_is_no_change(tmp_path):
     assert found.matches and found.errors[0].rms > found.errors[0].limit / speed
 
 
+def test_a_joint_that_rested_in_the_fit_is_still_tested_for_error(tmp_path):
+    """Three pendulums side by side. The last hardly moves at first, and is pushed once it does."""
+    arm = '<body pos="0 {0} 0"><joint name="j{0}" axis="0 1 0" damping="0.2"/><geom size="0.05" pos="0 0 -0.3"/></body>'
+    motors = "".join(f'<motor name="m{k}" joint="j{k}"/>' for k in range(3))
+    model = f"<mujoco><worldbody>{''.join(map(arm.format, range(3)))}</worldbody><actuator>{motors}</actuator></mujoco>"
+
+    def log(last, seed, each_step=None):
+        commands = rigs.tones(8, 3, 0.5, seed) * [1, 1, last]
+        qpos = rigs.noisy(rigs.simulate(model, commands, each_step=each_step)["qpos"], 2e-4, seed)
+        return rigs.table(
+            {f"ctrl.m{k}": commands[:, k] for k in range(3)} | {f"qpos.j{k}": qpos[:, k] for k in range(3)}
+        )
+
+    def push(step, _model, data):
+        data.qfrc_applied[2] = 0.02 * (2700 < step < 2800)
+
+    fitted = (
+        tmp_path / "project",
+        rigs.fit(tmp_path / "project", log(0.002, 0), model, {"joint.*.damping": {"shared": True}}),
+    )
+    (tmp_path / "new").mkdir()
+    assert judged(fitted, tmp_path / "new", log(1, 1)).matches
+    worst = judged(fitted, tmp_path / "new", log(1, 1, push)).errors[0]
+    assert worst.channel == "qpos.j2" and worst.is_far_worse
+
+
 def test_a_log_with_fewer_channels_is_still_judged(fitted, tmp_path):
     found = judged(fitted, tmp_path, rigs.pendulum_log(robot(0.2), seed=5).drop(columns="qvel.hinge"))
     assert found.change.parameter == FRICTION and [error.channel for error in found.errors] == ["qpos.hinge"]

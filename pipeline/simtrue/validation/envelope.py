@@ -6,6 +6,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
+import numpy as np
+
 from simtrue.logs.forces import implied_forces
 from simtrue.logs.motions import motions_of
 from simtrue.shooting.experiment import Experiment
@@ -54,6 +56,15 @@ class Envelope:
         ]
         greatest = {(excess.element, excess.quantity): excess for excess in sorted(found, key=lambda e: e.size)}
         return sorted((excess for excess in greatest.values() if excess.size > _MARGIN), key=lambda e: -e.size)
+
+    def speed_factors(self, excesses: Sequence[Excess]) -> dict[str, float]:
+        """By joint, how many times as fast it went. One that rested in the fit is held against the usual joint."""
+        speeds = {joint: span[1] for (joint, quantity), span in self._spans.items() if quantity == "speed"}
+        factors = {}
+        for excess in (each for each in excesses if each.quantity == "speed"):
+            usual = np.median([speed for joint, speed in speeds.items() if self._unit(joint, "speed") == excess.unit])
+            factors[excess.element] = max(excess.value / max(speeds[excess.element], float(usual), 1e-12), 1.0)
+        return factors
 
     def _extremes(self, window: Window) -> Iterator[tuple[str, Quantity, float]]:
         """A load is the window's RMS, since a step in a command makes a peak that says little."""

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
 from simtrue.arrays import Array
 from simtrue.predict.forecast import Forecast
-from simtrue.validation.envelope import Excess
 
 FAR_WORSE = 2.0
 """Times the error of the worst stretch, of the same length, that the fit saw. Data that was not fitted is always
@@ -34,12 +33,11 @@ class ChannelError:
         return self.rms > self.limit
 
 
-def channel_errors(new: Forecast, reference: Forecast, excesses: Sequence[Excess]) -> list[ChannelError]:
+def channel_errors(new: Forecast, reference: Forecast, faster: Mapping[str, float]) -> list[ChannelError]:
     """The one nearest to its limit, or furthest beyond it, first.
 
-    A model's error grows with the motion. A joint that goes k times as fast as was recorded has k times the limit.
+    A model's error grows with the motion. A joint that goes k times `faster` than was recorded has k times the limit.
     """
-    faster = {each.element: 1 + each.size for each in excesses if each.quantity == "speed"}
     outputs = new.experiment.outputs
     fitted = np.sqrt(reference.mean_squares())
     stretch = max(min(len(new.windows), len(reference.windows) // _LEAST_STRETCHES), 1)

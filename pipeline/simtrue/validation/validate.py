@@ -114,7 +114,7 @@ class _Tests:
             unit=log.unit,
             seconds=seconds(log.segments),
             change=self._changes.find(self._windows(log.segments, _SECONDS_TESTED), chance),
-            errors=channel_errors(forecast, self._forecast, excesses),
+            errors=channel_errors(forecast, self._forecast, self._envelope.speed_factors(excesses)),
             excesses=excesses,
             diverged=forecast.diverged and not self._forecast.diverged,
         )
