@@ -2,6 +2,7 @@
 
 import json
 
+import numpy as np
 import pytest
 from pytest import approx
 from ruamel.yaml import YAML
@@ -90,6 +91,20 @@ def test_a_gain_that_a_lighter_load_would_explain_is_not_called_certain(tmp_path
     for name, true in answer.truth.items():
         low, high = manifest.parameters[name]["range"]
         assert low <= true <= high, name
+
+
+def test_a_gain_that_imitates_a_weak_drive_is_not_called_certain(tmp_path):
+    """The force limit is lower than the model's. A stiffer and heavier servo under the model's limit moves alike."""
+    servo = rigs.SERVO.replace("/>", ' forcerange="-8 8"/>')
+
+    def sag(_step, model, data):
+        model.actuator_forcerange[0] = np.array([-6.2, 6.2]) * (1 + 0.08 * np.sin(5 * data.time))
+
+    log = rigs.pendulum_log(rigs.pendulum(0.03, 0.17, 0.05, actuator=servo), 6, 0.8, each_step=sag)
+    manifest = rigs.fit(tmp_path, log, rigs.pendulum(friction=0.02, actuator=servo), auto="plain")
+    [rival] = rigs.found(manifest, "rival_fit")
+    assert rival["subjects"][:2] == ["actuator.drive.kp", MASS] and rigs.value(manifest, "actuator.drive.kp") > 22
+    assert manifest.parameters["actuator.drive.kp"]["range"][0] < 20 and manifest.parameters[MASS]["range"][0] < 1
 
 
 def test_the_printed_block_repeats_the_choice_and_the_report_shows_it(tmp_path, page):

@@ -52,6 +52,15 @@ def too_little_data(space: Space, groups: int) -> list[Finding]:
     return [Finding("undetermined", names, message)]
 
 
+def far_from_priors(values: dict[str, float], shifts: dict[str, float]) -> list[Finding]:
+    told = [f"{name} is {number(values[name], 3)}, not {number(values[name] + x, 3)}" for name, x in shifts.items()]
+    message = (
+        f"Far from its prior, {listed(told)}. The fit may be making up for its unexplained error, so the ranges hold "
+        "both. If you are sure of the prior, give it as 'measured'."
+    )
+    return [Finding("far_from_prior", tuple(shifts), message)] if shifts else []
+
+
 def not_converged(space: Space) -> list[Finding]:
     names = tuple(dict.fromkeys(name for coordinate in space.coordinates for name in coordinate.moves))
     message = f"The fit did not converge, so its curvature means nothing, and no interval is given for {listed(names)}."

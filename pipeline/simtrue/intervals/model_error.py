@@ -29,6 +29,8 @@ _MATTERS_TO_THE_MOTION = 0.01
 """Or if it is this share of a signal's spread."""
 _LEAST_SIZE = 0.1
 """In scales. A value nearer to 0 counts as this large."""
+_CONTRADICTS = 2.5
+"""In sigmas of a prior. One right prior in eighty is this far off."""
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,19 @@ def model_error(experiment: Experiment, estimate: Estimate, refinement: Refineme
 
     channels = matters(experiment, estimate.point, excess, covariance)
     return ModelError(channels, covariance * channels.any())
+
+
+def contradicted_priors(experiment: Experiment, point: Array) -> dict[str, float]:
+    """By name, the way back to each prior's mean that the user vouches for and that the estimate lies far from.
+
+    Where error is unexplained, that error may have pulled the value there, so the data does not overrule the prior.
+    """
+    space = experiment.space
+    sigmas = space.stated_sigmas(experiment.job.settings.vouched_for)
+    means, _ = space.prior(point)
+    is_far = np.abs(point - means) > _CONTRADICTS * sigmas
+    here, there = space.at(point), space.at(np.clip(np.where(is_far, means, point), space.lower, space.upper))
+    return {name: there[name] - value for name, value in here.items() if is_far.any() and there[name] != value}
 
 
 def matters(experiment: Experiment, point: Array, excess: Array, covariance: Array) -> Array:

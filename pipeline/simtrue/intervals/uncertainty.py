@@ -18,7 +18,7 @@ from simtrue.intervals.base_parameters import BaseParameter
 from simtrue.intervals.identifiability import assess, singular_values
 from simtrue.intervals.local import LocalCost
 from simtrue.intervals.measurement import measurement_factors
-from simtrue.intervals.model_error import model_error
+from simtrue.intervals.model_error import contradicted_priors, model_error
 from simtrue.intervals.other_minima import other_minima
 from simtrue.intervals.pooling import odd_joints
 from simtrue.job import Job
@@ -139,7 +139,10 @@ def intervals(job: Job, aligned: Aligned, estimate: Estimate) -> Uncertainty:
     else:
         undetermined = alarms.too_little_data(cost.space, cost.group_count)
     findings = (*undetermined, *alarms.at_bounds(cost, resampled.covariance), *alarms.logs_disagree(per_log), *drifts)
-    findings += tuple(odd_joints(estimate.structure, experiment.space.at(estimate.point)))
+    values = experiment.space.at(estimate.point)
+    to_priors = contradicted_priors(experiment, estimate.point) if error.channels.any() else {}
+    findings += (*odd_joints(estimate.structure, values), *alarms.far_from_priors(values, to_priors))
+    equals = [equal.shifts for equal in estimate.selection.equals] if estimate.selection else []
 
     return Uncertainty(
         names=tuple(cost.names),
@@ -168,4 +171,4 @@ def intervals(job: Job, aligned: Aligned, estimate: Estimate) -> Uncertainty:
         steps=experiment.plants.meter.steps + (plain.steps if plain else 0),
         seconds=time.perf_counter() - began + (plain.seconds if plain else 0.0),
         plain=plain,
-    ).allowing_for([equal.shifts for equal in estimate.selection.equals] if estimate.selection else [])
+    ).allowing_for([*equals, to_priors] if to_priors else equals)

@@ -23,6 +23,7 @@ TITLES = {
     "unexplained_error": "What the model cannot do",
     "implausible_value": "Far from the model",
     "rival_fit": "Another fit is as good",
+    "far_from_prior": "Far from your prior",
     "odd_unit": "Units that differ",
     "undetermined": "What the data cannot tell",
     "at_bound": "At a bound",
