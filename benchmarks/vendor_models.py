@@ -34,6 +34,8 @@ from simtrue.settings import Rig
 SECONDS, PERIOD, STEP = 12.0, 0.01, 0.001
 _BANDWIDTH = 25.0
 """Rad/s, of each joint's servo."""
+_REACH = 0.5
+"""Radians to either side, at most."""
 _HEAVIEST_SAG = 0.15
 """Radians. A servo is stiffened until its load pulls it no further."""
 
@@ -44,8 +46,6 @@ class Vendor:
     file: str
     logged: str = "gains"
     """`gains`: targets, with their kp and kd. `targets`: those alone. `torques`: what the servos made of them."""
-    reach: float = 0.5
-    """Radians to either side, at most. A hand needs less, or its fingers would pass through each other."""
 
 
 VENDORS = {
@@ -54,7 +54,7 @@ VENDORS = {
     "SO-101": Vendor("arm", "**/so101.urdf", "targets"),
     "Kinova": Vendor("arm", "**/kinova.urdf"),
     "YAM": Vendor("arm, with a gripper", "mjlab/**/yam.xml"),
-    "Allegro": Vendor("hand", "**/allegro_right_hand.urdf", reach=0.1),
+    "Allegro": Vendor("hand", "**/allegro_right_hand.urdf"),
     "Solo 12": Vendor("quadruped", "**/solo12.urdf"),
     "Go1": Vendor("quadruped", "mujoco_playground/**/go1/xmls/scene_mjx_feetonly_flat_terrain.xml", "targets"),
     "Bolt": Vendor("biped", "**/bolt.urdf"),
@@ -98,7 +98,7 @@ def recorded(model: mujoco.MjModel, vendor: Vendor, random: np.random.Generator)
     joints, logged = model.actuator_trnid[:, 0], vendor.logged
     places, dofs = model.jnt_qposadr[joints], model.jnt_dofadr[joints]
     low, high = np.where(model.jnt_limited[joints, None], model.jnt_range[joints], [-1, 1]).T
-    centre, reach = (low + high) / 2, np.minimum(0.25 * (high - low), vendor.reach)
+    centre, reach = (low + high) / 2, np.minimum(0.25 * (high - low), _REACH)
     times = np.arange(round(SECONDS / PERIOD)) * PERIOD
     hertz = np.geomspace(0.25, 3, 6) * random.uniform(0.85, 1.15, (len(joints), 6))
     tones = np.sum(np.sin(2 * np.pi * (hertz * times[:, None, None] + random.random(hertz.shape))) / hertz, axis=2)

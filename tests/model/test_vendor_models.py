@@ -114,6 +114,20 @@ def test_a_wall_that_the_robot_really_meets_stays(tmp_path):
     assert np.mean(log["qpos.hinge"] > 0.16) > 0.05 and not rigs.aligned(tmp_path, log, model).contacts_off
 
 
+@pytest.mark.parametrize(("swing", "off"), [(0.9, {("middle", "left"), ("middle", "right")}), (0.0, set())])
+def test_links_that_pass_through_each_other_discredit_the_robots_other_shapes(tmp_path, swing, off):
+    """The middle finger grazes the right one, no deeper than a soft contact allows. It may also cross the left one."""
+    finger = '<body name="{0}" pos="{1} 0 0"><joint name="{0}" axis="0 1 0" damping="0.1"/><geom size="0.02" pos="0 0 -0.1"/></body>'
+    places = {"middle": 0, "left": -0.07, "right": 0.07}
+    fingers = "".join(finger.format(*each) for each in places.items())
+    model = f"""<mujoco><worldbody><body name="palm"><geom size="0.01" pos="0 0 0.1"/>{fingers}</body></worldbody>
+        <actuator><motor name="drive" joint="middle" ctrlrange="-0.2 0.2"/></actuator></mujoco>"""
+    wave = np.sin(np.arange(4000) * 0.002 * 3)
+    columns = {"qpos.middle": wave * np.where(wave > 0, swing, 0.345), "qpos.left": 0 * wave, "qpos.right": 0 * wave}
+    log = rigs.table({"ctrl.drive": 0.05 * wave} | {name: rigs.noisy(x, 1e-4) for name, x in columns.items()})
+    assert set(rigs.aligned(tmp_path, log, model, {"joint.middle.damping": {}}).contacts_off) == off
+
+
 def test_a_payload_on_a_massless_frame_in_some_logs_stays_out_of_the_model(tmp_path):
     load = TOOL.replace("/>", '><inertial pos="0 0 0" mass="0.4" diaginertia="0 0 0"/></body>')
     logs = {

@@ -69,15 +69,24 @@ class Overlap:
 
 
 def overlaps(grid: Grid) -> list[Overlap]:
-    """The pairs of bodies that the logged poses put inside each other, the most frequent first."""
+    """The pairs of bodies that the logged poses put inside each other, the most frequent first.
+
+    Where two of a robot's links pass through each other, its shapes are too large. Softness then excuses no overlap
+    of its other links either.
+    """
     anchors = _anchors(grid)
     if not any(anchors[first] == anchors[second] for first, second in body_pairs(grid.source)):
         return []
     rows = _rows(grid, _CHECKED_POSES)
-    found = []
-    for pair, depths in _depths(grid, rows, anchors).items():
-        if len(clear := _clearly_inside(grid, pair, np.array(depths), len(rows))):
-            found.append(Overlap(pair, float(clear.max()), len(clear) / len(rows)))
+    depths = {pair: np.array(each) for pair, each in _depths(grid, rows, anchors).items()}
+    clear = {pair: _clearly_inside(grid, pair, each, len(rows)) for pair, each in depths.items()}
+
+    roots = grid.source.model.body_rootid
+    own = [pair for pair in depths if roots[pair[0]] == roots[pair[1]]]
+    too_large = {roots[pair[0]] for pair in own if 0 < len(clear[pair]) <= _FOR_GOOD * len(rows)}
+    for pair in (pair for pair in own if roots[pair[0]] in too_large):
+        clear[pair] = _clearly_inside(grid, pair, depths[pair] * [1, 0], len(rows))
+    found = [Overlap(pair, float(each.max()), len(each) / len(rows)) for pair, each in clear.items() if len(each)]
     return sorted(found, key=lambda overlap: -overlap.share)
 
 
