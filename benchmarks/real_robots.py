@@ -126,6 +126,9 @@ def main() -> None:
             rows.append(fitted(robot, copy_of(source, Path(scratch, robot))))
             rows.append(fitted(robot, with_auto(copy_of(source, Path(scratch, f"{robot}+")))))
         print(markdown(HEADER, rows))
+        seconds = [float(each[HEADER.index("time")].removesuffix(" s")) for each in rows]
+        ratios = [f"{auto / listed:.1f}" for listed, auto in zip(seconds[::2], seconds[1::2], strict=True)]
+        print(markdown(["time", *ROBOTS], [["`auto` over listed", *ratios]]))
         if keep:
             shutil.copytree(scratch, keep)
         torque_off(Path(shared), Path(scratch, "xl330"))

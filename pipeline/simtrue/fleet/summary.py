@@ -77,7 +77,7 @@ def findings(members: Mapping[str, Member]) -> list[schema.Finding]:
         message = f"For {first}: {by_unit[first].message}"
         if others:
             message += f" Likewise for {listed(others)}."
-        all_subjects = tuple(dict.fromkeys(name for finding in by_unit.values() for name in finding.subjects))
+        all_subjects = list(dict.fromkeys(name for finding in by_unit.values() for name in finding.subjects))
         merged.append(by_unit[first].model_copy(update={"message": message, "subjects": all_subjects}))
     return merged
 
