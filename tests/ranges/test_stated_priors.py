@@ -30,6 +30,7 @@ def test_an_error_that_pulls_a_value_from_its_right_prior_leaves_the_prior_in_th
     [finding] = rigs.found(fit, "far_from_prior")
     low, high = fit.parameters["body.arm.mass"]["range"]
     assert finding["subjects"] == ["body.arm.mass"] and low < 1 < 1.3 < rigs.value(fit, "body.arm.mass") < high
+    assert high - rigs.value(fit, "body.arm.mass") < 0.6 * (rigs.value(fit, "body.arm.mass") - low)
 
 
 def test_data_that_is_followed_to_its_noise_overrules_a_prior(tmp_path):

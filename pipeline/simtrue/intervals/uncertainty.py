@@ -76,14 +76,17 @@ class Uncertainty:
     """That of `Estimate.plain`."""
     other_values: tuple[Array, ...] = ()
     """From each value to what it would be in another model that fits as well, or better."""
+    one_sided: tuple[Array, ...] = ()
+    """Those of them that are no reason to go as far the other way: the truth lies between the two."""
 
-    def allowing_for(self, shifts: Sequence[Mapping[str, float]]) -> Uncertainty:
+    def allowing_for(self, shifts: Sequence[Mapping[str, float]], is_one_sided: bool = False) -> Uncertainty:
         """With these as further `other_values`, each by name, which the ranges must then hold."""
         if not shifts:
             return self
         table = np.array([[shift.get(name, 0.0) for name in self.names] for shift in shifts])
         absorbed = np.hstack([self.absorbed, table.T / jackknife.Z_95])
-        return replace(self, absorbed=absorbed, other_values=(*self.other_values, *table))
+        one_sided = (*self.one_sided, *table) if is_one_sided else self.one_sided
+        return replace(self, absorbed=absorbed, other_values=(*self.other_values, *table), one_sided=one_sided)
 
     @property
     def could_be_lower(self) -> Array:
@@ -171,4 +174,4 @@ def intervals(job: Job, aligned: Aligned, estimate: Estimate) -> Uncertainty:
         steps=experiment.plants.meter.steps + (plain.steps if plain else 0),
         seconds=time.perf_counter() - began + (plain.seconds if plain else 0.0),
         plain=plain,
-    ).allowing_for([*equals, to_priors] if to_priors else equals)
+    ).allowing_for([*equals, to_priors] if to_priors else equals, is_one_sided=True)

@@ -8,7 +8,8 @@ Its covariance adds up four independent sources, each given as factors F that st
 
 Σ_absorbed is `Uncertainty.absorbed`, b is the simulator's bias, and G is d value / d coordinate. The last term is
 independent noise on each coordinate that stands in for what the model lacks. Its one free number, the widening, is
-calibrated on the fit data, and may be raised joint by joint.
+calibrated on the fit data, and may be raised joint by joint. A rival choice of terms, or a contradicted prior, adds a
+factor too, but lengthens a range only on its own side.
 
 A positive quantity whose range would reach below half of its value is drawn on a log scale. With k as the range's
 half-width over the value, its low end is then value / 4k, which continues value (1 - k) smoothly and never reaches 0.
@@ -101,8 +102,9 @@ class Law:
         values = self._uncertainty.values
         factors = np.hstack(self.sources(widening))
         sigma = np.linalg.norm(factors, axis=1)
-        is_log = self._takes_log_scale(sigma)
-        low, high = self._ranges(sigma, is_log)
+        downward, upward = self._by_side(sigma)
+        is_log = self._takes_log_scale(downward)
+        low, high = self._ranges(downward, upward, is_log)
         on_bound = np.minimum(values - low, high - values) < _ON_BOUND * sigma
         factors = self._decoupled(factors, sigma, on_bound)
         is_log &= low > 0
@@ -127,6 +129,13 @@ class Law:
     def _spread(self, widening: float | Array) -> Array:
         return np.asarray(np.minimum(widening * self._unit_spread, self._widest))
 
+    def _by_side(self, sigma: Array) -> tuple[Array, Array]:
+        """(parameter,), twice: the sigma below and above the value, without the one-sided shifts to the other side."""
+        shifts = np.array([0 * sigma, *self._uncertainty.one_sided]) / Z_95
+        only_above = np.sum(np.maximum(shifts, 0) ** 2, axis=0)
+        only_below = np.sum(np.minimum(shifts, 0) ** 2, axis=0)
+        return np.sqrt(np.maximum(sigma**2 - only_above, 0)), np.sqrt(np.maximum(sigma**2 - only_below, 0))
+
     def _takes_log_scale(self, sigma: Array) -> Array:
         """(parameter,). Not where the data itself allows 0, nor for values that trade off, whose sum it fixes.
 
@@ -147,17 +156,17 @@ class Law:
             is_log[moved] = could[moved].all()
         return is_log
 
-    def _ranges(self, sigma: Array, is_log: Array) -> tuple[Array, Array]:
+    def _ranges(self, downward: Array, upward: Array, is_log: Array) -> tuple[Array, Array]:
         """The value ± `REACH` sigmas, inside the bounds. It holds the interval, and every log's and unit's estimate."""
         uncertainty = self._uncertainty
         doubt = _DOUBT_OF_THE_BIAS * uncertainty.discretization
         below = (uncertainty.below + np.maximum(-doubt, 0)) * uncertainty.determined
         above = (uncertainty.above + np.maximum(doubt, 0)) * uncertainty.determined
-        down = REACH * sigma
+        down = REACH * downward
         down[is_log] = uncertainty.values[is_log] - (_LINEAR_REACH * uncertainty.values[is_log]) ** 2 / down[is_log]
-        down = np.maximum(down, np.minimum(REACH / Z_95 * uncertainty.could_be_lower, REACH * sigma))
+        down = np.maximum(down, np.minimum(REACH / Z_95 * uncertainty.could_be_lower, REACH * downward))
         low = np.maximum(uncertainty.values - np.maximum(down, below), self.lower)
-        high = np.minimum(uncertainty.values + np.maximum(REACH * sigma, above), self.upper)
+        high = np.minimum(uncertainty.values + np.maximum(REACH * upward, above), self.upper)
         least = REACH * np.linalg.norm(self._value_jacobian * self._floor, axis=1)
         for i, (name, value) in enumerate(zip(uncertainty.names, uncertainty.values, strict=True)):
             parameter = self._space.parameters[name]
