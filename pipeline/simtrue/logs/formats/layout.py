@@ -43,13 +43,8 @@ def layout_of(source: Source, head: list[str]) -> Layout:
     width = statistics.mode(map(len, data.values()))
     source.check_width(width)
 
-    is_labelled = {line: cells.kind_of(row[0]) == "text" for line, row in data.items() if len(row) >= width}
-    usual = statistics.mode(is_labelled.values())  # so that `Rate,1000,,` in a title is no sample
-    first_full = min(line for line in is_labelled if usual or not is_labelled[line])
     headers = [line for line, row in rows.items() if line < max(data) and _is_header(row, width)]
-    below_numbers = [line for line in headers if line < first_full + _TITLE_ROWS]
-    last_header = max((line for line in headers if line < first_full), default=min(below_numbers, default=0))
-    first_line = min(line for line in data if line > last_header) if last_header else first_full
+    first_line = _first_line(data, headers, width)
     if min(data) < first_line:
         source.note(f"Its samples begin on line {first_line}. The numbers above are taken as a title, and left out.")
     samples = [row for line, row in data.items() if line >= first_line]
@@ -82,6 +77,17 @@ def _is_header(row: Row, width: int) -> bool:
     """Text in at least half of the columns, and in two if there are two. One column may lack its cell."""
     filled = sum(1 for cell in row if cell.strip())
     return len(row) >= width - 1 and filled >= min(max(2, width // 2), width) and not is_data(row)
+
+
+def _first_line(data: dict[int, Row], headers: list[int], width: int) -> int:
+    """That of the first numbers below the header. A title's `Rate,1000,,` has a label where samples have none."""
+    is_labelled = {line: cells.kind_of(row[0]) == "text" for line, row in data.items() if len(row) >= width}
+    are_usually = statistics.mode(is_labelled.values())
+    first_full = min(line for line in is_labelled if are_usually or not is_labelled[line])
+    above = [line for line in headers if line < first_full]
+    below = [line for line in headers if line < first_full + _TITLE_ROWS]
+    header = max(above, default=min(below, default=0))
+    return min(line for line in data if line > header) if header else first_full
 
 
 def _separator(head: list[str]) -> str:
