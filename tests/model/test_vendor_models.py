@@ -128,6 +128,16 @@ def test_links_that_pass_through_each_other_discredit_the_robots_other_shapes(tm
     assert set(rigs.aligned(tmp_path, log, model, {"joint.middle.damping": {}}).contacts_off) == off
 
 
+@pytest.mark.parametrize(("axis", "is_kept"), [("0 0 1", True), ("1 0 0", False)])
+def test_a_base_on_an_upright_slide_keeps_the_floor_that_it_rests_on(tmp_path, axis, is_kept):
+    """The foot is logged deep in the floor, as with a gear that gives or a wrong zero."""
+    arm = rigs.pendulum(inside=TIP, extra=FLOOR)
+    base = f'<body name="base"><joint name="rail" type="slide" axis="{axis}"/><inertial pos="0 0 0" mass="1" diaginertia="1 1 1"/>'
+    model = arm.replace('<body name="arm">', base + '<body name="arm">').replace("</body>", "</body></body>")
+    log = rigs.pendulum_log(seconds=5).assign(**{"qpos.rail": rigs.noisy(np.zeros(2500), 1e-4)})
+    assert (not rigs.aligned(tmp_path, log, model).contacts_off) == is_kept
+
+
 def test_a_payload_on_a_massless_frame_in_some_logs_stays_out_of_the_model(tmp_path):
     load = TOOL.replace("/>", '><inertial pos="0 0 0" mass="0.4" diaginertia="0 0 0"/></body>')
     logs = {

@@ -14,13 +14,16 @@ from simtrue.logs.mistakes.grid import grid_of
 from simtrue.model.exclusions import name_of
 from simtrue.model.source import Source
 
+_STEEP = 0.5
+"""Of gravity, along a slide. A level rail that is a little askew holds its load without a floor."""
+
 
 def without_contradicted_contacts(source: Source, aligned: Aligned) -> Aligned:
-    """Going by the fit data. A free body keeps its contacts with all else, or it would fall through the floor."""
+    """Going by the fit data. What can fall keeps its contacts with all else, or it would go through the floor."""
     model = source.model
     if not (candidates := penetration.body_pairs(source)):
         return aligned
-    floating = set(model.jnt_bodyid[model.jnt_type == mujoco.mjtJoint.mjJNT_FREE].tolist())
+    floating = _falling_roots(source)
 
     def can_do_without(pair: tuple[int, int]) -> bool:
         first, second = model.body_rootid[list(pair)].tolist()
@@ -47,3 +50,17 @@ def without_contradicted_contacts(source: Source, aligned: Aligned) -> Aligned:
         contacts_off=tuple((name_of(model, first), name_of(model, second)) for first, second in pairs),
         findings=(*aligned.findings, Finding("contacts_off", subjects, message)),
     )
+
+
+def _falling_roots(source: Source) -> set[int]:
+    """The bases on a free joint, or on a steep slide without a motor or a spring, as a planar walker's is."""
+    model = source.model
+    data = mujoco.MjData(model)
+    mujoco.mj_kinematics(model, data)
+    gravity = model.opt.gravity
+    is_steep = np.abs(data.xaxis @ gravity) > _STEEP * np.linalg.norm(gravity)
+    driven = {source.driven_joint(actuator) for actuator in range(model.nactuator)}
+    is_driven = np.array([joint in driven for joint in range(model.njnt)], bool)
+    slides = (model.jnt_type == mujoco.mjtJoint.mjJNT_SLIDE) & is_steep & ~is_driven & (model.jnt_stiffness == 0)
+    falls = slides | (model.jnt_type == mujoco.mjtJoint.mjJNT_FREE)
+    return set(model.body_rootid[model.jnt_bodyid[falls]].tolist())
