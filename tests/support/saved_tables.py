@@ -66,10 +66,10 @@ def saved_table(seed):
         names = ["time (s)"] + [f"{name} (rad)" for name in names[1:]]
 
     text = io.StringIO()
-    ending = separator + "\n" if sometimes() else "\n"
+    ending = separator if sometimes() else ""
     quoting = csv.QUOTE_ALL if sometimes() else csv.QUOTE_MINIMAL
-    csv.writer(text, delimiter=separator, quoting=quoting, lineterminator=ending).writerows(head + rows)
-    lines = text.getvalue().splitlines()
+    csv.writer(text, delimiter=separator, quoting=quoting, lineterminator="\n").writerows(head + rows)
+    lines = [line + ending for line in text.getvalue().splitlines()]
     if sometimes() and '"' not in text.getvalue():
         lines = [line.replace(separator, separator + "   ") for line in lines]
     if sometimes():
