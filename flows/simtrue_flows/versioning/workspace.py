@@ -23,12 +23,11 @@ _IN_USE = threading.RLock()
 _MAX_ERROR_LENGTH = 600
 """Characters that are quoted of DVC's error and of its cause, so that the message stays one paragraph."""
 
-logging.getLogger("dvc").setLevel(logging.ERROR)
-
 
 @contextmanager
 def opened(root: Path) -> Iterator[Repo]:
     """DVC's repository, for one thread at a time, with its errors turned into simtrue's."""
+    _log_errors_only()
     try:
         with _IN_USE, _repo(root) as repo:
             yield repo
@@ -37,6 +36,10 @@ def opened(root: Path) -> Iterator[Repo]:
     except DvcException as error:
         causes = one_line(f"{error} {error.__cause__ or ''}")
         raise SimtrueError(f"DVC stopped: {causes[:_MAX_ERROR_LENGTH]}") from None
+
+
+def _log_errors_only() -> None:
+    logging.getLogger("dvc").setLevel(logging.ERROR)
 
 
 def _repo(root: Path) -> Repo:
@@ -49,6 +52,7 @@ def _repo(root: Path) -> Repo:
 
 def set_up(root: Path) -> None:
     """Start a DVC project here, with or without git, and switch its telemetry off."""
+    _log_errors_only()
     if not (root / ".dvc").is_dir():
         in_git = any((folder / ".git").exists() for folder in (root, *root.parents))
         below_gits_root = in_git and not (root / ".git").exists()
