@@ -250,6 +250,7 @@ def ui(port: Annotated[int, typer.Option(min=1, max=65535)] = environment.UI_POR
 
 def main() -> None:
     environment.quiet()
+    environment.keep_interrupts()
     if isinstance(sys.stdout, io.TextIOWrapper):  # a pipe on Windows, for one, has no arrows
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

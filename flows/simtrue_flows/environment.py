@@ -8,7 +8,9 @@ from __future__ import annotations
 import contextlib
 import gc
 import os
+import signal
 import sys
+import threading
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -36,6 +38,8 @@ _FEW_RETRIES = {"MLFLOW_HTTP_REQUEST_MAX_RETRIES": "2", "MLFLOW_HTTP_REQUEST_BAC
 """With MLflow's own values, each call to a server that is down blocks for minutes."""
 _ONE_BLAS_THREAD = {"OPENBLAS_NUM_THREADS": "1"}
 """BLAS rounds differently on each thread count."""
+_AFTER_A_FINALIZER = 0.05
+"""Seconds."""
 
 
 def quiet() -> None:
@@ -54,6 +58,19 @@ def _bypass_proxies_on_loopback() -> None:
     if direct != "*" and any(name.lower() in ("http_proxy", "all_proxy") for name in os.environ):
         hosts = dict.fromkeys(filter(None, [*direct.split(","), "127.0.0.1", "localhost"]))
         os.environ["no_proxy"] = os.environ["NO_PROXY"] = ",".join(hosts)
+
+
+def keep_interrupts() -> None:
+    """Python drops a Ctrl-C that arrives during some object's `__del__`. Send it again, once that has ended."""
+    usual = sys.unraisablehook
+
+    def hook(lost: sys.UnraisableHookArgs) -> None:
+        if lost.exc_type is KeyboardInterrupt:
+            threading.Timer(_AFTER_A_FINALIZER, signal.raise_signal, [signal.SIGINT]).start()
+        else:
+            usual(lost)
+
+    sys.unraisablehook = hook
 
 
 def use_threads(threads: int | None) -> None:

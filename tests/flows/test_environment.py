@@ -29,3 +29,26 @@ def test_running_out_of_memory_is_one_message(capsys):
 def test_an_artifacts_http_error_names_mlflow(tmp_path):
     with pytest.raises(Unreachable, match=r"MLflow's artifact store.*limit the size"), store.connected(tmp_path):
         raise requests.HTTPError("413 Client Error: Request Entity Too Large")
+
+
+def test_a_ctrl_c_during_a_finalizer_is_not_lost():
+    import subprocess
+    import sys
+
+    script = """
+import signal, time
+from simtrue_flows import environment
+signal.signal(signal.SIGINT, signal.default_int_handler)
+environment.keep_interrupts()
+class Closing:
+    def __del__(self):
+        signal.raise_signal(signal.SIGINT)
+try:
+    Closing()
+    for _ in range(2000):
+        time.sleep(0.01)
+except KeyboardInterrupt:
+    print("interrupted")
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert (done.stdout, done.stderr) == ("interrupted\n", "")
