@@ -43,7 +43,8 @@ def layout_of(source: Source, head: list[str]) -> Layout:
     width = statistics.mode(map(len, data.values()))
     source.check_width(width)
 
-    headers = [line for line, row in rows.items() if line < max(data) and _is_header(row, width)]
+    last_line = max(data)
+    headers = [line for line, row in rows.items() if line < last_line and _is_header(row, width)]
     first_line = _first_line(data, headers, width)
     if min(data) < first_line:
         source.note(f"Its samples begin on line {first_line}. The numbers above are taken as a title, and left out.")

@@ -48,12 +48,14 @@ class Tidier:
                 table = table.set_column(index, name, pa.nulls(len(table)))
             elif self._holds_numbers.setdefault(name, count > len(odd)):
                 table = table.set_column(index, name, numbers)
-                opening = f"'{name}' has cells that are no numbers"
-                if odd and not any(note.startswith(opening) for note in self._source.notes):
-                    self._source.note(
-                        f"{opening}, as '{texts[odd[0]][: cells.SHOWN_CELL]}'. They count as not sampled."
-                    )
+                if odd:
+                    self._note_odd_cell(name, texts[odd[0]])
         return table
+
+    def _note_odd_cell(self, name: str, cell: str) -> None:
+        opening = f"'{name}' has cells that are no numbers"
+        if not any(note.startswith(opening) for note in self._source.notes):
+            self._source.note(f"{opening}, as '{cell[: cells.SHOWN_CELL]}'. They count as not sampled.")
 
 
 def _widened_if_long(source: Source, table: pa.Table) -> list[pa.Table]:
