@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from simtrue.errors import InputError, listed
 from simtrue.logs.importing import Imported, Options, import_logs
+from simtrue.logs.importing.recordings import unread_files
 from simtrue.model.source import Source
 from simtrue.settings import load_project
 from simtrue_flows import terminal
@@ -28,6 +29,9 @@ def import_(sources: list[Path], folder: Path, options: Options) -> None:
         logs = import_logs(sources, folder, options)
     _show_logs(logs, folder)
     _show_notes(logs)
+    read = {source.path for log in logs for source in log.sources}
+    if unread := listed(map(str, unread_files(sources, read, folder))):
+        terminal.out.print(f"Not read, as they are links or of no kind that simtrue knows: {unread}.")
     _show_settings(logs, folder)
 
 

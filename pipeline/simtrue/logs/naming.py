@@ -26,6 +26,17 @@ _TIME_WITH_BRACKETS = re.compile(r"(?i)time\s*[(\[]")
 SECONDS = ("sec", "secs", "seconds")
 NANOSECONDS = ("nanosec", "nanosecs", "nsec", "nsecs", "nanos", "nanoseconds")
 """What ROS and protobuf call the two parts of a stamp."""
+MICROSECONDS = ("microsec", "microsecs", "usec", "usecs", "micros", "microseconds")
+MILLISECONDS = ("millisec", "millisecs", "msec", "msecs", "millis", "milliseconds")
+_NANOSECONDS_IN = {
+    **dict.fromkeys(("ns", *NANOSECONDS), 1),
+    **dict.fromkeys(("us", *MICROSECONDS), 10**3),
+    **dict.fromkeys(("ms", *MILLISECONDS), 10**6),
+    **dict.fromkeys(("min", "mins", "minutes"), 60 * 10**9),
+    **dict.fromkeys(("h", "hours"), 3600 * 10**9),
+    "days": 86_400 * 10**9,
+}
+_LAST_WORD = re.compile(r"(?<=[(\[])\w+(?=[)\]]$)|([A-Z]?[a-z]+|[A-Z]+)$")
 
 _WORD = re.compile(r"[^\W\d_]+|\d+")
 _UNIT_IN_BRACKETS = re.compile(r"(?P<stem>.+?)\s*[(\[](?P<unit>.+)[)\]]")
@@ -85,15 +96,21 @@ def is_clock(name: str) -> bool:
     return bool(time_column([own]) or own.startswith("t_") or own.endswith("_t") or own in (*SECONDS, *NANOSECONDS))
 
 
+def nanoseconds_per_tick(clock: str) -> int | None:
+    """If a clock's name ends in a unit other than seconds: `time_usec`, `timeMs`, `millis`, `Time (min)`."""
+    last_word = _LAST_WORD.search(clock)
+    return _NANOSECONDS_IN.get(last_word[0].lower()) if last_word else None
+
+
 def time_column(columns: list[str]) -> str | None:
     """The column that most likely holds the time, if any does."""
+    return next(iter(time_columns(columns)), None)
+
+
+def time_columns(columns: list[str]) -> list[str]:
+    """Those that are named as times, the likeliest first."""
     stems = {column: split_unit(column)[0].lower() for column in columns}
-    for name in _TIME_NAMES:
-        for column, stem in stems.items():
-            if stem == name:
-                return column
-    for column, stem in stems.items():
-        last_part = stem.rpartition(".")[2]
-        if last_part == "t" or words(last_part) & _TIME_WORDS:
-            return column
-    return next(filter(_TIME_WITH_BRACKETS.match, columns), None)
+    last_parts = {column: stem.rpartition(".")[2] for column, stem in stems.items()}
+    by_whole_name = [column for name in _TIME_NAMES for column in columns if stems[column] == name]
+    by_a_word = [column for column, part in last_parts.items() if part == "t" or words(part) & _TIME_WORDS]
+    return list(dict.fromkeys([*by_whole_name, *by_a_word, *filter(_TIME_WITH_BRACKETS.match, columns)]))

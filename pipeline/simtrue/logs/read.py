@@ -28,6 +28,8 @@ MAX_EPISODES = 10_000
 _EARLIEST_EPOCH_TIME = 0.9e9
 _LATEST_EPOCH_TIME = 4.2e9
 """Seconds since 1970: the years 1998 to 2103. Units are a factor of 1000 apart, so only one puts a stamp in there."""
+_RISES_PER_FALL = 3
+"""Of a clock, at least. Noise has one, and reaches three in fewer than 1 of 10,000 logs of 30 rows."""
 _SHOWN_CAUSE = 160
 """Characters of Arrow's own error that a message quotes."""
 
@@ -72,6 +74,15 @@ def _parquet_files(folder: Path) -> list[Path]:
 def holds_lists(column: pa.ChunkedArray) -> bool:
     """True for any of Arrow's list types."""
     return hasattr(column.type, "value_field")
+
+
+def holds_text(column: pa.ChunkedArray) -> bool:
+    """True for any of Arrow's string types, also as a dictionary."""
+    return not pa.types.is_nested(column.type) and "string" in str(column.type)
+
+
+def holds_numbers(column: pa.ChunkedArray) -> bool:
+    return bool(pa.types.is_integer(column.type) or pa.types.is_floating(column.type))
 
 
 def longest_list(lists: pa.ChunkedArray) -> int:
@@ -191,7 +202,7 @@ class LogFile:
         is_stamped = np.isfinite(stamps)
         if not is_stamped.any():
             raise InputError(f"{self.label} has no row with a time. Record it again, or remove it.")
-        unit = unit or _epoch_unit(float(np.median(stamps[is_stamped])))
+        unit = unit or epoch_unit(float(np.median(stamps[is_stamped])))
 
         if pa.types.is_integer(column.type):
             if unit is None:
@@ -204,6 +215,12 @@ class LogFile:
         return np.asarray((stamps - stamps[is_stamped].min()) * TIME_UNITS[unit or "s"])
 
 
+def runs_forward(times: Array) -> bool:
+    """A clock steps back only now and then. A duration, such as a `solve_time`, falls as often as it rises."""
+    known = times[np.isfinite(times)]
+    return bool(np.sum(known[1:] > known[:-1]) > _RISES_PER_FALL * np.sum(known[1:] < known[:-1]))
+
+
 def _episode_label(value: object) -> str:
     """A whole number is written without '.0', even in a column of floats."""
     if isinstance(value, float) and value.is_integer():
@@ -211,7 +228,7 @@ def _episode_label(value: object) -> str:
     return str(value)
 
 
-def _epoch_unit(stamp: float) -> str | None:
+def epoch_unit(stamp: float) -> str | None:
     """The unit in which the stamp is a plausible time since 1970, if there is one."""
     for unit, seconds in TIME_UNITS.items():
         if _EARLIEST_EPOCH_TIME < stamp * seconds < _LATEST_EPOCH_TIME:

@@ -1,5 +1,6 @@
 """CSV and its kin."""
 
+import array
 import os
 import subprocess
 import sys
@@ -155,3 +156,34 @@ def test_units_as_people_spell_them(tmp_path):
 def test_numbers_after_a_run_of_odd_cells_are_numbers(tmp_path):
     frame, notes = from_text(tmp_path, "time,q\n" + "".join(f"{k},{k if k > 20 else 'init'}\n" for k in range(99)))
     assert frame.q.dropna().tolist() == list(range(21, 99)) and "'init'" in notes
+
+
+@pytest.mark.parametrize("separator", ",;\t")
+@pytest.mark.parametrize(
+    "spelled",
+    [
+        np.ndarray.tolist,
+        list,
+        tuple,
+        str,
+        repr,
+        lambda row: array.array("d", row),
+        lambda row: f"tensor({row.tolist()}, device='cuda:0', dtype=torch.float64)",
+    ],
+)
+def test_arrays_that_pandas_saved_as_text(tmp_path, spelled, separator):
+    """NumPy prints rows this long over several lines."""
+    values = np.random.default_rng(0).integers(-999, 999, (3, 70, 24)) / 64
+    table = pd.DataFrame({name: list(map(spelled, rows)) for name, rows in zip("qvu", values, strict=True)})
+    frame, _ = from_text(tmp_path, table.assign(time=table.index / 4).to_csv(index=False, sep=separator))
+    np.testing.assert_array_equal(frame.filter(like="."), np.hstack(values))
+
+
+def test_brackets_in_a_header_make_no_arrays(tmp_path):
+    frame, _ = from_text(tmp_path, "time,q(1),q(2),q[3]\n[s],[1],[1],[1]\n0,1,2,3\n1,4,5,6\n")
+    assert frame.iloc[:, -3:].to_numpy().tolist() == [[1, 2, 3], [4, 5, 6]]
+
+
+def test_one_signal_in_two_units_keeps_both(tmp_path):
+    frame, _ = from_text(tmp_path, "time,qpos.a (deg),qpos.a (rad)\n0,180,3\n")
+    assert frame.iloc[0].tolist() == pytest.approx([0, np.pi, 3])

@@ -30,3 +30,15 @@ def test_json_records(tmp_path, monkeypatch, form, streamed):
     monkeypatch.setattr(records, "_STREAM_ABOVE", 0 if streamed else 10**6)
     monkeypatch.setattr(chunks, "CHUNK_VALUES", 1 if streamed else 10**6)
     pd.testing.assert_frame_equal(from_text(tmp_path, JSONS[form], "run.json")[0], EXPECTED)
+
+
+@pytest.mark.parametrize("orient", ["columns", "split", "records"])
+def test_json_as_pandas_writes_it(tmp_path, orient):
+    frame, _ = from_text(tmp_path, EXPECTED.to_json(orient=orient), "run.json")
+    pd.testing.assert_frame_equal(frame[EXPECTED.columns], EXPECTED)
+
+
+def test_a_list_that_describes_the_robot_is_left_out(tmp_path):
+    frame, notes = from_text(tmp_path, json.dumps({"columns": [{"name": "q"}], "data": RECORDS}), "run.json")
+    pd.testing.assert_frame_equal(frame, EXPECTED)
+    assert "no time: columns" in notes

@@ -232,6 +232,8 @@ def test_every_number_type_is_read_as_the_library_reads_it(tmp_path, name):
         (["/leader/joint_states", "/follower_arm/joint_states"], [1]),
         (["/left/joint_states", "/right_arm/joint_states"], []),
         (["/a/joint_states", "/joint_states"], [1]),
+        (["/joint_states", "/follower/joint_states"], [1]),
+        (["/joint_ref", "/reflex_hand/state"], [1]),
     ],
 )
 def test_the_measurement_is_never_guessed_in_silence(tmp_path, topics, measured):
@@ -241,6 +243,29 @@ def test_the_measurement_is_never_guessed_in_silence(tmp_path, topics, measured)
     frames, notes = imported(tmp_path, write_bag(tmp_path / "bag", make))
     assert (frames["bag"]["qpos.a"].dropna().tolist() if "qpos.a" in frames["bag"] else []) == measured
     assert all(topic in notes for topic in topics)
+
+
+@pytest.mark.parametrize(
+    ("stamp", "note"),
+    [
+        (lambda ns: START - 5, "/joint_states never changes"),
+        (lambda ns: ns - 90 * 10**9, "/joint_states is 90.0 s behind that of /volts"),
+        (lambda ns: ns - 10**7, None),
+    ],
+)
+def test_stamps_that_make_no_clock_are_named_with_their_cure(tmp_path, stamp, note):
+    arrivals = (START + 10**7 * np.arange(20)).tolist()
+
+    def make(types, header):
+        for ns in arrivals:
+            yield "/joint_states", ns, joint_states(types, header, stamp(ns) - START, [1])
+            yield "/volts", ns + 1, types["Float64"](24.0)
+
+    bag = write_bag(tmp_path / "bag", make)
+    notes = imported(tmp_path, bag)[1]
+    assert note in notes if note else "--time" not in notes
+    frame = imported(tmp_path, bag, time="received", force=True)[0]["bag"]
+    assert frame.dropna(subset="qpos.a").time.astype("int64").tolist() == arrivals
 
 
 def test_dynamic_joint_states_go_by_joint_and_interface(tmp_path):
@@ -273,8 +298,9 @@ def test_a_bulky_topic_is_left_out_and_patterns_choose(tmp_path):
         columns(only=("/nothing",))
 
 
+@pytest.mark.parametrize("profile", ["", "ros2"])
 @pytest.mark.parametrize("encoding", ["json", "protobuf", "ros1"])
-def test_mcap_in_other_encodings(tmp_path, encoding):
+def test_mcap_in_other_encodings(tmp_path, encoding, profile):
     store = get_typestore(Stores.ROS1_NOETIC)
     files = descriptor_pb2.FileDescriptorSet()
     duration_pb2.DESCRIPTOR.CopyToProto(files.file.add())
@@ -291,7 +317,7 @@ def test_mcap_in_other_encodings(tmp_path, encoding):
     }[encoding]
     with (tmp_path / "run.mcap").open("wb") as file:
         writer = Writer(file)
-        writer.start()
+        writer.start(profile)
         channel = writer.register_channel("/state", encoding, writer.register_schema(*schema))
         other = writer.register_channel("/other", "cbor", 0)
         for k in range(3):
@@ -300,6 +326,29 @@ def test_mcap_in_other_encodings(tmp_path, encoding):
         writer.finish()
     frames, notes = imported(tmp_path, tmp_path / "run.mcap")
     assert frames["run"].iloc[:, 1].tolist() == [0, 1, 2] and "/other was left out" in notes
+
+
+def test_numbers_that_come_as_text_get_a_note(tmp_path):
+    def make(types, header):
+        yield "/volts", START, types["Float64"](24.0)
+        yield "/status", START + 1, types["String"]('{"q": 1.5}')
+
+    assert "no numbers: /status" in imported(tmp_path, write_bag(tmp_path / "bag", make))[1]
+
+
+@pytest.mark.parametrize(("name", "cure"), [("one.bag", "rosbag reindex"), ("two_mcap", "mcap recover")])
+def test_a_bag_that_was_cut_off_is_told_its_cure(tmp_path, name, cure):
+    bag = write_bag(tmp_path / name, lambda types, _: (("/v", START + k, types["Float64"](k)) for k in range(500)))
+    bag.write_bytes(bag.read_bytes()[: bag.stat().st_size // 2])
+    with pytest.raises(InputError, match=cure):
+        imported(tmp_path, bag)
+
+
+def test_a_labs_own_metadata_makes_no_bag(tmp_path):
+    (tmp_path / "day").mkdir()
+    (tmp_path / "day/metadata.yaml").write_text("operator: Jane")
+    (tmp_path / "day/run.csv").write_text("time,q\n0,1\n")
+    assert list(imported(tmp_path, tmp_path / "day")[0]) == ["run"]
 
 
 def test_a_humble_bag_of_a_unitree_quadruped_goes_on_to_init(tmp_path):

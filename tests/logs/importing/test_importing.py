@@ -4,9 +4,12 @@ import json
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from imported_logs import CLEAN, from_text, imported
+from released_surface import invoke
 from simtrue import InputError
 
 
@@ -63,3 +66,28 @@ def test_real_recordings_import_whole(tmp_path, shared):
     np.testing.assert_array_equal(frames["tx40"].filter(like="torques."), pd.read_csv(folder / "tx40_torques.csv"))
     entries = pd.DataFrame(json.loads((folder / "xl330_lift_and_drop.json").read_text())["entries"]).astype(float)
     pd.testing.assert_frame_equal(frames["xl330_lift_and_drop"].drop(columns="time"), entries)
+
+
+def test_parquet_at_any_depth(tmp_path):
+    picture = [[0] * 40] * 40
+    row = {"time": 0.5, "arm": {"state": {"q": [1, 2]}}, "motors": [{"u": 3}], "grid": [[4], [5]], "depth": picture}
+    pq.write_table(pa.Table.from_pylist([row]), tmp_path / "run.parquet")
+    frames, notes = imported(tmp_path, tmp_path / "run.parquet")
+    assert frames["run"].iloc[0].to_dict() == {
+        "time": 0.5,
+        "arm.state.q.0": 1,
+        "arm.state.q.1": 2,
+        "motors.0.u": 3,
+        "grid.0.0": 4,
+        "grid.1.0": 5,
+    }
+    assert "'depth' was left out" in notes
+
+
+def test_the_files_of_a_folder_that_are_not_read_are_named(tmp_path):
+    (tmp_path / "raw/old").mkdir(parents=True)
+    for name in ("a.csv", "b.xlsx", "old/c.npy", ".DS_Store"):
+        (tmp_path / "raw" / name).write_text(CLEAN)
+    (tmp_path / "raw/d.csv").symlink_to("a.csv")
+    printed = " ".join(invoke(tmp_path, "import raw --to raw/logs").split())
+    assert "knows: raw/d.csv, raw/b.xlsx, raw/old/c.npy." in printed

@@ -44,6 +44,5 @@ def reader_for(path: Path) -> Reader | None:
         return _read_bag if is_bag else BY_SUFFIX.get(path.suffix.lower())
     if (path / "meta" / "info.json").is_file():
         return lerobot.read
-    if (path / "metadata.yaml").is_file():
-        return _read_bag
-    return None
+    metadata = path / "metadata.yaml"  # labs write files of that name too
+    return _read_bag if metadata.is_file() and b"rosbag2_bagfile_information" in metadata.read_bytes() else None

@@ -76,7 +76,13 @@ def read_hdf5(source: Source, transposed: bool = False) -> Chunks:
 
     with h5py.File(source.path, "r") as file:
         file.visititems(collect)
+        source.note_units(_units(datasets))
         yield from arrays.chunks(source, datasets, transposed)
+
+
+def _units(datasets: Mapping[str, Any]) -> dict[str, str]:
+    keys = ((name, key) for name, each in datasets.items() for key in each.attrs if key.lower() in ("unit", "units"))
+    return {name: " ".join(map(arrays.text, np.ravel(datasets[name].attrs[key]))) for name, key in keys}
 
 
 def read_mat(source: Source) -> Chunks:

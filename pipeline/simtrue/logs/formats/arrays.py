@@ -107,8 +107,12 @@ def _by_episode(arrays: Arrays) -> dict[str, dict[str, Any]]:
 def _joint_names(arrays: Arrays) -> list[str]:
     for key, array in arrays.items():
         if key.endswith("dof_names"):
-            return [name.decode() if isinstance(name, bytes) else str(name).strip() for name in np.ravel(array[...])]
+            return list(map(text, np.ravel(array[...])))
     return []
+
+
+def text(item: Any) -> str:
+    return item.decode(errors="replace") if isinstance(item, bytes) else str(item).strip()
 
 
 def _logs_of(episode: str, signals: Arrays) -> list[tuple[str, int | None]]:

@@ -23,6 +23,9 @@ _NUMBER = {
     for mark, other in _THOUSANDS.items()
 }
 """By decimal mark. The other mark must group threes: pandas and Arrow would read 1,5 as 15, or 1,500 not at all."""
+_ARRAY_START = re.compile(r"\s*(\[|\(.*,|(np\.\w+|tensor|[aA]rray)\()")
+_WRAPPER = re.compile(r"[\w.]*\(|[][)]|\b(dtype|device|grad_fn)=[^,)]*|'[a-zA-Z]',")
+"""What Python prints around an array's numbers: `[1, 2]`, `tensor([1.], device='cpu')`, `array('d', [1.0])`."""
 _TIME = re.compile(r"(\d{4}-?\d\d-?\d\d.)?\d\d?:\d\d:\d\d|\d{4}-\d\d-\d\d.\d\d:\d\d")
 
 
@@ -31,6 +34,16 @@ def number(cell: str, decimal: str) -> float | None:
     if _NUMBER[decimal].fullmatch(text):
         return float(text.replace(_THOUSANDS[decimal], "").replace(",", "."))
     return {"true": 1.0, "false": 0.0}.get(text)
+
+
+def entries(cell: str) -> list[float] | None:
+    """Of an array that was saved as text. None for any other cell."""
+    if not _ARRAY_START.match(cell):
+        return None
+    try:
+        return [float(entry) for entry in _WRAPPER.sub(" ", cell).replace(",", " ").split()]
+    except ValueError:
+        return None
 
 
 def nanoseconds(cell: str) -> int | None:

@@ -13,7 +13,7 @@ import chardet
 import pyarrow as pa
 
 from simtrue import patterns
-from simtrue.errors import InputError
+from simtrue.errors import InputError, listed
 from simtrue.logs.naming import is_clock
 from simtrue.logs.read import MAX_COLUMNS
 
@@ -23,6 +23,7 @@ LONGEST_ARRAY = 256
 """A longer array in a message, or a larger block in a sample, is a picture, a scan or a map."""
 MOST_COLUMNS_OF_ONE = 1000
 """Of one topic or array. A humanoid's whole state has about half as many."""
+_SHOWN_UNITS = 20
 _ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252")
 
 
@@ -48,6 +49,11 @@ class Source:
     def note(self, text: str) -> None:
         if text not in self.notes:
             self.notes.append(text)
+
+    def note_units(self, units: Mapping[str, str]) -> None:
+        """Those that it gives apart from the names."""
+        if stated := listed((f"{name} in {unit}" for name, unit in units.items()), _SHOWN_UNITS):
+            self.note(f"It has {stated}. Nothing was converted: give any that is not SI under time or signals.")
 
     def refuse(self, cause_and_cure: str, line: int | None = None) -> InputError:
         place = f"{self.path}, line {line}" if line else self.path

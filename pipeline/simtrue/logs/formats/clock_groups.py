@@ -16,9 +16,12 @@ from simtrue.arrays import Array
 from simtrue.errors import listed
 from simtrue.logs import naming
 from simtrue.logs.formats.chunks import LONGEST_ARRAY, MOST_COLUMNS_OF_ONE, Source
+from simtrue.logs.read import epoch_unit, runs_forward
 from simtrue.settings.units import TIME_UNITS
 
 _SHOWN_NAMES = 12
+_SPANS_OF_TWO_UNITS = 300
+"""Clocks of one recording span about the same time, and their units are a factor of 1000 apart."""
 
 
 @dataclass
@@ -34,16 +37,19 @@ class Group:
 
     @cached_property
     def times(self) -> Array:
-        """In seconds, if the clock's name gives a unit."""
+        """In seconds, if the clock's name gives a unit or it counts from 1970."""
         assert self.clock
         times = np.ravel(self.arrays[self.clock][...])
-        _, unit = naming.split_unit(self.clock)
-        return times * TIME_UNITS[unit] if unit in TIME_UNITS else times.astype(np.promote_types(times.dtype, np.int64))
+        unit = naming.split_unit(self.clock)[1] or epoch_unit(float(np.fmax.reduce(times, initial=0)))
+        tick = naming.nanoseconds_per_tick(self.clock)
+        if unit in TIME_UNITS or tick:
+            return times * (tick / 1e9 if tick else TIME_UNITS[unit or "s"])
+        return times.astype(np.promote_types(times.dtype, np.int64))
 
 
 def of(source: Source, arrays: Mapping[str, Any], environments: int, has_environments: bool) -> list[Group]:
     """The first is that of the likeliest clock."""
-    main = source.time if source.time in arrays else naming.time_column(list(arrays))
+    main = source.time if source.time in arrays else _likeliest_clock(arrays)
     groups = [Group(main, _sample_count(arrays, main, has_environments))]
     if main and not source.time and not has_environments:
         groups += [Group(name, math.prod(arrays[name].shape)) for name in _other_clocks(arrays, main)]
@@ -71,6 +77,7 @@ def of(source: Source, arrays: Mapping[str, Any], environments: int, has_environ
         source.note(f"Left out, as they are pictures or too large to be signals: {listed(bulky, _SHOWN_NAMES)}.")
     groups = _merged(groups, list(arrays))
     if len(groups) > 1:
+        _note_other_units(source, groups)
         clocks = [f"{listed([name for name in g.arrays if name != g.clock], 2)} on {g.clock}" for g in groups]
         source.note(f"Each signal keeps its own clock: {'; '.join(clocks[:_SHOWN_NAMES])}.")
     return groups
@@ -78,18 +85,32 @@ def of(source: Source, arrays: Mapping[str, Any], environments: int, has_environ
 
 def in_step(groups: list[Group], rows: int) -> Iterator[tuple[slice, ...]]:
     """For stretches of time in which no group has more than `rows`: each group's rows."""
-    reached = [np.fmax.accumulate(group.times) for group in groups]
+    reached = [np.maximum.accumulate(np.nan_to_num(group.times, nan=-np.inf)) for group in groups]
     edges = np.unique(np.concatenate([times[rows::rows] for times in reached]))
     cuts = ([0, *np.searchsorted(times, edges).tolist(), len(times)] for times in reached)
     return zip(*(itertools.starmap(slice, itertools.pairwise(own)) for own in cuts), strict=True)
 
 
+def _likeliest_clock(arrays: Mapping[str, Any]) -> str | None:
+    named = naming.time_columns(list(arrays))
+    running = (name for name in named if name == "time" or runs_forward(np.ravel(arrays[name][...])))
+    return next(running, named[0] if named else None)
+
+
 def _other_clocks(arrays: Mapping[str, Any], main: str) -> list[str]:
-    """A clock never runs back. A `solve_time` beside it does."""
     named = [name for name in arrays if name != main and naming.is_clock(name)]
     vectors = [name for name in named if 1 < max(arrays[name].shape) == math.prod(arrays[name].shape)]
-    times = {name: np.ravel(arrays[name][...]) for name in vectors}
-    return [name for name, own in times.items() if (own[1:] >= own[:-1]).all() and own[-1] > own[0]]
+    return [name for name in vectors if runs_forward(np.ravel(arrays[name][...]))]
+
+
+def _note_other_units(source: Source, groups: list[Group]) -> None:
+    spans = {group.clock: float(np.nanmax(group.times) - np.nanmin(group.times)) for group in groups}
+    shortest, *_, longest = sorted(spans, key=spans.__getitem__)
+    if spans[longest] > _SPANS_OF_TWO_UNITS * spans[shortest] > 0:
+        source.note(
+            f"'{longest}' spans {spans[longest]:.4g} and '{shortest}' {spans[shortest]:.4g}, yet both are taken in "
+            "one unit. If they differ, end each name in its unit, as in time_ms."
+        )
 
 
 def _nearness(name: str, clock: str | None) -> tuple[int, int]:

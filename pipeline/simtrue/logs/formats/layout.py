@@ -22,6 +22,8 @@ _SEPARATORS = "\t;|, "
 """In a tie the earlier wins, since commas and spaces also occur inside numbers and times."""
 _LABEL = re.compile(r"(?<![^\t])(?=.*\t|(?<=\t))[^\t]*[^\W\d_eE][^\t]*|(?<![\d.])[^\W\d_][\w ]*")
 """A cell between tabs that has a letter, or words such as `run 12`. Their spaces separate nothing."""
+_ARRAY = re.compile(r'\[[^][]*\]|\(([^()]|\([^()]*\))*\)|"\w*\(?\[[^]"]*\Z')
+"""In one cell, perhaps over several lines, or cut off where the head ends."""
 
 
 class Layout(NamedTuple):
@@ -69,8 +71,8 @@ def is_comment(row: Row) -> bool:
 
 
 def is_data(row: Row) -> bool:
-    """Whether numbers and times make more than a third of its filled cells."""
-    kinds = [cells.kind_of(cell) for cell in row[:_JUDGED_CELLS]]
+    """Whether numbers, arrays and times make more than a third of its filled cells. `[1]` is a unit."""
+    kinds = ["number" if cell != "[1]" and cells.entries(cell) else cells.kind_of(cell) for cell in row[:_JUDGED_CELLS]]
     return not is_comment(row) and kinds.count("number") + kinds.count("time") > kinds.count("text") / 2
 
 
@@ -94,7 +96,7 @@ def _first_line(data: dict[int, Row], headers: list[int], width: int) -> int:
 def _separator(head: list[str]) -> str:
     """Each line votes for the one that leaves most digits in cells that are numbers, with as many votes."""
     votes = dict.fromkeys(_SEPARATORS, 0)
-    for line in head:
+    for line in _ARRAY.sub("0", "".join(head)).splitlines():
         text = _LABEL.sub("x", line[: 10 * _JUDGED_CELLS])
         digits = {each: _digits(row) for each in votes for _, row in split_rows([text], each) if len(row) > 1}
         best = max(digits, key=digits.__getitem__, default=",")

@@ -6,6 +6,7 @@ from collections.abc import Container, Iterator, Mapping
 from pathlib import Path
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from simtrue.logs.formats.chunks import MOST_COLUMNS_OF_ONE, Chunks, Source, one_recording
@@ -29,8 +30,17 @@ def flat_tables(
         ]
         source.check_width(len(wanted))
         for batch in file.iter_batches(batch_size=_BATCH_ROWS, columns=wanted):
-            without_structs = pa.Table.from_batches([batch]).flatten()
-            yield _without_lists(source, without_structs, entry_names)
+            table = pa.Table.from_batches([batch])
+            while any(pa.types.is_struct(column.type) or holds_lists(column) for column in table.columns):
+                table = _without_lists(source, table.flatten(), entry_names)
+            yield source.selected(table)
+
+
+def _most_values(column: pa.ChunkedArray) -> int:
+    """In one cell, at any depth."""
+    if pa.types.is_struct(column.type):
+        return sum(map(_most_values, column.flatten()))
+    return longest_list(column) * _most_values(pc.list_flatten(column)) if holds_lists(column) else 1
 
 
 def _without_lists(source: Source, table: pa.Table, entry_names: Mapping[str, list[str]]) -> pa.Table:
@@ -40,11 +50,11 @@ def _without_lists(source: Source, table: pa.Table, entry_names: Mapping[str, li
             columns[name] = column
             continue
         width = longest_list(column)
-        if width > MOST_COLUMNS_OF_ONE:
-            source.note(f"'{name}' was left out: its lists of {width:,} entries are too long to be signals.")
+        if (size := _most_values(column)) > MOST_COLUMNS_OF_ONE:
+            source.note(f"'{name}' was left out: its lists of {size:,} entries are too long to be signals.")
             continue
         source.check_width(len(columns) + width)
         names = entry_names.get(name, [])
         for index, entry in enumerate(names if len(names) == width else range(width)):
             columns[f"{name}.{entry}"] = list_entry(column, index)
-    return source.selected(pa.table(columns))
+    return pa.table(columns)

@@ -13,6 +13,7 @@ from simtrue.errors import InputError, listed
 from simtrue.logs.formats import arrays
 from simtrue.logs.formats.cells import SHOWN_CELL
 from simtrue.logs.formats.chunks import MOST_COLUMNS_OF_ONE, Chunks, Source, one_recording, tables_of
+from simtrue.logs.naming import is_clock
 
 _STREAM_ABOVE = 30_000_000
 """Bytes. Smaller files are read whole, which also accepts Python's NaN."""
@@ -65,8 +66,14 @@ def _not_json(source: Source, error: json.JSONDecodeError, line: int, cure: str)
 
 
 def _document_chunks(source: Source, document: Any) -> Chunks:
-    """Of several lists of records, each becomes a log."""
+    """Of several lists of records, each becomes a log. Beside timed ones, one without times is a description."""
+    if isinstance(document, dict):
+        document = _from_pandas(document)
     record_lists = _record_lists(source, document)
+    timed = {path: each for path, each in record_lists.items() if any(map(is_clock, _flat(source, each[0])))}
+    if timed and not source.rate and not source.time and (untimed := [p for p in record_lists if p not in timed]):
+        source.note(f"Left out, as their records have no time: {listed(untimed)}.")
+        record_lists = timed
     if isinstance(document, dict):
         if not record_lists:
             yield from arrays.chunks(source, dict(_numeric_lists(document)))
@@ -80,6 +87,26 @@ def _document_chunks(source: Source, document: Any) -> Chunks:
         episode = path if len(record_lists) > 1 else ""
         for table in tables_of(source, (_flat(source, record) for record in records)):
             yield episode, table
+
+
+def _from_pandas(document: dict[str, Any]) -> Any:
+    """`to_json` writes each column by its row numbers, or with `orient="split"` the rows apart from their names."""
+    match document:
+        case {"columns": list(names), "data": list(rows), **rest} if rest.keys() <= {"index"} and _are_lists(
+            rows, rest
+        ):
+            return [
+                {"index": index} | dict(zip(map(str, names), row, strict=True))
+                for index, row in zip(rest.get("index", range(len(rows))), rows, strict=True)
+            ]
+    if all(isinstance(column, dict) and all(map(str.isdecimal, column)) for column in document.values()):
+        rows = list(dict.fromkeys(row for column in document.values() for row in column))
+        return [{"index": int(row)} | {name: column.get(row) for name, column in document.items()} for row in rows]
+    return document
+
+
+def _are_lists(rows: list[Any], rest: dict[Any, Any]) -> bool:
+    return all(isinstance(each, list) for each in (*rows, *rest.values()))
 
 
 def _numeric_lists(node: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

@@ -13,10 +13,14 @@ from simtrue.errors import listed
 from simtrue.logs import naming
 from simtrue.logs.formats import cells
 from simtrue.logs.formats.chunks import Source
+from simtrue.logs.read import holds_numbers, holds_text, runs_forward
 from simtrue.settings.units import TIME_UNITS
 
 _SECONDS = re.compile(rf"(?P<stem>(.*[._/])?)({'|'.join(naming.SECONDS)})")
 _HEADER_STAMP = re.compile(rf"header[._/]stamp([._/]({'|'.join(naming.SECONDS)}))?$")
+_FRACTIONS = (*naming.NANOSECONDS, *naming.MICROSECONDS, *naming.MILLISECONDS)
+_HINT_OF_TIME = re.compile(r"(?i)time|stamp|clock|millis|micros|epoch|^(tout|ts)$")
+"""Too loose to go by the name alone: `elapsedTime`, Arduino's `millis`, Simulink's `tout`."""
 _MIN_RISING_ROWS = 3
 """Fewer values than this rise by chance."""
 _LEAST_NANOSECONDS = 10**6
@@ -31,8 +35,8 @@ _SHORTEST_USUAL_PERIOD = 1e-4
 @dataclass(frozen=True)
 class Clock:
     column: str
-    nanoseconds: str | None = None
-    """The column of those, if `column` has only whole seconds."""
+    fraction: str | None = None
+    """The column of nanoseconds or the like, if `column` has only whole seconds."""
 
     def first_in(self, source: Source, table: pa.Table) -> pa.Table:
         time = self._times(source, table)
@@ -44,20 +48,21 @@ class Clock:
     def _times(self, source: Source, table: pa.Table) -> pa.ChunkedArray | pa.Array:
         """A timestamp in nanoseconds; or seconds, if the name gives a unit; or else the numbers as they are."""
         column = table[self.column]
-        if self.nanoseconds:
-            seconds, nanoseconds = (
-                table[name].cast(pa.int64(), safe=False) for name in (self.column, self.nanoseconds)
-            )
-            return pc.add(pc.multiply(seconds, 10**9), nanoseconds).cast(pa.timestamp("ns"))
-        if pa.types.is_string(column.type) or pa.types.is_large_string(column.type):
+        if self.fraction:
+            fraction = _in_nanoseconds(table[self.fraction], naming.nanoseconds_per_tick(self.fraction) or 1)
+            seconds = column.cast(pa.int64(), safe=False)
+            return pc.add(_in_nanoseconds(seconds, 10**9), fraction).cast(pa.timestamp("ns"))
+        if holds_text(column):
             column = self._parsed(source, [text or "" for text in column.to_pylist()])
         if pa.types.is_timestamp(column.type):
             return column.cast(pa.timestamp("ns"))
         _, unit = naming.split_unit(self.column)
         if unit is not None and unit in TIME_UNITS:
             return pc.multiply(column.cast(pa.float64(), safe=False), TIME_UNITS[unit])
+        if (tick := naming.nanoseconds_per_tick(self.column)) and not pa.types.is_duration(column.type):
+            return _in_nanoseconds(column, tick).cast(pa.timestamp("ns"))  # so a unit in params.yaml is not applied too
         if _could_be_days(column):
-            source.note(f"'{self.column}' is taken as seconds. If it is a spreadsheet's days, save it as ISO 8601.")
+            source.note(f"'{self.column}' is taken as seconds. If it is a spreadsheet's days, name it 'time (days)'.")
         return column
 
     def _parsed(self, source: Source, texts: list[str]) -> pa.Array:
@@ -68,6 +73,13 @@ class Clock:
                 "or ISO 8601 as in 2026-01-31T14:05:09.25."
             )
         return times
+
+
+def _in_nanoseconds(ticks: pa.ChunkedArray, tick: int) -> pa.ChunkedArray:
+    if pa.types.is_integer(ticks.type):
+        return pc.multiply(ticks.cast(pa.int64()), tick)
+    nanoseconds = pc.round(pc.multiply(ticks.cast(pa.float64()), float(tick)))
+    return pc.if_else(pc.is_finite(nanoseconds), nanoseconds, None).cast(pa.int64(), safe=False)
 
 
 def _could_be_days(column: pa.ChunkedArray) -> bool:
@@ -86,30 +98,66 @@ def find_clock(source: Source, table: pa.Table) -> Clock | None:
         if source.time not in columns:
             shown = listed(columns, _SHOWN_COLUMNS)
             raise source.refuse(f"it has no column '{source.time}'. Give one of these to --time: {shown}.")
-        return _with_nanoseconds(source.time, columns)
+        return _with_fraction(source.time, table)
 
-    timestamps = (field.name for field in table.schema if pa.types.is_timestamp(field.type))
-    named = naming.time_column(columns) or next(timestamps, None)
+    timestamps = [field.name for field in table.schema if pa.types.is_timestamp(field.type)]
+    named = [*naming.time_columns(columns), *timestamps]
     stamps = [name for name in columns if _HEADER_STAMP.search(name)]
-    if len(stamps) == 1 and _is_set(table, clock := _with_nanoseconds(stamps[0], columns)):
-        if named and not _HEADER_STAMP.search(named):
-            source.note(f"The time is that of '{stamps[0]}'. For '{named}', which is when it arrived, use --time.")
+    if len(stamps) == 1 and _is_set(table, clock := _with_fraction(stamps[0], table)):
+        if named and not _HEADER_STAMP.search(named[0]):
+            source.note(f"The time is that of '{stamps[0]}'. For '{named[0]}', which is when it arrived, use --time.")
         return clock
-    pairs = (clock for name in columns if (clock := _with_nanoseconds(name, columns)).nanoseconds)
-    if named or not stamps:
-        return _with_nanoseconds(named, columns) if named else next(pairs, None) or _by_values(source, table)
-    return next(pairs, None)
+    return _by_name(source, table, named) or _by_values(source, table)
 
 
-def _with_nanoseconds(name: str, columns: list[str]) -> Clock:
+def _by_name(source: Source, table: pa.Table, named: list[str]) -> Clock | None:
+    """The likeliest that runs forward. A plain `time` need not: its rows may come in any order."""
+    pairs = [name for name in table.column_names if _with_fraction(name, table).fraction]
+    hinted = [] if source.rate else [name for name in table.column_names if _is_hinted(name, table)]
+    clocks = [_with_fraction(name, table) for name in dict.fromkeys([*named, *pairs, *hinted])]
+    fractions = {clock.fraction for clock in clocks}
+    running = [c for c in clocks if c.column not in fractions and (c.column == "time" or _may_run(c, table))]
+    if not running:
+        if not named and not pairs:
+            return None
+        source.note(f"'{clocks[0].column}' is taken as the time, though it does not rise. Check it, or use --time.")
+        return clocks[0]
+    chosen, *others = (clock.column for clock in running)
+    rivals = [name for name in others if not table[name].null_count and table[name] != table[chosen]]
+    if chosen == "time":  # only a finer clock rivals that name
+        rivals = [name for name in rivals if len(table[name].unique()) > len(table[chosen].unique())]
+    if rivals or chosen not in named[:1]:
+        source.note(f"The time is that of '{chosen}'. For {listed(rivals) or 'another column'}, use --time.")
+    return running[0]
+
+
+def _is_hinted(name: str, table: pa.Table) -> bool:
+    is_whole = len(table) >= _MIN_RISING_ROWS and not table[name].null_count
+    return bool(_HINT_OF_TIME.search(name)) and is_whole and holds_numbers(table[name])
+
+
+def _may_run(clock: Clock, table: pa.Table) -> bool:
+    """Only a plain number could as well be a duration."""
+    column = table[clock.column]
+    if clock.fraction:
+        return _is_set(table, clock)
+    return not holds_numbers(column) or len(table) < _MIN_RISING_ROWS or runs_forward(column.to_numpy())
+
+
+def _with_fraction(name: str, table: pa.Table) -> Clock:
+    """A partner that reaches a second is the same time in another unit."""
     match = _SECONDS.fullmatch(name)
-    partners = (match["stem"] + end for end in naming.NANOSECONDS) if match else ()
-    return Clock(name, next((partner for partner in partners if partner in columns), None))
+    for partner in (match["stem"] + end for end in _FRACTIONS) if match else ():
+        if partner in table.column_names and holds_numbers(table[partner]):
+            largest = (pc.max(table[partner]).as_py() or 0) * (naming.nanoseconds_per_tick(partner) or 1)
+            if largest <= 10**9:
+                return Clock(name, partner)
+    return Clock(name)
 
 
 def _is_set(table: pa.Table, clock: Clock) -> bool:
     """Some programs leave the stamp at 0."""
-    parts = [table[name] for name in (clock.column, clock.nanoseconds) if name]
+    parts = [table[name] for name in (clock.column, clock.fraction) if name]
     return not any(part.null_count for part in parts) and any(len(part.unique()) > 1 for part in parts)
 
 

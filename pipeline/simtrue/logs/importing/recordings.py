@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -44,6 +45,16 @@ def find_recordings(path: Path, destination: Path, prefix: str = "") -> list[Rec
             f"{path} is no log that simtrue knows. It reads {', '.join(BY_SUFFIX)}, ROS 2 bags and LeRobot data sets."
         )
     return recordings
+
+
+def unread_files(paths: Sequence[Path], read: Collection[Path], destination: Path) -> Iterator[Path]:
+    """The links, and the files of other kinds, in these folders."""
+    for path in paths:
+        if path in read or path.resolve() == destination.resolve():
+            continue
+        children = _children(path, destination)
+        yield from (link for link in path.glob("[!.]*") if link.is_symlink())
+        yield from unread_files(children, read, destination) if path.is_dir() else [path]
 
 
 def _children(path: Path, destination: Path) -> list[Path]:

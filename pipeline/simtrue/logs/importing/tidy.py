@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from simtrue.logs import naming
 from simtrue.logs.formats import cells
-from simtrue.logs.formats.chunks import Source, tables_of
+from simtrue.logs.formats.chunks import LONGEST_ARRAY, Source
 from simtrue.logs.importing.clock import find_clock
+from simtrue.logs.importing.long_tables import widener
+from simtrue.logs.read import holds_text, list_entry, longest_list
 from simtrue.logs.signals import PREFIXES
 from simtrue.settings.units import SIGNAL_UNITS
-
-_FIELD_COLUMNS = {"field", "name", "signal", "variable", "key", "channel", "topic", "tag", "metric", "sensor"}
-"""Names of the column that says, in a long table, which signal a row belongs to."""
-_VALUE_COLUMNS = {"value", "val", "reading", "data"}
-"""Names of the column that holds its value."""
 
 
 class Tidier:
@@ -24,22 +23,28 @@ class Tidier:
     def __init__(self, source: Source, first: pa.Table) -> None:
         self._source = source
         self._holds_numbers: dict[str, bool] = {}
-        self._clock = find_clock(source, self._with_numbers(first))
+        self._holds_arrays: dict[str, bool] = {}
+        first = self._with_numbers(first)
+        self._clock = find_clock(source, first)
+        self._widener = None
+        if self._clock and len(first):
+            self._widener = widener(source, self._with_time(first), ("time", self._clock.column, self._clock.fraction))
 
-    def tidy(self, table: pa.Table) -> list[pa.Table]:
+    def tidy(self, table: pa.Table) -> Iterator[pa.Table]:
         """The clock's column stays, beside `time` in seconds or as a timestamp."""
-        source = self._source
+        table = self._with_time(self._with_numbers(table))
+        can_widen = self._widener and self._widener.needed.issubset(table.column_names)
+        for part in self._widener.widened(table) if self._widener and can_widen else [table]:
+            yield _with_signal_types(self._source, part, self._clock.column if self._clock else None)
+
+    def _with_time(self, table: pa.Table) -> pa.Table:
         clock = self._clock
-        table = self._with_numbers(table)
-        if clock and clock.column in table.column_names:
-            table = clock.first_in(source, table)
-        parts = _widened_if_long(source, table) if clock else [table]
-        return [_with_signal_types(source, part, clock.column if clock else None) for part in parts]
+        return clock.first_in(self._source, table) if clock and clock.column in table.column_names else table
 
     def _with_numbers(self, table: pa.Table) -> pa.Table:
         """Text that is mostly numbers becomes numbers. Its other cells count as not sampled."""
         for index, name in enumerate(table.column_names):
-            if not _holds_text(table[name]) or self._holds_numbers.get(name) is False:
+            if not holds_text(table[name]) or self._holds_numbers.get(name) is False:
                 continue
             texts = [text or "" for text in table[name].to_pylist()]
             numbers, odd = cells.parsed(texts, "number", self._source.decimal or ".")
@@ -50,47 +55,34 @@ class Tidier:
                 table = table.set_column(index, name, numbers)
                 if odd:
                     self._note_odd_cell(name, texts[odd[0]])
+        return self._with_entries(table)
+
+    def _with_entries(self, table: pa.Table) -> pa.Table:
+        """Text that spells arrays, as pandas saves them, gains a column per entry."""
+        for name in table.column_names:
+            if not holds_text(table[name]) or self._holds_arrays.get(name) is False:
+                continue
+            texts = table[name].to_pylist()
+            rows = [cells.entries(text or "") for text in texts]
+            odd = [text for text, row in zip(texts, rows, strict=True) if text and row is None]
+            if not self._holds_arrays.setdefault(name, sum(map(bool, rows)) > len(odd)):
+                continue
+            if odd:
+                self._note_odd_cell(name, odd[0])
+            lists = pa.chunked_array([pa.array(rows, pa.list_(pa.float64()))])
+            width = longest_list(lists)
+            if width > LONGEST_ARRAY:
+                self._source.note(f"'{name}' stays text: its arrays are too long to be signals.")
+                continue
+            for index in range(width):
+                if f"{name}.{index}" not in table.column_names:
+                    table = table.append_column(f"{name}.{index}", list_entry(lists, index))
         return table
 
     def _note_odd_cell(self, name: str, cell: str) -> None:
         opening = f"'{name}' has cells that are no numbers"
         if not any(note.startswith(opening) for note in self._source.notes):
             self._source.note(f"{opening}, as '{cell[: cells.SHOWN_CELL]}'. They count as not sampled.")
-
-
-def _widened_if_long(source: Source, table: pa.Table) -> list[pa.Table]:
-    """A long table of time, field and value gets a column per field. Any other stays as it is."""
-    by_plain_name = {name.lower().strip("_"): name for name in table.column_names}
-    fields = [name for plain, name in by_plain_name.items() if plain in _FIELD_COLUMNS and _holds_text(table[name])]
-    values = [name for plain, name in by_plain_name.items() if plain in _VALUE_COLUMNS]
-    if not fields or not values:
-        return [table]
-    return _widened(source, table, fields[0], values[0])
-
-
-def _holds_text(column: pa.ChunkedArray) -> bool:
-    """True for any of Arrow's string types, also as a dictionary."""
-    return "string" in str(column.type)
-
-
-def _widened(source: Source, table: pa.Table, field_column: str, value_column: str) -> list[pa.Table]:
-    """Consecutive rows at one time become one row, until a field repeats."""
-    source.note(f"It is a long table, so each '{field_column}' became a column.")
-    if _holds_text(table[value_column]):
-        raise source.refuse(f"'{value_column}' holds text. Save numbers only.")
-    times = table["time"]
-    time_type = times.type
-    if pa.types.is_timestamp(time_type):
-        times = times.cast(pa.int64())  # Python's own times would lose the nanoseconds
-
-    rows: list[dict[str, object]] = []
-    samples = zip(times.to_pylist(), table[field_column].to_pylist(), table[value_column].to_pylist(), strict=True)
-    for time, field, value in samples:
-        column = f"{field_column}.{field}" if field in (None, "time") else field
-        if not rows or rows[-1]["time"] != time or column in rows[-1]:
-            rows.append({"time": time})
-        rows[-1][column] = value
-    return [part.set_column(0, "time", part["time"].cast(time_type)) for part in tables_of(source, rows)]
 
 
 def _with_signal_types(source: Source, table: pa.Table, clock: str | None) -> pa.Table:
@@ -107,7 +99,7 @@ def _with_signal_types(source: Source, table: pa.Table, clock: str | None) -> pa
         is_integer_time = pa.types.is_integer(column.type) and name in ("time", clock)
         numbers = column.cast(pa.int64() if is_integer_time else pa.float64(), safe=False)
         channel, unit = _channel_and_unit(name)
-        if unit is None or channel in names:
+        if unit is None or channel in names or channel in columns:
             columns[name] = numbers
         else:
             source.note(f"'{name}' became '{channel}', in SI.")

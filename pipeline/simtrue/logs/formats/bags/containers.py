@@ -11,6 +11,12 @@ from typing import Any
 from simtrue.logs.formats.chunks import Source
 
 _MAGIC = {b"#ROSBAG V2": ".bag", b"\x89MCAP": ".mcap", b"SQLite format 3": ".db3"}
+_CURES = {
+    ".bag": "Copy it again or, if its recorder was killed, run `rosbag reindex`",
+    ".mcap": "Copy it again or, if its recorder was killed, run `mcap recover`",
+    ".db3": "Copy it again",
+    None: "Import the .db3 or .mcap files inside it, or run `ros2 bag reindex`",
+}
 
 
 @dataclass(frozen=True)
@@ -51,21 +57,24 @@ def opened(source: Source) -> Iterator[Bag]:
         path = source.scratch / f"recording{kind}"
         path.symlink_to(source.path.resolve())
     try:
-        if kind == ".mcap" and _profile(source) != "ros2":
+        if kind == ".mcap" and not _is_all_ros2(source):
             with path.open("rb") as file:
                 yield _of_mcap(source.library("mcap.reader").make_reader(file))
         else:
             with SlicedReader(path) if kind == ".bag" else rosbag2.Reader(path) as reader:
                 yield _of_ros(reader, "ros1" if kind == ".bag" else "cdr")
-    except (rosbag1.ReaderError, rosbag2.ReaderError, mcap.McapError) as error:
-        is_whole = "not supported" in str(error)
-        cure = "Convert it with `ros2 bag convert`." if is_whole else "Copy it again, or reindex it with ROS."
-        raise source.refuse(f"this bag cannot be read ({error or 'it ends too soon'}). {cure}") from None
+    except (rosbag1.ReaderError, rosbag2.ReaderError, mcap.McapError, KeyError) as error:  # the last: a foreign schema
+        cure = "Convert it with `ros2 bag convert`" if "not supported" in str(error) else _CURES[kind]
+        raise source.refuse(f"this bag cannot be read ({str(error) or 'it ends too soon'}). {cure}.") from None
 
 
-def _profile(source: Source) -> str:
+def _is_all_ros2(source: Source) -> bool:
+    """Then `rosbags` reads it, which is the faster."""
     with source.path.open("rb") as file:
-        return str(source.library("mcap.reader").make_reader(file).get_header().profile)
+        reader = source.library("mcap.reader").make_reader(file)
+        summary = reader.get_summary()
+        encodings = {schema.encoding for schema in summary.schemas.values()} if summary else set()
+        return bool(reader.get_header().profile == "ros2" and set() < encodings <= {"ros2msg", "ros2idl"})
 
 
 def _of_ros(reader: Any, encoding: str) -> Bag:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from simtrue.logs.formats import cells
 from simtrue.logs.formats.chunks import LONGEST_ARRAY
 from simtrue.logs.naming import NANOSECONDS, SECONDS
 
@@ -14,7 +15,7 @@ _NO_SIGNALS = ("header", "layout", "structure_needs_at_least_one_member")
 
 
 def numbers_of(value: Any, name: str, names: Sequence[str] = ()) -> Iterator[tuple[str, Any]]:
-    """Under dotted names. An array that is left out comes as None."""
+    """Under dotted names. What is left out comes as None."""
     if isinstance(value, dict):
         names = next((value[key] for key in NAME_FIELDS if _holds(value.get(key), str)), names)
         if _holds(value.get("interface_values"), dict) and len(value["interface_values"]) == len(names):
@@ -33,7 +34,10 @@ def numbers_of(value: Any, name: str, names: Sequence[str] = ()) -> Iterator[tup
         goes_by_names = len(value) == len(names) and not _holds(value, dict)
         for key, item in zip(names if goes_by_names else range(len(value)), value, strict=True):
             yield from numbers_of(item, f"{name}.{key}", names)
-    elif value is not None and not isinstance(value, str | bytes):
+    elif isinstance(value, str):
+        if cells.kind_of(value) == "number":
+            yield name, None
+    elif value is not None and not isinstance(value, bytes):
         yield name, value
 
 

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from simtrue.arrays import Array
 from simtrue.errors import listed
-from simtrue.logs.formats.bags import containers, decoders, fields
+from simtrue.logs.formats.bags import containers, decoders, fields, stamps
 from simtrue.logs.formats.bags.containers import Bag, Topic
 from simtrue.logs.formats.chunks import CHUNK_VALUES, MOST_COLUMNS_OF_ONE, Chunks, Source
 
@@ -19,7 +19,10 @@ _NO_SIGNAL_TYPES = re.compile(
     r"(sensor_msgs/|foxglove[./]).*(Image|Video|PointCloud2?|LaserScan|CameraInfo)$"
     r"|(tf2|rcl_interfaces|rosgraph|rosbag2_interfaces)\w*/|OccupancyGrid"
 )
-_NOT_MEASURED = re.compile(r"command|cmd|desired|target|goal|ref|setpoint|leader|master|teleop")
+_NOT_MEASURED = re.compile(
+    r"command|cmd|desired|target|goal|reference|setpoint|leader|master|teleop|(\b|_)(ref|des)(\b|_)"
+)
+_MEASURED = re.compile(r"follower|puppet|slave|measured|actual")
 _JOINT_STATE_PREFIXES = {"position": "qpos", "velocity": "qvel", "effort": "effort"}
 _BATCH_BYTES = 16_000_000
 _FIRST_BATCH = 256
@@ -45,7 +48,7 @@ class _Reading:
         )
         self._decoders: dict[int, decoders.Decoder] = {}
         self._columns: dict[str, set[str]] = {}
-        self._is_stamped: dict[str, bool] = {}
+        self._stamps: dict[str, stamps.Stamps] = {}
         self._left_out: dict[str, None] = {}
 
     def batches(self) -> Iterator[list[tuple[int, int, bytes]]]:
@@ -72,7 +75,8 @@ class _Reading:
             rows = np.flatnonzero(topic_of_row == number)
             for name, own, values in self._decoded(number, [raws[row] for row in rows.tolist()]):
                 if name == "time":
-                    times[rows[own]] = np.where(values > 0, values, times[rows[own]])
+                    of_topic = self._stamps.setdefault(self._bag.topics[number].name, stamps.Stamps())
+                    times[rows[own]] = of_topic.add(values, times[rows[own]])
                     continue
                 if name not in columns:
                     columns[name] = np.full(len(batch), np.nan)
@@ -80,18 +84,16 @@ class _Reading:
         self._source.check_width(len(columns))
         arrays = {name: pa.array(column, mask=np.isnan(column)) for name, column in columns.items()}
         has_signals = np.isin(topic_of_row, [n for n, topic in self._topics.items() if self._columns.get(topic.name)])
-        return (
-            pa.table({"time": pa.array(times, pa.timestamp("ns")), **arrays}).filter(has_signals) if columns else None
-        )
+        clock = {stamps.RECEIVED if self._source.time == stamps.RECEIVED else "time": pa.array(times, "timestamp[ns]")}
+        return pa.table(clock | arrays).filter(has_signals) if columns else None
 
     def conclude(self) -> None:
         source = self._source
         if self._left_out:
-            source.note(f"Left out, as they are covariances or too long to be signals: {listed(self._left_out)}.")
-        unstamped = sorted(name for name, is_stamped in self._is_stamped.items() if not is_stamped)
-        if unstamped:
-            caution = ", whose clock may differ from that of the others" if any(self._is_stamped.values()) else ""
-            source.note(f"Without header stamps, these use the recorder's time{caution}: {', '.join(unstamped)}.")
+            source.note(f"Left out, as they are covariances, text or too long to be signals: {listed(self._left_out)}.")
+        if without_numbers := [topic for topic, names in self._columns.items() if not names and not source.only]:
+            source.note(f"Left out, as they give no numbers: {listed(without_numbers)}.")
+        stamps.note_doubts(source, self._stamps)
 
     def _decoded(self, number: int, raws: list[bytes]) -> list[tuple[str, Array, Array]]:
         """Columns, each with the messages that have it. A topic that cannot be read is left out from here on."""
@@ -123,9 +125,8 @@ class _Reading:
 
         stamp = fields.stamp_of(message)
         times = read(stamp[0]).astype(np.int64) * 10**9 + read(stamp[1]).astype(np.int64) if stamp else 0 * rows
-        if leaves:
-            self._is_stamped[topic.name] = self._is_stamped.get(topic.name, True) and bool(times.all())
-        yield "time", rows, times
+        if leaves and self._source.time != stamps.RECEIVED:
+            yield "time", rows, times
         for name, leaf in leaves.items():
             yield _as_channel(name, prefix) if topic.name == self._measured else name, rows, read(leaf)
 
@@ -140,7 +141,11 @@ def _signal_topics(source: Source, bag: Bag) -> dict[int, Topic]:
 def _measured_joint_states(source: Source, topics: set[str]) -> str | None:
     """Of the `JointState` topics, the one that gives `qpos` and `qvel`. None is guessed at."""
     measured = [topic for topic in topics if not _NOT_MEASURED.search(topic)]
-    for is_likelier in (lambda topic: topic == "/joint_states", lambda topic: topic.endswith("/joint_states")):
+    for is_likelier in (
+        _MEASURED.search,
+        lambda topic: topic == "/joint_states",
+        lambda topic: topic.endswith("/joint_states"),
+    ):
         measured = list(filter(is_likelier, measured)) or measured
     if len(measured) > 1:
         source.note(
