@@ -39,7 +39,8 @@ _SHOWN_PROBLEM = 200
 def parse(path: Path, name: str = FILE) -> Any:
     """The document, whose mappings know the lines of their keys."""
     if path.stat().st_size > MAX_BYTES:
-        raise InputError(f"{name} is larger than {MAX_BYTES:,} bytes. Use patterns to shorten it.")
+        cure = "Use patterns to shorten it" if name == FILE else "Check that it is the right file"
+        raise InputError(f"{name} is larger than {MAX_BYTES:,} bytes. {cure}.")
     try:
         yaml = YAML()
         root = yaml.compose(path.read_bytes())

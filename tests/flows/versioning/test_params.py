@@ -27,3 +27,16 @@ def test_dates_and_names_like_numbers_stay_as_they_were_written(tmp_path, encodi
     assert load_project(tmp_path).robot("0042") == before and "# é" in (tmp_path / "params.yaml").read_text("utf-8")
     with Repo(str(tmp_path)) as repo:
         assert "align@0042" in [stage.name for stage in repo.index.stages if hasattr(stage, "name")]
+
+
+@pytest.mark.parametrize("folder", ["20260105", "1.10", "007"])
+def test_logs_whose_names_look_like_numbers(tmp_path, folder):
+    rigs.project(tmp_path, rigs.pendulum_log(seconds=1))
+    (tmp_path / "logs").rename(tmp_path / folder)
+    robot = f"{{model: model.xml, logs: {folder}, auto: true, holdout: [003, 4]}}"
+    (tmp_path / "params.yaml").write_text(f"robots:\n  null: {robot}\n")
+    assert load_project(tmp_path).robot("null").holdout == ("003", "4")
+    invoke(tmp_path, "init")
+    with Repo(str(tmp_path)) as repo:
+        [inputs] = (stage for stage in repo.index.stages if stage.addressing.endswith("inputs@null"))
+    assert [dependency.def_path for dependency in inputs.deps] == [folder]

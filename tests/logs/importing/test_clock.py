@@ -59,7 +59,7 @@ def test_a_doubtful_choice_gets_a_note(tmp_path, columns, note):
 
 
 def test_a_rate_goes_before_a_column_that_only_looks_like_a_time(tmp_path):
-    from_text(tmp_path, pd.DataFrame({"robotTime": STEPS, "q": DURATIONS}).to_csv(index=False), rate=8)
+    from_text(tmp_path, pd.DataFrame({"robotTime": STEPS, "loop_time": DURATIONS}).to_csv(index=False), rate=8)
     assert seconds_of(tmp_path) == pytest.approx(SECONDS)
 
 

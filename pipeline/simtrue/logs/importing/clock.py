@@ -120,8 +120,9 @@ def _by_name(source: Source, table: pa.Table, named: list[str]) -> Clock | None:
     if not running:
         if not named and not pairs:
             return None
-        source.note(f"'{clocks[0].column}' is taken as the time, though it does not rise. Check it, or use --time.")
-        return clocks[0]
+        outcome = "--rate gives the time" if source.rate else "it may be no time. If so, use --time or --rate"
+        source.note(f"'{clocks[0].column}' does not rise, so {outcome}.")
+        return None if source.rate else clocks[0]
     chosen, *others = (clock.column for clock in running)
     rivals = [name for name in others if not table[name].null_count and table[name] != table[chosen]]
     if chosen == "time":  # only a finer clock rivals that name
