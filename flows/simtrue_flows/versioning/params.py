@@ -15,7 +15,7 @@ from simtrue_flows import terminal
 
 
 def make_readable_for_dvc(root: Path) -> None:
-    """Quote dates, and paths and robots' names that look like numbers, and save as UTF-8. The file must have been parsed."""
+    """Quote dates, and paths and names that look like numbers, and save as UTF-8. The file must have been parsed."""
     content = (root / FILE).read_bytes()
     encoding = json.detect_encoding(content)
     text = content.decode(encoding)

@@ -1,4 +1,4 @@
-"""What YAML takes for a date or a number, though it is meant as text: a key, a date, a path, or a label such as 1.10."""
+"""What is meant as text, though YAML takes it for a date or a number: a key, a path, a label such as 1.10."""
 
 from __future__ import annotations
 
