@@ -7,16 +7,30 @@ from __future__ import annotations
 
 import argparse
 import collections
+import json
 import os
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
+import numpy as np
+
 import simtrue
 from experiment import markdown
 from interval_coverage import experiment
 
-CASES = (("pendulum", "low-passed noise"), ("arm", "white noise"))
+CASES = (("pendulum", "low-passed noise"), ("arm", "white noise"), ("pendulum", "torque disturbance"))
+PRIOR_SPREAD = 0.1
+"""Of the true value. Priors are stated only under a disturbance, since only unexplained error can contradict one."""
+
+
+def right_priors(truth: dict[str, float], seed: int) -> dict[str, dict]:
+    """Each mean is as far from the truth as its sigma says."""
+    random = np.random.default_rng(seed)
+    return {
+        name: {"prior": {"mean": random.normal(value, PRIOR_SPREAD * value), "sigma": PRIOR_SPREAD * value}}
+        for name, value in truth.items()
+    }
 
 
 def alarms(task: tuple[str, str, int]) -> list[str]:
@@ -26,9 +40,13 @@ def alarms(task: tuple[str, str, int]) -> list[str]:
         folder = Path(name)
         (folder / "logs").mkdir()
         for log in range(2):
-            experiment(robot, cell, 2 * seed + log, seconds=5.0)[0].write(folder, holdout=0.3)
+            made, _ = experiment(robot, cell, 2 * seed + log, seconds=5.0)
+            made.write(folder, holdout=0.3)
             (folder / "log.parquet").rename(folder / "logs" / f"{log}.parquet")
-        (folder / "params.yaml").write_text((folder / "params.yaml").read_text().replace("log.parquet", "logs"))
+        settings = json.loads((folder / "params.yaml").read_text())["robots"]["robot"] | {"logs": "logs"}
+        if cell == "torque disturbance":
+            settings["parameters"] = right_priors(made.truth, seed)
+        (folder / "params.yaml").write_text(json.dumps({"robots": {"robot": settings}}))
         manifest = simtrue.fit(folder, "robot")
     failed = [check["name"] for check in manifest.verdict["checks"] if not check["passed"]]
     return sorted({*failed, *(finding["code"] for finding in manifest.findings)})
