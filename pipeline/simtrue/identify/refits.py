@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -18,13 +19,14 @@ from simtrue.model.catalogue.base import Property
 from simtrue.settings import Rig
 from simtrue.shooting.experiment import Experiment
 from simtrue.shooting.misfit import Misfit, misfit_of
-from simtrue.shooting.problem import Problem, problem_of
+from simtrue.shooting.problem import Problem, Trial, problem_of
 
 _LONGEST_CHECK = 8.0
 """Seconds of each window on which a refit is checked."""
 _LONG = 1.5
 """Windows of up to this many times the shortest are sampled well enough by their heads."""
 _ITERATIONS = 6
+_SCREENING_ITERATIONS = 2
 _LEAST_EXCESS = 0.2
 """The cost beyond the noise is taken as at least this share of the whole, or chance gains would look large."""
 _NEARLY_ALL = 0.75
@@ -41,6 +43,8 @@ class Gain:
     """Of the squared error beyond the noise, the share that goes."""
     values: dict[str, float]
     """Where the parameters end."""
+    falls: Array = field(default_factory=lambda: np.zeros(0))
+    """Of each window's cost."""
 
 
 class Refits:
@@ -55,10 +59,28 @@ class Refits:
             self._uncut = estimate
             self.estimate = _in_pieces(experiment, estimate, seconds)
         scored = self._whole(experiment, estimate.point) or sample_of_fit(experiment, estimate, seconds)
-        self.before = misfit_of(scored, scored.trial(estimate.point))
+        trial = scored.trial(estimate.point)
+        self.before = misfit_of(scored, trial)
+        self._costs = scored.window_costs(trial, estimate.noise)
 
     def gain(self, extra: Mapping[str, Property], rig: Rig | None = None, iterations: int = _ITERATIONS) -> Gain:
-        """From fitting `extra` too, under any `rig`."""
+        """From fitting `extra` too, under any `rig`.
+
+        A gear gives each window more initial states, which in a short one absorb any smooth error. So its gain must
+        hold on longer windows too.
+        """
+        problem, fitted = self._refitted(extra, rig, iterations)
+        gain = self._gain_of(problem, fitted)
+        adds_states = problem.experiment.plant.state_size > self.experiment.plant.state_size
+        if gain.share and adds_states and self.estimate.window < SHORTEST_WINDOW:
+            longer = self._on_longer_windows._gain_at(problem.experiment, fitted.point)
+            return min(gain, longer, key=lambda each: each.share)
+        return gain
+
+    def share_at_first_sight(self, extra: Mapping[str, Property], rig: Rig | None) -> float:
+        return self._gain_of(*self._refitted(extra, rig, _SCREENING_ITERATIONS)).share
+
+    def _refitted(self, extra: Mapping[str, Property], rig: Rig | None, iterations: int) -> tuple[Problem, Trial]:
         experiment = self.experiment
         if rig is not None:
             job = experiment.job
@@ -66,14 +88,27 @@ class Refits:
         problem = widened(experiment, self.estimate, extra, self._seconds)
         start = problem.trial(problem.space.start)
         if start.failed.any():
-            return Gain(0.0, {})
+            return problem, start
         fitted = least_squares.last_simulated(problem, start, Effort(iterations, loose=True))
         if whole := self._whole(problem.experiment, fitted.point):
-            problem = whole
-            fitted = fit_initial_states(whole, whole.trial(fitted.point), self.estimate.noise, iterations=1)
+            return whole, fit_initial_states(whole, whole.trial(fitted.point), self.estimate.noise, iterations=1)
+        return problem, fitted
+
+    def _gain_of(self, problem: Problem, fitted: Trial) -> Gain:
         if fitted.failed.any():
             return Gain(0.0, {})
-        return Gain(self.removed(misfit_of(problem, fitted)), problem.space.at(fitted.point))
+        falls = self._costs - problem.window_costs(fitted, self.estimate.noise)
+        share = self.removed(misfit_of(problem, fitted))
+        return Gain(share, problem.space.at(fitted.point), falls[np.isfinite(falls)])
+
+    def _gain_at(self, experiment: Experiment, point: Array) -> Gain:
+        """With only the initial states fitted."""
+        problem = sample_of_fit(experiment, self.estimate, self._seconds, point)
+        return self._gain_of(problem, fit_initial_states(problem, problem.trial(point), self.estimate.noise))
+
+    @cached_property
+    def _on_longer_windows(self) -> Refits:
+        return Refits(self.experiment, _in_pieces(self.experiment, self.estimate, self._seconds), self._seconds)
 
     def removed(self, after: Misfit) -> float:
         """Each channel counts in units of its own error before. Those at their noise do not dilute the share."""
@@ -92,7 +127,7 @@ class Refits:
 
 
 def _in_pieces(experiment: Experiment, estimate: Estimate, seconds: float) -> Estimate:
-    """The same on short windows, of which the sampled ones have a state. Long ones often begin at rest."""
+    """The same on windows of `SHORTEST_WINDOW`. The sampled ones have a state; long ones often begin at rest."""
     windows = fit_windows(experiment, SHORTEST_WINDOW)
     starts = np.zeros((len(windows), experiment.plant.state_size))
     short = replace(estimate, window=SHORTEST_WINDOW, starts=starts)
@@ -124,7 +159,7 @@ class TwoPlants:
             own = self.own.gain(extra, rig, iterations)
             if self.better is self.own or own.share + self._simulators_share < _NEARLY_ALL:
                 return own
-            at_least = Gain(min(1 - (1 - own.share) / (1 - self._simulators_share), 1.0), own.values)
+            at_least = replace(own, share=min(1 - (1 - own.share) / (1 - self._simulators_share), 1.0))
             if at_least.share > _ALL:
                 return at_least
         return max(at_least, self.better.gain(extra, rig, iterations), key=lambda gain: gain.share)

@@ -24,14 +24,12 @@ from simtrue.shooting.experiment import Experiment
 from simtrue.sim.effect_kinds import catalogue_of
 from simtrue.verdict import suspects
 from simtrue.verdict.missing_effects import suspects_among_effects
-from simtrue.verdict.suspects import EXPLAINS, SECONDS, WORTH_TELLING
+from simtrue.verdict.suspects import BEYOND_CHANCE, EXPLAINS, SECONDS, WORTH_TELLING
 
 TIE_MARGIN = 0.02
 """Of the squared error. Shares that differ by less cannot be told apart."""
 _REFITTED = (4, 10)
 """The fewest and the most suspects that are really fitted."""
-_BEYOND_CHANCE = 0.5
-"""A real fit that removes this share needs no significance test. The score's misses an error on one channel of many."""
 _NEGLIGIBLE_COST = 1.0
 """In χ². Below that of one ordinary residual, there is no error to explain."""
 
@@ -75,7 +73,7 @@ def diagnose(experiment: Experiment, estimate: Estimate, uncertainty: Uncertaint
     proven = []
     for hypothesis in suspects.strongest(ranked, *_REFITTED):
         suspect = Suspect(parameter=hypothesis.label, share=refits.gain(hypothesis.extra).share)
-        if suspect.share >= (WORTH_TELLING if hypothesis.is_significant else _BEYOND_CHANCE):
+        if suspect.share >= (WORTH_TELLING if hypothesis.is_significant else BEYOND_CHANCE):
             confirmed.append(suspect)
             if hypothesis.is_significant or suspect.share >= EXPLAINS:
                 proven.append(suspect)

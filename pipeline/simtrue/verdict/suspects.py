@@ -16,6 +16,8 @@ EXPLAINS = 0.9
 """The true cause removes all of the error but what a few steps on a sample leave. Less is what an imitation does."""
 WORTH_TELLING = 0.1
 """The least share of the squared error for which a suspect is reported."""
+BEYOND_CHANCE = 0.5
+"""A real fit that removes this share needs no significance test. Those miss an error on one channel of many."""
 SECONDS = 8.0
 """Of the fit data that the test and each refit simulate. The Jacobian has a column for most of the catalogue."""
 _CLOSE = 0.9
