@@ -39,8 +39,9 @@ function drawChannel() {
     margin: { l: 70, r: 10, t: 4, b: 44 },
   });
   const growth = { x: channel.horizon.map((h) => h[0]), y: channel.horizon.map((h) => h[1]), line: { color: colour("blue") } };
+  const tickvals = [0.001, 0.01, 0.1, 1, 10, 100].flatMap((decade) => [decade, 2 * decade, 5 * decade]);
   draw("horizon", [growth], 240, {
-    xaxis: axis("seconds ahead", { type: "log", dtick: 1 }), yaxis: axis(`RMS error, ${channel.unit}`, { rangemode: "tozero" }),
+    xaxis: axis("seconds ahead", { type: "log", tickvals }), yaxis: axis(`RMS error, ${channel.unit}`, { rangemode: "tozero" }),
   });
 }
 
@@ -76,8 +77,10 @@ function drawFriction() {
     const points = { x: panel.points[0], y: panel.points[1], name: "logged", mode: "markers", marker: { color: colour("ink"), size: 4, opacity: 0.45 } };
     const law = { x: panel.law[0], y: panel.law[1], name: "fitted law", mode: "lines", line: { color: colour("blue"), width: 2.5 } };
     const label = name === "speed" ? "friction" : "friction against the motion";
+    const quantity = name === "angle" && panel.unit === "m" ? "position" : name;
     draw(`by-${name}`, [points, law], 300, {
-      showlegend: name === "speed", xaxis: axis(`${name}, ${panel.unit}`), yaxis: axis(`${label}, ${joint.unit}`, { zeroline: true, rangemode: "tozero" }),
+      showlegend: name === "speed", legend: { x: 0.02, y: 1 }, // inside, since the toolbar fills a narrow plot's top
+      xaxis: axis(`${quantity}, ${panel.unit}`), yaxis: axis(`${label}, ${joint.unit}`, { zeroline: true, rangemode: "tozero" }),
     });
   }
 }
