@@ -13,9 +13,7 @@ from typing import Literal
 import numpy as np
 
 from simtrue import progress
-from simtrue.arrays import Array
 from simtrue.identify.refits import Gain, TwoPlants
-from simtrue.intervals import jackknife
 from simtrue.manifest.schema import Suspect
 from simtrue.model.catalogue import Entry
 from simtrue.model.catalogue.base import Property
@@ -25,6 +23,7 @@ from simtrue.shooting.experiment import Experiment
 from simtrue.shooting.misfit import Misfit
 from simtrue.sim.effect_kinds import EffectKind, is_random
 from simtrue.verdict import suspects
+from simtrue.verdict.score import windows_agree
 from simtrue.verdict.suspects import BEYOND_CHANCE, EXPLAINS, WORTH_TELLING
 
 _SMOOTH_REFITTED = (2, 4)
@@ -33,7 +32,8 @@ _ABRUPT_REFITTED = 2
 _PROMISING = 0.05
 """What shows less of a share at first sight is not fitted."""
 _SIGNIFICANCE = 0.01
-"""Of the test that the windows' costs fall. A joint has about a dozen effects, and the luckiest is the one tested."""
+"""Of the test that the windows' costs fall. A joint has about a dozen effects, and the luckiest is the one tested.
+Under a random torque, that one removes a tenth of the error in half of all fits."""
 _REFIT_ITERATIONS = 8
 """More than for a plain parameter, since some of these start far from any minimum."""
 _AS_BAD = 0.5
@@ -73,17 +73,9 @@ def suspects_among_effects(refits: TwoPlants) -> list[Suspect]:
     found = []
     for hypothesis in finalists:
         gain = refits.gain(*_changes(experiment, hypothesis), _REFIT_ITERATIONS)
-        if gain.share >= (WORTH_TELLING if _windows_agree(gain.falls) else BEYOND_CHANCE):
+        if gain.share >= (WORTH_TELLING if windows_agree(gain.falls, _SIGNIFICANCE) else BEYOND_CHANCE):
             found.append(_suspect(experiment, hypothesis, gain))
     return found
-
-
-def _windows_agree(falls: Array) -> bool:
-    """A paired t test. Under a random torque, the luckiest effect removes a tenth of the error in half of all fits."""
-    if len(falls) < 2:
-        return False
-    critical = jackknife.student(len(falls), 1 - _SIGNIFICANCE)
-    return bool(falls.mean() > critical * falls.std(ddof=1) / np.sqrt(len(falls)))
 
 
 def _abrupt(experiment: Experiment, untried: list[Entry], joints: list[int]) -> list[_Hypothesis]:

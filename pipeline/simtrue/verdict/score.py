@@ -70,13 +70,17 @@ class Scores:
             return False
         beyond_chance = _OVERWHELMING_CHI_SQUARED + _OVERWHELMING_PER_COORDINATE * len(members)
         overwhelming = reduction > max(_OVERWHELMING_RATIO * least, beyond_chance)
-        return overwhelming or _windows_agree(-self._scores[:, members] @ self.best_step(members), len(members))
+        return overwhelming or windows_agree(
+            -self._scores[:, members] @ self.best_step(members), _SIGNIFICANCE, len(members)
+        )
 
 
-def _windows_agree(descents: Array, coordinates: int) -> bool:
-    """A t test that the windows' costs fall along the step. Unlike χ², it holds for residuals correlated in time.
+def windows_agree(descents: Array, significance: float, coordinates: int = 1) -> bool:
+    """A t test that the windows' costs fall along a step. Unlike χ², it holds for residuals correlated in time.
 
     The step's direction was chosen from the same data, so with m coordinates the critical value is raised by √m - 1.
     """
-    critical = jackknife.student(len(descents), 1 - _SIGNIFICANCE) + np.sqrt(coordinates) - 1
+    if len(descents) < 2:
+        return False
+    critical = jackknife.student(len(descents), 1 - significance) + np.sqrt(coordinates) - 1
     return bool(descents.sum() > critical * descents.std(ddof=1) * np.sqrt(len(descents)))
