@@ -157,6 +157,7 @@ class _Curves:
             shown, sign = (slice(None), 1.0) if name == "speed" else (moves, np.sign(speed))
             points = self._at_moments[name][:, j] + sign * residuals
             panels[name] = {
+                "quantity": "position" if slides and name == "angle" else name,
                 "unit": unit,
                 "points": [self._at[name][shown, j], points[shown]],
                 "law": [self._grids[name][:, j], self._on_grid[name][:, j]],

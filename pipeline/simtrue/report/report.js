@@ -77,10 +77,9 @@ function drawFriction() {
     const points = { x: panel.points[0], y: panel.points[1], name: "logged", mode: "markers", marker: { color: colour("ink"), size: 4, opacity: 0.45 } };
     const law = { x: panel.law[0], y: panel.law[1], name: "fitted law", mode: "lines", line: { color: colour("blue"), width: 2.5 } };
     const label = name === "speed" ? "friction" : "friction against the motion";
-    const quantity = name === "angle" && panel.unit === "m" ? "position" : name;
     draw(`by-${name}`, [points, law], 300, {
       showlegend: name === "speed", legend: { x: 0.02, y: 1 }, // inside, since the toolbar fills a narrow plot's top
-      xaxis: axis(`${quantity}, ${panel.unit}`), yaxis: axis(`${label}, ${joint.unit}`, { zeroline: true, rangemode: "tozero" }),
+      xaxis: axis(`${panel.quantity}, ${panel.unit}`), yaxis: axis(`${label}, ${joint.unit}`, { zeroline: true, rangemode: "tozero" }),
     });
   }
 }
