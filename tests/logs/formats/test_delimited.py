@@ -187,3 +187,17 @@ def test_brackets_in_a_header_make_no_arrays(tmp_path):
 def test_one_signal_in_two_units_keeps_both(tmp_path):
     frame, _ = from_text(tmp_path, "time,qpos.a (deg),qpos.a (rad)\n0,180,3\n")
     assert frame.iloc[0].tolist() == pytest.approx([0, np.pi, 3])
+
+
+@pytest.mark.parametrize(
+    ("text", "told"),
+    [
+        ("time,q,u\n0,1,(1.5)\n1,2,(2.5)\n", "'u' stays text, since '(1.5)' is no plain number."),
+        ("time,q,u\n0,1,1.5-\n1,2,2.5-\n", "'u' stays text, since '1.5-' is no plain number."),
+        ("time,q,u\n0,1,12 V\n1,2,11 V\n", "'u' stays text, since '12 V' is no plain number."),
+        ("q,u,time\n1,2,\n3,4,\n", "There are no values under time."),
+        ("time,q,mode\n0,1,idle\n1,2,run2\n", ""),
+    ],
+)
+def test_a_column_that_gives_no_numbers_has_a_note_unless_it_is_words(tmp_path, text, told):
+    assert from_text(tmp_path, text)[1] == told

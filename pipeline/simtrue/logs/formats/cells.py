@@ -65,6 +65,11 @@ def kind_of(cell: str) -> Kind:
     return "text" if nanoseconds(cell) is None else "time"
 
 
+def resembles_number(cell: str) -> bool:
+    """Text that may be a number in a spelling that is not read, such as (1.5), 1.5- or 12 V."""
+    return bool(re.match(r"\W*\d", cell)) and kind_of(cell) == "text"
+
+
 def parsed(cells: Sequence[str], kind: Kind, decimal: str = ".") -> tuple[pa.Array, list[int]]:
     """The column, and the rows whose cells are neither of its kind nor missing."""
     texts = pa.array([cell.strip() or None for cell in cells], pa.string())

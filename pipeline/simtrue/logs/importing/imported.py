@@ -10,7 +10,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from simtrue.errors import InputError
+from simtrue.errors import InputError, listed
 from simtrue.logs.formats.chunks import Source
 
 ROW_GROUP_CELLS = 4_000_000
@@ -67,6 +67,8 @@ class Imported:
 
     def write(self, path: Path) -> None:
         """As one Parquet file. A column that never had a value becomes one of floats."""
+        if empty := listed(column.name for column in self.schema if pa.types.is_null(column.type)):
+            self.note(f"There are no values under {empty}.")
         self.schema = pa.schema([_float_if_untyped(column) for column in self.schema])
         with pq.ParquetWriter(path, self.schema, use_dictionary=False) as writer:
             for table in self.tables(rows=ROW_GROUP_CELLS // len(self.schema) + 1):

@@ -66,6 +66,8 @@ class Tidier:
             rows = [cells.entries(text or "") for text in texts]
             odd = [text for text, row in zip(texts, rows, strict=True) if text and row is None]
             if not self._holds_arrays.setdefault(name, sum(map(bool, rows)) > len(odd)):
+                if odd and cells.resembles_number(odd[0]):
+                    self._source.note(f"'{name}' stays text, since '{odd[0][: cells.SHOWN_CELL]}' is no plain number.")
                 continue
             if odd:
                 self._note_odd_cell(name, odd[0])
