@@ -2,6 +2,7 @@
 
 import re
 
+import numpy as np
 import pandas as pd
 import pytest
 from pytest import approx
@@ -57,3 +58,24 @@ def test_a_servo_that_is_much_slower_than_its_model_is_not_on_another_clock(tmp_
     log = on_another_clock(log.assign(time=3 * log.time), "ctrl.drive", 0.0001)
     aligned = rigs.aligned(tmp_path, log, pendulum(actuator=SERVO))
     assert "clock_offset" not in [finding.code for finding in aligned.findings]
+
+
+def velocity_stamps(segments):
+    return np.concatenate([segment.time[np.isfinite(segment.measured[:, 1])] for segment in segments])
+
+
+def test_held_out_data_has_no_say_in_an_estimated_offset(tmp_path):
+    def aligned(log):
+        log = on_another_clock(log, "qvel.hinge", 0.0731)
+        return rigs.aligned(tmp_path, log, signals={"qvel.hinge": {"time_offset": "auto"}})
+
+    log = pendulum_log()
+    late_tail = log.assign(**{"qvel.hinge": log["qvel.hinge"].where(log.time < 5.7, log["qvel.hinge"].shift(15))})
+    assert np.array_equal(velocity_stamps(aligned(log).fit), velocity_stamps(aligned(late_tail).fit))
+
+
+def test_a_held_out_log_is_judged_only_on_the_part_that_did_not_set_its_clock(tmp_path):
+    logs = {f"{k}": on_another_clock(pendulum_log(seed=k), "qvel.hinge", s) for k, s in enumerate([0.2001, 0.5001])}
+    aligned = rigs.aligned(tmp_path, logs, holdout=["1"], signals={"qvel.hinge": {"time_offset": "auto"}})
+    [held_out] = aligned.holdout
+    assert held_out.time[[0, -1]] == approx([4, 8], abs=0.01)

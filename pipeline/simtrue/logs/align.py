@@ -44,12 +44,14 @@ def align(job: Job, paths: Mapping[str, Path] | None = None) -> Aligned:
     contexts = []
     for name in list(tables):
         table = tables.pop(name)  # so that the raw columns are freed log by log
-        log = LogContext(name, table.file.label, source, job.settings.align)
+        fitted_share = holdout.fitted_share(name, job.settings.holdout, job.logs)
+        log = LogContext(name, table.file.label, source, job.settings.align, fitted_share)
         logs[name] = _align_log(log, table, feeds, measured)
         contexts.append(log)
     refuse_turns_off(contexts, feeds)
 
-    fit, held_out = holdout.split(logs, job.settings.holdout, job.logs)
+    used = {log.name: log.clock_spans for log in contexts}
+    fit, held_out = holdout.split(logs, job.settings.holdout, job.logs, used)
     aligned = Aligned(
         logs=tuple(logs),
         channels=tuple(measured),

@@ -57,6 +57,10 @@ class LogContext:
     """The log's file, as an error names it."""
     source: Source
     settings: Align
+    fitted_share: float = 1.0
+    """Of its duration. The rest is held out."""
+    clock_spans: list[tuple[float, float]] = field(default_factory=list)
+    """The stretches from which a clock's offset was estimated, in seconds since the log began. None is held out."""
     repairs: list[Repair] = field(default_factory=list)
     clock_offsets: list[ClockOffset] = field(default_factory=list)
     turns: list[Turns] = field(default_factory=list)

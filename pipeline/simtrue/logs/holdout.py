@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Container
+from collections.abc import Container, Iterable, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -14,6 +14,8 @@ from simtrue.logs.data import MIN_SAMPLES, Segment
 
 Logs = dict[str, list[Segment]]
 """Each log's segments, by its name."""
+Spans = Iterable[tuple[float, float]]
+"""Stretches of a log, in seconds since it began."""
 
 _TIME_ROUNDING = 1e-9
 """Seconds. A sample exactly at the cut is fitted, however its stamp was rounded."""
@@ -25,13 +27,21 @@ _MAX_COPIED_SHARE = 0.25
 """A held-out segment is a copy if more than this share of its stretches is also fitted."""
 
 
+def fitted_share(log: str, holdout: float | tuple[str, ...], files: Container[str]) -> float:
+    if not isinstance(holdout, tuple):
+        return 1 - holdout
+    names = patterns.log_names(log, files)
+    return 0.0 if any(patterns.select(pattern, names) for pattern in holdout) else 1.0
+
+
 def split(
-    logs: Logs, holdout: float | tuple[str, ...], files: Container[str]
+    logs: Logs, holdout: float | tuple[str, ...], files: Container[str], used: Mapping[str, Spans]
 ) -> tuple[tuple[Segment, ...], tuple[Segment, ...]]:
     """The segments to fit, and those held out.
 
     `holdout` is the share of each log's tail, or patterns of whole logs. `files` names the logs' files, by which a
-    pattern may also select their episodes.
+    pattern may also select their episodes. `used` has each log's stretches that something was estimated from
+    already. They would prove nothing, so they are not held out.
     """
     if isinstance(holdout, tuple):
         fit, held_out = _hold_out_logs(logs, holdout, files)
@@ -40,7 +50,15 @@ def split(
     if not fit:
         raise InputError("params.yaml, holdout: nothing is left to fit. Hold out less, or record more.")
     _refuse_copies(fit, held_out)
-    return tuple(fit), tuple(held_out)
+    unused = (_after(segment, used[segment.log]) for segment in held_out)
+    return tuple(fit), tuple(segment for segment in unused if len(segment.time) >= MIN_SAMPLES)
+
+
+def _after(segment: Segment, spans: Spans) -> Segment:
+    ends = [end for start, end in spans if start <= segment.time[-1]]
+    if not ends:
+        return segment
+    return _part(segment, slice(int(np.searchsorted(segment.time, max(ends), side="right")), None))
 
 
 def _hold_out_logs(

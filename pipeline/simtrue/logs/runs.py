@@ -66,6 +66,11 @@ def split_into_runs(log: LogContext, time: Array, values: Mapping[str, Array], m
     return runs
 
 
+def duration(run: Run) -> float:
+    """That of its longest channel. Others may be on another clock."""
+    return max(float(series.time[-1] - series.time[0]) for series in run.values())
+
+
 def _report_unusable(log: LogContext, time: Array, values: Mapping[str, Array]) -> None:
     untimed = int((~np.isfinite(time)).sum())
     if untimed:

@@ -27,9 +27,12 @@ def segments_of(
     """
     segments: list[Segment] = []
     run_start = 0.0
-    for logged in runs.split_into_runs(log, time, values, measured):
+    logged_runs = runs.split_into_runs(log, time, values, measured)
+    seconds_to_fit = log.fitted_share * sum(map(runs.duration, logged_runs))
+    for logged in logged_runs:
         run = cleaning.clean_readings(log, logged, measured)
-        run = clocks.on_one_clock(log, run, logged, run_start, time_offsets)
+        run = clocks.on_one_clock(log, run, logged, run_start, time_offsets, seconds_to_fit)
+        seconds_to_fit -= runs.duration(logged)
         run_start = max(series.time[-1] for series in run.values()) + _PAUSE_BETWEEN_RUNS
 
         commands = {name: series for name, series in run.items() if name not in measured}
