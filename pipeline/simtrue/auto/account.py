@@ -61,7 +61,8 @@ def disturbed(experiment: Experiment, estimate: Estimate) -> schema.Disturbed | 
         return None
 
     nrmse = None
-    if held_out and (windows := windows_for(experiment, estimate, without(segments, held_out))):
+    horizon = experiment.job.settings.verdict.horizon
+    if held_out and (windows := windows_for(estimate, without(segments, held_out), horizon)):
         forecast = Forecast(experiment, estimate, windows, values)
         mean_squares = forecast.mean_squares()
         spread = experiment.outputs.spread_in(segments)

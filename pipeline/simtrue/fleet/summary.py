@@ -31,9 +31,12 @@ def verdict(members: Mapping[str, Member], typical: schema.Verdict, diverges: bo
     `typical` is the typical unit's own verdict, and `diverges` says whether its model does so on the held-out data.
     """
     by_name = _checks_by_name(members)
+    by_name.pop("draws_stable", None)  # the ranges that ship are the typical unit's
     checks = [_for_all_units(name, by_unit) for name, by_unit in by_name.items()]
     if "predicts_holdout" not in by_name:  # only whole units were held out, or nothing was
         checks += [check for check in typical.checks if check.name not in by_name]
+    else:
+        checks += [check for check in typical.checks if check.name == "draws_stable"]
     behaviour = "diverges" if diverges else "stays stable"
     detail = f"model.xml {behaviour} on the held-out data of all units."
     checks.append(Check(name="typical_unit", passed=not diverges, detail=detail))

@@ -31,7 +31,8 @@ def holdout_error(
         return math.inf
     estimate = merged_estimate(estimates)
     segments = holdout_segments(today)
-    forecast = Forecast(experiment, estimate, windows_for(today, estimate, segments), experiment.space.known)
+    windows = windows_for(estimate, segments, job.settings.verdict.horizon)
+    forecast = Forecast(experiment, estimate, windows, experiment.space.known)
     if forecast.diverged:
         return math.inf
     mean_squares = forecast.mean_squares()

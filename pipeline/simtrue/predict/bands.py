@@ -23,6 +23,8 @@ class Band:
     edges: list[Array]
     """Per pack, (lower or upper, window, row, channel), as residuals against the measurement."""
     scored: list[Array]
+    diverged: Array
+    """(sample,): whether its simulation diverged in some window."""
 
     @property
     def coverage(self) -> float:
@@ -44,22 +46,28 @@ class Band:
 
 
 def band(forecast: Forecast, samples: Values, noise: Array) -> Band:
-    """Simulate every sample, add each channel's sensor noise as a trainer would, and score the result."""
+    """Simulate every sample, add each channel's sensor noise as a trainer would, and score the result.
+
+    A window in which some sample diverges has no band, so it counts as missed.
+    """
     random = np.random.default_rng(0)
     count = np.zeros(len(noise))
     sums = np.zeros((3, len(noise)))
     edges = []
-    for residuals, scored in zip(forecast.ensemble(samples), forecast.scored, strict=True):
+    diverged = []
+    for (residuals, failed), scored in zip(forecast.ensemble(samples), forecast.scored, strict=True):
+        diverged.append(failed.any(axis=1))
+        residuals[failed] = np.nan_to_num(residuals[failed])
         cloud = np.moveaxis(residuals, 0, -1).astype(np.float32, order="C")
         cloud += random.standard_normal(cloud.shape, np.float32) * noise[:, None].astype(np.float32)
         cloud.sort(axis=-1)
         low, high = _edges(cloud)
-        encloses = (low <= 0) & (high >= 0)
+        encloses = (low <= 0) & (high >= 0) & ~failed.any(axis=0)[:, None, None]
         count += scored.sum(axis=(0, 1))
         sums += [np.sum(score * scored, axis=(0, 1), dtype=float) for score in (encloses, high - low, _crps(cloud))]
         edges.append(np.array([low, high]))
     inside, width, crps = np.where(count > 0, sums / np.maximum(count, 1), np.nan)
-    return Band(inside, width, crps, edges, forecast.scored)
+    return Band(inside, width, crps, edges, forecast.scored, np.any(diverged, axis=0))
 
 
 def _edges(cloud: Array) -> tuple[Array, Array]:

@@ -36,7 +36,7 @@ def folds(experiment: Experiment, logs: Sequence[str], most: int) -> Array:
 
 def forecast_windows(experiment: Experiment, estimate: Estimate, longest: float = math.inf) -> list[Window]:
     segments = [segment for segment in experiment.aligned.fit if experiment.conditions.weights[segment.log] > 0]
-    windows = windows_for(experiment, estimate, segments)
+    windows = windows_for(estimate, segments)
     if longest < math.inf:
         windows = cut(windows, longest)
     return evenly_spaced(staggered(windows, min(math.ceil(_FORECASTS / len(windows)), _MOST_OVERLAP)), _FORECASTS)
@@ -50,7 +50,10 @@ def cross_validated_error(experiment: Experiment, estimate: Estimate, windows: l
         return np.inf
     points = np.array([without_blocks(estimate.blocks.overlapping(window), space, estimate) for window in windows])
     per_window = {name: values[None] for name, values in space.values(points).items()}
-    left_out = replace(forecast.trial, residuals=[residuals[0] for residuals in forecast.ensemble(per_window)])
+    packs = list(forecast.ensemble(per_window))
+    if any(failed.any() for _, failed in packs):
+        return np.inf
+    left_out = replace(forecast.trial, residuals=[residuals[0] for residuals, _ in packs])
     return experiment.outputs.nrmse(*left_out.squares(forecast.scored), experiment.outputs.spread)
 
 

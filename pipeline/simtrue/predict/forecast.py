@@ -35,9 +35,10 @@ _LEAD_ROWS = 5
 _NO_COORDINATES = np.zeros(0)
 
 
-def windows_for(experiment: Experiment, estimate: Estimate, segments: Sequence[Segment]) -> list[Window]:
+def windows_for(estimate: Estimate, segments: Sequence[Segment], horizon: float | None = None) -> list[Window]:
+    """By default as long as the fit's own windows, or longer if errors stay bounded."""
     usual = max(estimate.window, LONGEST if estimate.stable else SHORTEST)
-    return cut(whole(segments), experiment.job.settings.verdict.horizon or usual)
+    return cut(whole(segments), horizon or usual)
 
 
 class Fitted(Protocol):
@@ -63,7 +64,7 @@ class Forecast:
         """Without `lead_in`, each window starts straight from the logged state."""
         self.experiment = experiment.fixed_at(values)
         self.windows = list(windows)
-        self._had_contacts = estimate.contacts
+        self._estimate = estimate
         self.leads = np.zeros(len(windows))
         """Each window's, in seconds."""
         starts = None
@@ -79,6 +80,10 @@ class Forecast:
             for pack, counts in zip(self.problem.packs, self.problem.scored, strict=True)
         ]
 
+    def from_logged_states(self, windows: Sequence[Window]) -> Forecast:
+        """The same robot's, on other windows, with no initial state fitted."""
+        return Forecast(self._for_samples, self._estimate, windows, self.experiment.space.known, lead_in=False)
+
     @property
     def diverged(self) -> bool:
         return bool(self.trial.failed.any())
@@ -93,20 +98,21 @@ class Forecast:
 
     @cached_property
     def _for_samples(self) -> Experiment:
-        return contacts.as_needed(self.experiment, self._had_contacts, self.windows)
+        return contacts.as_needed(self.experiment, self._estimate.contacts, self.windows)
 
-    def ensemble(self, samples: Values) -> Iterator[Array]:
-        """Per pack, the residuals of every sample. Values are (sample,) or (sample, window)."""
+    def ensemble(self, samples: Values) -> Iterator[tuple[Array, Array]]:
+        """Per pack, the residuals of every sample, and the (sample, window) that diverged.
+
+        Values are (sample,) or (sample, window).
+        """
         size = len(next(iter(samples.values())))
         experiment = self._for_samples.shaken_by(
             [name for name in samples if is_random(self.experiment.catalogue, name)]
         )
-        for pack, central in zip(self.problem.packs, self.trial.residuals, strict=True):
+        for pack in self.problem.packs:
             values = {name: drawn[:, pack.ids] if drawn.ndim == 2 else drawn for name, drawn in samples.items()}
             starts = np.repeat(self.problem.guesses[None, pack.ids], size, axis=0)
-            residuals, failed = residuals_of(experiment, pack, values, starts)
-            residuals[failed] = np.broadcast_to(central, residuals.shape)[failed]  # so it cannot widen the band
-            yield residuals
+            yield residuals_of(experiment, pack, values, starts)
 
 
 def _lead_of(window: Window) -> Window:

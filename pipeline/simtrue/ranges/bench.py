@@ -102,7 +102,7 @@ def _calibration_windows(experiment: Experiment, estimate: Estimate, is_off: boo
     fit_data = experiment.aligned.fit
     segments = [segment for segment in fit_data if experiment.conditions.weights[segment.log] > 0]
     longest = max(seconds(fit_data) / _LEAST_FOLDS, estimate.window)
-    windows = cut(windows_for(experiment, estimate, segments), longest)
+    windows = cut(windows_for(estimate, segments, experiment.job.settings.verdict.horizon), longest)
     if not is_off or not estimate.stable:
         return affordable_windows(windows, experiment.plant.model)
     windows = cut(windows, _STABLE_WINDOW)

@@ -57,7 +57,8 @@ class Torques:
         for widening in dict.fromkeys(share * min(alone.usual, 1) for share in _PARAMETER_SHARES):
             mix, sizes = self._calibrated(widening, sizes, time, target, _CORRECTIONS - bool(mixes))
             mixes.append(mix)
-        best = min(mixes, key=lambda mix: mix.band.log_crps)
+        stable = [mix for mix in mixes if not mix.band.diverged.any()]
+        best = min(stable, key=lambda mix: mix.band.log_crps, default=alone)
         return best if best.band.log_crps < alone.band.log_crps - _BETTER else alone
 
     def _calibrated(

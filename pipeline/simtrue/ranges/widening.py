@@ -15,6 +15,8 @@ from simtrue.shooting.owners import own_channels
 
 MAX_WIDENING = 4.0
 """The samples then spread up to four times as far as the residuals. What is still outside, no parameter expresses."""
+_LEAST_WIDENING = 0.1
+"""Less than this hardly shows beside the other sources of a range."""
 _SHORTFALL_WITHOUT_WIDENING = 0.02
 """A coverage this near to the target needs no widening at all. It is itself measured from a few dozen samples."""
 _COVERAGE_RESOLUTION = 0.01
@@ -39,8 +41,11 @@ class Mix:
 
 
 def alike(bench: BandBench, target: float) -> Mix:
+    """A widening at which draws diverge is halved until they do not, or until nothing is left of it."""
     band_at = functools.cache(bench.band)
     widening, _ = least_widening(lambda each: band_at(each).coverage, target)
+    while widening and band_at(widening).diverged.any():
+        widening = widening / 2 if widening > _LEAST_WIDENING else 0.0
     return Mix(widening, np.full(len(bench.experiment.space), widening), band_at(widening))
 
 
@@ -78,6 +83,8 @@ def by_joint(bench: BandBench, mix: Mix, target: float) -> Mix:
             break
         wider = np.where(owns @ short, np.clip(2 * mix.widening, 1, 2 * MAX_WIDENING), mix.widening)
         band = bench.band(wider)
+        if band.diverged.any():
+            break
         gains = bench.by_joint(band.inside - mix.band.inside) > _JOINT_RESOLUTION
         hopeful &= gains | ~short
         if (short & gains).any():

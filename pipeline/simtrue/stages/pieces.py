@@ -54,6 +54,7 @@ def compute(stage: Stage, job: Job, earlier: Sequence[Any], spread: Spread = her
     """The stage's value, from those of the stages before it. The logs are always read on this machine."""
     if not earlier:
         return _aligned(stage, job)
+    job = stage.view_of(job)
     if stage.value is results.Results:
         return _results(stage, job, earlier, spread)
     if stage.name == "identify" and job.settings.fleet and job.settings.chooses:
@@ -65,7 +66,7 @@ def compute(stage: Stage, job: Job, earlier: Sequence[Any], spread: Spread = her
 
 
 def _aligned(stage: Stage, job: Job) -> Any:
-    piece = Piece(stage.name, stage.function, job)
+    piece = Piece(stage.name, stage.function, stage.view_of(job))
     aligned = store.as_if_reloaded(piece())
     check_limits(job.settings.verdict, aligned)  # rather now than after the fit
     return aligned

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -17,14 +17,15 @@ from simtrue.logs.data import Aligned
 from simtrue.model.selection import Selection
 from simtrue.predict.stage import identify_and_select
 from simtrue.ranges.calibrate import Ranges, ranges
+from simtrue.settings import Robot
 from simtrue.stages import provenance
 from simtrue.stages.results import Results, results
 
-# The sections of the settings that each stage reads, itself or through the stages before it.
-_ALIGN = ("logs", "time", "signals", "holdout", "rig", "align", "plugins")
-_IDENTIFY = (*_ALIGN, "model", "parameters", "auto", "conditions", "fleet", "identify")
+# The settings that each stage is given, for itself or for the stages before it.
+_ALIGN = ("model", "logs", "time", "signals", "holdout", "rig", "align", "plugins")
+_IDENTIFY = (*_ALIGN, "parameters", "auto", "conditions", "fleet", "identify")
 _INTERVALS = (*_IDENTIFY, "intervals")
-_RANGES = (*_INTERVALS, "ranges")
+_RANGES = (*_INTERVALS, "ranges", "verdict.horizon")
 
 _RESULT_FILES = ("manifest.json", "metrics.json", "report.html", "model", "plots/cost.csv", "plots/horizon.csv")
 
@@ -36,7 +37,7 @@ class Stage:
     value: Any
     """The type that is stored. Between `align` and `manifest`, there is a value for each unit."""
     sections: tuple[str, ...] | None
-    """The settings that it reads; None for all."""
+    """The settings that it is given, as `section` or `section.key`; None for all."""
     outputs: tuple[str, ...]
     """Relative to `results/<robot>/`."""
 
@@ -44,20 +45,27 @@ class Stage:
     def inputs_file(self) -> str:
         return f"work/inputs/{self.name}.json"
 
+    def view_of(self, job: Job) -> Job:
+        """The job as the stage gets it. All other settings are at their defaults, so none can change its value."""
+        if self.sections is None:
+            return job
+        return replace(job, settings=_only(job.settings, self.sections))
+
     def inputs(self, job: Job) -> dict[str, Any]:
         """All that can change the stage's value. When this stays the same, the stage need not run again."""
-        return {"settings": self._settings_read(job), **provenance.sources(job)}
+        return {"settings": provenance.settings_of(self.view_of(job)), **provenance.sources(job)}
 
-    def _settings_read(self, job: Job) -> dict[str, Any]:
-        settings = provenance.settings_of(job)
-        if self.sections is None:
-            return settings
-        for entry in settings.get("parameters", {}).values():
-            entry.pop("reason", None)  # it is only copied to the manifest
-        read = {section: settings[section] for section in self.sections if section in settings}
-        if "ranges" in self.sections:  # they are calibrated on forecasts as long as the verdict's
-            read["horizon"] = job.settings.verdict.horizon
-        return read
+
+def _only(settings: Robot, sections: tuple[str, ...]) -> Robot:
+    given: dict[str, Any] = {}
+    for name in sections:
+        section, _, key = name.partition(".")
+        value = getattr(settings, section)
+        given[section] = type(value).model_construct(**{key: getattr(value, key)}) if key else value
+    if "parameters" in given:  # a reason is only copied to the manifest
+        entries = settings.parameters.items()
+        given["parameters"] = {name: entry.model_copy(update={"reason": None}) for name, entry in entries}
+    return Robot.model_construct(**given)
 
 
 def checkpoints(job: Job) -> Path:

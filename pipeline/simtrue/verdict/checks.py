@@ -12,7 +12,7 @@ from simtrue.logs.data import Aligned, seconds
 from simtrue.manifest import schema
 from simtrue.manifest.schema import Check
 from simtrue.settings.schema import Verdict
-from simtrue.verdict import plausibility, prediction
+from simtrue.verdict import plausibility, prediction, stability
 from simtrue.verdict.causes import Causes
 from simtrue.verdict.evidence import HeldOut
 from simtrue.verdict.missing import Diagnosis
@@ -65,6 +65,8 @@ def verdict(
     checks.append(causes.check())
     checks.append(plausibility.check(implausible))
     checks.append(_nothing_missing(settings, diagnosis))
+    if held_out and not held_out.identified.diverged:
+        checks.append(stability.check(held_out.diverging))
     return schema.Verdict(accepted=all(check.passed for check in checks), checks=checks)
 
 

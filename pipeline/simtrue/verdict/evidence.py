@@ -24,6 +24,7 @@ from simtrue.shooting.space import Space
 from simtrue.shooting.tracks import noise_of
 from simtrue.shooting.windows import cut, evenly_spaced, spanning, whole
 from simtrue.verdict.plain import PlainFit
+from simtrue.verdict.stability import Divergence, divergence
 
 _MOTION_OVER_NOISE = 3
 """A channel moves if its spread is more than this many times its noise."""
@@ -57,6 +58,8 @@ class HeldOut:
     """The windows that the bands were drawn on."""
     band: Band
     """That of the ranges."""
+    diverging: Divergence | None
+    """If some draws from the ranges, or from the plain fit's, cannot be simulated."""
     spread: Array
     """(channel,): the standard deviation of the held-out signal."""
     noise: Array
@@ -88,7 +91,7 @@ def held_out(
 ) -> HeldOut | None:
     """None when nothing usable was held out. `reloaded` runs the exported XML, and any effects beside it."""
     segments = holdout_segments(experiment)
-    windows = windows_for(experiment, estimate, segments)
+    windows = windows_for(estimate, segments, experiment.job.settings.verdict.horizon)
     if not windows:
         return None
 
@@ -122,12 +125,16 @@ def held_out(
     shown = Forecast(experiment, estimate, affordable_windows(windows, experiment.plant.model), values)
     count = experiment.job.settings.ranges.samples
     random = np.random.default_rng(1)  # other draws than those that the ranges were calibrated with
-    bands = {"ranges": band(shown, ranges.sample(count, random), ranges.noise)}
+    samples = ranges.sample(count, random)
+    bands = {"ranges": band(shown, samples, ranges.noise)}
+    diverging = divergence(shown, ranges.distribution, samples, bands["ranges"])
     unchanged = shown if as_shipped is experiment else Forecast(as_shipped, estimate, shown.windows, values)
     bands["broad"] = band(unchanged, _broad_samples(as_shipped.space, count, random), ranges.noise)
     if plain and alone and not alone.diverged:
         without_effects = Forecast(plain.experiment, estimate, shown.windows, plain.values)
-        bands["plain"] = band(without_effects, plain.ranges.distribution.sample(count, random), ranges.noise)
+        samples = plain.ranges.sample(count, random)
+        bands["plain"] = band(without_effects, samples, ranges.noise)
+        diverging = diverging or divergence(without_effects, plain.ranges.distribution, samples, bands["plain"])
 
     without_residual = None
     if estimate.structure.residuals:
@@ -158,6 +165,7 @@ def held_out(
         nominal=nominal,
         shown=shown,
         band=bands["ranges"],
+        diverging=diverging,
         spread=spread,
         noise=white_noise,
         nrmse=experiment.outputs.nrmse(mean_squares, scored, spread),
