@@ -38,6 +38,8 @@ VERSION_TAG = "model_version"
 _LEFT_RANGES = "The robot has left the ranges"
 _MAX_NOTES_LENGTH = 7000
 """Below MLflow's limit for a tag's value."""
+_CHECKS_OF_THE_FIT_DATA = ("converged", "enough_fit_data", "logs_match_model", "plausible_values", "nothing_missing")
+_FITS_LOOKED_BACK = 20
 _CHANGES_IN_A_NOTE = 5
 """Keeps a note to a few lines. `changes.json` has them all."""
 
@@ -90,14 +92,17 @@ def left_ranges(notes: list[str]) -> str:
 
 
 def champions_choice(client: MlflowClient, robot: str) -> Precedent | None:
-    """None if there is no champion, its files are gone, or it was not fitted under `auto`."""
-    try:
-        champion = _aliases(client, model_name(robot)).get(CHAMPION_ALIAS)
-    except MlflowException as error:
-        if error.error_code != "RESOURCE_DOES_NOT_EXIST":
-            raise
-        return None
-    return Precedent.of(_load(client, champion).manifest) if champion and _is_readable(client, champion) else None
+    """The terms of the robot's latest fit that its own fit data finds sound. None if that had no `auto`.
+
+    The champion's own would not do. It was picked on held-out data, which goes on to judge the fits that keep them.
+    """
+    for run in runs.fits_of_robot(client, robot, _FITS_LOOKED_BACK):
+        if not runs.has_artifact(client, run.info.run_id, "manifest.json"):
+            continue
+        fit = runs.manifest_of(client, run.info.run_id)
+        if all(check["passed"] for check in fit.verdict["checks"] if check["name"] in _CHECKS_OF_THE_FIT_DATA):
+            return Precedent.of(fit)
+    return None
 
 
 def model_name(robot: str) -> str:
