@@ -76,7 +76,8 @@ stages:
       outs:
         - results/${key}/manifest.json
         - results/${key}/report.html
-        - results/${key}/model
+        - results/${key}/model:
+            persist: true
       metrics:
         - results/${key}/metrics.json:
             cache: false

@@ -7,13 +7,13 @@ import json
 import os
 import re
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-_DRAFTS = ".*.[0-9]*.tmp"
-"""The glob that finds every path from `_draft_beside`."""
+_DRAFT_SUFFIX = ".simtrue.tmp"
+"""No other program's temporary files end like this, so `sweep` takes none of theirs."""
 _MAX_NAME_LENGTH = 60
 """Well inside every file system's limit, with room for a digest and a suffix."""
 _DIGEST_LENGTH = 8
@@ -23,7 +23,7 @@ _DIGEST_LENGTH = 8
 def _draft_beside(path: Path) -> Path:
     """A hidden path of this process's own. It is in the same folder, so that renaming it to `path` is atomic."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    return path.with_name(f".{path.name}.{os.getpid()}.tmp")
+    return path.with_name(f".{path.name}.{os.getpid()}{_DRAFT_SUFFIX}")
 
 
 @contextmanager
@@ -52,8 +52,8 @@ def digest_of(path: Path, algorithm: str = "sha256") -> str:
         return hashlib.file_digest(file, algorithm).hexdigest()
 
 
-def write_together(folder: Path, contents: Mapping[str, bytes], seal: str) -> None:
-    """Replace the files and subfolders that `contents` names. Nothing old goes until all that is new is on the disk.
+def write_together(folder: Path, contents: Mapping[str, bytes], seal: str, obsolete: Iterable[str] = ()) -> None:
+    """Write `contents`, remove `obsolete`, and touch no other file. Nothing old goes until all that is new is on disk.
 
     The file `seal` goes first and comes back last, so that one which exists matches the files beside it.
     """
@@ -63,18 +63,18 @@ def write_together(folder: Path, contents: Mapping[str, bytes], seal: str) -> No
             (draft / name).parent.mkdir(parents=True, exist_ok=True)
             (draft / name).write_bytes(content)
         (folder / seal).unlink(missing_ok=True)
-        seal_last = sorted(draft.iterdir(), key=lambda entry: entry.name == seal)
-        for entry in seal_last:
-            if entry.is_dir():
-                shutil.rmtree(folder / entry.name, ignore_errors=True)
-            entry.replace(folder / entry.name)
+        for name in obsolete:
+            (folder / name).unlink()
+        for name in sorted(contents, key=lambda name: name == seal):
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (draft / name).replace(folder / name)
     finally:
         shutil.rmtree(draft, ignore_errors=True)
 
 
 def sweep(folder: Path) -> None:
     """Remove the drafts that a killed writer left. Call it only while nobody else writes there."""
-    for draft in list(folder.rglob(_DRAFTS)):
+    for draft in list(folder.rglob(f".*{_DRAFT_SUFFIX}")):
         if draft.is_dir():
             shutil.rmtree(draft)
         else:

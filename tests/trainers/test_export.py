@@ -126,6 +126,26 @@ def test_mjx_keeps_a_friction_that_starts_at_zero_and_an_export_keeps_the_users_
     assert mjx.put_model(mujoco.MjModel.from_xml_path(str(scene)))._impl.dof_hasfrictionloss.all()
 
 
+@pytest.mark.parametrize("edited", ["randomization.py", "model/model.xml"])
+def test_an_export_replaces_an_earlier_one_unless_that_was_edited(tmp_path, edited):
+    first, second = (
+        Dynamics(rigs.results(tmp_path / str(value), rigs.pendulum(), {"joint.hinge.damping": (value, 0.1, 0.3)}))
+        for value in (0.15, 0.25)
+    )
+    out = tmp_path / "out"
+    export(first, "standalone", out)
+    (out / "model/.export.json").unlink()  # the released version kept no ledger
+    export(second, "standalone", out)
+    text = (out / edited).read_text() + "\n"
+    (out / edited).write_text(text)
+    with pytest.raises(InputError, match=f"{edited} is your own or was edited"):
+        export(first, "standalone", out)
+    assert (out / edited).read_text() == text
+    (out / edited).unlink()
+    export(first, "standalone", out)
+    assert mujoco.MjModel.from_xml_path(str(out / "model/model.xml")).dof_damping == pytest.approx([0.15])
+
+
 def test_a_friction_that_is_drawn_as_zero_does_not_lock_the_joint_in_mjx(tmp_path):
     results = rigs.results(tmp_path, rigs.pendulum(damping=0), {"joint.hinge.frictionloss": (0, 0, 0)})
     module, _ = exported(results, "playground")

@@ -30,10 +30,13 @@ _HEADER = """\
 # stage only its own settings, so that a stage reruns only when something that it reads has changed.
 """
 _METRICS = "metrics.json"
+_MODEL = "model"
 _PLOTS = {
     "plots/cost.csv": {"x": "iteration", "y": "nrmse"},
     "plots/horizon.csv": {"x": "seconds", "y": "rms", "template": "scatter"},
 }
+UNCACHED_RESULTS = (_METRICS, *_PLOTS)
+"""Git holds these, and DVC the rest."""
 _LINE_WIDTH = 200
 """Wide, so that the lines of the user's own stages are not folded."""
 
@@ -64,8 +67,13 @@ def _inputs_body() -> dict[str, Any]:
 
 def _computing_body(stage: Stage) -> dict[str, Any]:
     read = [stage.inputs_file] + [earlier.outputs[0] for earlier in before(stage.name)]
-    cached = [path for path in stage.outputs if path != _METRICS and path not in _PLOTS]
-    return {"deps": [_in_results(path) for path in read], "outs": [_in_results(path) for path in cached]}
+    cached = [path for path in stage.outputs if path not in UNCACHED_RESULTS]
+    return {"deps": [_in_results(path) for path in read], "outs": [_cached(path) for path in cached]}
+
+
+def _cached(path: str) -> str | dict[str, Any]:
+    """DVC deletes an output before it runs the stage, unless it persists. Users keep files of their own in `model/`."""
+    return {_in_results(path): {"persist": True}} if path == _MODEL else _in_results(path)
 
 
 def _for_each_robot(name: str, body: dict[str, Any]) -> dict[str, Any]:
@@ -111,6 +119,14 @@ def _check_names_are_free(present: dict[str, Any]) -> None:
             command = str(stage.get("do", {}).get("cmd", ""))
             if not command.startswith(_COMMAND):
                 raise InputError(f"{FILE} has a stage of its own named '{name}', which simtrue needs. Rename it.")
+
+
+def deletes_model_folder(root: Path) -> bool:
+    """Whether `dvc repro` would, as the project's `dvc.yaml` stands."""
+    try:
+        return _in_results(_MODEL) in YAML(typ="safe").load(root / FILE)["stages"]["manifest"]["do"]["outs"]
+    except (OSError, KeyError, TypeError, YAMLError):
+        return False
 
 
 def logs_digest(root: Path, robot: str) -> str | None:

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import os
 import subprocess
+from collections.abc import Iterator
 from pathlib import Path
 
 from simtrue.errors import InputError, SimtrueError
+from simtrue_flows import addresses
 from simtrue_flows.outages import PROBE_TIMEOUT, Unreachable, brief
 
 _TIMEOUT = 600.0
@@ -38,9 +40,16 @@ def run_on_remote(root: Path, command: str) -> None:
     if result.returncode == 0:
         result = run(root, command, "--quiet")
     if result.returncode != 0:
+        addresses.note_in_use(*_remote_addresses(root))
         raise Unreachable(
             f"`git {command}` failed: {brief(result.stderr)}. Results are kept; the next run tries again."
         )
+
+
+def _remote_addresses(root: Path) -> Iterator[str]:
+    """Those with a scheme. The others, such as git@host:path, have no place for a password."""
+    for setting in run(root, "config", "--get-regexp", r"^remote\..*url$", "://").stdout.splitlines():
+        yield setting.partition(" ")[2]
 
 
 def head(root: Path) -> str:
@@ -54,6 +63,18 @@ def is_modified(root: Path, name: str) -> bool:
 
 def is_ancestor(root: Path, earlier: str, later: str) -> bool:
     return succeeds(root, "merge-base", "--is-ancestor", earlier, later)
+
+
+def text_at(root: Path, commit: str, name: str) -> str:
+    """Empty if the commit lacks the file."""
+    return run(root, "show", f"{commit}:./{name}").stdout
+
+
+def committed_texts(root: Path, name: str) -> Iterator[str]:
+    """The file's versions, the newest first. A stash does not count, nor a commit that no branch or tag leads to."""
+    tips = ("HEAD", "--branches", "--tags", "--remotes")
+    for commit in run(root, "rev-list", "--full-history", *tips, "--", name).stdout.split():
+        yield text_at(root, commit, name)
 
 
 def changed_files(root: Path, *selection: str) -> list[str]:

@@ -11,8 +11,8 @@ from simtrue_flows.outages import brief
 from simtrue_flows.versioning import dvcfile, git, pointers
 
 _UPSTREAM = "@{upstream}"
-_COMMITTED_RESULTS = ("metrics.json", "plots", ".gitignore")
-"""Of a robot's results, what git holds. DVC stores the rest."""
+_COMMITTED_RESULTS = (*dvcfile.UNCACHED_RESULTS, ".gitignore")
+"""By file, so that none of the user's beside them is pushed."""
 
 
 def update(root: Path, may_commit: bool) -> None:
@@ -71,7 +71,7 @@ def _note_common_bases(root: Path, moved_pointers: list[str]) -> None:
         local_hash = pointers.hash_in((root / name).read_text(encoding="utf-8"))
         if pointers.bases(root)[name] != local_hash:  # the logs have yet to follow an earlier move
             continue
-        ancestors_hash = pointers.hash_in(git.run(root, "show", f"{ancestor}:./{name}").stdout)
+        ancestors_hash = pointers.hash_in(git.text_at(root, ancestor, name))
         if ancestors_hash:
             pointers.note_bases(root, {name: ancestors_hash})
 

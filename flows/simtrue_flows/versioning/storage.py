@@ -30,12 +30,13 @@ def fetch_logs(root: Path, logs: str) -> None:
         sources = _source_pointers(repo, root, logs)
         for pointer in sources:
             base_hash = pointers.bases(root).get(pointers.name_of(root, pointer))
-            _follow(repo, pointer, base_hash)
+            _follow(repo, root, pointer, base_hash)
         for pointer in sources:
             if any(output.exists for output in pointer.outs):
                 _reproduce(repo, root, pointer, rewritten=Path(pointer.path))
         for stage in producers:
             if not stage.is_data_source:
+                pointers.check_holds_only_its_outputs(stage)
                 _reproduce(repo, root, stage, rewritten=root / dvcfile.LOCK_FILE)
     with workspace.opened(root) as repo:  # afresh, since the pointers may have been rewritten
         pointers.note_bases(root, pointers.hashes(root, _source_pointers(repo, root, logs)))
@@ -95,7 +96,7 @@ def _source_pointers(repo: Repo, root: Path, logs: str) -> list[Stage]:
     return [stage for stage in dict.fromkeys(itertools.chain(*upstream)) if stage.is_data_source]
 
 
-def _follow(repo: Repo, pointer: Stage, base_hash: str | None) -> None:
+def _follow(repo: Repo, root: Path, pointer: Stage, base_hash: str | None) -> None:
     """If the pointer has moved or its data is missing here, fetch that data and merge it in."""
     output = pointer.outs[0]
     has_moved = not _is_cached(pointer) if base_hash is None else base_hash != output.hash_info.value
@@ -111,7 +112,7 @@ def _follow(repo: Repo, pointer: Stage, base_hash: str | None) -> None:
                 f"The DVC remote lacks some of {output.def_path}, so nothing here was changed. "
                 "Run `dvc push` on the machine that added it."
             )
-    pointers.merge(output, base_hash)
+    pointers.merge(root, pointer, base_hash)
 
 
 def _is_cached(pointer: Stage) -> bool:

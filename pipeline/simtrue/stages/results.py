@@ -11,7 +11,7 @@ from typing import Any
 
 from simtrue import progress
 from simtrue.auto.entries import applied
-from simtrue.files import json_bytes, write_together
+from simtrue.files import json_bytes
 from simtrue.fleet import summary
 from simtrue.fleet.pool import merged_estimate, pool
 from simtrue.identify.estimate import Estimate
@@ -23,6 +23,7 @@ from simtrue.model.bundle import SOURCE_FILE
 from simtrue.ranges.calibrate import Ranges
 from simtrue.report.page import render
 from simtrue.report.video import Video, film
+from simtrue.stages import results_folder
 from simtrue.stages.judgement import Judgement, judge
 from simtrue.trainers.twin import TWIN_FILE
 from simtrue.verdict.missing import allowing_for
@@ -34,7 +35,7 @@ class Results:
     """By their paths under `results/<robot>/`."""
 
     def write(self, folder: Path) -> None:
-        write_together(folder, self.files, seal="manifest.json")
+        results_folder.write(folder, self.files)
 
 
 def results(job: Job, aligned: Aligned, estimate: Estimate, uncertainty: Uncertainty, ranges: Ranges) -> Results:

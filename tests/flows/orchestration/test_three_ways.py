@@ -92,6 +92,24 @@ def test_a_change_reruns_only_what_depends_on_it(lab, simtrue):
     assert YAML().load(lab / "logs/two.dvc")["outs"][0]["nfiles"] == 2
 
 
+def test_all_three_keep_the_users_files_among_the_results(lab, simtrue):
+    own = [lab / "results/one/model/scene.xml", lab / "results/one/plots/figure.svg"]
+    for file in own:
+        file.write_text("<mine/>")
+    current = (lab / "dvc.yaml").read_text()
+    (lab / "dvc.yaml").write_text(re.sub(r"/model:\s+persist: true", "/model", current))  # as released
+    assert "DVC would delete your model/scene.xml" in simtrue.dvc(lab, "repro publish@one", status=255)
+    assert "Ran: manifest" in simtrue(lab, "run one")
+    simtrue(lab, "init")
+    assert (lab / "dvc.yaml").read_text() == current
+    assert "manifest@one" in reran(simtrue.dvc(lab, "repro --force --single-item manifest@one"))
+    simtrue(lab, "fit one")
+    assert [file.read_text() for file in own] == ["<mine/>", "<mine/>"]
+    for file in own:
+        file.unlink()
+    simtrue(lab, "run")
+
+
 def test_a_clone_pulls_its_logs_and_publishes_to_the_store_it_is_given(lab, command, simtrue, tmp_path):
     for line in (f"dvc remote add -d store {tmp_path}/remote", "dvc push", "git add -A", "git commit -m more"):
         command(lab, line)

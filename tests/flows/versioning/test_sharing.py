@@ -87,6 +87,59 @@ def test_a_log_that_was_changed_on_both_sides_is_not_overwritten(clones):
     assert night(server) == {"a": "theirs", "b": "1", "c": "mine"}
 
 
+@pytest.mark.parametrize("discard", ["stash", "checkout .", "reset --hard"])
+def test_a_log_that_no_commit_held_stays_when_git_discards_the_pointer(clones, discard):
+    _, server = clones
+    night(server)
+    write(server, {"new": "2"})
+    night(server)
+    git(server, discard)
+    assert night(server) == {"a": "1", "b": "1", "new": "2"}
+
+    write(server, {"a": "corrected"})
+    night(server)
+    git(server, discard)
+    with pytest.raises(InputError, match=r"logs/a was changed.*`dvc commit logs.dvc`"):
+        night(server)
+    with dvc(server) as repo:
+        repo.commit("logs.dvc", force=True)
+    assert night(server) == {"a": "corrected", "b": "1", "new": "2"}
+
+
+def test_a_log_that_only_dvc_add_has_seen_stays(clones):
+    laptop, _ = clones
+    write(laptop, {"new": "2"})
+    with dvc(laptop) as repo:
+        repo.add("logs")
+    git(laptop, "stash")
+    assert night(laptop) == {"a": "1", "b": "1", "new": "2"}
+
+
+def test_a_log_of_another_branch_goes_and_comes_back(clones, capsys):
+    _, server = clones
+    night(server)
+    git(server, "switch -c trial")
+    write(server, {"new": "2"})
+    night(server)
+    git(server, "commit -am trial")
+    git(server, "switch main")
+    assert sorted(night(server)) == ["a", "b"]
+    assert "Removed logs/new" in capsys.readouterr().out
+    git(server, "switch trial")
+    assert night(server)["new"] == "2"
+
+
+@pytest.mark.parametrize("clones", ["raw"], indirect=True)
+def test_a_log_among_the_outputs_of_a_stage_is_not_deleted(clones):
+    _, server = clones
+    night(server)
+    write(server, {"by_hand": "2"})
+    with pytest.raises(InputError, match="DVC would delete logs/by_hand to run the stage convert"):
+        night(server)
+    (server / "logs/by_hand").rename(server / "raw/by_hand")
+    assert night(server) == {"a": "1", "b": "1", "by_hand": "2"}
+
+
 def test_a_forgotten_push_changes_nothing_until_it_is_made(clones):
     laptop, server = clones
     night(server)
@@ -133,7 +186,8 @@ def test_a_users_own_merge_is_left_alone(clones):
 
 def test_a_commit_holds_only_what_was_pushed(clones):
     _, server = clones
-    for name in ("results/one/metrics.json", "results/one/manifest.json", "results/two/metrics.json", "notes"):
+    results = ("one/metrics.json", "one/manifest.json", "one/plots/own.svg", "two/metrics.json")
+    for name in ("notes", *(f"results/{result}" for result in results)):
         (server / name).parent.mkdir(parents=True, exist_ok=True)
         (server / name).write_text("{}")
     git(server, "add notes")
