@@ -1,7 +1,7 @@
 """What runs the science. Each part imports only from those above it:
 
-    environment, outages, ports,
-    progress_bar, terminal                   what the others share
+    addresses, environment, outages,
+    ports, progress_bar, terminal            what the others share
     versioning/                              DVC and git
     tracking/                                MLflow
     orchestration/                           Prefect and Dask

@@ -14,6 +14,8 @@ import threading
 from collections.abc import Iterator
 from pathlib import Path
 
+from simtrue_flows import addresses
+
 STATE = ".simtrue"
 """The project's private folder: checkpoints, locks, and the local MLflow and Prefect stores."""
 UI_PORT = 5000
@@ -43,10 +45,11 @@ _AFTER_A_FINALIZER = 0.05
 
 
 def quiet() -> None:
-    """Switch telemetry off, and let the stages that DVC starts find this installation's `simtrue`."""
+    """Switch telemetry off, keep passwords out of logs, and let DVC's stages find this installation's `simtrue`."""
     defaults = _NO_TELEMETRY | _NO_CHATTER | _FEW_RETRIES | _ONE_BLAS_THREAD
     for name, value in defaults.items():
         os.environ.setdefault(name, value)
+    addresses.redact_logs()
     _bypass_proxies_on_loopback()
     programs = Path(sys.executable).parent
     os.environ["PATH"] = os.pathsep.join([str(programs), os.environ.get("PATH", "")])

@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-import re
 import threading
 from collections.abc import Callable
 
 from simtrue.errors import SimtrueError
+from simtrue_flows.addresses import redacted
 
 PROBE_TIMEOUT = 6.0
 """Seconds that a service has to answer. The libraries would otherwise retry for minutes, in silence."""
 _MAX_CAUSE_LENGTH = 300
 """Characters of a library's error that are quoted, so that the advice after it is still seen."""
-_CREDENTIALS = re.compile(r"(?<=://)[^/@\s]*@")
 
 
 class Unreachable(SimtrueError):
@@ -37,9 +36,8 @@ def fault_of(probe: Callable[[], object]) -> str | None:
 
 
 def brief(text: object) -> str:
-    """On one short line, and without the passwords in its addresses."""
-    public = _CREDENTIALS.sub("", one_line(text))
-    return public[:_MAX_CAUSE_LENGTH].rstrip(".")
+    """On one short line, and without passwords."""
+    return one_line(redacted(str(text)))[:_MAX_CAUSE_LENGTH].rstrip(".")
 
 
 def one_line(text: object) -> str:

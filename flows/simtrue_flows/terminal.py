@@ -20,6 +20,7 @@ from simtrue.errors import InputError, SimtrueError, listed
 from simtrue.manifest import Manifest
 from simtrue.report import summary
 from simtrue_flows import progress_bar
+from simtrue_flows.addresses import redacted
 from simtrue_flows.environment import STATE
 
 DONE = 0
@@ -83,9 +84,10 @@ def report_failure(error: BaseException, subject: str = "error") -> int:
         cure = "Close other programs, or use fewer logs, signals or --threads."
         err.print(f"{subject}: this machine ran out of memory. {cure} Earlier results are kept.", style="red")
     elif isinstance(cause, OSError | sqlite3.OperationalError):
-        err.print(f"{subject}: {cause}. Check the disk's free space and the folder's permissions.", style="red")
+        cure = "Check the disk's free space and the folder's permissions."
+        err.print(f"{subject}: {redacted(str(cause))}. {cure}", style="red")
     else:
-        err.print(f"{subject}: this is a fault in simtrue.\n" + "".join(traceback.format_exception(error)))
+        err.print(f"{subject}: this is a fault in simtrue.\n" + redacted("".join(traceback.format_exception(error))))
     return BAD_INPUT if isinstance(error, InputError) else FAILED
 
 

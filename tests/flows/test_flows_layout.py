@@ -12,7 +12,7 @@ import rigs
 import simtrue_flows
 
 PACKAGE = Path(simtrue_flows.__file__).parent
-HELPERS = ["environment", "outages", "ports", "progress_bar", "terminal", "validations", "evaluation_page"]
+HELPERS = ["addresses", "environment", "outages", "ports", "progress_bar", "terminal", "validations", "evaluation_page"]
 ORDER = [*HELPERS, "versioning", "tracking", "orchestration", "commands", "cli"]
 ENTRY_POINTS = ["flow", "__main__", "__init__"]
 SERVICES = {"prefect", "mlflow", "dvc"}

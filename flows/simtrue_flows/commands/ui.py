@@ -21,10 +21,10 @@ def ui(port: int) -> None:
     check_port_is_free(port)
     print(f"Starting the MLflow UI at {store.site(root, port)}{_view(root)} (Ctrl-C stops it).", flush=True)
     os.environ.setdefault("MLFLOW_SERVER_ENABLE_JOB_EXECUTION", "false")
-    database = ["--backend-store-uri", store.uri(root)]
+    os.environ["MLFLOW_BACKEND_STORE_URI"] = store.uri(root)  # as an argument, any user could read its password
     artifacts = ["--default-artifact-root", str(store.artifact_root(root)), "--no-serve-artifacts"]
     loopback = ["--host", "127.0.0.1", "--port", str(port), "--workers", "1"]
-    os.execv(sys.executable, [sys.executable, "-m", "mlflow", "server", *database, *artifacts, *loopback])
+    os.execv(sys.executable, [sys.executable, "-m", "mlflow", "server", *artifacts, *loopback])
 
 
 def _view(root: Path) -> str:

@@ -8,6 +8,7 @@ from prefect.artifacts import create_markdown_artifact
 
 from simtrue.files import file_name
 from simtrue_flows.orchestration.outcome import Outcome
+from simtrue_flows.outages import one_line
 from simtrue_flows.tracking.appearance import escaped
 
 
@@ -24,5 +25,6 @@ def _markdown(title: str, outcome: Outcome) -> str:
     checks = outcome.manifest.verdict["checks"] if outcome.manifest else []
     failed_checks = [check["detail"] for check in checks if not check["passed"]]
     warnings = [f"Warning: {finding['message']}" for finding in outcome.manifest.warnings] if outcome.manifest else []
-    bullets = [f"- {escaped(item)}" for item in (*failed_checks, *warnings, *outcome.notes, *outcome.errors)]
+    errors = [one_line(error) for error in outcome.errors]
+    bullets = [f"- {escaped(item)}" for item in (*failed_checks, *warnings, *outcome.notes, *errors)]
     return "\n\n".join([f"## {title}", link, *bullets])

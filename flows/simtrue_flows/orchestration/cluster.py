@@ -22,7 +22,7 @@ from threadpoolctl import threadpool_limits
 from simtrue.errors import InputError, SimtrueError, listed
 from simtrue.stages import provenance
 from simtrue.stages.pieces import Piece, Spread
-from simtrue_flows import environment
+from simtrue_flows import addresses, environment
 from simtrue_flows.outages import Unreachable, brief
 
 _CONTACT_TIMEOUT = 10
@@ -42,6 +42,7 @@ def workers(address: str) -> Iterator[Spread]:
         from prefect_dask import DaskTaskRunner
     except ImportError:
         raise InputError("--dask needs simtrue's `dask` extra. Install it here and on every worker.") from None
+    addresses.note_in_use(address)
     with DaskTaskRunner(address=address, client_kwargs={"timeout": _CONTACT_TIMEOUT}) as runner:
         yield _Cluster(runner, address).spread
 
@@ -51,7 +52,7 @@ class _Cluster:
 
     def __init__(self, runner: Any, address: str) -> None:
         self._runner = runner
-        self._address = address
+        self._public_address = addresses.public(address)
         self._submitting = threading.Lock()
         self._workers_checked = False
 
@@ -68,7 +69,7 @@ class _Cluster:
                 raise
             self._workers_checked = False
             raise Unreachable(
-                f"No Dask worker answers at {self._address}: {brief(error)}. Start them, or leave out --dask."
+                f"No Dask worker answers at {self._public_address}: {brief(error)}. Start them, or leave out --dask."
             ) from None
 
     def _submit(self, pieces: Sequence[Piece]) -> list[Any]:

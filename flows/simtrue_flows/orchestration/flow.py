@@ -22,7 +22,7 @@ from prefect.logging.handlers import APILogWorker
 from prefect.states import State
 
 from simtrue.errors import InputError
-from simtrue_flows import terminal
+from simtrue_flows import addresses, terminal
 from simtrue_flows.environment import run_lock
 from simtrue_flows.orchestration import servers
 from simtrue_flows.orchestration.work import Options, Work
@@ -53,6 +53,7 @@ def _carry_out(robots: list[str]) -> State[None]:
     work = _manual_work.get(None)
     if work is not None:
         return work.carry_out(robots)
+    addresses.redact_logs()  # a scheduled run is a process of its own
     served = json.loads(os.environ[_SERVED])
     work = Work(Path(served["root"]), Options(**served["options"]))
     with _alone_in(work.root):

@@ -17,11 +17,13 @@ from simtrue.errors import InputError
 from simtrue.files import file_name
 from simtrue.stages.provenance import digest
 from simtrue_flows import terminal
+from simtrue_flows.addresses import public
 from simtrue_flows.orchestration import flow, servers
 from simtrue_flows.orchestration.work import Options
-from simtrue_flows.outages import brief
 
 _NO_OVERLAP = ConcurrencyLimitConfig(limit=1, collision_strategy=ConcurrencyLimitStrategy.CANCEL_NEW)
+_NO_GIT_DETAILS: Any = "prefect:simple"
+"""By default, Prefect stores the address of git's remote with a deployment, password and all."""
 
 
 def serve_flow(root: Path, robots: list[str], cron: str, timezone: str | None, port: int, options: Options) -> None:
@@ -38,9 +40,10 @@ def serve_flow(root: Path, robots: list[str], cron: str, timezone: str | None, p
             parameters={"robots": robots},
             concurrency_limit=_NO_OVERLAP,
             entrypoint_type=EntrypointType.MODULE_PATH,
+            version_type=_NO_GIT_DETAILS,
         )
         terminal.out.print(
-            f"Serving simtrue/{name} at '{cron}', {zone} time. Prefect is at {brief(api).removesuffix('/api')}. "
+            f"Serving simtrue/{name} at '{cron}', {zone} time. Prefect is at {public(api).removesuffix('/api')}. "
             "Ctrl-C stops it, and pauses the schedule."
         )
         try:

@@ -21,6 +21,7 @@ from filelock import FileLock
 
 from simtrue.errors import SimtrueError
 from simtrue.files import write_file
+from simtrue_flows import addresses
 from simtrue_flows.environment import importing, state_folder
 from simtrue_flows.outages import brief
 from simtrue_flows.ports import check_port_is_free
@@ -45,6 +46,7 @@ def prefect_api(root: Path, port: int | None = None) -> Iterator[str]:
     from prefect.settings import PREFECT_API_URL, temporary_settings
 
     if configured := PREFECT_API_URL.value():
+        addresses.note_in_use(configured)  # it may come from a profile
         yield configured
         return
     with _project_server(root, port) as url, temporary_settings({PREFECT_API_URL: url}):

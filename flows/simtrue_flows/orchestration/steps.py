@@ -11,7 +11,7 @@ from simtrue.settings import Project
 from simtrue.stages import run_stage, write_inputs
 from simtrue.stages.pieces import Spread, here
 from simtrue.stages.provenance import digest
-from simtrue_flows import environment
+from simtrue_flows import addresses, environment
 from simtrue_flows.tracking import store
 from simtrue_flows.versioning import dvcfile
 
@@ -28,7 +28,9 @@ def run_step(project: Project, job: Job, name: str, spread: Spread = here) -> No
 
 def _write_inputs(job: Job) -> None:
     write_inputs(job)
-    destination = digest([store.configured_uri(), store.experiment_name()])
+    uri = store.configured_uri()
+    public_uri = uri and addresses.public(uri)  # the file is shared, and a password could be guessed from its hash
+    destination = digest([public_uri, store.experiment_name()])
     write_file(job.results / dvcfile.PUBLISH_INPUTS, json_bytes({"store": destination}))
 
 

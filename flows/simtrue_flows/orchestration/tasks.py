@@ -10,6 +10,8 @@ from prefect import task
 from prefect.cache_policies import NO_CACHE
 from prefect.states import State
 
+from simtrue.errors import SimtrueError
+from simtrue_flows.addresses import redacted
 from simtrue_flows.outages import Unreachable
 
 _BACKOFF_BASE = 5.0
@@ -50,4 +52,11 @@ def _step(label: str) -> Any:
 
 
 def _call_action() -> Any:
-    return _action.get()()
+    """Prefect's server keeps the text of a task's error. simtrue's own have no password, but a library's may."""
+    try:
+        return _action.get()()
+    except Exception as error:
+        public_text = redacted(str(error))
+        if isinstance(error, SimtrueError) or public_text == str(error):
+            raise
+        raise SimtrueError(f"{type(error).__name__}: {public_text}") from None

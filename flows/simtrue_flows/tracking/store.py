@@ -16,6 +16,7 @@ from urllib.parse import urlsplit
 from filelock import FileLock
 
 from simtrue.errors import SimtrueError
+from simtrue_flows.addresses import public
 from simtrue_flows.environment import UI_PORT, state_folder
 from simtrue_flows.outages import Unreachable, brief, fault_of
 from simtrue_flows.tracking import local_store
@@ -64,7 +65,7 @@ def link(root: Path, experiment_id: str, run_id: str) -> str:
 
 
 def site(root: Path, port: int = UI_PORT) -> str:
-    return brief(uri(root)).rstrip("/") if uri(root).startswith("http") else f"http://127.0.0.1:{port}"
+    return public(uri(root)).rstrip("/") if uri(root).startswith("http") else f"http://127.0.0.1:{port}"
 
 
 @contextlib.contextmanager
@@ -85,7 +86,10 @@ def connected(root: Path) -> Iterator[MlflowClient]:
         extra = "simtrue with its 's3' extra" if error.name == "boto3" else error.name
         raise SimtrueError(f"MLflow's store needs {error.name}. Install {extra}; the results are kept.") from None
     except Exception as error:
-        if not type(error).__module__.startswith(_STORAGE_LIBRARIES):
+        library = type(error).__module__
+        if library.startswith("sqlalchemy.") and configured_uri():  # in the project's own store, it is the disk
+            raise _unreachable(root, error) from None
+        if not library.startswith(_STORAGE_LIBRARIES):
             raise
         hint = " A proxy in front of it may limit the size of a request; a report has 7 MB." * ("413" in str(error))
         raise Unreachable(
@@ -143,6 +147,6 @@ def local_database(root: Path) -> Path:
 
 def _unreachable(root: Path, cause: object) -> Unreachable:
     return Unreachable(
-        f"MLflow at {brief(uri(root))} cannot be used: {brief(cause)}. Check MLFLOW_TRACKING_URI and "
+        f"MLflow at {public(uri(root))} cannot be used: {brief(cause)}. Check MLFLOW_TRACKING_URI and "
         "the server. Results are kept, and the next run publishes them."
     )

@@ -14,6 +14,7 @@ from dvc.scm import SCMError
 from dvc.stage import Stage
 
 from simtrue.errors import InputError, SimtrueError
+from simtrue_flows import addresses
 from simtrue_flows.outages import one_line
 from simtrue_flows.versioning import dvcfile, pointers
 from simtrue_flows.versioning.journal import journaled
@@ -30,12 +31,18 @@ def opened(root: Path) -> Iterator[Repo]:
     _log_errors_only()
     try:
         with _IN_USE, _repo(root) as repo:
+            _note_remotes(repo)
             yield repo
     except NotDvcRepoError:
         raise InputError(f"{root} is not set up for DVC. Run `simtrue init`; it keeps your params.yaml.") from None
     except DvcException as error:
-        causes = one_line(f"{error} {error.__cause__ or ''}")
+        causes = one_line(addresses.redacted(f"{error} {error.__cause__ or ''}"))
         raise SimtrueError(f"DVC stopped: {causes[:_MAX_ERROR_LENGTH]}") from None
+
+
+def _note_remotes(repo: Repo) -> None:
+    for remote in repo.config["remote"].values():
+        addresses.note_in_use(*(value for value in remote.values() if isinstance(value, str) and "://" in value))
 
 
 def _log_errors_only() -> None:
