@@ -32,6 +32,8 @@ def compare(names: list[str], last: int, pattern: str, to: Path) -> None:
     project = load_project(Path.cwd())
     if to.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"--to {to} must end in .html.")
+    if to.exists() and not comparison.is_page(to):
+        raise InputError(f"{to} exists, and is no comparison that simtrue wrote. Move it, or give another --to.")
     skipped: list[str] = []
     histories = _histories(project, names, last, skipped)
     shown = columns(histories[0] if len(histories) == 1 else [latest(history) for history in histories if history])
@@ -115,3 +117,5 @@ def _show(table: Table) -> None:
     terminal.out.print(table.headline, style="bold")
     for name, change in table.changes.items():
         terminal.out.print(f"{_MARK}{name} {change}")
+    for caveat in table.caveats:
+        terminal.out.print(caveat, style="yellow")

@@ -46,16 +46,25 @@ def are_apart(entry: Any, other: Any) -> bool:
 
 
 def outside(new: Manifest, trained: Manifest) -> list[Change]:
-    """The determined values that lie outside the ranges which a policy was trained over."""
+    """The determined values that lie outside the ranges which a policy was trained over.
+
+    A value that was not randomized was trained at one point: its own, or the model's if the fit did not list it. It
+    has left that point if its interval has.
+    """
     changes = []
     for unit, name, entry in estimates(new):
-        trained_range = trained.parameters.get(name, {}).get("range")
-        if not trained_range or not entry["interval"]:
+        if not entry["interval"]:
             continue
-        low, high = trained_range
-        was_randomized = low < high
-        if was_randomized and not low <= entry["value"] <= high:
-            message = f"{_subject(unit, name)} is {number(entry['value'])}, outside {span(trained_range)}."
+        nominal = new.parameters[name]["nominal"]
+        low, high = trained.parameters.get(name, {}).get("range") or (nominal, nominal)
+        if low < high:
+            has_left = not low <= entry["value"] <= high
+            where = f"outside {span((low, high))}"
+        else:
+            has_left = not entry["interval"][0] <= low <= entry["interval"][1]
+            where = f"and was held at {number(low)}"
+        if has_left:
+            message = f"{_subject(unit, name)} is {number(entry['value'])}, {where}."
             changes.append(Change(unit, name, entry["value"], message))
     return changes
 

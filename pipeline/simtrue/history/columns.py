@@ -38,6 +38,10 @@ class Column:
     is_unit: bool = False
 
     @property
+    def is_accepted(self) -> bool:
+        return self.verdict == "accepted"
+
+    @property
     def title(self) -> str:
         return f"{self.label} (current)" if self.is_current else self.label
 

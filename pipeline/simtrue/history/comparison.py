@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from simtrue import patterns
@@ -11,6 +12,10 @@ from simtrue.history.changes import estimates
 from simtrue.history.columns import Column, Fit, label, verdict
 from simtrue.history.table import Table, unit_of
 from simtrue.report.template import fill
+
+_TITLE = "simtrue comparison"
+_HEAD_BYTES = 512
+"""A page's title lies within these."""
 
 _Point = dict[str, Any]
 """One estimate, as the page's script draws it."""
@@ -33,7 +38,15 @@ def page(table: Table, history: Sequence[Fit], skipped: Sequence[str] = ()) -> s
         {"name": name, "unit": unit_of(name, shown), "across": _across(name, shown), "lines": lines.get(name, {})}
         for name in table.parameters
     ]
-    return fill("compare", table=table, skipped=skipped, data=plots)
+    return fill("compare", title=_TITLE, table=table, skipped=skipped, data=plots)
+
+
+def is_page(path: Path) -> bool:
+    """Whether it is a file that holds what `page` gave."""
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return f"<title>{_TITLE}</title>".encode() in file.read(_HEAD_BYTES)
 
 
 def _across(name: str, shown: Sequence[Column]) -> list[_Point]:

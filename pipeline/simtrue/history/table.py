@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from simtrue import wording
-from simtrue.history.changes import are_apart
+from simtrue.errors import listed
+from simtrue.history import differences
 from simtrue.history.columns import Column
 from simtrue.predict.forecast import SHORTEST
 
@@ -21,7 +22,7 @@ class Row:
     unit: str
     cells: list[str]
     marked: frozenset[int] = frozenset()
-    """The columns whose value differs from that of the column before."""
+    """The columns whose value differs from that of an earlier one."""
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,8 @@ class Table:
     headline: str
     changes: dict[str, str]
     """By parameter, in words. Those of the current fit come first."""
+    caveats: list[str]
+    """What could not be compared, and why."""
     parameters: list[str]
     """In the order of the rows."""
 
@@ -40,15 +43,48 @@ def table_of(columns: Sequence[Column], parameters: Sequence[str]) -> Table:
     current = {k for k, column in enumerate(columns) if column.is_current}
     rows.sort(key=lambda row: (not row.marked, not row.marked & current))
     changes = {row.label: _in_words(row, columns, current) for row in rows if row.marked}
+    not_compared: dict[str, list[str]] = {}
+    for name in parameters:
+        if name not in changes and (reason := differences.why_not_compared(name, columns)):
+            not_compared.setdefault(reason, []).append(name)
+    unknown = sum(map(len, not_compared.values()))
+    return Table(
+        columns=columns,
+        rows=[*_heading(columns), *rows],
+        headline=_headline(columns, parameters, len(changes), unknown),
+        changes=changes,
+        caveats=_caveats(columns, not_compared),
+        parameters=[row.label for row in rows],
+    )
+
+
+def _headline(columns: Sequence[Column], parameters: Sequence[str], differing: int, unknown: int) -> str:
+    """Each value differs, agrees, or could not be compared."""
     if len(columns) < 2:
-        headline = "There is only one fit to show."
-    elif not any(sum(name in column.entries for column in columns) > 1 for name in parameters):
-        headline = "These fits have no parameter in common. Name one robot to compare its fits."
-    elif changes:
-        headline = f"{len(changes)} of {len(rows)} values differ by more than their 95% intervals allow."
-    else:
-        headline = f"None of the {len(rows)} values differs by more than its 95% intervals allow."
-    return Table(columns, [*_heading(columns), *rows], headline, changes, [row.label for row in rows])
+        return "There is only one fit to show."
+    if not any(sum(name in column.entries for column in columns) > 1 for name in parameters):
+        return "These fits have no parameter in common. Name one robot to compare its fits."
+    total = len(parameters)
+    agreeing = total - differing - unknown
+    sentences = []
+    if differing:
+        sentences.append(f"{differing} of {total} values differ by more than their 95% intervals allow.")
+    if unknown:
+        sentences.append(f"{unknown} of {total} values could not be compared.")
+    if agreeing:
+        among = "" if all(column.is_accepted for column in columns) else ", among the accepted fits"
+        sentences.append(f"{agreeing} of {total} values agree within their 95% intervals{among}.")
+    return " ".join(sentences)
+
+
+def _caveats(columns: Sequence[Column], not_compared: Mapping[str, list[str]]) -> list[str]:
+    """`not_compared` has the parameters by reason."""
+    if len(columns) < 2:
+        return []
+    caveats = [f"Not compared ({reason}): {listed(names)}." for reason, names in not_compared.items()]
+    if rejected := [column.title for column in columns if not column.is_accepted]:
+        caveats.append(f"Rejected: {listed(rejected)}. A rejected fit's values are no evidence about the robot.")
+    return caveats
 
 
 def unit_of(name: str, columns: Sequence[Column]) -> str:
@@ -86,26 +122,16 @@ def _errors(columns: Sequence[Column]) -> list[Row]:
 def _row(name: str, columns: Sequence[Column]) -> Row:
     entries = [column.entries.get(name) for column in columns]
     cells = [wording.estimate(entry["value"], entry["interval"]) if entry else "" for entry in entries]
-    before = (_before(k, name, columns) for k in range(len(columns)))
-    marked = (
-        k for k, other in enumerate(before) if other and entries[k] and are_apart(entries[k], other.entries[name])
-    )
-    return Row(name, unit_of(name, columns), cells, frozenset(marked))
-
-
-def _before(k: int, name: str, columns: Sequence[Column]) -> Column | None:
-    """What a column is held against: a unit's fleet, or else the last accepted fit to its left that has the value."""
-    fits = (column for column in reversed(columns[:k]) if not column.is_unit and name in column.entries)
-    return next((fit for fit in fits if fit.verdict == "accepted" or columns[k].is_unit), None)
+    return Row(name, unit_of(name, columns), cells, frozenset(differences.apart(name, columns)))
 
 
 def _in_words(row: Row, columns: Sequence[Column], current: set[int]) -> str:
     k = max(row.marked & current or row.marked)
-    other = _before(k, row.label, columns)
-    assert other
+    other = differences.apart(row.label, columns)[k]
 
     def said(column: Column) -> str:
         entry: Mapping[str, Any] = column.entries[row.label]
-        return f"{wording.number(entry['value'], 3)} {row.unit}".strip() + f" in {column.title}"
+        value = f"{wording.number(entry['value'], 3)} {row.unit}".strip()
+        return f"{value} in {column.title}" if column.is_accepted else f"{value} in the rejected {column.title}"
 
     return f"is {said(columns[k])}, against {said(other)}."
