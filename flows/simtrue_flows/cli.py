@@ -86,7 +86,9 @@ def compare(
     names: Annotated[list[str] | None, typer.Argument(metavar="[ROBOT|RUN]...", help="By default all robots.")] = None,
     last: Annotated[int, typer.Option(min=1, max=1000, help="Runs of each robot to look back over.")] = 20,
     parameter: Annotated[str, typer.Option(help="A pattern for the parameters to show.")] = "*",
-    to: Annotated[Path, typer.Option(help="The page with the plots.")] = Path("compare.html"),
+    to: Annotated[Path, typer.Option(help="The page with the plots. It replaces only an earlier comparison.")] = Path(
+        "compare.html"
+    ),
 ) -> None:
     """Show robots, a fleet's units, or runs side by side."""
     from simtrue_flows.commands.compare import compare
@@ -207,13 +209,19 @@ def evaluate(
     on_rig: Annotated[bool, typer.Option("--on-rig", help="Keep the bodies of rig.fix held still.")] = False,
     min_return: Annotated[float | None, typer.Option(help="Exit 3 if the mean return may be lower.")] = None,
     min_worst_return: Annotated[float | None, typer.Option(help="Likewise, for the worst 10%.")] = None,
-    max_failure_rate: Annotated[float | None, typer.Option(min=0, max=1, help="Likewise, as a share.")] = None,
+    max_failure_rate: Annotated[
+        float | None,
+        typer.Option(min=0, max=1, help="Exit 3 if the share that fails may be higher. It replaces the 5%."),
+    ] = None,
     stale: Stale = False,
     threads: Threads = None,
 ) -> None:
-    """Run a policy inside, on the edge of and beyond the ranges, and say where it fails."""
+    """Run a policy inside, on the edge of and beyond the ranges, and say where it fails.
+
+    Exit 3 if clearly more than 5% of the episodes inside the ranges fail, or if a limit is missed.
+    """
     from simtrue.trainers.evaluate.deployed.task import is_deployed, stated_rate
-    from simtrue.trainers.evaluate.suite import Plan
+    from simtrue.trainers.evaluate.plan import Plan
     from simtrue_flows.commands.evaluate import evaluate
 
     environment.use_threads(threads)
@@ -232,7 +240,10 @@ def validate(
     firmware: Annotated[str | None, typer.Option(help="For the record; by default that under metadata.")] = None,
     threads: Threads = None,
 ) -> None:
-    """Replay other logs through the current fit, with no refit. Exit 3 if the robot no longer matches."""
+    """Replay other logs through the current fit, with no refit.
+
+    Exit 3 if the robot has changed. Exit 2 if a log cannot tell: nothing moves in it, or its conditions are unknown.
+    """
     environment.use_threads(threads)
     with environment.importing():
         from simtrue_flows.commands.validate import validate

@@ -1,28 +1,59 @@
-"""The page of a policy's evaluation."""
+"""A policy's evaluation in words and as a page. The terminal and MLflow show the same words and tone."""
 
 from __future__ import annotations
 
 import math
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, Literal
 
 import numpy as np
 from scipy.stats import rankdata
 
-from simtrue import patterns
+from simtrue import patterns, wording
 from simtrue.report.template import fill
 from simtrue.trainers import Dynamics
 from simtrue.trainers.evaluate import timing
 from simtrue.trainers.evaluate.scores import Figure, Score
 from simtrue.trainers.evaluate.suite import Evaluation
 
-HEADER = ["dynamics", "mean return", "worst 10%", "failures", "settling, s"]
 _PARAMETERS = 6
 _EPISODES = 500
 """Of each region, in a plot."""
+_OUTCOMES = {"good": "accepted", "caution": "accepted, with caution", "rejected": "rejected", "neutral": "not judged"}
 
 
-def page(robot: str, policy: str, dynamics: Dynamics, evaluation: Evaluation) -> str:
+def tone(evaluation: Evaluation, stale: Sequence[str]) -> Literal["good", "caution", "rejected", "neutral"]:
+    """`stale` are the changes to the project since the fit."""
+    if evaluation.verdict == "rejected":
+        return "rejected"
+    if evaluation.verdict == "not_judged":
+        return "neutral"
     is_troubled = evaluation.clusters or any(curve.breaks_at for curve in evaluation.timing)
+    return "caution" if is_troubled or caveats(evaluation, stale) else "good"
+
+
+def outcome(evaluation: Evaluation, stale: Sequence[str]) -> str:
+    return _OUTCOMES[tone(evaluation, stale)]
+
+
+def answer(evaluation: Evaluation) -> str:
+    if not evaluation.defines_failure:
+        return (
+            "The task defines no failure, so this says nothing about safety. "
+            "Give it a function failed(state), or limits under task in the policy's YAML."
+        )
+    rates = {region: wording.percent(score.failure_rate.value) for region, score in evaluation.scores.items()}
+    on_boundary = f", and {rates['boundary']} on their boundary" if "boundary" in rates else ""
+    return f"Episodes that fail: {rates['inside']} inside the ranges{on_boundary}."
+
+
+def caveats(evaluation: Evaluation, stale: Sequence[str]) -> list[str]:
+    if not stale:
+        return evaluation.doubts
+    return [*evaluation.doubts, f"The fit was out of date: since it was made, {'; '.join(stale)}."]
+
+
+def page(robot: str, policy: str, dynamics: Dynamics, evaluation: Evaluation, stale: Sequence[str] = ()) -> str:
     data = {
         "parameters": [_against(name, dynamics, evaluation) for name in _that_matter(dynamics, evaluation)],
         "on_time": evaluation.scores["inside"].mean_return.value,
@@ -40,17 +71,26 @@ def page(robot: str, policy: str, dynamics: Dynamics, evaluation: Evaluation) ->
         "evaluation",
         robot=robot,
         policy=policy,
-        tone="rejected" if evaluation.shortfalls else "caution" if is_troubled else "good",
+        fit_name=f"{robot}-{dynamics.manifest['provenance']['fingerprint'][:7]}",
+        tone=tone(evaluation, stale),
+        outcome=outcome(evaluation, stale),
+        answer=answer(evaluation),
+        caveats=caveats(evaluation, stale),
         evaluation=evaluation,
         timing=timing.in_words(evaluation.timing),
-        header=HEADER,
+        header=header(evaluation),
         rows=rows(evaluation),
         data=data,
     )
 
 
+def header(evaluation: Evaluation) -> list[str]:
+    failures = "failures" if evaluation.defines_failure else "diverged"
+    return ["dynamics", "mean return", "worst 10%", failures, "settling, s"]
+
+
 def rows(evaluation: Evaluation) -> list[list[str]]:
-    """Under `HEADER`, with 95% intervals."""
+    """Under `header`, with 95% intervals."""
     scores = dict(evaluation.scores)
     scores |= {f"+{delay * 1000:g} ms delay": score for delay, score in evaluation.by_delay.items() if delay}
     scores |= {

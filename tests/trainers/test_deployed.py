@@ -13,7 +13,8 @@ from simtrue.settings import load_project
 from simtrue.trainers import Dynamics
 from simtrue.trainers.evaluate.deployed.task import load_deployed
 from simtrue.trainers.evaluate.episodes import Simulator, Timing
-from simtrue.trainers.evaluate.suite import Plan, evaluate
+from simtrue.trainers.evaluate.plan import Plan
+from simtrue.trainers.evaluate.suite import evaluate
 from simtrue.trainers.evaluate.task import State, Task
 from simtrue_flows.evaluation_page import page
 
@@ -195,4 +196,23 @@ def test_plug_ins_run_in_the_loop(tmp_path):
     samples = dynamics.sample(2)
     found = with_plugins.run(law(5, 2, inputs=lambda _: {"input.on": 0.5}), samples, 1, 0)
     assert found.returns == approx(without.run(law(10, 1), samples, 1, 0).returns)
-    assert "reads input.on, and was not run" in evaluate(job, dynamics, law(5, 2), Plan(20, 0.1)).notes[0]
+    with pytest.raises(InputError, match=r"reads input\.on\. Give that"):
+        evaluate(job, dynamics, law(5, 2), Plan(20, 0.1))
+
+
+def test_a_limit_that_the_episodes_end_before_is_refused(tmp_path):
+    job, dynamics, simulator = set_up(tmp_path)
+    idle = deployed(tmp_path, simulator, [[0], [0], [0]], REGULATOR)
+    with pytest.raises(InputError, match="Raise --seconds"):
+        evaluate(job, dynamics, idle, Plan(20, 0.5, rate=10))
+    assert evaluate(job, dynamics, idle, Plan(20, 1.2, rate=10)).verdict == "rejected"
+
+
+def test_the_failures_beside_a_reward_add_to_the_stated_ones(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    *_, simulator = set_up(tmp_path)
+    deployed(tmp_path, simulator, [[0], [0], [0]], REGULATOR)
+    (tmp_path / "too_fast.py").write_text("def reward(s, a): return a\ndef failed(s): return s.qvel > 1")
+    task = load_deployed(str(tmp_path / "policy.onnx"), f"{tmp_path}/too_fast.py:reward", simulator.plant.source)
+    qpos, qvel = np.array([[0.2], [0.5], [0.2]]), np.array([[0.0], [0], [2]])
+    assert task.failed(State(2, qpos, qvel, np.zeros((3, 0)), {"goal": 0.2})).tolist() == [False, True, True]

@@ -11,8 +11,9 @@ from simtrue.job import load_job
 from simtrue.settings import load_project
 from simtrue.trainers import Dynamics
 from simtrue.trainers.evaluate.episodes import Episodes, Simulator
+from simtrue.trainers.evaluate.plan import Plan
 from simtrue.trainers.evaluate.scores import score
-from simtrue.trainers.evaluate.suite import Plan, evaluate
+from simtrue.trainers.evaluate.suite import evaluate
 from simtrue.trainers.evaluate.task import Task, load_task
 
 CART = (rigs.ROOT / "models/cart.xml").read_text().replace('frictionloss="0.2"', "")

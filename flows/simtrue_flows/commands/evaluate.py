@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -14,13 +15,15 @@ from simtrue.trainers import Dynamics
 from simtrue.trainers.evaluate import suite, timing
 from simtrue.trainers.evaluate.deployed.task import is_deployed, load_deployed
 from simtrue.trainers.evaluate.episodes import Simulator
-from simtrue.trainers.evaluate.suite import Evaluation, Plan
+from simtrue.trainers.evaluate.plan import Plan
+from simtrue.trainers.evaluate.suite import Evaluation
 from simtrue.trainers.evaluate.task import load_task
 from simtrue_flows import evaluation_page, terminal
 from simtrue_flows.versioning import freshness
 
 FILE = "evaluation.json"
 PAGE = "evaluation.html"
+_STYLES = {"good": "bold green", "caution": "bold yellow", "rejected": "bold red", "neutral": "bold"}
 
 
 def evaluate(robot: str, policy: str, reward: str | None, plan: Plan, stale: bool = False) -> int:
@@ -41,7 +44,7 @@ def _evaluate_robot(project: Project, robot: str, policy: str, reward: str | Non
     else:
         task = load_task(Path.cwd(), policy, reward)
     evaluation = suite.evaluate(job, dynamics, task, plan)
-    _show(robot, evaluation)
+    _show(robot, evaluation, changes)
 
     settings = {"robot": robot, "policy": policy, "reward": reward, **asdict(plan)}
     fingerprint = dynamics.manifest["provenance"]["fingerprint"]
@@ -49,25 +52,31 @@ def _evaluate_robot(project: Project, robot: str, policy: str, reward: str | Non
     found = asdict(evaluation)
     del found["draws"], found["episodes"]
     write_file(job.results / FILE, json_bytes(record | _without_infinities(found)))
-    write_file(job.results / PAGE, evaluation_page.page(robot, policy, dynamics, evaluation).encode())
+    write_file(job.results / PAGE, evaluation_page.page(robot, policy, dynamics, evaluation, changes).encode())
 
     from simtrue_flows.tracking.evaluations import log_evaluation  # late, since MLflow takes seconds to import
 
-    place = log_evaluation(project.root, [job.results / FILE, job.results / PAGE], fingerprint, settings, evaluation)
+    files = [job.results / FILE, job.results / PAGE]
+    place = log_evaluation(project.root, files, fingerprint, settings, evaluation, changes)
     terminal.out.print(f"  This is in results/{robot}/{PAGE} and {FILE}, and in MLflow, {place}.")
-    return terminal.REJECTED if evaluation.shortfalls else terminal.DONE
+    return terminal.REJECTED if evaluation.verdict == "rejected" else terminal.DONE
 
 
-def _show(robot: str, evaluation: Evaluation) -> None:
+def _show(robot: str, evaluation: Evaluation, stale: Sequence[str]) -> None:
     terminal.out.print(f"{robot}: in simulation, with 95% intervals")
     header, *rows = (
-        [f"  {label}", *cells] for label, *cells in [evaluation_page.HEADER, *evaluation_page.rows(evaluation)]
+        [f"  {label}", *cells]
+        for label, *cells in [evaluation_page.header(evaluation), *evaluation_page.rows(evaluation)]
     )
     terminal.table(header, rows)
     for cluster in evaluation.clusters:
         terminal.out.print(f"  {cluster.message}")
     for note in [timing.in_words(evaluation.timing), *evaluation.notes]:
         terminal.out.print(f"  {note}")
+    style = _STYLES[evaluation_page.tone(evaluation, stale)]
+    terminal.out.print(f"{robot}: the policy is {evaluation_page.outcome(evaluation, stale)}", style=style)
+    for line in [evaluation_page.answer(evaluation), *evaluation_page.caveats(evaluation, stale)]:
+        terminal.out.print(f"  {line}")
     for shortfall in evaluation.shortfalls:
         terminal.out.print(f"  Failed: {shortfall}", style="bold red")
 

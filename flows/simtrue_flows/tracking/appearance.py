@@ -1,4 +1,4 @@
-"""How fits look in MLflow's UI: a view of the experiment, and each run's description and colour."""
+"""How runs look in MLflow's UI: a view of the experiment, and each run's description and colour."""
 
 from __future__ import annotations
 
@@ -16,7 +16,8 @@ VIEW_TAG = f"mlflow.sharedViewState.{VIEW}"
 DESCRIPTION_TAG = "mlflow.note.content"
 COLOUR_TAG = "mlflow.runColor"
 
-_COLOURS = {"good": "#1a7f45", "caution": "#e0a100", "rejected": "#c22b2b"}
+COLOURS = {"good": "#1a7f45", "caution": "#e0a100", "rejected": "#c22b2b", "neutral": "#8a94a2"}
+"""A run without one gets a colour by chance, which may be green."""
 _TAGS = ("robot", "grade", "left_trained_range")
 _METRICS = ("holdout_nrmse", "holdout_nrmse_nominal", "holdout_nrmse_short", "range_coverage")
 _MAX_DESCRIPTION_LENGTH = 4900
@@ -42,10 +43,15 @@ def tags(result: Manifest, notes: Sequence[str] = ()) -> dict[str, str]:
         summary.coverage(result),
     ]
     warnings = [f"Warning: {finding['message']}" for finding in result.warnings[:_WARNINGS_SHOWN]]
-    bullets = "\n".join(f"- {escaped(line)}" for line in (*notes, *facts, *warnings) if line)
-    description = f"**{(result.grade or 'accepted').upper()}.** {summary.answer(result)}\n\n{bullets}"
-    colour = {COLOUR_TAG: _COLOURS[result.grade]} if result.grade else {}
-    return {DESCRIPTION_TAG: description[:_MAX_DESCRIPTION_LENGTH], **colour}
+    headline = f"**{(result.grade or 'accepted').upper()}.** {summary.answer(result)}"
+    colour = {COLOUR_TAG: COLOURS[result.grade]} if result.grade else {}
+    return {DESCRIPTION_TAG: description(headline, [*notes, *facts, *warnings]), **colour}
+
+
+def description(headline: str, lines: Sequence[str]) -> str:
+    """The headline is Markdown, and the lines are text."""
+    bullets = "\n".join(f"- {escaped(line)}" for line in lines if line)
+    return f"{headline}\n\n{bullets}"[:_MAX_DESCRIPTION_LENGTH]
 
 
 def escaped(text: object) -> str:

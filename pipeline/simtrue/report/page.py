@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import datetime
-
 from simtrue.identify.estimate import Estimate
 from simtrue.intervals.uncertainty import Uncertainty
 from simtrue.manifest import Manifest
@@ -55,7 +53,6 @@ def render(
         video=video,
         manifest=manifest,
         summary=summary,
-        date=datetime.datetime.now().astimezone().strftime("%Y-%m-%d at %H:%M %Z"),
         notices=notice.urls(document.robot),
         rows=rows,
         per_unit=uncertainty.per_unit,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import datetime
 import importlib.util
 import re
 from importlib import resources
@@ -28,6 +29,7 @@ def fill(page: str, **values: Any) -> str:
     )
     environment.filters |= {name: getattr(wording, name) for name in ("number", "percent", "sizes")}
     environment.filters |= {"coded": _coded, "listed": lambda names: listed(list(names), _NAMES_SHOWN)}
+    environment.globals["date"] = datetime.datetime.now().astimezone().strftime("%Y-%m-%d at %H:%M %Z")
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
     inlined = {
         "style": _resource("report.css"),

@@ -134,6 +134,7 @@ class Simulator:
         lost = robots.failed.copy()  # the episodes that have diverged
         failed = np.zeros(count, bool)
         rewards = np.empty((steps, count))
+        diverged = np.empty((steps, count), bool)
         calm = np.empty((steps, count), bool)
         for step in range(steps):
             seen = self._state(step, sensors.read(self.period, random), true)
@@ -165,13 +166,13 @@ class Simulator:
                 sensors.feed(read[:, substep])
 
             true = replace(self._state(step + 1, signals[:, -1].copy(), true), action=action)
-            reward = _shaped(task.reward(true, action), (count,), "The reward")
-            rewards[step] = np.where(lost, np.nan, reward)
+            rewards[step] = _shaped(task.reward(true, action), (count,), "The reward")
+            diverged[step] = lost
             if task.failed:
                 failed |= _shaped(task.failed(true), (count,), "failed").astype(bool)
             if task.settled:
                 calm[step] = _shaped(task.settled(true), (count,), "settled")
-        return self._scored(rewards, failed, calm if task.settled else None, settling_from=jump or 0)
+        return self._scored(rewards, diverged, failed, calm if task.settled else None, settling_from=jump or 0)
 
     def _channels(self) -> list[Channel | None]:
         """Of each column of the signals."""
@@ -222,15 +223,20 @@ class Simulator:
         recorded = robots.advance(controls, fields)
         return np.concatenate([recorded[field] for field in fields], axis=2)
 
-    def _scored(self, rewards: Array, failed: Array, calm: Array | None, settling_from: int) -> Episodes:
+    def _scored(
+        self, rewards: Array, diverged: Array, failed: Array, calm: Array | None, settling_from: int
+    ) -> Episodes:
         """A step that diverged earns the worst reward seen, so that diverging never pays.
 
-        `rewards` and `calm` are (step, episode).
+        `rewards`, `diverged` and `calm` are (step, episode). If every episode diverges at once, the only rewards seen
+        are those of the starts, to which they were put back.
         """
-        sound = np.isfinite(rewards)
-        if not sound.any():
-            raise InputError("No episode gave a finite reward. Check the policy's and the reward's output for NaN.")
-        rewards = np.where(sound, rewards, rewards[sound].min())
+        finite = np.isfinite(rewards)
+        if not finite.any():
+            raise InputError("No episode gave a finite reward. Check the reward's output for NaN.")
+        sound = finite & ~diverged
+        seen = sound if sound.any() else finite
+        rewards = np.where(sound, rewards, rewards[seen].min())
         failed = failed | ~sound.all(axis=0)
         if calm is None:
             calm = _near_final_value(rewards)

@@ -1,18 +1,20 @@
-"""All that a policy is put through, and the gate before a hardware trial."""
+"""All that a policy is put through."""
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass, field, replace
 
+import mujoco
 import numpy as np
 
 from simtrue import progress
 from simtrue.errors import InputError, listed
 from simtrue.job import Job
 from simtrue.trainers import Dynamics
+from simtrue.trainers.evaluate import gate
 from simtrue.trainers.evaluate.clusters import Cluster, clusters
 from simtrue.trainers.evaluate.episodes import Episodes, Simulator
+from simtrue.trainers.evaluate.plan import Plan, validate
 from simtrue.trainers.evaluate.probes import causes
 from simtrue.trainers.evaluate.scores import Score, is_clearly_worse, score
 from simtrue.trainers.evaluate.task import Task
@@ -24,12 +26,6 @@ REGIONS = {"inside": "training", "boundary": "boundary", "outside": "outside", "
 """Each set of episodes, and the region that its dynamics are drawn from."""
 EXTRA_DELAYS = (0.005, 0.01, 0.02, 0.04, 0.08)
 """Seconds. They double, so that a few runs show the policy's delay margin."""
-MIN_EPISODES = 20
-"""With fewer, the worst tenth is hardly more than one episode."""
-MAX_EPISODES = 20_000
-MAX_SECONDS = 600
-MAX_STEPS = 50_000_000
-"""Episodes times the policy's steps. These three bound the memory, since every step's reward is kept."""
 _ENOUGH_FAILURES = 5
 """Fewer cannot show a cluster."""
 _POOR_QUANTILE = 0.1
@@ -37,26 +33,19 @@ _POOR_QUANTILE = 0.1
 
 
 @dataclass(frozen=True)
-class Plan:
-    episodes: int = 256
-    seconds: float = 5.0
-    rate: float = 50.0
-    seed: int = 0
-    on_rig: bool = False
-    min_return: float | None = None
-    min_worst_return: float | None = None
-    max_failure_rate: float | None = None
-
-
-@dataclass(frozen=True)
 class Evaluation:
+    verdict: gate.Verdict
+    defines_failure: bool
+    """If the task does not, the failure rates count only the episodes that diverged."""
     scores: dict[str, Score]
     by_delay: dict[float, Score]
     """Inside the ranges, by the seconds of delay that were added."""
     clusters: list[Cluster]
     notes: list[str]
     shortfalls: list[str]
-    """The thresholds that were missed."""
+    """Why it was rejected."""
+    doubts: list[str]
+    """What the episodes were too few to rule out."""
     timing: list[Curve] = field(default_factory=list)
     draws: dict[str, Samples] = field(default_factory=dict)
     episodes: dict[str, Episodes] = field(default_factory=dict)
@@ -65,12 +54,13 @@ class Evaluation:
 
 def evaluate(job: Job, dynamics: Dynamics, task: Task, plan: Plan) -> Evaluation:
     """Run the policy in each region, under an abrupt change of the dynamics, and with worse timing."""
-    _validate(plan, task)
+    validate(plan, task)
     simulator = Simulator(job, dynamics.manifest, plan.rate, plan.on_rig)
     trials = Trials(simulator, task, plan.seconds, plan.seed)
-    draws, missing_regions = _draw_regions(dynamics, plan)
-    notes = _without_idle_controller(job, trials, draws["inside"]) + _notes_on_ground(job, simulator, plan)
-    notes += missing_regions
+    draws, notes = _draw_regions(dynamics, plan)
+    _require_inputs(job, trials, draws["inside"])
+    if job.settings.rig.fix and not plan.on_rig:
+        _require_support(job, simulator)
 
     episodes = _run_regions(trials, draws)
     scores = {name: score(outcome) for name, outcome in episodes.items()}
@@ -83,34 +73,21 @@ def evaluate(job: Job, dynamics: Dynamics, task: Task, plan: Plan) -> Evaluation
     if not found and "boundary" in episodes and is_clearly_worse(episodes["boundary"], episodes["inside"]):
         notes.append("It does worse on the boundary, but no one kind of parameter does that alone: it takes several.")
 
+    defines_failure = task.failed is not None
+    shortfalls = gate.shortfalls(scores["inside"], plan, defines_failure)
     return Evaluation(
+        verdict=gate.verdict(shortfalls, defines_failure),
+        defines_failure=defines_failure,
         scores=scores,
         by_delay=by_delay,
         timing=curves(trials, draws["inside"], episodes["inside"]),
         draws=draws,
         episodes=episodes,
         clusters=found,
-        notes=notes + _notes_on_failures(task, scores),
-        shortfalls=_shortfalls(scores["inside"], plan),
+        notes=notes + _notes_on_abrupt_change(scores),
+        shortfalls=shortfalls,
+        doubts=gate.doubts(scores["inside"], plan, defines_failure),
     )
-
-
-def _validate(plan: Plan, task: Task) -> None:
-    valid_episodes = MIN_EPISODES <= plan.episodes <= MAX_EPISODES
-    valid_seconds = 0 < plan.seconds <= MAX_SECONDS
-    valid_rate = 0 < plan.rate < math.inf
-    if not (valid_episodes and valid_seconds and valid_rate):
-        raise InputError(
-            f"--episodes must be from {MIN_EPISODES} to {MAX_EPISODES:,}, "
-            f"--seconds above 0 and at most {MAX_SECONDS}, and --rate above 0."
-        )
-    if plan.episodes * plan.seconds * plan.rate > MAX_STEPS:
-        raise InputError(f"--episodes × --seconds × --rate is above {MAX_STEPS:,}. Lower one of them.")
-    for threshold in (plan.min_return, plan.min_worst_return, plan.max_failure_rate):
-        if threshold is not None and not math.isfinite(threshold):
-            raise InputError("A threshold is not a finite number. Correct it.")
-    if plan.max_failure_rate is not None and task.failed is None:
-        raise InputError("--max-failure-rate needs a function failed(state), beside the policy or the reward. Add it.")
 
 
 def _draw_regions(dynamics: Dynamics, plan: Plan) -> tuple[dict[str, Samples], list[str]]:
@@ -152,7 +129,7 @@ def _causes(
     else:
         poor_return = np.quantile(np.concatenate([episodes[name].returns for name in draws]), _POOR_QUANTILE)
         bad = {name: episodes[name].returns < poor_return for name in draws}
-        subject = "There are hardly any failures. The lowest returns"
+        subject = "The lowest returns"
     found = clusters(dynamics, normalized, bad, subject)
 
     within = [name for name in draws if name != "outside"]
@@ -163,64 +140,41 @@ def _causes(
     return probed + [cluster for cluster in found if cluster.parameter not in {own.parameter for own in probed}]
 
 
-def _without_idle_controller(job: Job, trials: Trials, samples: Samples) -> list[str]:
-    """A controller that reads inputs which the task does not give would act on zeros. It is left out, with a note."""
+def _require_inputs(job: Job, trials: Trials, samples: Samples) -> None:
+    """With zeros for the inputs that a controller reads, or with no controller, the policy would meet another robot."""
     controller = trials.simulator.controller
     if controller is None:
-        return []
+        return
     replace(trials, seconds=0.0).run(samples)
-    if not controller.lacking:
-        return []
-    trials.simulator.controller = None
-    return [
-        f"The plug-in {job.settings.plugins.controller} reads {listed(sorted(controller.lacking))}, and was not run. "
-        "Give that from a function inputs(state), or under task.inputs in the policy's YAML."
-    ]
+    if controller.lacking:
+        raise InputError(
+            f"The plug-in {job.settings.plugins.controller} reads {listed(sorted(controller.lacking))}. "
+            "Give that from a function inputs(state), or under task.inputs in the policy's YAML."
+        )
 
 
-def _notes_on_ground(job: Job, simulator: Simulator, plan: Plan) -> list[str]:
-    notes = []
-    is_off_stand = job.settings.rig.fix and not plan.on_rig
-    if is_off_stand and not _has_ground(simulator):
-        notes.append("The robot is off its stand, and the model has no ground for it. Add one, or pass --on-rig.")
-    return notes
-
-
-def _has_ground(simulator: Simulator) -> bool:
-    """Whether any two bodies that can touch include one that is fixed to the world."""
+def _require_support(job: Job, simulator: Simulator) -> None:
+    """A floating robot with neither ground nor thrusters falls freely. Its joints bear no load, and it never tips."""
     plant = simulator.plant
-    is_static = plant.model.body_weldid == 0
-    return any(is_static[list(pair)].any() for pair in plant.contact_pairs)
+    model = plant.model
+    is_static = model.body_weldid == 0
+    has_ground = any(is_static[list(pair)].any() for pair in plant.contact_pairs)
+    has_thrusters = np.any(model.actuator_trntype == mujoco.mjtTrn.mjTRN_SITE)
+    can_fall = np.any(model.jnt_type == mujoco.mjtJoint.mjJNT_FREE) and model.opt.gravity.any()
+    if can_fall and not (has_ground or has_thrusters):
+        raise InputError(
+            f"The robot is off its stand, and {job.settings.model} has no ground for it. "
+            "Add one and fit again, or pass --on-rig."
+        )
 
 
-def _notes_on_failures(task: Task, scores: dict[str, Score]) -> list[str]:
-    notes = []
-    if "abrupt" in scores:
-        steady_at_most = max(scores["inside"].failure_rate.high, scores["boundary"].failure_rate.high)
-        if scores["abrupt"].failure_rate.low > steady_at_most:
-            notes.append(
-                "It fails more often when the dynamics change than under any steady ones. Adapt online, "
-                "and train with such changes."
-            )
-    if task.failed is None:
-        notes.append("The task has no function failed(state), so only an episode that diverges counts as a failure.")
-    return notes
-
-
-def _shortfalls(inside: Score, plan: Plan) -> list[str]:
-    """A threshold holds only if the whole interval clears it."""
-    shortfalls = []
-    for name, figure, minimum in (
-        ("mean return", inside.mean_return, plan.min_return),
-        ("return of the worst 10%", inside.worst_return, plan.min_worst_return),
-    ):
-        if minimum is not None and figure.low < minimum:
-            shortfalls.append(f"Inside the ranges, the {name} may be as low as {figure.low:.4g}, below {minimum:g}.")
-    rate = inside.failure_rate
-    maximum = plan.max_failure_rate
-    if maximum is not None and rate.high > maximum:
-        message = f"Inside the ranges, the failure rate may be as high as {rate.high:.1%}, above {maximum:.1%}."
-        if rate.value <= maximum:
-            message += " More --episodes would narrow that."
-        shortfalls.append(message)
-    return shortfalls
+def _notes_on_abrupt_change(scores: dict[str, Score]) -> list[str]:
+    if "abrupt" not in scores:
+        return []
+    steady_at_most = max(scores["inside"].failure_rate.high, scores["boundary"].failure_rate.high)
+    if scores["abrupt"].failure_rate.low <= steady_at_most:
+        return []
+    return [
+        "It fails more often when the dynamics change than under any steady ones. Adapt online, "
+        "and train with such changes."
+    ]

@@ -12,6 +12,8 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+import numpy as np
+
 from simtrue.arrays import Array
 from simtrue.errors import InputError, raised, suggest
 
@@ -45,6 +47,8 @@ class Task:
     """The `input.*` channels of a controller plug-in."""
     chunk: int = 1
     """The steps from one inference to the next. `act` may give a plan of several, as (episode, step, control)."""
+    judged_from: float = 0.0
+    """The time from which `failed` tests all that it should, s."""
 
 
 def load_task(root: Path, policy: str, reward: str | None) -> Task:
@@ -61,7 +65,7 @@ def load_task(root: Path, policy: str, reward: str | None) -> Task:
 
 
 def with_reward(task: Task, root: Path, reward: str) -> Task:
-    """With the functions that lie beside it, too. Its `reset` follows the task's own."""
+    """With the functions that lie beside it, too. Its `reset` follows the task's own, and its `failed` adds to it."""
     module, function = _load_function(root, reward, "--reward")
     optional = _optional_functions(module)
     if (first := task.reset) and (second := optional.get("reset")):
@@ -71,6 +75,8 @@ def with_reward(task: Task, root: Path, reward: str) -> Task:
             second(state, random)
 
         optional["reset"] = both
+    if (stated := task.failed) and (added := optional.get("failed")):
+        optional["failed"] = lambda state: np.logical_or(stated(state), np.ravel(added(state)))
     return replace(task, reward=function, **optional)
 
 

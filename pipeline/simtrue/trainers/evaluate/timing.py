@@ -81,8 +81,8 @@ def in_words(found: list[Curve]) -> str:
     steady, *faults = found
     delay = f"A steady delay breaks it from {steady.breaks_at} more"
     if not steady.breaks_at:
-        delay = f"It bears a steady delay of {steady.levels[-1].label} more"
+        delay = f"A steady delay of {steady.levels[-1].label} more does not clearly lower its scores"
     broken = [f"{curve.fault} ({curve.breaks_at})" for curve in faults if curve.breaks_at]
     if broken:
         return f"{delay}. At the same mean latency, it is broken by {', and by '.join(broken)}."
-    return f"{delay}. At the same mean latency, jitter, dropped frames and longer action chunks do no clear harm."
+    return f"{delay}. At the same mean latency, jitter, dropped frames and longer action chunks are not clearly worse."

@@ -58,6 +58,7 @@ def load_deployed(policy: str, reward: str | None, source: Source) -> Task:
         failed=aim.failed if can_fail else None,
         inputs=lambda _: stated.task.inputs,
         chunk=stated.action.chunk,
+        judged_from=0.0 if stated.task.max_error is None else stated.task.settle,
     )
     return with_reward(task, Path.cwd(), reward) if reward else task
 
