@@ -20,6 +20,10 @@ class InputError(SimtrueError):
     """Bad settings, model or logs. The message names the file, the cause and the cure."""
 
 
+class Contradicted(InputError):
+    """The logs cannot mean what `signals` says that they do."""
+
+
 class InputsChanged(SimtrueError):
     """A file changed while it was in use, so the work was dropped. Starting again cures it."""
 

@@ -5,12 +5,14 @@ from __future__ import annotations
 import os
 from pathlib import Path
 
-from simtrue.errors import InputError, listed
+from simtrue.errors import Contradicted, InputError, listed
 from simtrue.files import write_file
-from simtrue.settings import FILE, load_project
+from simtrue.settings import FILE, Project, load_project
 from simtrue_flows import terminal
 from simtrue_flows.commands.guess import lerobot
+from simtrue_flows.commands.guess.section import Undecided
 from simtrue_flows.commands.guess.settings import guess_settings
+from simtrue_flows.commands.guess.trial import try_signals
 from simtrue_flows.versioning import params, workspace
 
 _IGNORED = (b"/results/*/work/", b"/results/*/evaluation.html", b"/results/*/validation.html", b"/.simtrue/")
@@ -20,13 +22,14 @@ _SEARCHED_FOLDERS = ("", "*/", "*/*/")
 
 def init(model: Path | None, logs: Path | None, calibration: Path | None = None) -> None:
     root = Path.cwd().resolve()
-    if (root / FILE).exists():
+    is_guessed = not os.path.lexists(root / FILE)
+    if is_guessed:
+        _write_settings(root, model or _find_model(root), logs or _find_logs(root), calibration)
+    else:
         unused = (
             " It names the model and the logs, so the options were not used." if model or logs or calibration else ""
         )
         terminal.out.print(f"Kept {FILE}.{unused}")
-    else:
-        _write_settings(root, model or _find_model(root), logs or _find_logs(root), calibration)
     project = load_project(root)
     log_paths = sorted({project.robot(name).logs for name in project.names})
     params.make_readable_for_dvc(root)
@@ -35,6 +38,8 @@ def init(model: Path | None, logs: Path | None, calibration: Path | None = None)
     for path in log_paths:
         _track(root, path)
     workspace.note_new_pointers(root)
+    if is_guessed:
+        _try_guess(project)
     terminal.out.print("Next: `simtrue check`, then `simtrue fit` to iterate, or `simtrue run` to record and publish.")
 
 
@@ -43,11 +48,25 @@ def _write_settings(root: Path, model: Path, logs: Path, calibration: Path | Non
     logs_path = Path(os.path.relpath(logs, root)).as_posix()
     calibration = calibration or _find_calibration(root)
     ticks = lerobot.read_calibration(calibration) if calibration else None
-    write_file(root / FILE, guess_settings(root, model_path, logs_path, ticks).encode())
+    try:
+        text = guess_settings(root, model_path, logs_path, ticks)
+    except Undecided as undecided:
+        write_file(root / FILE, undecided.draft.encode())
+        raise InputError(f"{FILE} is written, but not complete. {undecided} Then run `simtrue init` again.") from None
+    write_file(root / FILE, text.encode())
     terminal.out.print(
         f"Wrote {FILE}, guessed from {model_path} and the columns of {logs_path}. Read it: "
         "its comments say what to confirm."
     )
+
+
+def _try_guess(project: Project) -> None:
+    try:
+        try_signals(project)
+    except Contradicted as contradiction:
+        raise InputError(f"The logs contradict what was guessed. {contradiction} Then run `simtrue check`.") from None
+    except InputError as lack:
+        terminal.out.print(f"The guess could not be tried on the logs yet. {lack}")
 
 
 def _track(root: Path, logs: str) -> None:
@@ -112,6 +131,7 @@ def _ignore_private_files(root: Path) -> None:
     missing = [line for line in _IGNORED if line not in content.splitlines()]
     if not missing:
         return
-    if content and not content.endswith(b"\n"):
-        content += b"\n"
-    write_file(path, content + b"\n".join(missing) + b"\n")
+    with path.open("ab") as file:  # so that a link stays one, and the file keeps its mode
+        if content and not content.endswith(b"\n"):
+            file.write(b"\n")
+        file.write(b"\n".join(missing) + b"\n")

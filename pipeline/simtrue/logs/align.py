@@ -16,13 +16,13 @@ from simtrue.logs.contradicted_contacts import without_contradicted_contacts
 from simtrue.logs.data import MIN_SAMPLES, Aligned, Segment
 from simtrue.logs.forces import implied_forces
 from simtrue.logs.frozen import without_frozen_velocities
-from simtrue.logs.lerobot_check import misread_units
 from simtrue.logs.motions import motions_of
 from simtrue.logs.sampling import sampling_of
 from simtrue.logs.segments import segments_of
 from simtrue.logs.signals import Feed
 from simtrue.logs.tables import Table, read_tables
 from simtrue.logs.turns import refuse_turns_off
+from simtrue.logs.vendors import refuse_contradicted
 from simtrue.model.rig import rigged
 from simtrue.model.source import Source
 
@@ -35,7 +35,7 @@ def align(job: Job, paths: Mapping[str, Path] | None = None) -> Aligned:
     _, source = rigged(job.bundle.lean, job.settings.rig)
     tables, feeds, findings = read_tables(job, source, paths)
     findings += [Finding("repaired", (job.bundle.origin,), repair) for repair in job.bundle.repairs]
-    findings += misread_units(source, tables, feeds)
+    refuse_contradicted(source, tables, feeds)
     tables, frozen = without_frozen_velocities(source, tables)
     sampled = {channel for table in tables.values() for channel in table.values}
     measured = [name for name, channel in source.channels.items() if name in sampled and not channel.is_command]

@@ -33,7 +33,6 @@ def is_hinge(model: mujoco.MjModel, joint: int) -> bool:
     return bool(model.jnt_type[joint] == mujoco.mjtJoint.mjJNT_HINGE)
 
 
-def travel_of(source: Source, position: str) -> float:
-    """Between the stops of the joint that a `qpos` channel reads; infinite if it has none."""
-    joint = source.channels[position].owner
+def travel_of(source: Source, joint: int) -> float:
+    """Between its stops; infinite if it has none."""
     return float(np.ptp(source.model.jnt_range[joint])) if source.model.jnt_limited[joint] else np.inf

@@ -1,13 +1,13 @@
 """What the numbers of a LeRobot arm mean.
 
-Its motors count 4096 ticks a turn. Calibration notes each joint's lowest and highest count, N ticks apart. From a count
-c, with m as their middle, LeRobot then gives one of these, and does not record which:
+The motors that LeRobot calibrates count 4096 ticks a turn. It notes each joint's lowest and highest count, N ticks
+apart. From a count c, with m as their middle, it then gives one of these, and does not record which:
 
     degrees     (c - m) 360 / 4095         an arm's joints, by default
     normalized  (c - m) 200 / N            an arm's joints, with use_degrees=False
     percent     (c - lowest) 100 / N       the gripper, always
 
-Readings are whole counts, so the step between their values tells both the kind and N.
+Readings are whole counts, so the step between their values tells both the kind and N. Other motors give degrees.
 """
 
 from __future__ import annotations
@@ -23,6 +23,8 @@ from simtrue.arrays import Array
 
 TICK = 2 * np.pi / 4096
 """Radians."""
+WHOLE_TURN = 4095
+"""N of a motor whose travel was not calibrated."""
 GRIPPER = "gripper"
 _STATE = re.compile(r"observation\.state\.(?P<motor>.+)\.pos")
 _DEGREE_STEP = 360 / 4095
@@ -45,6 +47,8 @@ class Units:
     """N, where the readings show it."""
     is_told: bool
     """Whether the readings show the kind. If not, it is LeRobot's default."""
+    is_counted: bool
+    """Whether the readings are whole counts, on one of the scales above."""
 
 
 def motor_of(column: str) -> str | None:
@@ -54,7 +58,7 @@ def motor_of(column: str) -> str | None:
 
 
 def units_of(readings: Mapping[str, Array], travels: Mapping[str, float]) -> dict[str, Units]:
-    """By motor; nothing if the arm seems to be in radians. `travels` are the model's, in radians, where it has one."""
+    """By motor; nothing if the arm seems to be in radians. `travels` are the model's, where they are centred."""
     values = {motor: np.unique(own[np.isfinite(own)]) for motor, own in readings.items()}
     values = {motor: own for motor, own in values.items() if len(own)}
     grippers = {motor for motor, own in values.items() if motor.endswith(GRIPPER) and -1 <= own[0] <= own[-1] <= 101}
@@ -67,20 +71,28 @@ def units_of(readings: Mapping[str, Array], travels: Mapping[str, float]) -> dic
     units = {}
     for motor, own in values.items():
         if motor in grippers:
-            units[motor] = Units("percent", _ticks(own, 100), True)
+            ticks = _ticks(own, 100)
+            units[motor] = Units("percent", ticks, is_told=True, is_counted=bool(ticks))
+        elif kind == "normalized":
+            ticks = _ticks(own, 200)
+            units[motor] = Units(kind, ticks, is_told=True, is_counted=bool(ticks))
         else:
-            units[motor] = Units(kind, _ticks(own, 200) if kind == "normalized" else None, bool(kinds))
+            units[motor] = Units(kind, None, is_told=bool(kinds), is_counted=_has_degree_steps(own))
     return units
 
 
 def _kind_of(values: Array, travel: float) -> Kind | None:
     largest = np.abs(values).max()
-    step = _step(values)
-    if largest > 100.01 or (step and abs(step / _DEGREE_STEP - 1) < _SAME_STEP):
+    if largest > 100.01 or _has_degree_steps(values):
         return "degrees"
     if _ticks(values, 200) or largest == 100 or largest > _PAST_THE_STOPS * np.degrees(travel) / 2:
         return "normalized"
     return None
+
+
+def _has_degree_steps(values: Array) -> bool:
+    step = _step(values)
+    return step is not None and abs(step / _DEGREE_STEP - 1) < _SAME_STEP
 
 
 def _ticks(values: Array, width: float) -> int | None:

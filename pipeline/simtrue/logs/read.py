@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -125,6 +126,10 @@ class LogFile:
         """One column, without the clock. A null is NaN."""
         return self._floats(self._column(column), column, None)
 
+    def labels(self, column: str) -> list[str]:
+        """The different values of a column, as text."""
+        return [str(value) for value in self._column(column).unique().drop_null().to_pylist()]
+
     def episodes(self, column: str) -> dict[str, Array]:
         """The rows of each value of a column, in the order of their first appearance."""
         values = self._column(column, setting="time: {split_by: …}").combine_chunks()
@@ -213,6 +218,11 @@ class LogFile:
             ticks = np.array(column.cast(pa.int64(), safe=False).fill_null(0))  # floats would lose nanoseconds
             stamps = np.where(is_stamped, ticks - ticks[is_stamped].min(), np.nan)
         return np.asarray((stamps - stamps[is_stamped].min()) * TIME_UNITS[unit or "s"])
+
+
+def numbers_in(files: Iterable[LogFile], column: str) -> Array:
+    """Of all the files that have the column, end to end."""
+    return np.concatenate([[], *(file.numbers(column) for file in files if column in file.columns)])
 
 
 def runs_forward(times: Array) -> bool:

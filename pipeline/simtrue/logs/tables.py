@@ -16,6 +16,7 @@ from simtrue.findings import Finding
 from simtrue.job import Job
 from simtrue.logs import signals
 from simtrue.logs.data import MIN_SAMPLES
+from simtrue.logs.no_target import without_stop_values
 from simtrue.logs.read import LogFile, find_logs
 from simtrue.logs.signals import Feed
 from simtrue.model.source import Source
@@ -38,6 +39,11 @@ class Table:
         is_stamped = np.isfinite(self.time)
         values = {name: column for name, column in self.values.items() if (np.isfinite(column) & is_stamped).any()}
         return Table(self.file, self.time, values)
+
+
+def values_in(tables: Mapping[str, Table], channel: str) -> Array:
+    """Of all the logs that have the channel, end to end."""
+    return np.concatenate([[], *(table.values[channel] for table in tables.values() if channel in table.values)])
 
 
 def read_tables(
@@ -83,7 +89,7 @@ def read_tables(
 def _read_table(job: Job, source: Source, file: LogFile, feeds: dict[str, Feed]) -> Table:
     time, raw = file.read(job.settings.time, [feed.key for feed in feeds.values()])
     values = {channel: feed.to_si(raw[feed.key], source, channel) for channel, feed in feeds.items()}
-    return Table(file, time, values)
+    return Table(file, time, without_stop_values(source, file.label, values))
 
 
 def _episodes(name: str, table: Table, column: str) -> tuple[dict[str, Table], list[str]]:

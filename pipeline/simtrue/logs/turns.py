@@ -14,10 +14,9 @@ from simtrue.logs.data import Series
 from simtrue.logs.repair import FULL_TURN
 from simtrue.logs.runs import Run
 from simtrue.logs.signals import Feed
+from simtrue.logs.stops import PAST_STOP
 from simtrue.model.source import Source
 
-_PAST_STOP = 0.35
-"""Radians. A soft stop and a poor calibration together may put a reading this far past its range."""
 _NEAR_TARGET = np.pi / 2
 """A servo is taken to be within a quarter of a turn of its target."""
 _NEARLY_ALL = 0.95
@@ -58,7 +57,7 @@ def turns_off(log: LogContext, name: str, angles: Series, joint: int, run: Run) 
 
 
 def _share_in_range(angles: Array, limits: Array) -> float:
-    return float(np.mean((angles > limits[0] - _PAST_STOP) & (angles < limits[1] + _PAST_STOP)))
+    return float(np.mean((angles > limits[0] - PAST_STOP) & (angles < limits[1] + PAST_STOP)))
 
 
 def refuse_turns_off(logs: Sequence[LogContext], feeds: Mapping[str, Feed]) -> None:

@@ -4,14 +4,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
-import numpy as np
-
-from simtrue.arrays import Array
 from simtrue.logs import naming
-from simtrue.logs.read import LogFile, find_logs
+from simtrue.logs.read import LogFile, find_logs, numbers_in
 from simtrue.model.bundle import load_bundle
 from simtrue.model.catalogue import Catalogue
 from simtrue.model.source import Source
@@ -19,10 +17,11 @@ from simtrue.names import ParameterName
 from simtrue.settings.units import TIME_UNITS
 from simtrue_flows.commands.guess import lerobot, unitree
 from simtrue_flows.commands.guess.rig import rig_section, with_loops
+from simtrue_flows.commands.guess.section import Section, Undecided
 from simtrue_flows.commands.guess.signals import signals_section
 from simtrue_flows.commands.guess.text import quoted
 
-_LOGS_READ = 10
+LOGS_READ = 10
 """Enough to see how the values are scaled, also if a joint rests in some."""
 _GENERIC_FILE_NAMES = ("model", "scene", "robot")
 _EXAMPLES = {("joint", "damping"): "{bounds: [0, 5]}", ("body", "mass"): "{measured: 1.0, sigma: 0.01}"}
@@ -35,24 +34,25 @@ def load_source(root: Path, model: str, is_driven: bool = False) -> Source:
 
 
 def guess_settings(root: Path, model: str, logs: str, calibration: Mapping[str, int] | None = None) -> str:
-    """`calibration` is a LeRobot arm's."""
+    """`calibration` is a LeRobot arm's. Raises `Undecided` where a guess could be wrong unnoticed."""
     source = load_source(root, model)
-    files = [LogFile(path, path.name) for path in islice(find_logs(root, logs).values(), _LOGS_READ)]
+    files = [LogFile(path, path.name) for path in islice(find_logs(root, logs).values(), LOGS_READ)]
     columns = files[0].columns
     needs_motors = not source.model.nactuator and any("target" in naming.roles(column) for column in columns)
     if needs_motors:
         source = load_source(root, model, is_driven=True)
 
-    def read(column: str) -> Array:
-        return np.concatenate([file.numbers(column) for file in files if column in file.columns])
-
-    readings = {motor: read(column) for motor, column in lerobot.motors_in(columns).items()}
-    of_lerobot = lerobot.signals_section(source, columns, readings, calibration or {}) if readings else []
-    source = with_loops(source, columns, read, are_targets=bool(of_lerobot) or unitree.is_among(columns))
-    of_unitree = unitree.channels(source, columns, read) if unitree.is_among(columns) else {}
-    signals = of_lerobot or (
-        unitree.signals_section(source, of_unitree) if of_unitree else signals_section(source, columns)
-    )
+    of_lerobot = lerobot.signals_section(source, files, calibration or {})
+    is_unitrees = unitree.is_among(columns)
+    source = with_loops(source, columns, partial(numbers_in, files), are_targets=bool(of_lerobot) or is_unitrees)
+    logged = columns
+    if of_lerobot:
+        section = of_lerobot
+    elif is_unitrees:
+        section, logged = unitree.signals_section(source, files)
+    else:
+        section = Section(signals_section(source, columns))
+    signals = section.lines
     if needs_motors and not source.pd and not any(line.lstrip().startswith("ctrl.") for line in signals):
         signals = [
             *(signals or ["    signals:"]),
@@ -68,9 +68,12 @@ def guess_settings(root: Path, model: str, logs: str, calibration: Mapping[str, 
         *signals,
         *_parameters_section(source),
         "    holdout: 0.3  # the end of each log is kept for the verdict; or a list of log patterns",
-        *rig_section(source, list(of_unitree) or columns),
+        *rig_section(source, logged),
     ]
-    return "\n".join(lines) + "\n"
+    text = "\n".join(lines) + "\n"
+    if section.question:
+        raise Undecided(section.question, text)
+    return text
 
 
 def _robot_name(root: Path, model: str) -> str:

@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 
 from simtrue.logs.formats.chunks import Chunks, Source
 from simtrue.logs.formats.parquet import flat_tables
+from simtrue.logs.lerobot_arms import ROBOT_TYPE
 
 _REQUIRED_COLUMNS = {"episode_index", "frame_index", "timestamp"}
 
@@ -42,6 +43,8 @@ def read(source: Source) -> Chunks:
                 raise source.refuse(f"{path.name} lacks episode_index, frame_index or timestamp. Export it again.")
             if rate:  # the stored stamps are single precision
                 table = table.append_column("time", pa.array(table["frame_index"].to_numpy() / rate))
+            if robot_type := info.get(ROBOT_TYPE):
+                table = table.append_column(ROBOT_TYPE, pa.repeat(str(robot_type), len(table)))
             yield from _by_episode(table)
 
 
