@@ -110,7 +110,7 @@ def write(root: Path) -> None:
     if not path.exists():
         text.write(_HEADER)
     yaml.dump(document, text)
-    write_file(path, text.getvalue().encode())
+    write_file(path.resolve(), text.getvalue().encode())
 
 
 def _check_names_are_free(present: dict[str, Any]) -> None:

@@ -25,6 +25,6 @@ def make_readable_for_dvc(root: Path) -> None:
     for (line, end), value in sorted(by_end.items(), reverse=True):
         lines[line] = f'{lines[line][: end - len(value)]}"{value}"{lines[line][end:]}'
     if by_end or not encoding.startswith("utf-8"):
-        write_file(root / FILE, "".join(lines).encode())
+        write_file((root / FILE).resolve(), "".join(lines).encode())
         change = f"has quotes around {listed(by_end.values())}" if by_end else "is saved as UTF-8"
         terminal.out.print(f"{FILE} now {change}, since DVC could not read it otherwise. It means the same.")

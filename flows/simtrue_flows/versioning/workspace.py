@@ -78,7 +78,9 @@ def track(root: Path, logs: str) -> bool:
             return True
         if not path.exists() or root not in path.parents or repo.scm.is_tracked(str(path)):
             return False
-        repo.add(str(path))
+        if Path(f"{path}.dvc").exists():
+            raise InputError(f"{logs}.dvc points to something other than {logs}. Rename it, so that it is kept.")
+        repo.add(str(path), relink=False)  # relinking would replace each linked log by a copy
     return True
 
 

@@ -1,4 +1,4 @@
-"""The values by which Unitree's SDK says "no target", `PosStopF` and `VelStopF`, in whatever column they were logged."""
+"""The values by which Unitree's SDK says "no target", `PosStopF` and `VelStopF`, in any column."""
 
 from __future__ import annotations
 

@@ -12,7 +12,7 @@ class Numbering:
     slots: dict[str, int]
     """By the joint's name in Unitree's models, without `_joint`."""
     is_settled: bool = True
-    """Whether all releases of the SDK agree on it."""
+    """Whether all versions of the SDK agree on it."""
 
 
 def _run(first: int, parts: str, side: str = "") -> dict[str, int]:

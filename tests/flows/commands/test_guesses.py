@@ -83,8 +83,8 @@ def test_normalized_values_are_not_taken_for_degrees_or_radians(tmp_path):
         }
         return rigs.job(tmp_path, as_lerobot_gives(False), ARM, auto=True, signals=signals)
 
-    [finding] = [each for each in align(settings(unit="deg")).findings if each.code == "normalized_values"]
-    assert finding.subjects == ("qpos.shoulder_pan", "qpos.gripper") and finding.severity == "warning"
+    with pytest.raises(InputError, match=r"qpos\.shoulder_pan, qpos\.gripper as normalized values"):
+        align(settings(unit="deg"))
     with pytest.raises(InputError, match="would be read as radians"):
         align(settings())
 
