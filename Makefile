@@ -4,6 +4,8 @@ BIN := $(abspath $(VENV))/bin
 export PATH := $(BIN):$(PATH)
 UNIT_TESTS := $(wildcard tests/test_*.py) $(addprefix tests/,settings manifest logs sim shooting intervals compatibility)
 NEWEST ?= python3.14
+LOWEST := $(abspath .tools/lowest)
+LOWEST_TESTS := $(addprefix tests/,test_first_steps.py settings manifest logs/formats logs/importing)
 TRAINERS := $(abspath .tools/trainers)
 
 ifneq ($(wildcard $(TRAINERS)/.installed),)
@@ -11,7 +13,7 @@ export SIMTRUE_MJLAB_PYTHON ?= $(TRAINERS)/bin/python
 export SIMTRUE_ISAACLAB_SOURCE ?= $(TRAINERS)/isaaclab
 endif
 
-.PHONY: install trainers demo lint quick newest test schema bench bench-intervals bench-transfer
+.PHONY: install trainers demo lint quick newest lowest test schema bench bench-intervals bench-transfer
 
 install: $(VENV)/.installed
 
@@ -48,6 +50,13 @@ newest: install
 	$(BIN)/uv venv --quiet --clear --python $(NEWEST) .tools/newest
 	$(BIN)/uv pip install --quiet --python .tools/newest/bin/python --constraint constraints.txt --editable ".[dev]"
 	PATH="$(abspath .tools/newest/bin):$$PATH" pytest --numprocesses 2 --quiet -m "not slow" -k "not test_effect_laws" $(UNIT_TESTS)
+
+# The lowest versions that pyproject.toml states, with the newest of whatever they depend on.
+lowest: install
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(LOWEST)
+	$(BIN)/uv pip install --quiet --python $(LOWEST)/bin/python --resolution lowest-direct --editable ".[formats,dask,gymnasium,onnx,video]"
+	$(BIN)/uv pip install --quiet --python $(LOWEST)/bin/python pytest pytest-xdist hypothesis
+	PATH="$(LOWEST)/bin:$$PATH" pytest --numprocesses 2 --quiet $(LOWEST_TESTS)
 
 test: lint
 	$(BIN)/pytest --numprocesses 2 --dist loadgroup
