@@ -51,8 +51,8 @@ def recorded(folder: Path, truth: dict, seconds: float, is_exact: bool, random: 
     )
 
 
-def outcomes(seed: int, is_exact: bool, logs: int, folder: Path) -> list[list[tuple[bool, bool, bool]]]:
-    """By change and log: whether it was flagged, whether a change was told at all, and whether the right one was."""
+def outcomes(seed: int, is_exact: bool, logs: int, folder: Path) -> list[list[tuple[bool, ...]]]:
+    """By change and log: whether it was flagged, could not tell, told a change at all, and told the right one."""
     random = np.random.default_rng([seed, is_exact])
     truth = {
         f"joint.{joint}.{prop}": x * 2 ** random.uniform(-0.7, 0.7)
@@ -62,11 +62,12 @@ def outcomes(seed: int, is_exact: bool, logs: int, folder: Path) -> list[list[tu
     truth["body.fore.mass"] = 0.8
     fit = simtrue.fit(recorded(folder, truth, FITTED_SECONDS, is_exact, random), "robot")
 
-    def outcome(factors: dict[str, float]) -> tuple[bool, bool, bool]:
+    def outcome(factors: dict[str, float]) -> tuple[bool, ...]:
         changed = truth | {name: factor * truth[name] for name, factor in factors.items()}
         log = recorded(folder / "new", changed, NEW_SECONDS, is_exact, random) / "log.parquet"
         [found] = validate(load_project(folder), "robot", fit, {"new": log}).judgements
-        return not found.matches, bool(found.change), bool(found.change) and found.change.parameter in factors
+        is_right = bool(found.change) and found.change.parameter in factors
+        return found.verdict == "changed", found.verdict == "cannot_tell", bool(found.change), is_right
 
     return [[outcome(factors) for _ in range(logs)] for factors in CHANGES.values()]
 
@@ -86,7 +87,8 @@ def main() -> None:
             rows.append(
                 ["exact" if is_exact else "lacks two effects", change, *(f"{n} of {len(own)}" for n in own.sum(axis=0))]
             )
-    print(markdown(["model", "change", "no longer matches", "a change is told", "the right parameter"], rows))
+    header = ["model", "change", "no longer matches", "cannot tell", "a change is told", "the right parameter"]
+    print(markdown(header, rows))
 
 
 if __name__ == "__main__":

@@ -20,8 +20,12 @@ from simtrue.logs.align import align
 from simtrue.logs.read import find_logs
 from simtrue.manifest import Manifest
 from simtrue.settings import load_project
+from simtrue.validation import words
 from simtrue.validation.data import Data, gather
-from simtrue.validation.validate import Judgement, judge
+from simtrue.validation.judgement import Judgement
+from simtrue.validation.validate import judge
+
+HEADER = ["robot", "logs", "flagged", "cannot tell", "changed within the ranges", "beyond the recordings", "time"]
 
 
 def held_out(folder: Path) -> tuple[Data, Manifest]:
@@ -40,11 +44,11 @@ def held_out(folder: Path) -> tuple[Data, Manifest]:
 
 def cell(found: Judgement) -> str:
     told = f" ({found.change.parameter})" if found.change else ""
-    return ("matches" if found.matches else "flagged") + told
+    return words.VERDICTS[found.verdict] + told
 
 
 def main(folders: list[str]) -> None:
-    print(markdown(["robot", "logs", "flagged", "changed within the ranges", "beyond the recordings", "time"], []))
+    print(markdown(HEADER, []))
     for folder in map(Path, folders):
         began = time.process_time()
         data, fit = held_out(folder)
@@ -54,9 +58,10 @@ def main(folders: list[str]) -> None:
         own = [each for each in found if (each.log, each.unit) in {(log.name, log.unit) for log in data.logs}]
         counts = [
             len(own),
-            *map(
-                sum, zip(*((not x.matches, x.matches and bool(x.change), bool(x.excesses)) for x in own), strict=True)
-            ),
+            sum(each.verdict == "changed" for each in own),
+            sum(each.verdict == "cannot_tell" for each in own),
+            sum(each.verdict != "changed" and bool(each.change) for each in own),
+            sum(bool(each.excesses) for each in own),
         ]
         print("|", " | ".join([fit.robot, *map(str, counts), f"{time.process_time() - began:.0f} s"]), "|", flush=True)
         if units:

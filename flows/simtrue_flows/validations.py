@@ -11,8 +11,9 @@ from simtrue.job import log_digests
 from simtrue.logs.read import find_logs
 from simtrue.manifest import Manifest
 from simtrue.settings import Project
+from simtrue.validation.judgement import Validation
 from simtrue.validation.page import page
-from simtrue.validation.validate import Validation, validate
+from simtrue.validation.validate import validate
 
 
 @dataclass(frozen=True)
@@ -43,8 +44,10 @@ def make(
         "robot": robot,
         "fingerprint": fingerprint,
         "firmware": firmware,
+        "verdict": validation.verdict,
         "matches": validation.matches,
-        "logs": [asdict(judgement) | {"matches": judgement.matches} for judgement in validation.judgements],
+        "untested": validation.untested,
+        "logs": [asdict(own) | {"verdict": own.verdict, "matches": own.matches} for own in validation.judgements],
         "notes": validation.notes,
     }
     write_file(record.json, json_bytes(document))

@@ -83,6 +83,32 @@ def test_an_error_that_only_grows_with_the_speed_is_no_change(tmp_path):
     assert found.matches and found.errors[0].rms > found.errors[0].limit / speed
 
 
+def test_speed_excuses_at_most_twice_the_error_and_only_while_it_lasts(fitted, tmp_path):
+    def limit(log):
+        return next(error.limit for error in judged(fitted, tmp_path, log).errors if error.channel == "qpos.hinge")
+
+    usual = rigs.pendulum_log(robot(), seed=5, size=0.8)
+    assert 1.9 < limit(rigs.pendulum_log(robot(), seed=5, size=12)) / limit(usual) <= 2
+
+    def knock(step, _model, data):
+        data.qvel[0] += 10 * (step == 3900)
+
+    assert limit(rigs.pendulum_log(robot(), seed=5, size=0.8, each_step=knock)) < 1.25 * limit(usual)
+
+
+@pytest.mark.parametrize("end", [0, 1], ids=["low", "high"])
+def test_a_change_counts_from_the_end_of_the_manifests_range(tmp_path, end):
+    folder = tmp_path / "project"
+    fit = rigs.fit(folder, rigs.pendulum_log(rigs.pendulum(0.05, 0.17), 16), parameters={"joint.hinge.damping": {}})
+    entry = fit.parameters["joint.hinge.damping"]
+    (tmp_path / "new").mkdir()
+    for share in (0.9, 1.1):
+        damping = entry["value"] + share * (entry["range"][end] - entry["value"])
+        found = judged((folder, fit), tmp_path / "new", rigs.pendulum_log(rigs.pendulum(0.05, damping), seed=5))
+        assert found.change.parameter == "joint.hinge.damping"
+        assert found.has_left_ranges == (share > 1)
+
+
 def test_a_joint_that_rested_in_the_fit_is_still_tested_for_error(tmp_path):
     """Three pendulums side by side. The last hardly moves at first, and is pushed once it does."""
     arm = '<body pos="0 {0} 0"><joint name="j{0}" axis="0 1 0" damping="0.2"/><geom size="0.05" pos="0 0 -0.3"/></body>'
@@ -133,7 +159,7 @@ def test_a_step_that_differs_by_motion_raises_few_false_alarms():
         steps = np.repeat(random.normal(0, 0.1, (parts, 2000)), 5, axis=0) + random.normal(0, 0.01, (5 * parts, 2000))
         return Slopes(-1e4 * steps, np.full(steps.shape, 1e4))
 
-    change, margin = Baseline(slopes(12)).change(slopes(1), chance=0.05)
+    change, margin = Baseline(slopes(12), np.ones(2000), ["damping"] * 2000).change(slopes(1), chance=0.05)
     assert 0.005 < np.mean(np.abs(change) > margin) < 0.06
 
 
@@ -148,15 +174,21 @@ def test_the_command_keeps_a_record_and_a_sync_validates_before_it_refits(tmp_pa
     assert "does not exist" in simtrue(tmp_path, "validate rig other.parquet", 2)
     assert json.loads((tmp_path / "results/rig/validation.json").read_text())["matches"]
 
+    rigs.pendulum_log(robot(1.0), seed=6, size=0).to_parquet(tmp_path / "idle.parquet")
+    assert "Cannot tell" in simtrue(tmp_path, "validate rig idle.parquet", 2)
+    assert json.loads((tmp_path / "results/rig/validation.json").read_text())["verdict"] == "cannot_tell"
+    assert 'class="verdict caution"' in (tmp_path / "results/rig/validation.html").read_text()
+
     rigs.pendulum_log(robot(0.2), seed=4).to_parquet(tmp_path / "logs/later.parquet")
     assert FRICTION in simtrue(tmp_path, "validate rig logs/later.parquet --firmware 1.5", 3)
     assert "Before the refit: rig no longer matches" in simtrue(tmp_path, "run --sync")
-    _, (_, synced, later, same, first) = rigs.published(tmp_path)
-    tags = [run.data.tags for run in (synced, later, same)]
+    _, (_, synced, later, idle, same, first) = rigs.published(tmp_path)
+    tags = [run.data.tags for run in (synced, later, idle, same)]
     assert {own["mlflow.parentRunId"] for own in tags} == {first.info.run_id}
     assert [(own["verdict"], own["firmware"]) for own in tags] == [
         ("changed", "1.4"),
         ("changed", "1.5"),
+        ("cannot_tell", "1.4"),
         ("matches", "1.4"),
     ]
     assert tags[0]["likeliest"] == FRICTION and len(tags[0]["log.sha256"]) == 64

@@ -8,21 +8,22 @@ from mlflow import MlflowClient
 from mlflow.entities import Metric
 
 from simtrue.validation import words
-from simtrue.validation.validate import Judgement
+from simtrue.validation.judgement import Judgement
 from simtrue_flows.tracking import runs, store
 from simtrue_flows.tracking.contents import now_in_milliseconds
 from simtrue_flows.validations import Record
 
 _DIGEST_TAG = "log.sha256"
+_SAME_ANSWER = ("unit", "firmware", "verdict")
 
 
 def log_validation(root: Path, record: Record) -> str:
-    """Say where it is. A log that was held against this fit and unit before gets no second run."""
+    """Say where it is. A log that got the same verdict against this fit and unit before gets no second run."""
     with store.connected(root) as client:
         experiment_id = runs.ensure_experiment(client, root)
         parent, place = runs.under_fit(client, record.fingerprint)
         has_files = False
-        for judgement in sorted(record.validation.judgements, key=lambda own: own.matches):
+        for judgement in record.validation.gravest_first:
             tags = parent | _tags(record, judgement)
             if _is_logged(client, experiment_id, tags):
                 continue
@@ -41,7 +42,7 @@ def _tags(record: Record, judgement: Judgement) -> dict[str, str]:
     return {
         "robot": record.robot,
         "kind": "validation",
-        "verdict": "matches" if judgement.matches else "changed",
+        "verdict": judgement.verdict,
         "unit": judgement.unit,
         "firmware": record.firmware,
         "log": judgement.log,
@@ -54,13 +55,13 @@ def _tags(record: Record, judgement: Judgement) -> dict[str, str]:
 def _is_logged(client: MlflowClient, experiment_id: str, tags: dict[str, str]) -> bool:
     query = " and ".join(runs.tag_is(tag, tags[tag]) for tag in (runs.EVALUATED_TAG, _DIGEST_TAG))
     earlier = client.search_runs([experiment_id], f"attributes.status = 'FINISHED' and {query}")
-    return any(all(run.data.tags.get(tag, "") == tags[tag] for tag in ("unit", "firmware")) for run in earlier)
+    return any(all(run.data.tags.get(tag, "") == tags[tag] for tag in _SAME_ANSWER) for run in earlier)
 
 
 def _metrics(judgement: Judgement) -> list[Metric]:
-    figures = {
-        "matches": judgement.matches,
-        "error_over_limit": max((error.rms / error.limit for error in judgement.errors), default=0.0),
-        "beyond_recorded": len(judgement.excesses),
-    }
+    """A log that was not replayed has no error, rather than one of 0."""
+    figures: dict[str, float] = {"matches": judgement.matches}
+    if judgement.errors:
+        figures["error_over_limit"] = max(error.rms / error.limit for error in judgement.errors)
+        figures["beyond_recorded"] = len(judgement.excesses)
     return [Metric(f"validation.{key}", float(value), now_in_milliseconds(), 0) for key, value in figures.items()]

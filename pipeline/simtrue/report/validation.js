@@ -18,6 +18,8 @@ function drawChannel() {
   });
 }
 
-data.forEach((plot) => picker.add(new Option(plot.name)));
-picker.onchange = drawChannel;
-if (data.length) keepDrawn(drawChannel);
+if (data.length) {
+  data.forEach((plot) => picker.add(new Option(plot.name)));
+  picker.onchange = drawChannel;
+  keepDrawn(drawChannel);
+}

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -20,6 +20,7 @@ from simtrue.shooting.problem import Problem, Trial, problem_of
 from simtrue.shooting.space import Space
 from simtrue.shooting.windows import Window
 from simtrue.sim.effect_kinds import is_random
+from simtrue.validation.range_ends import RangeEnds
 from simtrue.validation.steps import Baseline, Slopes
 from simtrue.verdict.missing import can_be_tried
 
@@ -27,9 +28,6 @@ _WEAR_AND_USE = ("frictionloss", "damping", "mass", "strength", "delay", "encode
 """What wear, a payload, a flat battery, new firmware or a slipped encoder change. These are tried, fitted or not."""
 _TAILS = (0.0, 0.5, 0.75)
 """A late change is lost in the mean of a whole log, so it is tested from each of these shares on."""
-_DRAWS = 256
-_RANGE_REACH = 2.0
-"""Standard deviations of the manifest's distribution, at which its ranges end."""
 _SECANT = 0.05
 """In scales: the finite difference where impacts make the cost rough."""
 _CONTENDERS = 4
@@ -64,15 +62,24 @@ class ChangeTest:
         self._candidates = _candidates(experiment, fit)
         self._wide = self._freed(list(self._candidates))
         self._names = [coordinate.moves[0] for coordinate in self._wide.space.coordinates]
-        self._draws = _deviations(fit, self._names, of_one_unit) / self._wide.space.scale
+        self._ranges = RangeEnds(fit, self._names, self._wide.space.scale, of_one_unit)
 
         problem, trial = self._simulated(self._wide, reference)
         self._noise = problem.noise(self._with_states(problem, trial, problem.noise(trial)))
-        self._baseline = Baseline(self._slopes(reference)[0])
+        families = [_family_of(ParameterName(name)) for name in self._names]
+        self._baseline = Baseline(self._slopes(reference)[0], _sizes(self._wide.space), families)
+        self.tried = set(self._names)
+        self.shown_in_fit = self._named(self._baseline.shown)
 
-    def find(self, windows: Sequence[Window], chance: float) -> Change | None:
-        """`chance` is that of finding a change in an unchanged robot."""
+    def run(self, windows: Sequence[Window], chance: float) -> tuple[Change | None, set[str]]:
+        """The change, and the parameters that the windows show. `chance` is that of a false alarm."""
         slopes, hessians, windows = self._slopes(windows)
+        return self._find(slopes, hessians, windows, chance), self._named(self._baseline.shown_by(slopes))
+
+    def _named(self, mask: Array) -> set[str]:
+        return {self._names[j] for j in np.flatnonzero(mask)}
+
+    def _find(self, slopes: Slopes, hessians: Array, windows: list[Window], chance: float) -> Change | None:
         if not windows:
             return None
         each = chance / len(self._names) / len(_TAILS)
@@ -80,9 +87,11 @@ class ChangeTest:
         for first in sorted({int(tail * len(windows)) for tail in _TAILS}):
             tail = slopes.since(first)
             change, margin = self._baseline.change(tail, each)
-            by_ranges = _RANGE_REACH * np.std(self._draws @ hessians[first:].sum(axis=0) / tail.information, axis=0)
-            moved += np.abs(change) > margin
-            beyond += np.abs(change) > np.hypot(margin, by_ranges)
+            by_ranges = self._ranges.reach(hessians[first:].sum(axis=0) / tail.information, np.sign(change))
+            limit = np.hypot(margin, by_ranges)
+            # Of a parameter that the fit's data did not show, the fit claims no more than its range.
+            moved += np.abs(change) > np.where(self._baseline.shown, margin, limit)
+            beyond += np.abs(change) > limit
             gains = np.maximum(gains, change**2 * tail.information)
         if not moved.any():
             return None
@@ -103,7 +112,7 @@ class ChangeTest:
         name = ParameterName(best)
         family = [other for other in significant if ParameterName(other).is_a(name.kind, name.prop)]
         if len(family) > 1 and (together := self._fitted(family, windows))[0] > _TOGETHER * tried[best][0]:
-            best = str(ParameterName.of(name.kind, "*", name.prop))
+            best = str(_family_of(name))
             tried[best] = together
         share, values = tried.pop(best)
         rivals = [other for other, (own, _) in tried.items() if own > 0.9 * share]
@@ -154,6 +163,18 @@ class ChangeTest:
         return problem, problem.trial(experiment.space.start)
 
 
+def _family_of(name: ParameterName) -> str:
+    return ParameterName.of(name.kind, "*", name.prop)
+
+
+def _sizes(space: Space) -> Array:
+    """(coordinate,), in scales: the value, or its typical size if that is larger, as for a delay of 0."""
+    values = space.at(space.start)
+    names = [coordinate.moves[0] for coordinate in space.coordinates]
+    sizes = [max(abs(values[name]), space.parameters[name].about.typical) for name in names]
+    return np.asarray(sizes / space.scale)
+
+
 def _candidates(experiment: Experiment, fit: Manifest) -> dict[str, Resolved]:
     """What was fitted, and what changes in use. Each starts at the fit's value, and is free of the user's bounds."""
     known = experiment.space.known
@@ -171,14 +192,3 @@ def _candidates(experiment: Experiment, fit: Manifest) -> dict[str, Resolved]:
         if np.isfinite(value) and not candidate.is_moment:
             candidates[name] = candidate
     return candidates
-
-
-def _deviations(fit: Manifest, names: Sequence[str], of_one_unit: bool) -> Array:
-    """(draw, parameter), from the manifest's distribution. One unit's robot lacks the scatter between units."""
-    samples: Mapping[str, Array] = fit.sample(_DRAWS, seed=0)
-    deviations = np.zeros((_DRAWS, len(names)))
-    for j, name in enumerate(names):
-        if name in samples:
-            between_units = (fit.parameters[name].get("shares") or {}).get("between_units", 0.0) * of_one_unit
-            deviations[:, j] = (samples[name] - samples[name].mean()) * np.sqrt(max(1 - between_units, 0.0))
-    return deviations

@@ -21,6 +21,7 @@ from simtrue.manifest import Manifest
 from simtrue.settings import Project
 from simtrue.shooting.experiment import Experiment, experiment_of
 from simtrue.stages.staleness import job_as_fitted
+from simtrue.validation.conditions import unknown_conditions
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,8 @@ class NewLog:
     segments: tuple[Segment, ...]
     unit: str
     """The fleet's unit that it is held against; empty for the typical unit, or for a robot that is no fleet."""
+    unknown_conditions: str
+    """Why the fit does not know what it was recorded under; empty if it does."""
 
 
 @dataclass(frozen=True)
@@ -71,19 +74,17 @@ def gather(project: Project, robot: str, fit: Manifest, paths: Mapping[str, Path
         replace(job, logs=digests, settings=job.settings.model_copy(update={"holdout": 0.0, "rig": rig})), paths
     )
     segments = [_with_channels(segment, new.channels, fitted.channels) for segment in new.fit]
-    logs = [
-        NewLog(
-            name,
-            digest,
-            tuple(segment for segment in segments if name in patterns.log_names(segment.log, digests)),
-            unit or _unit_of(name, job, fit),
-        )
-        for name, digest in digests.items()
-    ]
+    files = job.logs | digests
+    logs = []
+    for name, digest in digests.items():
+        own = tuple(segment for segment in segments if name in patterns.log_names(segment.log, digests))
+        episodes = dict.fromkeys(segment.log for segment in own)
+        reasons = (unknown_conditions(log, files, fitted.logs, job.settings, project.robot(robot)) for log in episodes)
+        logs.append(NewLog(name, digest, own, unit or _unit_of(name, job, fit), next(filter(None, reasons), "")))
 
     references = {"": fitted.fit} | {name: own.fit for name, own in split(job, fitted).items()}
     both = replace(fitted, logs=tuple(dict.fromkeys(fitted.logs + new.logs)), holdout=tuple(segments))
-    today = experiment_of(replace(job, logs=job.logs | digests), both)
+    today = experiment_of(replace(job, logs=files), both)
     return Data(experiment_for(today, job.bundle, fit), logs, references, _notes(fitted, new))
 
 

@@ -2,19 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 
+from simtrue.logs.data import Segment
 from simtrue.logs.forces import implied_forces
 from simtrue.logs.motions import motions_of
+from simtrue.model.source import Motion
 from simtrue.shooting.experiment import Experiment
 from simtrue.shooting.windows import Window
 
 _MARGIN = 0.2
 """Of the recorded span. Two recordings of one kind of motion differ by less in their extremes."""
+_MOST_FASTER = 2.0
+"""The most that speed excuses. An error that grows with the speed is an extrapolation, trusted for one recorded span
+more. Without a bound, a robot that runs away would earn the allowance that hides it."""
 
 Quantity = Literal["position", "speed", "load"]
 
@@ -57,26 +62,48 @@ class Envelope:
         greatest = {(excess.element, excess.quantity): excess for excess in sorted(found, key=lambda e: e.size)}
         return sorted((excess for excess in greatest.values() if excess.size > _MARGIN), key=lambda e: -e.size)
 
-    def speed_factors(self, excesses: Sequence[Excess]) -> dict[str, float]:
-        """By joint, how many times as fast it went. One that rested in the fit is held against the usual joint."""
-        speeds = {joint: span[1] for (joint, quantity), span in self._spans.items() if quantity == "speed"}
+    def speed_factors(self, windows: Sequence[Window], rested: Set[str]) -> dict[str, float]:
+        """By joint, how many times as fast as was recorded it goes: the RMS over the windows, each from 1 to a bound.
+
+        A joint counts as recorded at least as fast as the median of those that had not `rested` in the fit.
+        """
+        ratios: dict[str, list[float]] = {}
+        recorded = self._recorded_speeds(rested)
+        for window in windows:
+            for joint, motion in self._motions(window).items():
+                if recorded.get(joint):
+                    ratios.setdefault(joint, []).append(motion.speed / recorded[joint])
         factors = {}
-        for excess in (each for each in excesses if each.quantity == "speed"):
-            usual = np.median([speed for joint, speed in speeds.items() if self._unit(joint, "speed") == excess.unit])
-            factors[excess.element] = max(excess.value / max(speeds[excess.element], float(usual), 1e-12), 1.0)
+        for joint, own in ratios.items():
+            factors[joint] = float(np.sqrt(np.mean(np.clip(own, 1.0, _MOST_FASTER) ** 2)))
         return factors
+
+    def _recorded_speeds(self, rested: Set[str]) -> dict[str, float]:
+        speeds = {joint: span[1] for (joint, quantity), span in self._spans.items() if quantity == "speed"}
+        recorded = {}
+        for joint, speed in speeds.items():
+            unit = self._unit(joint, "speed")
+            moving = [speeds[other] for other in speeds.keys() - rested if self._unit(other, "speed") == unit]
+            recorded[joint] = max(speed, float(np.median(moving or [speed])))
+        return recorded
+
+    def _motions(self, window: Window) -> dict[str, Motion]:
+        return motions_of(self._experiment.source, self._experiment.aligned.channels, [_segment_of(window)])
 
     def _extremes(self, window: Window) -> Iterator[tuple[str, Quantity, float]]:
         """A load is the window's RMS, since a step in a command makes a peak that says little."""
         source, channels = self._experiment.source, self._experiment.aligned.channels
-        part = [replace(window.segment, time=window.time, measured=window.measured)]
-        for joint, motion in motions_of(source, channels, part).items():
+        for joint, motion in self._motions(window).items():
             yield joint, "position", float(motion.low)
             yield joint, "position", float(motion.high)
             yield joint, "speed", motion.speed
-        for actuator, force in implied_forces(source, channels, part).items():
+        for actuator, force in implied_forces(source, channels, [_segment_of(window)]).items():
             yield actuator, "load", force
 
     def _unit(self, element: str, quantity: Quantity) -> str:
         prefix = {"position": "qpos", "speed": "qvel", "load": "force"}[quantity]
         return self._experiment.source.channels[f"{prefix}.{element}"].unit
+
+
+def _segment_of(window: Window) -> Segment:
+    return replace(window.segment, time=window.time, measured=window.measured)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from dataclasses import dataclass
 
 import numpy as np
@@ -33,17 +33,23 @@ class ChannelError:
         return self.rms > self.limit
 
 
-def channel_errors(new: Forecast, reference: Forecast, faster: Mapping[str, float]) -> list[ChannelError]:
+def channel_errors(
+    new: Forecast, reference: Forecast, faster: Mapping[str, float], rested: Set[str]
+) -> list[ChannelError]:
     """The one nearest to its limit, or furthest beyond it, first.
 
     A model's error grows with the motion. A joint that goes k times `faster` than was recorded has k times the limit.
+    One that `rested` in the fit has yet to show its error, so no limit is below the median of the joints that moved.
     """
     outputs = new.experiment.outputs
     fitted = np.sqrt(reference.mean_squares())
     stretch = max(min(len(new.windows), len(reference.windows) // _LEAST_STRETCHES), 1)
     worst = np.array([_worst_stretch(reference, column, stretch) for column in range(len(fitted))])
-    for alike in outputs.by_unit(np.isfinite(worst)):  # a joint that rested in the fit has yet to show its error
-        worst[alike] = np.maximum(worst[alike], np.median(worst[alike]))
+    joints = [channel.name.partition(".")[2] for channel in outputs.channels]
+    has_moved = np.array([joint not in rested for joint in joints])
+    for alike in outputs.by_unit(np.isfinite(worst)):
+        if (alike & has_moved).any():
+            worst[alike] = np.maximum(worst[alike], np.median(worst[alike & has_moved]))
 
     errors = []
     for column, rms in enumerate(np.sqrt(new.mean_squares())):
@@ -51,7 +57,7 @@ def channel_errors(new: Forecast, reference: Forecast, faster: Mapping[str, floa
             track = max(new.tracks(column), key=lambda track: np.abs(track.residual).max())
             time = track.window.start + float(track.elapsed[np.abs(track.residual).argmax()])
             channel = outputs.channels[column]
-            limit = FAR_WORSE * float(worst[column]) * faster.get(channel.name.partition(".")[2], 1.0)
+            limit = FAR_WORSE * float(worst[column]) * faster.get(joints[column], 1.0)
             figures = (float(rms), float(fitted[column]), limit)
             errors.append(ChannelError(channel.name, channel.unit, *figures, track.window.segment.log, time))
     return sorted(errors, key=lambda error: -error.rms / error.limit)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import datetime
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from simtrue.predict.forecast import Forecast
 from simtrue.report.template import fill
 from simtrue.validation import words
 from simtrue.validation.errors import ChannelError
-from simtrue.validation.validate import Judgement, Validation
+from simtrue.validation.judgement import Validation
 
 _CHANNELS = 6
 """Of each log, the worst are plotted."""
@@ -19,8 +20,7 @@ _POINTS = 3000
 
 
 def page(robot: str, fit_name: str, validation: Validation) -> str:
-    judgements = sorted(validation.judgements, key=_gravest_first)
-    is_plain = not any(own.excesses or own.change for own in judgements)
+    judgements = validation.gravest_first
     plots = [
         _plot(own.log, error, validation.forecasts[own.log], own.change.time if own.change else None)
         for own in judgements[:_LOGS]
@@ -30,7 +30,8 @@ def page(robot: str, fit_name: str, validation: Validation) -> str:
         "validation",
         robot=robot,
         fit_name=fit_name,
-        tone="rejected" if not validation.matches else "good" if is_plain else "caution",
+        date=datetime.datetime.now().astimezone().strftime("%Y-%m-%d at %H:%M %Z"),
+        tone=_tone(validation),
         validation=validation,
         judgements=judgements,
         words=words,
@@ -38,8 +39,11 @@ def page(robot: str, fit_name: str, validation: Validation) -> str:
     )
 
 
-def _gravest_first(own: Judgement) -> tuple[bool, float]:
-    return own.matches, -max((error.rms / error.limit for error in own.errors), default=0.0)
+def _tone(validation: Validation) -> str:
+    if validation.verdict == "changed":
+        return "rejected"
+    is_plain = all(own.matches and not own.excesses and not own.change for own in validation.judgements)
+    return "good" if is_plain else "caution"
 
 
 def _plot(log: str, error: ChannelError, forecast: Forecast, onset: float | None) -> dict[str, Any]:

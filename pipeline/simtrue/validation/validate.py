@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence, Set
 from pathlib import Path
 
 from simtrue import progress
@@ -16,10 +15,12 @@ from simtrue.predict.forecast import LONGEST, Forecast
 from simtrue.settings import Project
 from simtrue.shooting.experiment import Experiment
 from simtrue.shooting.windows import Window, cut, spanning, whole
-from simtrue.validation.changes import Change, ChangeTest
+from simtrue.validation.blind_spots import resting_joints, untested_parts
+from simtrue.validation.changes import ChangeTest
 from simtrue.validation.data import Data, NewLog, gather
-from simtrue.validation.envelope import Envelope, Excess
-from simtrue.validation.errors import ChannelError, channel_errors
+from simtrue.validation.envelope import Envelope
+from simtrue.validation.errors import channel_errors
+from simtrue.validation.judgement import Judgement, Validation
 from simtrue.validation.steps import PARTS
 
 FALSE_ALARMS = 0.02
@@ -30,40 +31,6 @@ _SECONDS_TESTED = 30.0
 """Of each log, spread evenly, for the parameters. Their Jacobian is what takes time."""
 _SECONDS_REPLAYED = 600.0
 """Likewise, for the errors and the envelope."""
-
-
-@dataclass(frozen=True)
-class Judgement:
-    """Of one log."""
-
-    log: str
-    sha256: str
-    unit: str
-    seconds: float
-    change: Change | None
-    errors: list[ChannelError]
-    excesses: list[Excess]
-    diverged: bool
-
-    @property
-    def has_left_ranges(self) -> bool:
-        return self.change is not None and self.change.beyond_ranges
-
-    @property
-    def matches(self) -> bool:
-        return not (self.has_left_ranges or self.diverged or any(error.is_far_worse for error in self.errors))
-
-
-@dataclass(frozen=True)
-class Validation:
-    judgements: list[Judgement]
-    notes: list[str]
-    forecasts: dict[str, Forecast]
-    """By log."""
-
-    @property
-    def matches(self) -> bool:
-        return all(judgement.matches for judgement in self.judgements)
 
 
 def validate(
@@ -77,16 +44,29 @@ def validate(
 
 def judge(data: Data, fit: Manifest) -> Validation:
     judgements = []
+    known = []
+    for log in data.logs:
+        if reason := log.unknown_conditions:
+            judgements.append(
+                Judgement(log.name, log.digest, log.unit, seconds(log.segments), unknown_conditions=reason)
+            )
+        else:
+            known.append(log)
+
     forecasts = {}
-    for unit in dict.fromkeys(log.unit for log in data.logs):
-        logs = [log for log in data.logs if log.unit == unit]
+    untested = []
+    for unit in dict.fromkeys(log.unit for log in known):
+        logs = [log for log in known if log.unit == unit]
         progress.say("validate: replaying the data that was fitted")
         tests = _Tests(data, fit, unit, logs)
+        shown_by_any: set[str] = set()
         for log in logs:
             progress.say(f"validate: {log.name}")
-            judgement, forecasts[log.name] = tests.run(log, FALSE_ALARMS / len(data.logs))
+            judgement, forecasts[log.name], shown = tests.run(log, FALSE_ALARMS / len(known))
             judgements.append(judgement)
-    return Validation(judgements, data.notes, forecasts)
+            shown_by_any |= shown
+        untested += tests.untested(logs, shown_by_any)
+    return Validation(judgements, list(dict.fromkeys(untested)), data.notes, forecasts)
 
 
 class _Tests:
@@ -103,28 +83,51 @@ class _Tests:
         self._envelope = Envelope(self._experiment, cut(whole(reference), self._length))
         tested = self._windows(reference, 2 * _SECONDS_TESTED)
         self._changes = ChangeTest(self._experiment, fit, tested, bool(unit), is_rough(fit))
+        self._shortest = min(window.duration for window in tested)
+        self._rested = resting_joints(self._changes.tried, self._changes.shown_in_fit)
+        self._estimated = {name for name in self._changes.tried if _is_estimated(fit, name)}
 
-    def run(self, log: NewLog, chance: float) -> tuple[Judgement, Forecast]:
+    def run(self, log: NewLog, chance: float) -> tuple[Judgement, Forecast, set[str]]:
+        """Also the parameters that the log shows. Less than one window shows none: the limits are for whole ones."""
         windows = self._windows(log.segments, _SECONDS_REPLAYED)
         forecast = forecast_of(self._experiment, self._fit, windows)
-        excesses = self._envelope.exceeded_by(cut(whole(log.segments), self._length))
+        faster = self._envelope.speed_factors(windows, self._rested)
+        change, shown = self._changes.run(self._windows(log.segments, _SECONDS_TESTED), chance)
+        if seconds(log.segments) < self._shortest:
+            shown = set()
         judgement = Judgement(
             log=log.name,
             sha256=log.digest,
             unit=log.unit,
             seconds=seconds(log.segments),
-            change=self._changes.find(self._windows(log.segments, _SECONDS_TESTED), chance),
-            errors=channel_errors(forecast, self._forecast, self._envelope.speed_factors(excesses)),
-            excesses=excesses,
+            change=change,
+            errors=channel_errors(forecast, self._forecast, faster, self._rested),
+            excesses=self._envelope.exceeded_by(cut(whole(log.segments), self._length)),
             diverged=forecast.diverged and not self._forecast.diverged,
+            untested=self.untested([log], shown),
+            not_shown=sorted((self._expected([log]) & self._estimated) - shown),
+            first_shown=sorted(shown - self._changes.shown_in_fit),
         )
-        return judgement, forecast
+        return judgement, forecast, shown
+
+    def untested(self, logs: Sequence[NewLog], shown: Set[str]) -> list[str]:
+        return untested_parts(self._expected(logs), shown, self._estimated)
+
+    def _expected(self, logs: Sequence[NewLog]) -> set[str]:
+        """What the fit's data showed, less what `conditions` state throughout these logs."""
+        stated = self._experiment.conditions.stated
+        always = set.intersection(*(set(stated[segment.log]) for log in logs for segment in log.segments))
+        return self._changes.shown_in_fit - always
 
     def _windows(self, segments: Sequence[Segment], most_seconds: float) -> list[Window]:
         windows = cut(whole(segments), self._length)
         if not windows:
             raise InputError(f"The log {segments[0].log} has too few samples in {self._length:.2g} s. Log faster.")
         return spanning(windows, most_seconds, least=1)
+
+
+def _is_estimated(fit: Manifest, name: str) -> bool:
+    return name in fit.parameters and fit.parameters[name]["source"] == "estimated"
 
 
 def _of_unit(experiment: Experiment, fit: Manifest, unit: str) -> Experiment:

@@ -6,15 +6,20 @@ from simtrue import wording
 from simtrue.errors import listed
 from simtrue.validation.changes import Change
 from simtrue.validation.envelope import Excess
-from simtrue.validation.validate import Judgement, Validation
+from simtrue.validation.judgement import Judgement, Validation, Verdict
 
 _SHOWN = 3
+VERDICTS: dict[Verdict, str] = {"changed": "does not match", "cannot_tell": "cannot tell", "matches": "matches"}
 
 
 def headline(robot: str, validation: Validation) -> str:
     judgements = validation.judgements
-    if not validation.matches:
-        return f"{robot} no longer matches its fit, in {listed([own.log for own in judgements if not own.matches])}."
+    if changed := [own.log for own in judgements if own.verdict == "changed"]:
+        return f"{robot} no longer matches its fit, in {listed(changed)}."
+    if unknown := [own.log for own in judgements if own.unknown_conditions]:
+        return f"Cannot tell whether {robot} has changed: the conditions of {listed(unknown)} are unknown."
+    if validation.untested:
+        return f"Cannot tell whether {robot} has changed: nothing tests {listed(validation.untested, _SHOWN)}."
     if any(own.excesses for own in judgements):
         return f"{robot} still matches its fit, but the motion goes beyond what was recorded."
     return f"{robot} still matches its fit."
@@ -22,6 +27,8 @@ def headline(robot: str, validation: Validation) -> str:
 
 def sentences(judgement: Judgement) -> list[str]:
     """The gravest first."""
+    if judgement.unknown_conditions:
+        return [judgement.unknown_conditions]
     found = ["The model diverges on this log, and not on those that were fitted."] * judgement.diverged
     errors = []
     for error in [error for error in judgement.errors if error.is_far_worse][:_SHOWN] or judgement.errors[:1]:
@@ -30,8 +37,14 @@ def sentences(judgement: Judgement) -> list[str]:
             f"{error.channel} {how}: {wording.sizes([error.rms_fitted, error.rms], error.unit)} from the fit's data "
             f"to this log, most at {error.time:.1f} s of {error.log}."
         )
-    changes = [_of_change(judgement.change)] if judgement.change else []
-    found += changes + errors if judgement.matches or judgement.has_left_ranges else errors + changes
+    changes = [_of_change(judgement.change, judgement.first_shown)] if judgement.change else []
+    blind = _of_blind_spots(judgement)
+    if judgement.verdict == "cannot_tell":
+        found += blind + changes + errors
+    elif judgement.matches or judgement.has_left_ranges:
+        found += changes + errors + blind
+    else:
+        found += errors + changes + blind
     found += [_of_excess(excess) for excess in judgement.excesses[:_SHOWN]]
     if others := judgement.excesses[_SHOWN:]:
         found.append(
@@ -43,13 +56,21 @@ def sentences(judgement: Judgement) -> list[str]:
 def advice(robot: str, validation: Validation) -> str:
     is_beyond = any(own.excesses for own in validation.judgements)
     refit = f"add the logs to the robot's, and run `simtrue run {robot}`"
-    if not validation.matches:
+    if validation.verdict == "cannot_tell":
+        return "Validate a longer log in which the motors drive every joint." if validation.untested else ""
+    if validation.verdict == "changed":
         caveat = " The new motion may be the cause, and not the robot." * is_beyond
         return f"Inspect the robot.{caveat} If it is to stay as it is now, {refit}; then train again."
     return f"The ranges were never tested on such motion. To cover it, {refit}." if is_beyond else ""
 
 
-def _of_change(change: Change) -> str:
+def _of_blind_spots(judgement: Judgement) -> list[str]:
+    if names := judgement.untested or judgement.not_shown:
+        return [f"{judgement.log} is too short or too still to have shown a change in {listed(names)}."]
+    return []
+
+
+def _of_change(change: Change, first_shown: list[str]) -> str:
     steps = [
         f"{'' if name == change.parameter else name + ' '}from {wording.number(old, 3, new)} "
         f"to about {wording.number(new, 2, old)}"
@@ -58,8 +79,10 @@ def _of_change(change: Change) -> str:
     when = "from the start" if change.time is None else f"since about {change.time:.0f} s"
     where = "beyond what the ranges allow" if change.beyond_ranges else "within what the ranges allow"
     rivals = f" A change in {listed(change.rivals)} would look much the same." if change.rivals else ""
+    is_first_seen = set(change.values) <= set(first_shown)
+    what = "differs from the fit in something that the fit's data did not show" if is_first_seen else "has changed"
     return (
-        f"The robot has changed, {where}, {when} of {change.log}. Likeliest is {change.parameter}, "
+        f"The robot {what}, {where}, {when} of {change.log}. Likeliest is {change.parameter}, "
         f"{listed(steps, _SHOWN)}, which removes {wording.percent(change.share)} of the misfit.{rivals}"
     )
 
