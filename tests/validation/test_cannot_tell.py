@@ -1,5 +1,7 @@
 """A log passes only if it could have shown a change. Every log is from a plain MuJoCo loop."""
 
+import datetime
+
 import numpy as np
 import pytest
 from pytest import approx
@@ -8,6 +10,7 @@ import rigs
 from simtrue.settings import load_project
 from simtrue.validation import words
 from simtrue.validation.validate import validate
+from simtrue_flows import validations
 
 ARM = """<body pos="0 {k} 0"><joint name="j{k}" axis="0 1 0" armature="0.02" damping="0.2" frictionloss="{friction}"/>
 <inertial pos="0 0 -0.3" mass="1" diaginertia="0.01 0.01 0.01"/></body>"""
@@ -135,3 +138,15 @@ def test_a_log_needs_a_condition_only_if_every_fitted_log_had_one(tmp_path):
     rigs.project(folder, logs, conditions=heavy | {"huge_*": {"body.arm.mass": 2.0}})
     [found] = validated(fitted, tmp_path, huge_1=payload(2.0, 2)).judgements
     assert found.verdict == "cannot_tell" and "newer than the fit" in found.unknown_conditions
+
+
+def test_the_page_of_a_log_that_was_not_replayed_is_not_green_and_names_its_fit(tmp_path, page):
+    fit = rigs.fit(tmp_path, {"light": rigs.pendulum_log(seconds=4)}, conditions={"light*": {"body.arm.mass": 1.0}})
+    rigs.pendulum_log(seconds=2, seed=1).to_parquet(tmp_path / "new.parquet")
+    record = validations.make(load_project(tmp_path), "rig", fit, {"<b>new": tmp_path / "new.parquet"})
+    page.goto(record.page.as_uri())
+    assert page.locator("#verdict").get_attribute("class") == "verdict caution"
+    assert "the conditions of <b>new are unknown" in page.locator("h1").inner_text()
+    made_from = page.locator("#made-from").inner_text()
+    assert fit["provenance"]["fingerprint"][:7] in made_from and datetime.date.today().isoformat() in made_from
+    assert not page.errors

@@ -11,6 +11,7 @@ from simtrue.settings import load_project
 from simtrue.validation.data import named_logs
 from simtrue.validation.steps import Baseline, Slopes
 from simtrue.validation.validate import validate
+from simtrue_flows.tracking.appearance import COLOURS
 
 FRICTION = "joint.hinge.frictionloss"
 PARAMETERS = rigs.BASIC | {FRICTION: {}}
@@ -191,4 +192,5 @@ def test_the_command_keeps_a_record_and_a_sync_validates_before_it_refits(tmp_pa
         ("cannot_tell", "1.4"),
         ("matches", "1.4"),
     ]
+    assert [own["mlflow.runColor"] for own in tags[1:]] == [COLOURS[tone] for tone in ("rejected", "caution", "good")]
     assert tags[0]["likeliest"] == FRICTION and len(tags[0]["log.sha256"]) == 64

@@ -9,7 +9,7 @@ from mlflow.entities import Metric
 
 from simtrue.validation import words
 from simtrue.validation.judgement import Judgement
-from simtrue_flows.tracking import runs, store
+from simtrue_flows.tracking import appearance, runs, store
 from simtrue_flows.tracking.contents import now_in_milliseconds
 from simtrue_flows.validations import Record
 
@@ -48,7 +48,8 @@ def _tags(record: Record, judgement: Judgement) -> dict[str, str]:
         "log": judgement.log,
         _DIGEST_TAG: judgement.sha256,
         "likeliest": judgement.change.parameter if judgement.change else "",
-        "mlflow.note.content": "\n".join(f"    {sentence}" for sentence in words.sentences(judgement)),
+        appearance.COLOUR_TAG: appearance.COLOURS[words.tone([judgement])],
+        appearance.DESCRIPTION_TAG: "\n".join(f"    {sentence}" for sentence in words.sentences(judgement)),
     }
 
 

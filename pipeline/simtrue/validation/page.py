@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import datetime
 from typing import Any
 
 import numpy as np
@@ -30,20 +29,12 @@ def page(robot: str, fit_name: str, validation: Validation) -> str:
         "validation",
         robot=robot,
         fit_name=fit_name,
-        date=datetime.datetime.now().astimezone().strftime("%Y-%m-%d at %H:%M %Z"),
-        tone=_tone(validation),
+        tone=words.tone(judgements),
         validation=validation,
         judgements=judgements,
         words=words,
         data=plots,
     )
-
-
-def _tone(validation: Validation) -> str:
-    if validation.verdict == "changed":
-        return "rejected"
-    is_plain = all(own.matches and not own.excesses and not own.change for own in validation.judgements)
-    return "good" if is_plain else "caution"
 
 
 def _plot(log: str, error: ChannelError, forecast: Forecast, onset: float | None) -> dict[str, Any]:

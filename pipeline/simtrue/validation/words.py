@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from simtrue import wording
 from simtrue.errors import listed
 from simtrue.validation.changes import Change
@@ -23,6 +25,14 @@ def headline(robot: str, validation: Validation) -> str:
     if any(own.excesses for own in judgements):
         return f"{robot} still matches its fit, but the motion goes beyond what was recorded."
     return f"{robot} still matches its fit."
+
+
+def tone(judgements: Sequence[Judgement]) -> str:
+    """The colour, named as the grades' are. Green is for logs that all match, with no change and no new motion."""
+    if any(own.verdict == "changed" for own in judgements):
+        return "rejected"
+    is_plain = all(own.matches and not own.excesses and not own.change for own in judgements)
+    return "good" if is_plain else "caution"
 
 
 def sentences(judgement: Judgement) -> list[str]:
