@@ -58,6 +58,18 @@ def test_a_robot_that_stands_still_does_not_pass(all_moved, tmp_path, size):
     assert {"joint j0", "joint j1", "joint j2"} <= set(found.untested)
 
 
+def test_the_noise_of_a_servo_that_holds_still_is_no_information(tmp_path):
+    def servo(friction, commands):
+        qpos = rigs.simulate(rigs.pendulum(0.03, 0.17, friction, actuator=rigs.SERVO), commands)["qpos"]
+        return rigs.table({"ctrl.drive": commands[:, 0], "qpos.hinge": rigs.noisy(qpos[:, 0], 0.01)}).iloc[1500::5]
+
+    model = rigs.pendulum(friction=0.05, actuator=rigs.SERVO)
+    parameters = rigs.BASIC | {"joint.hinge.frictionloss": {}}
+    fit = rigs.fit(tmp_path, servo(0.1, rigs.tones(18, size=0.7)), model, parameters)
+    found = validated((tmp_path, fit), tmp_path, holding=servo(1.0, np.full((15_000, 1), 0.5)))
+    assert found.verdict == "cannot_tell" and "joint hinge" in found.untested
+
+
 def test_a_joint_that_rests_is_named_and_another_log_may_test_it(all_moved, tmp_path):
     found = validated(all_moved, tmp_path, first=log((1, 1, 0), frictions=(0.1, 0.1, 1.0)))
     assert found.verdict == "cannot_tell" and found.untested == ["actuator m2", "joint j2"]

@@ -160,7 +160,7 @@ def test_a_step_that_differs_by_motion_raises_few_false_alarms():
         steps = np.repeat(random.normal(0, 0.1, (parts, 2000)), 5, axis=0) + random.normal(0, 0.01, (5 * parts, 2000))
         return Slopes(-1e4 * steps, np.full(steps.shape, 1e4))
 
-    change, margin = Baseline(slopes(12), np.ones(2000), ["damping"] * 2000).change(slopes(1), chance=0.05)
+    change, margin = Baseline(slopes(12)).change(slopes(1), chance=0.05)
     assert 0.005 < np.mean(np.abs(change) > margin) < 0.06
 
 

@@ -20,6 +20,7 @@ from simtrue.shooting.problem import Problem, Trial, problem_of
 from simtrue.shooting.space import Space
 from simtrue.shooting.windows import Window
 from simtrue.sim.effect_kinds import is_random
+from simtrue.validation.motion import moving
 from simtrue.validation.range_ends import RangeEnds
 from simtrue.validation.steps import Baseline, Slopes
 from simtrue.verdict.missing import can_be_tried
@@ -66,31 +67,42 @@ class ChangeTest:
 
         problem, trial = self._simulated(self._wide, reference)
         self._noise = problem.noise(self._with_states(problem, trial, problem.noise(trial)))
-        families = [_family_of(ParameterName(name)) for name in self._names]
-        self._baseline = Baseline(self._slopes(reference)[0], _sizes(self._wide.space), families)
+        slopes, _, windows = self._slopes(reference)
+        self._baseline = Baseline(slopes)
+        self._shown_in_fit = self._shown(slopes, windows)
         self.tried = set(self._names)
-        self.shown_in_fit = self._named(self._baseline.shown)
+        self.shown_in_fit = self._named(self._shown_in_fit)
 
     def run(self, windows: Sequence[Window], chance: float) -> tuple[Change | None, set[str]]:
         """The change, and the parameters that the windows show. `chance` is that of a false alarm."""
         slopes, hessians, windows = self._slopes(windows)
-        return self._find(slopes, hessians, windows, chance), self._named(self._baseline.shown_by(slopes))
+        shown = self._shown(slopes, windows)
+        return self._find(slopes, hessians, windows, chance, shown & ~self._shown_in_fit), self._named(shown)
+
+    def _shown(self, slopes: Slopes, windows: Sequence[Window]) -> Array:
+        """(parameter,): whether the motion in these windows determines it."""
+        counts = moving(windows, self._wide.aligned.channels, self._noise.sigma, self._names)
+        return self._baseline.determines(np.sum(slopes.curvatures * counts, axis=0), _sizes(self._wide.space))
 
     def _named(self, mask: Array) -> set[str]:
         return {self._names[j] for j in np.flatnonzero(mask)}
 
-    def _find(self, slopes: Slopes, hessians: Array, windows: list[Window], chance: float) -> Change | None:
+    def _find(
+        self, slopes: Slopes, hessians: Array, windows: list[Window], chance: float, first_shown: Array
+    ) -> Change | None:
         if not windows:
             return None
+        families = [_family_of(ParameterName(name)) for name in self._names]
+        baseline = self._baseline.borrowing(first_shown, self._shown_in_fit, families)
         each = chance / len(self._names) / len(_TAILS)
         moved, beyond, gains = np.zeros((3, len(self._names)))
         for first in sorted({int(tail * len(windows)) for tail in _TAILS}):
             tail = slopes.since(first)
-            change, margin = self._baseline.change(tail, each)
+            change, margin = baseline.change(tail, each)
             by_ranges = self._ranges.reach(hessians[first:].sum(axis=0) / tail.information, np.sign(change))
             limit = np.hypot(margin, by_ranges)
             # Of a parameter that the fit's data did not show, the fit claims no more than its range.
-            moved += np.abs(change) > np.where(self._baseline.shown, margin, limit)
+            moved += np.abs(change) > np.where(first_shown, limit, margin)
             beyond += np.abs(change) > limit
             gains = np.maximum(gains, change**2 * tail.information)
         if not moved.any():
@@ -98,7 +110,7 @@ class ChangeTest:
 
         ranked = [int(j) for j in np.argsort(-gains)]
         significant = [j for j in ranked if moved[j]]
-        onset = self._baseline.onset(slopes, significant[0])
+        onset = baseline.onset(slopes, significant[0])
         contenders = dict.fromkeys([*ranked[:_CONTENDERS], *significant[:_CONTENDERS]])
         found = self._likeliest(
             [self._names[j] for j in contenders], [self._names[j] for j in significant], windows[onset:]

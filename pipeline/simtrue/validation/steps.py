@@ -7,12 +7,11 @@ does not average out over a new log, so it is a variance τ² of its own:
     var(d) = φ / Σh + τ² + the variance of the step on the fit's data
 
 φ is the dispersion of single windows in the fit's data, and τ² is DerSimonian and Laird's (1986) estimate over parts.
-
-Data shows a parameter if the half-width of its 95% interval is below the parameter's size: 1.96 √(φ / Σh) < size.
 """
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -66,33 +65,34 @@ class Slopes:
 class Baseline:
     """What the fit's own data says of each parameter's step."""
 
-    def __init__(self, reference: Slopes, sizes: Array, families: Sequence[str]) -> None:
-        """`sizes` are in scales. Parameters of one family, such as all joints' damping, have the same label.
-
-        Where the data does not show a parameter, as of a joint that rested, it tells neither a step nor a scatter. A
-        new log is then held against the fit's value itself, with the median scatter of those in the family that show.
-        """
-        self._sizes = sizes
+    def __init__(self, reference: Slopes) -> None:
         parts = reference.in_parts(PARTS)
         self._parts = len(parts)
         self._step = reference.step
         self._dispersion = np.maximum(reference.heterogeneity / max(len(reference) - 1, 1), 1.0)
         weight = parts.information - np.sum(parts.curvatures**2, axis=0) / parts.information
-        between = np.maximum(parts.heterogeneity - (len(parts) - 1), 0.0) / weight
-        self._variance = between + np.maximum(parts.jackknife_variance, 1 / parts.information)
+        self._between = np.maximum(parts.heterogeneity - (len(parts) - 1), 0.0) / weight
+        self._variance = self._between + np.maximum(parts.jackknife_variance, 1 / parts.information)
 
-        self.shown = self.shown_by(reference)
-        for j in np.flatnonzero(~self.shown):
-            self._step[j] = 0.0
-            self._variance[j] = between[j]
-            peers = self.shown & (np.array(families) == families[j])
+    def determines(self, information: Array, sizes: Array) -> Array:
+        """(parameter,): whether this Σh gives a 95% interval within ± its size: 1.96 √(φ / Σh) < size."""
+        return np.asarray(information * sizes**2 > Z_95**2 * self._dispersion)
+
+    def borrowing(self, unseen: Array, seen: Array, families: Sequence[str]) -> Baseline:
+        """The baseline for a log that shows `unseen` parameters, as of a joint that rested in the fit.
+
+        The fit's data tells neither their step nor its scatter. They are held against the fit's values themselves,
+        with the median scatter of those `seen` in their family, such as the other joints' damping.
+        """
+        other = copy.deepcopy(self)
+        for j in map(int, np.flatnonzero(unseen)):
+            other._step[j] = 0.0
+            other._variance[j] = self._between[j]
+            peers = seen & (np.array(families) == families[j])
             if peers.any():
-                self._dispersion[j] = max(self._dispersion[j], np.median(self._dispersion[peers]))
-                self._variance[j] = max(between[j], np.median(self._variance[peers]))
-
-    def shown_by(self, slopes: Slopes) -> Array:
-        """(parameter,): whether these windows show it. The prior does not count."""
-        return np.asarray(slopes.curvatures.sum(axis=0) * self._sizes**2 > Z_95**2 * self._dispersion)
+                other._dispersion[j] = np.median(self._dispersion[peers])
+                other._variance[j] = np.median(self._variance[peers])
+        return other
 
     def change(self, new: Slopes, chance: float) -> tuple[Array, Array]:
         """Per parameter: how far it has moved, and the margin that an unchanged one exceeds with this `chance`.
