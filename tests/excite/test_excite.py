@@ -1,7 +1,6 @@
-import json
-import subprocess
-import sys
+import itertools
 
+import mujoco
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,11 +9,12 @@ from pytest import approx
 import rigs
 from rigs import BASIC, SERVO, pendulum
 from simtrue import InputError
-from simtrue.excite import record, shapes
+from simtrue.excite import shapes
 from simtrue.excite.design import Request, design
 from simtrue.excite.pulses import Pulses
 
-MODEL = pendulum(actuator=SERVO.replace("/>", ' forcerange="-6 6"/>'), joint='range="-20 90"')
+LIMITED = SERVO.replace("/>", ' forcerange="-6 6"/>')
+MODEL = pendulum(actuator=LIMITED, joint='range="-20 90"')
 
 
 def designed(folder, model=MODEL, excite=None, **request):
@@ -24,6 +24,32 @@ def designed(folder, model=MODEL, excite=None, **request):
     )
 
 
+def guessed(actuator, joint=""):
+    """The pendulum at each corner of the documented guess, and at points inside it."""
+    corners = np.array(list(itertools.product((0, 1), repeat=4)))
+    for a, d, m, k in np.vstack([corners, np.random.default_rng(1).random((6, 4))]):
+        model = mujoco.MjModel.from_xml_string(
+            pendulum(0.05 / 3 * 6**a, 0.1 / 3 * 6**d, mass=0.8 * 1.5625**m, actuator=actuator, joint=joint)
+        )
+        gain = 0.8 * 1.5625**k if actuator == rigs.MOTOR else 4**k / 2
+        model.actuator_gainprm[0, 0] *= gain
+        model.actuator_biasprm[0, 1:3] *= gain, 2**d / 2
+        yield model
+
+
+def worst_use(made, models, centre=0.0, speed=3, force=np.inf):
+    """Each settles for a second first, and coasts for one at the end."""
+    commands = np.pad(np.repeat(made.commands, 2, axis=0), ((500, 500), (0, 0)), "edge")
+    uses = []
+    for model in models:
+        run = {
+            name: np.abs(x[500:] - centre * (name == "qpos"))
+            for name, x in rigs.simulate(model, commands, centre).items()
+        }
+        uses += [run["qpos"].max() / 0.5, run["qvel"].max() / speed, run["force"].max() / force]
+    return max(uses)
+
+
 def replay(made, model=MODEL):
     return rigs.simulate(
         model, np.repeat(made.commands, 2, axis=0), qpos=made.rehearsal.start[0], qvel=made.rehearsal.start[1]
@@ -31,12 +57,10 @@ def replay(made, model=MODEL):
 
 
 @pytest.mark.parametrize("signal", shapes.SHAPES)
-def test_every_signal_starts_softly_and_nearly_fills_its_limits(tmp_path, signal):
+def test_every_signal_starts_softly_and_nearly_fills_its_limits_on_the_worst_robot(tmp_path, signal):
     made = designed(tmp_path, excite={"centre": {"hinge": 0.4}, "max_velocity": {"*": 2}}, signal=signal)
-    run = replay(made)
     assert made.commands[[0, 1, -2, -1], 0] == approx(0.4, abs=1e-3)
-    use = [np.abs(run["qpos"] - 0.4).max() / 0.5, np.abs(run["qvel"]).max() / 2, np.abs(run["force"]).max() / 6]
-    assert 0.8 < max(use) < 1
+    assert 0.8 < worst_use(made, guessed(LIMITED), centre=0.4, speed=2, force=6) < 1
 
 
 WALL = MODEL.replace("</body>", '<geom size="0.03" pos="0 0 -0.3"/></body><geom size="0.03" pos="-0.12 0 -0.28"/>')
@@ -105,9 +129,8 @@ def test_pulses_reach_the_top_speed_and_creep_without_any_sizing(tmp_path, actua
 
 @pytest.mark.parametrize(("actuator", "band"), [(rigs.MOTOR, [0.2, 5]), (SERVO, [0.1, 0.5]), (SERVO, [3, 3.1])])
 def test_optimizing_keeps_the_limits_with_a_torque_motor_or_a_narrow_band(tmp_path, actuator, band):
-    model = pendulum(actuator=actuator)
-    run = replay(designed(tmp_path, model, {"band": band}, optimize=True), model)
-    assert 0.8 < max(np.abs(run["qpos"]).max() / 0.5, np.abs(run["qvel"]).max() / 3) < 1
+    made = designed(tmp_path, pendulum(actuator=actuator), {"band": band}, optimize=True)
+    assert 0.6 < worst_use(made, guessed(actuator)) < 1
 
 
 def test_the_command_needs_no_logs_and_draws_a_plot(tmp_path, command, page):
@@ -125,70 +148,6 @@ def test_the_command_says_what_it_could_not_check(tmp_path, command, model, unch
     said = command(tmp_path, "simtrue excite rig --seconds 2 --amplitude 0.01")
     assert ["Not checked: the force of" in said, "Not checked: collisions" in said] == [unchecked] * 2
     assert ("collides with nothing" in said) != unchecked
-
-
-@pytest.fixture
-def robot(tmp_path):
-    """`ask(commands)` sends them, and `ask(None)` only reads. `ask.sent` keeps what was sent."""
-    (tmp_path / "robot.xml").write_text(pendulum(0.03, 0.6, actuator=SERVO).replace("0.002", "0.0005"))
-    script = [sys.executable, rigs.SUPPORT / "simulated_robot.py", tmp_path / "robot.xml"]
-    rigs.table(
-        {"ctrl.drive": rigs.tones(5, size=0.5, dt=0.01)[:, 0] * np.minimum(np.arange(500) / 50, 1)}, 0.01
-    ).to_parquet(tmp_path / "s.parquet")
-    with subprocess.Popen(script, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, bufsize=1) as process:
-
-        def ask(commands=None):
-            ask.sent += [commands] * bool(commands)
-            print(json.dumps(commands), file=process.stdin)
-            return json.loads(process.stdout.readline())
-
-        ask.sent = []
-        ask()
-        yield ask
-
-
-def test_a_recording_from_another_process_gives_its_values(tmp_path, robot, monkeypatch):
-    monkeypatch.setattr("simtrue.excite.recorder.MAX_STALL", 60)  # a busy test machine is no fault
-    log = pd.read_parquet(
-        record(tmp_path / "s.parquet", tmp_path / "log.parquet", read=robot, send=robot, clamp={"*": (-0.3, 0.4)})
-    )
-    assert (log["ctrl.drive"].count(), log["ctrl.drive"].min(), log["ctrl.drive"].max()) == (500, -0.3, 0.4)
-    assert rigs.value(rigs.fit(tmp_path / "p", log, pendulum(actuator=SERVO)), "joint.hinge.damping") == approx(
-        0.6, rel=0.2
-    )
-
-
-@pytest.mark.parametrize("fault", [KeyboardInterrupt, OSError])
-def test_a_fault_stops_the_robot_gently_and_keeps_the_log(tmp_path, robot, monkeypatch, fault):
-    monkeypatch.setattr("simtrue.excite.recorder.MAX_STALL", 60)
-
-    def read():
-        if len(robot.sent) == 70:
-            raise fault
-        return robot()
-
-    with pytest.raises(fault):
-        record(
-            tmp_path / "s.parquet",
-            tmp_path / "log.parquet",
-            read=read,
-            send=robot,
-            gains={"drive": (20, 1)},
-            gain_scale=0.5,
-        )
-    assert robot.sent[-1] == {"ctrl.drive": 0, "ctrl.drive.kp": 10, "ctrl.drive.kd": 0.5}
-    assert np.abs(np.diff([row["ctrl.drive"] for row in robot.sent[69:]])).max() < 0.03
-    assert pd.read_parquet(tmp_path / "log.parquet").count()[["qpos.hinge", "ctrl.drive.kp"]].tolist() == [70, 70]
-
-
-def test_a_stalled_loop_calls_stop_and_a_misspelt_clamp_sends_nothing(tmp_path, robot, monkeypatch):
-    with pytest.raises(InputError, match="Did you mean 'drive'"):
-        record(tmp_path / "s.parquet", tmp_path / "log.parquet", read=robot, send=robot, clamp={"driev": (0, 1)})
-    monkeypatch.setattr("simtrue.excite.recorder.MAX_STALL", 0)
-    stops = []
-    with pytest.raises(Exception, match="behind"):
-        record(tmp_path / "s.parquet", tmp_path / "log.parquet", read=robot, send=robot, stop=lambda: stops.append(1))
-    assert (robot.sent, stops) == ([], [1])
 
 
 def test_a_pattern_of_signal_parameters_counts_its_channels_as_logged(tmp_path):

@@ -14,14 +14,16 @@ def designed(folder, effects, **request):
 
 
 def test_the_rehearsal_runs_a_known_effect(tmp_path):
-    made = designed(tmp_path, {"actuator.drive.slewmax": {"fixed": 0.5}}, signal="prbs", amplitude=0.05)
+    made = designed(tmp_path, {"actuator.drive.slewmax": {"fixed": 0.1}}, signal="prbs", amplitude=0.02)
     goal_speed = np.abs(np.diff(made.commands[:, 0])).max() * 250
-    assert goal_speed > 2 and np.abs(made.rehearsal.play(made.commands).state[:, 1]).max() < 1.5
+    without = rigs.simulate(MODEL, np.repeat(made.commands, 2, axis=0))
+    assert goal_speed > 2 and np.abs(made.motion.state[:, 1]).max() < 0.95 * np.abs(without["qvel"]).max()
 
 
 def test_a_limit_that_may_be_absent_does_not_make_a_signal_look_safe(tmp_path):
     made = designed(tmp_path, {"actuator.drive.slewmax": {"start": 0.3}}, signal="chirp")
-    without = rigs.simulate(MODEL, np.repeat(made.commands, 2, axis=0), qpos=made.rehearsal.start[0])
+    liveliest = pendulum(0.05 / 3, 0.1 / 3, 0.1 / 3, 0.8, SERVO.replace('"20" kv="0.5"', '"40" kv="0.25"'))
+    without = rigs.simulate(liveliest, np.repeat(made.commands, 2, axis=0), qpos=made.rehearsal.start[0])
     assert 2 < np.abs(without["qvel"]).max() < 3
 
 

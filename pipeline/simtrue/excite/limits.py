@@ -41,12 +41,15 @@ class Limits:
     """(actuator, low or high); infinite where there is no limit."""
 
 
-def limits_of(source: Source, settings: Excite) -> Limits:
+def limits_of(source: Source, settings: Excite, identified: mujoco.MjModel | None = None) -> Limits:
+    """Where the `identified` model has a nearer stop than the source, that one holds."""
     model = source.model
     joints = [j for j in range(model.njnt) if source.is_scalar(j)]
     names = [model.joint(j).name or f"joint {j}" for j in joints]
     is_hinge = model.jnt_type[joints] == mujoco.mjtJoint.mjJNT_HINGE
     low, high = _clear_of_stops(model, joints)
+    if identified is not None:
+        low, high = np.clip(_clear_of_stops(identified, joints, widest=2 * np.pi), low, high)
     reach = _per_name(settings.reach, names, np.where(is_hinge, _HINGE_REACH, _SLIDE_REACH), "reach")
 
     room = np.minimum(reach, (high - low) / 2)
@@ -67,16 +70,33 @@ def limits_of(source: Source, settings: Excite) -> Limits:
     )
 
 
+def use_of_range(values: Array, low: Array, high: Array) -> Array:
+    """How far the values go from their first toward a limit; 1 is on it. A start past one is infinite.
+
+    `values` is (…, time, column), and the result (…, column).
+    """
+    first = values[..., 0, :]
+    with np.errstate(divide="ignore", invalid="ignore"):
+        upward = (values.max(axis=-2) - first) / (high - first)
+        downward = (first - values.min(axis=-2)) / (first - low)
+        use = np.maximum(upward, downward)
+    starts_inside = (low < first) & (first < high)
+    return np.where(starts_inside, use, np.inf)
+
+
 def rest_pose(model: mujoco.MjModel) -> Array:
     """The first keyframe's `qpos`, or else the model's own."""
     return model.key_qpos[0] if model.nkey else model.qpos0
 
 
-def _clear_of_stops(model: mujoco.MjModel, joints: list[int]) -> tuple[Array, Array]:
-    """Each joint's lowest and highest position that keeps the margin."""
+def _clear_of_stops(model: mujoco.MjModel, joints: list[int], widest: float = np.inf) -> tuple[Array, Array]:
+    """Each joint's lowest and highest position that keeps the margin.
+
+    A range counts as at most `widest` for the margin, since a joint with one fitted stop has the other very far away.
+    """
     limited = model.jnt_limited[joints]
     stops = np.where(limited[:, None], model.jnt_range[joints], [-_NO_STOP, _NO_STOP])
-    margin = np.where(limited, _MARGIN * np.ptp(stops, axis=1), 0.0)
+    margin = np.where(limited, _MARGIN * np.minimum(np.ptp(stops, axis=1), widest), 0.0)
     return stops[:, 0] + margin, stops[:, 1] - margin
 
 

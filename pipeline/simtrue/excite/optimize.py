@@ -19,10 +19,11 @@ from simtrue import progress
 from simtrue.arrays import Array
 from simtrue.errors import InputError
 from simtrue.excite import shapes
+from simtrue.excite.ensemble import Motion
 from simtrue.excite.manoeuvres import Manoeuvres
 from simtrue.excite.pulses import Pulses
-from simtrue.excite.rehearsal import Motion, Rehearsal
-from simtrue.excite.sizing import find_amplitudes
+from simtrue.excite.rehearsal import Rehearsal
+from simtrue.excite.sizing import Sized, find_amplitudes, size_for_all
 from simtrue.excite.tones import Tones
 from simtrue.model.catalogue.actuator import Actuator
 
@@ -46,7 +47,7 @@ _CAUTION = 2.0
 _CANDIDATE_SIZING_ROUNDS = 3
 """Few, since a family's shapes come at nearly the right size, and every candidate pays for them."""
 _FINAL_SIZING_ROUNDS = 6
-"""The winner is sized once more, over its whole length."""
+"""The winner is sized once more, over its whole length and for every robot."""
 
 
 class Family(Protocol):
@@ -93,8 +94,8 @@ def expected_intervals(
     return intervals
 
 
-def optimized_commands(rehearsal: Rehearsal, band: shapes.Band, random: np.random.Generator) -> Array:
-    """(time, actuator): the most informative signal that was found, as large as the limits allow."""
+def optimized_signal(rehearsal: Rehearsal, band: shapes.Band, random: np.random.Generator) -> Sized:
+    """The most informative signal that was found, as large as the limits allow."""
     if not len(rehearsal.experiment.space):
         raise InputError("params.yaml fits no parameter, so there is nothing to optimize for. Add one.")
     families: list[Family] = [Tones(len(rehearsal.hold), band)]
@@ -112,8 +113,7 @@ def optimized_commands(rehearsal: Rehearsal, band: shapes.Band, random: np.rando
 
     [winner] = searches
     shape = winner.family.shape(rehearsal.time, winner.best_genes)
-    amplitudes, _ = find_amplitudes(rehearsal, shape, _FINAL_SIZING_ROUNDS, start=winner.best_amplitudes)
-    return np.asarray(rehearsal.hold + shape * amplitudes)
+    return size_for_all(rehearsal, shape, _FINAL_SIZING_ROUNDS, start=winner.best_amplitudes)
 
 
 class _Search:
@@ -141,15 +141,15 @@ class _Search:
         """Keep the design if it is the best so far, and return each actuator's part of its cost."""
         rehearsal = self._rehearsal
         shape = self.family.shape(rehearsal.time, genes)
-        amplitudes, motion = find_amplitudes(rehearsal, shape, _CANDIDATE_SIZING_ROUNDS, start=np.ones(len(genes)))
-        intervals = expected_intervals(rehearsal, rehearsal.hold + shape * amplitudes, motion, _CAUTION)
+        sized = find_amplitudes(rehearsal, shape, _CANDIDATE_SIZING_ROUNDS, start=np.ones(len(genes)))
+        intervals = expected_intervals(rehearsal, sized.commands, sized.motion, _CAUTION)
         relative = np.array([min(interval.relative, _UNDETERMINED) for interval in intervals.values()])
         cost_by_parameter = relative**_POWER
         cost = float(cost_by_parameter.sum())
         if cost < self.best_cost:
             self.best_cost = cost
             self.best_genes = genes
-            self.best_amplitudes = amplitudes
+            self.best_amplitudes = sized.amplitudes
         return np.asarray(_responsibilities(rehearsal, list(intervals)) @ cost_by_parameter)
 
 

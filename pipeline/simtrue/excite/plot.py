@@ -26,7 +26,7 @@ class _Panel:
     names: list[str]
 
 
-def page(design: Design) -> str:
+def page(design: Design, figure_id: str) -> str:
     """The HTML. A name has one colour and one entry in the legend, through all panels."""
     panels = _panels(design)
     titles = [panel.title for panel in panels]
@@ -49,7 +49,7 @@ def page(design: Design) -> str:
             )
             figure.add_trace(trace, row=row, col=1)
     figure.update_layout(template="plotly_white", height=850, xaxis3_title="seconds", margin={"t": 40})
-    return str(figure.to_html(config={"displaylogo": False, "showSendToCloud": False}))
+    return str(figure.to_html(div_id=figure_id, config={"displaylogo": False, "showSendToCloud": False}))
 
 
 def _panels(design: Design) -> list[_Panel]:

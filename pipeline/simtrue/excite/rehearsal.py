@@ -1,21 +1,22 @@
-"""Playing commands on the model: how near they come to each limit, and what they would tell about the parameters."""
+"""Playing commands in simulation: how near they come to each limit, and what they would tell about the parameters."""
 
 from __future__ import annotations
 
 import copy
 import dataclasses
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any
 
 import mujoco
 import numpy as np
 
 from simtrue import patterns
-from simtrue.arrays import Array
+from simtrue.arrays import Array, Values
 from simtrue.auto.entries import as_chosen_in
 from simtrue.errors import InputError
-from simtrue.excite.limits import Limits, limits_of, rest_pose
+from simtrue.excite import contacts, robots
+from simtrue.excite.ensemble import Ensemble, Motion, worst_of
+from simtrue.excite.limits import Limits, limits_of, rest_pose, use_of_range
 from simtrue.identify import window_lengths
 from simtrue.intervals import jackknife
 from simtrue.intervals.linalg import solve
@@ -26,17 +27,18 @@ from simtrue.model.rig import rigged
 from simtrue.model.source import Source
 from simtrue.model.structure import Structure
 from simtrue.names import ParameterName
-from simtrue.shooting.experiment import Experiment, experiment_of
+from simtrue.shooting.experiment import experiment_of
 from simtrue.shooting.noise import NoiseModel
-from simtrue.shooting.packs import simulate_one
 from simtrue.shooting.problem import problem_of
 from simtrue.shooting.space import Space
-from simtrue.shooting.windows import Window, cut, whole
+from simtrue.shooting.windows import cut, whole
+from simtrue.sim.effect_kinds import is_effect
+from simtrue.sim.plant import build_plant
 
 AT_LIMIT = 1 - 1e-9
 """A use of this much is on the limit. A clipped force comes to 1 only to within rounding."""
-_SETTLE_SECONDS = 1.0
-"""How long the robot holds the centre pose before the signal begins."""
+_COAST_SECONDS = 2.0
+"""How long the limits are watched after the signal. A joint under a torque motor is still moving when that ends."""
 _VELOCITY_NOISE_RATIO = 20
 """A velocity's noise over a position's, in 1/s. `excite.noise` states only the latter, and velocities are noisier."""
 _Z_95 = 1.96
@@ -50,23 +52,11 @@ _Entries = Mapping[str, Mapping[str, Any]]
 """A manifest's parameters."""
 
 
-@dataclass(frozen=True)
-class Motion:
-    time: Array
-    state: Array
-    """The plant's at each physics step."""
-    use: dict[str, Array]
-    """Per joint, the share of its `position` and `velocity` limits that it reached; per actuator, of its `force`."""
-    collision_time: float | None
-    """When a new contact was first made."""
-    diverged: bool
-
-
 class Rehearsal:
-    """The model on its rig, ready to play commands that are (time, actuator)."""
+    """The robots that the real one may be, on their rig, ready to play commands that are (time, actuator)."""
 
     def __init__(self, job: Job, time: Array, manifest: Manifest | None) -> None:
-        """With an accepted manifest, the model has its values, and its channels are taken to be the logged ones."""
+        """With an accepted manifest, the robots span its ranges, and its channels are taken to be the logged ones."""
         _, source = rigged(job.bundle.lean, job.settings.rig)
         self.time = time
         self.manifest = manifest
@@ -85,75 +75,129 @@ class Rehearsal:
         job = as_chosen_in(manifest, job, aligned)
         experiment = experiment_of(job, aligned, structure=Structure.of(manifest) if manifest else None)
         parameters = experiment.space.parameters
-        around = {name: entry["value"] for name, entry in known.items()} if known.keys() >= parameters.keys() else {}
-        self.experiment = dataclasses.replace(experiment, space=Space(parameters, around))
+        around = {name: entry["value"] for name, entry in known.items() if name in parameters}
+        space = Space(parameters, around)
+        self.experiment = dataclasses.replace(experiment, space=space)
 
-        centre = self._at_centre()
-        self.hold = self._holding_commands(centre)
+        central = space.at(space.start)
+        model = experiment.plant.model_at(central)
+        if manifest:
+            self.limits = limits_of(source, job.settings.excite, model)
+            values = robots.over_ranges(manifest, central)
+        else:
+            values = robots.over_guess(experiment.catalogue, parameters, central)
+        centre = self._at_centre(model)
+        self.hold = self._holding_commands(model, centre)
         """The commands that hold the centre pose."""
-        self.start, self._contacts_at_rest = self._settle(centre)
+        self._centre = np.concatenate([centre.qpos, centre.qvel, centre.act])
+        self._spec, self.contacts = self._with_all_contacts()
+        self._ensembles, self._quickest = self._settled_ensembles(values)
+        self._coast = _COAST_SECONDS
         self._stride: int | None = None
-        self._plain = self._without_effects(around)
-        self._is_fitted = bool(around)
-        self._is_quick = False
+
+    @property
+    def start(self) -> Array:
+        """The state in which the central robot begins the signal."""
+        return np.asarray(self._ensembles[0].starts[0])
+
+    @property
+    def positions_at_rest(self) -> Array:
+        """(robot, joint): where each begins the signal."""
+        addresses = self.experiment.plant.model.jnt_qposadr[self.limits.joints]
+        return np.vstack([ensemble.starts[:, addresses] for ensemble in self._ensembles])
+
+    @property
+    def resting_pairs(self) -> Array:
+        """The indices of the pairs of bodies that are in contact at the centre pose."""
+        return np.flatnonzero(np.any([ensemble.rests for ensemble in self._ensembles], axis=0))
 
     def without_force_limit(self) -> list[str]:
         """The actuators whose force cannot be checked."""
         unlimited = np.isinf(self.limits.force).any(axis=1)
         return [self.experiment.plant.actuators[i] for i in np.flatnonzero(unlimited)]
 
+    def central(self) -> Rehearsal:
+        """With the central robot alone."""
+        alone = copy.copy(self)
+        alone._ensembles = [ensemble.first(1) for ensemble in self._ensembles]
+        return alone
+
+    def in_free_space(self) -> Rehearsal:
+        """Without contacts, unless the robot rests on some. It moves alike until it collides, and is far quicker."""
+        free = copy.copy(self)
+        if not len(self.resting_pairs):
+            free._ensembles = [ensemble.without_contacts() for ensemble in self._ensembles]
+        return free
+
     def shortened(self, seconds: float) -> Rehearsal:
         """A quick one, to compare designs by. Its intervals still stand for the whole signal.
 
-        It plays only the start of a periodic signal, and without effects: they make one simulation far slower.
+        It plays only the start of a periodic signal, on a few robots, and without effects: they make one simulation
+        far slower. So do contacts, with which it has the central robot alone.
         """
         shorter = copy.copy(self)
         shorter.time = self.time[self.time <= seconds]
-        shorter._is_quick = True
+        count = 1 if self.contacts.names else 1 + robots.LIVELIEST
+        shorter._ensembles = [self._quickest.first(count)]
+        shorter._coast = 0.0
         return shorter
 
     def play(self, commands: Array) -> Motion:
-        """An effect that has not been fitted yet may be absent, so the limits must hold without it too."""
-        if self._plain is None or (self._is_fitted and not self._is_quick):
-            return self._play(commands)
-        plain = copy.copy(self)
-        plain.experiment = self._plain
-        plain.start = self.start[: self._plain.plant.state_size]
-        free = plain._play(commands)
-        if self._is_quick:
-            hidden = len(self.start) - len(plain.start)
-            return dataclasses.replace(free, state=np.pad(free.state, ((0, 0), (0, hidden))))
+        """The central robot's motion, and the greatest use that any robot makes of each limit."""
+        segment = self._segment(commands)
+        seconds = self.time[-1] + self._coast
+        motion = worst_of([ensemble.play(segment, seconds) for ensemble in self._ensembles])
+        hidden = self.experiment.plant.state_size - motion.state.shape[1]
+        use = motion.use | {"force": np.maximum(motion.use["force"], self._command_use(commands))}
+        return dataclasses.replace(motion, state=np.pad(motion.state, ((0, 0), (0, hidden))), use=use)
 
-        motion = self._play(commands)
-        use = {kind: np.maximum(own, free.use[kind]) for kind, own in motion.use.items()}
-        collisions = [time for time in (motion.collision_time, free.collision_time) if time is not None]
-        return Motion(motion.time, motion.state, use, min(collisions, default=None), motion.diverged or free.diverged)
+    def _with_all_contacts(self) -> tuple[mujoco.MjSpec, contacts.Contacts]:
+        """The user's whole model on its rig. A contact that was switched off for the fit may well be real."""
+        job = self.experiment.job
+        bundle = job.bundle if job.editors else job.bundle.lean
+        spec, source = rigged(bundle, job.settings.rig.model_copy(update={"contacts": "all"}))
+        return spec, contacts.add_sensors(spec, source)
 
-    def _without_effects(self, around: Mapping[str, float]) -> Experiment | None:
-        """Stops that were not fitted yet are the model's there. None if that is the same robot."""
-        whole = self.experiment
-        stops = {name: each.about.nominal for name, each in whole.space.parameters.items() if each.about.starts}
-        if not stops and not whole.plant.effects:
-            return None
-        plain = experiment_of(whole.job, whole.aligned, structure=Structure(sticks=whole.structure.sticks, plain=True))
-        return dataclasses.replace(plain, space=Space(plain.space.parameters, around or stops))
+    def _settled_ensembles(self, values: Values) -> tuple[list[Ensemble], Ensemble]:
+        """Those that the limits must hold on, and the one that is quickest to simulate.
 
-    def _play(self, commands: Array) -> Motion:
-        model = self.experiment.plant.model
-        dt = self.experiment.plant.dt
-        limits = self.limits
-        fields, diverged = self._simulate(commands, self.start, steps=int(self.time[-1] / dt) + 2)
-        positions = fields["qpos"][:, model.jnt_qposadr[limits.joints]]
-        velocities = fields["qvel"][:, model.jnt_dofadr[limits.joints]]
-        use = {
-            "position": _use_of_range(positions, limits.low, limits.high),
-            "velocity": np.abs(velocities).max(axis=0) / limits.velocity,
-            "force": self._force_use(fields["actuator_force"], commands),
-        }
-        colliding_steps = np.flatnonzero(fields["ncon"] > self._contacts_at_rest)
-        collision_time = float(colliding_steps[0] * dt) if len(colliding_steps) else None
-        state = np.hstack([fields[name] for name in self.experiment.plant.state_fields])
-        return Motion(np.arange(len(state)) * dt, state, use, collision_time, diverged)
+        What may be absent can hold a robot back in simulation alone, so the limits must hold without it too. That goes
+        for effects and stops that have not been fitted yet, and for resting contacts that were switched off.
+        """
+        experiment = self.experiment
+        complete = plain = self._settled(values, experiment.structure)
+        unfitted_stops = {}
+        for name, parameter in experiment.space.parameters.items():
+            if parameter.about.starts and not self.manifest:
+                unfitted_stops[name] = np.full_like(values[name], parameter.about.nominal)
+        if unfitted_stops or experiment.plant.effects:
+            merged = {**values, **unfitted_stops}
+            held = {name: column for name, column in merged.items() if not is_effect(experiment.catalogue, name)}
+            plain = self._settled(held, Structure(sticks=experiment.structure.sticks, plain=True))
+        ensembles = [complete] if self.manifest or plain is complete else [complete, plain]
+
+        if complete.rests.any() and self._contacts_are_in_doubt():
+            ensembles.append(self._settled(values, experiment.structure, with_contacts=False))
+        return ensembles, plain
+
+    def _contacts_are_in_doubt(self) -> bool:
+        """Whether they were switched off for the fit. Under `contacts: auto`, a floating base keeps its own."""
+        plant = self.experiment.plant
+        findings = self.manifest.findings if self.manifest else []
+        were_contradicted = any(finding["code"] == "contacts_off" for finding in findings)
+        is_fixed = len(self.limits.joints) == plant.model.njnt
+        return not plant.contact_pairs or (were_contradicted and is_fixed)
+
+    def _settled(self, values: Values, structure: Structure, with_contacts: bool = True) -> Ensemble:
+        experiment = self.experiment
+        plant = build_plant(
+            self._spec.copy(), experiment.catalogue, list(values), experiment.job.editors, structure=structure
+        )
+        if not with_contacts:
+            plant = plant.without_contacts()
+        ensemble = Ensemble(plant, values, self.limits, self.contacts, experiment.plants.controller)
+        ensemble.settle(self._centre, self._segment(np.tile(self.hold, (len(self.time), 1))))
+        return ensemble
 
     def half_widths(self, commands: Array, motion: Motion, caution: float) -> Array:
         """Each parameter's 95% half-width, as the jackknife would report it after a fit under white sensor noise.
@@ -221,19 +265,17 @@ class Rehearsal:
         if any(np.isnan(kp) for kp, _ in source.pd.values()):
             raise InputError("params.yaml, rig.pd: the gains that the signal will be played with are needed. Give kp.")
 
-    def _at_centre(self) -> mujoco.MjData:
+    def _at_centre(self, model: mujoco.MjModel) -> mujoco.MjData:
         """The robot at rest in the centre pose, with its forces and contacts computed."""
-        model = self.experiment.plant.model
         data = mujoco.MjData(model)
         data.qpos = rest_pose(model)
         data.qpos[model.jnt_qposadr[self.limits.joints]] = self.limits.centre
         mujoco.mj_forward(model, data)
         return data
 
-    def _holding_commands(self, centre: mujoco.MjData) -> Array:
+    def _holding_commands(self, model: mujoco.MjModel, centre: mujoco.MjData) -> Array:
         """A servo is sent its joint's position, a motor the static load on its joint, and any other actuator 0."""
         source = self.experiment.source
-        model = self.experiment.plant.model
         static_load = centre.qfrc_bias - centre.qfrc_passive
         commands = np.zeros(model.nactuator)
         for i in range(model.nactuator):
@@ -247,44 +289,20 @@ class Rehearsal:
                 commands[i] = static_load[model.jnt_dofadr[joint]] / source.gear(i) / model.actuator_gainprm[i, 0]
         return commands
 
-    def _settle(self, centre: mujoco.MjData) -> tuple[Array, int]:
-        """The state that the holding commands settle to, and the number of contacts that is no collision.
-
-        A robot with a free or ball joint comes to rest on something, so the contacts that it makes meanwhile count.
-        """
-        model = self.experiment.plant.model
-        commands = np.tile(self.hold, (len(self.time), 1))
-        state_fields = self.experiment.plant.state_fields
-        start = np.concatenate([centre.qpos, centre.qvel, centre.act, np.zeros(state_fields.get("hidden", 0))])
-        fields, _ = self._simulate(commands, start, steps=round(_SETTLE_SECONDS / model.opt.timestep))
-        settled = np.concatenate([fields[name][-1] for name in state_fields])
-        is_floating = len(self.limits.joints) < model.njnt
-        contacts = fields["ncon"].max() if is_floating else centre.ncon
-        return settled, int(contacts)
-
-    def _force_use(self, forces: Array, commands: Array) -> Array:
-        """Per actuator. A command that is clipped to `ctrlrange` saturates it too, unless a PD loop takes it first."""
+    def _command_use(self, commands: Array) -> Array:
+        """Per actuator. A command that is clipped to `ctrlrange` saturates it, unless a PD loop takes it first."""
         source = self.experiment.source
-        use = _use_of_range(forces, *self.limits.force.T)
+        ranges = np.tile([-np.inf, np.inf], (len(self.commands), 1))
         for i, channel in enumerate(self.commands):
             if source.model.actuator_ctrllimited[channel.index] and i not in source.pd:
-                command_use = _use_of_range(commands[:, i], *source.model.actuator_ctrlrange[channel.index])
-                use[i] = max(use[i], command_use)
-        return use
+                ranges[i] = source.model.actuator_ctrlrange[channel.index]
+        return use_of_range(commands, *ranges.T)
 
     def _segment(self, commands: Array) -> Segment:
         """The blank log, with these commands under a zero-order hold."""
         series = {channel.name: Series(self.time, commands[:, i]) for i, channel in enumerate(self.commands)}
         blank = self.experiment.aligned.fit[0].measured[: len(self.time)]
         return Segment(_LOG, self.time, blank, series)
-
-    def _simulate(self, commands: Array, start: Array, steps: int) -> tuple[dict[str, Array], bool]:
-        """The state, the actuators' forces and the number of contacts at each step; and whether it diverged."""
-        window = Window(self._segment(commands), 0, 3)
-        recorded = (*self.experiment.plant.state_fields, "actuator_force", "ncon")
-        trajectory = simulate_one(self.experiment, window, start, recorded, steps)
-        fields = {name: array[0] for name, array in trajectory.fields.items()}
-        return fields, bool(trajectory.failed[0])
 
 
 def _measured_channels(job: Job, source: Source, limits: Limits, known: _Entries) -> list[str]:
@@ -316,14 +334,3 @@ def _blank_log(time: Array, channels: list[str]) -> Aligned:
     sampling = dict.fromkeys(channels, Sampling(float(time[1]), 0.0, 0.0, 0.0))
     blank = Segment(_LOG, time, np.zeros((len(time), len(channels))), {})
     return Aligned((_LOG,), tuple(channels), np.ones(len(channels)), {}, (blank,), (), sampling, ())
-
-
-def _use_of_range(values: Array, low: Array, high: Array) -> Array:
-    """Per column, how far the values go from their first toward a limit; 1 is on it. A start past one is infinite."""
-    first = values[0]
-    with np.errstate(divide="ignore", invalid="ignore"):
-        upward = (values.max(axis=0) - first) / (high - first)
-        downward = (first - values.min(axis=0)) / (first - low)
-        use = np.maximum(upward, downward)
-    starts_inside = (low < first) & (first < high)
-    return np.where(starts_inside, use, np.inf)
