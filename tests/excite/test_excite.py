@@ -25,9 +25,10 @@ def designed(folder, model=MODEL, excite=None, **request):
 
 
 def guessed(actuator, joint=""):
-    """The pendulum at each corner of the documented guess, and at points inside it."""
+    """The pendulum at each corner of the documented guess, and at points inside it that have the least damping."""
     corners = np.array(list(itertools.product((0, 1), repeat=4)))
-    for a, d, m, k in np.vstack([corners, np.random.default_rng(1).random((6, 4))]):
+    inside = np.insert(np.random.default_rng(5).beta(0.5, 0.5, (20, 3)), 1, 0, axis=1)
+    for a, d, m, k in np.vstack([corners, inside]):
         model = mujoco.MjModel.from_xml_string(
             pendulum(0.05 / 3 * 6**a, 0.1 / 3 * 6**d, mass=0.8 * 1.5625**m, actuator=actuator, joint=joint)
         )
@@ -61,6 +62,12 @@ def test_every_signal_starts_softly_and_nearly_fills_its_limits_on_the_worst_rob
     made = designed(tmp_path, excite={"centre": {"hinge": 0.4}, "max_velocity": {"*": 2}}, signal=signal)
     assert made.commands[[0, 1, -2, -1], 0] == approx(0.4, abs=1e-3)
     assert 0.8 < worst_use(made, guessed(LIMITED), centre=0.4, speed=2, force=6) < 1
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_the_limits_hold_at_the_resonances_inside_the_guess(tmp_path, seed):
+    made = designed(tmp_path, pendulum(actuator=SERVO), seconds=20, seed=seed)
+    assert 0.7 < worst_use(made, guessed(SERVO)) < 1
 
 
 WALL = MODEL.replace("</body>", '<geom size="0.03" pos="0 0 -0.3"/></body><geom size="0.03" pos="-0.12 0 -0.28"/>')

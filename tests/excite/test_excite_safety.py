@@ -138,7 +138,7 @@ def test_its_own_signal_is_replaced_until_it_is_edited(tmp_path):
 @pytest.mark.parametrize("actuator", [SERVO, rigs.MOTOR])
 def test_record_holds_the_robot_to_the_pose_and_limits_of_the_design(tmp_path, actuator, monkeypatch):
     monkeypatch.setattr("simtrue.excite.recorder.MAX_STALL", 60)
-    rigs.project(tmp_path, model=pendulum(actuator=actuator), excite={"centre": {"*": 0.4}})
+    rigs.project(tmp_path, model=pendulum(actuator=actuator), excite={"centre": {"*": 0.2}})
     invoke(tmp_path, f"{EXCITE} --to s.parquet")
     sent = []
 
@@ -148,10 +148,10 @@ def test_record_holds_the_robot_to_the_pose_and_limits_of_the_design(tmp_path, a
     with pytest.raises(InputError, match=r"qpos\.hinge is 1\.9"):
         play(lambda: {"qpos.hinge": 1.9})
     with pytest.raises(InputError, match="would jump"):
-        play(lambda: {"qpos.hinge": 0.4}, clamp={"*": (-1, 0)})
+        play(lambda: {"qpos.hinge": 0.2}, clamp={"*": (-1, 0)})
     assert sent == []
-    with pytest.raises(Exception, match=r"past a limit.*outside -0\.1 to 0\.9"):
-        play(lambda: {"qpos.hinge": 0.405 + 0.01 * len(sent)})
+    with pytest.raises(Exception, match=r"past a limit.*outside -0\.3 to 0\.7"):
+        play(lambda: {"qpos.hinge": 0.205 + 0.01 * len(sent)})
     assert len(sent) == 50
 
 

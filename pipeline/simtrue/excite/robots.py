@@ -18,22 +18,22 @@ from simtrue.model.parameters import Resolved
 from simtrue.names import ParameterName
 from simtrue.sim.effect_kinds import is_effect
 
-VARIANTS = 24
+VARIANTS = 40
 """Robots beside the central one. Each costs a simulation of the whole signal."""
-LIVELIEST = 4
+LIVELIEST = 8
 """The first so many variants of a guess are its corners with the least losses."""
 _FLATTENING = 3
 """Widens a fit's Gaussian, which is still cut off at the ranges. Draws then lie at their ends as often as inside."""
 _SIGMAS = 2.5
 """How far a `measured` value may be off, in its standard deviations. A fit's ranges end there too."""
 
-_LOSS, _INERTIA, _DRIVE = range(3)
+_LOSS, _ROTOR, _MASS, _DRIVE = range(4)
 _GUESS = {
     "damping": (_LOSS, 1 / 3, 2),
     "frictionloss": (_LOSS, 1 / 3, 2),
     "kd": (_LOSS, 1 / 2, 1),
-    "armature": (_INERTIA, 1 / 3, 2),
-    "mass": (_INERTIA, 0.8, 1.25),
+    "armature": (_ROTOR, 1 / 3, 2),
+    "mass": (_MASS, 0.8, 1.25),
     "strength": (_DRIVE, 0.8, 1.25),
     "kp": (_DRIVE, 1 / 2, 2),
     "stiffness": (_DRIVE, 1 / 2, 2),
@@ -43,6 +43,12 @@ _GUESS = {
 Models take masses from CAD and torques from a data sheet, while friction and rotor inertia are seldom measured.
 Too little of those two is the danger, so the guess reaches further down than up.
 """
+_CORNERS = np.array([*itertools.product([0], (0, 1), (0, 1), (0, 1)), (1, 1, 1, 0), (1, 1, 1, 1)], float)
+"""(corner, group), with 0 for low and 1 for high. The last two take the most force to move."""
+_PATH = np.array([(0, 1, 0, 0), (0, 1, 1, 1), (0, 0, 1, 1), (0, 0, 0, 1)], float)
+_PATH_STAGES = (0, 0.5, 0.75, 1)
+"""Corners as above, and the share of the way at each. Along this path a joint's natural frequency √(k / m) rises from
+its lowest to its highest, with the least losses and nearly the least damping ratio that each frequency allows."""
 _BROADEST = (1 / 3, 2)
 """The factors for a value that has `bounds`. These often leave room for a search, far beyond what the user believes."""
 
@@ -75,7 +81,7 @@ def over_guess(catalogue: Catalogue, listed: Mapping[str, Resolved], central: Ma
     for name in map(ParameterName, catalogue.entries | robots):
         value = central[name] if name in central else catalogue.entries[name].about.nominal
         if span := _span(catalogue, name, value, listed.get(name)):
-            robots[name] = np.append(value, _spread(name, *span, random))
+            robots[name] = np.append(value, _spread(name, *span, name.sibling("kp") in catalogue.entries, random))
     return robots
 
 
@@ -115,18 +121,17 @@ def _guessed_span(catalogue: Catalogue, name: ParameterName, value: float) -> tu
     return least * value, greatest * value
 
 
-def _spread(name: ParameterName, low: float, high: float, random: np.random.Generator) -> Array:
-    """(variant,): the eight corners at which each group is low or high throughout, and then random robots.
-
-    Those find the resonances that lie between the corners. They have the least losses, at which a resonance is highest.
-    """
-    corners = np.array(list(itertools.product((0.0, 1.0), repeat=3)))
-    inside = random.random(VARIANTS - len(corners))
-    if name.prop in _GUESS:
-        group, _, _ = _GUESS[name.prop]
-        shares = np.append(corners[:, group], inside * (group != _LOSS))
+def _spread(name: ParameterName, low: float, high: float, is_servo: bool, random: np.random.Generator) -> Array:
+    """(variant,): the corners, and then even steps along `_PATH`, which find the resonances between the corners."""
+    count = VARIANTS - len(_CORNERS)
+    steps = (np.arange(count) + 0.5) / count
+    if name.prop not in _GUESS:
+        shares = np.append(random.permutation(_CORNERS[:, _DRIVE]), random.permutation(steps))
+    elif name.prop == "strength" and not is_servo:  # this raises a resonance without moving it
+        shares = np.append(_CORNERS[:, _DRIVE], np.ones(count))
     else:
-        shares = np.append(random.permutation(corners[:, 0]), inside)
+        group, _, _ = _GUESS[name.prop]
+        shares = np.append(_CORNERS[:, group], np.interp(steps, _PATH_STAGES, _PATH[:, group]))
     if low > 0:
         return np.asarray(low * (high / low) ** shares)
     return np.asarray(low + (high - low) * shares)
