@@ -62,7 +62,8 @@ def band(forecast: Forecast, samples: Values, noise: Array) -> Band:
         cloud += random.standard_normal(cloud.shape, np.float32) * noise[:, None].astype(np.float32)
         cloud.sort(axis=-1)
         low, high = _edges(cloud)
-        encloses = (low <= 0) & (high >= 0) & ~failed.any(axis=0)[:, None, None]
+        encloses = (low <= 0) & (high >= 0)
+        encloses[failed.any(axis=0)] = False
         count += scored.sum(axis=(0, 1))
         sums += [np.sum(score * scored, axis=(0, 1), dtype=float) for score in (encloses, high - low, _crps(cloud))]
         edges.append(np.array([low, high]))
