@@ -141,6 +141,7 @@ def results(folder, model, ranges, factors=(), rig=None, structure=None):
     from simtrue.model.structure import Structure
     from simtrue.sim.effect_kinds import all_kinds
     from simtrue.sim.effects import optional_effects
+    from simtrue.stages import provenance
     from simtrue.trainers.twin import twin_source
 
     own = job(folder, pendulum_log(seconds=0.1), model, rig=rig or {})
@@ -156,11 +157,7 @@ def results(folder, model, ranges, factors=(), rig=None, structure=None):
         "findings": [],
         "parameters": {name: entry | {"value": x, "range": span} for name, (x, *span) in ranges.items()},
         "distribution": {"factors": factors, "uniform": [{name: 1} for name in ranges if name not in correlated]},
-        "provenance": {
-            "fingerprint": "f" * 64,
-            "models": {"model.xml": own.bundle.digest()},
-            "settings": {"rig": rig or {}},
-        },
+        "provenance": {"fingerprint": "f" * 64, **provenance.sources(own), "settings": provenance.settings_of(own)},
     }
     of_effects = {prop for effect in optional_effects() for prop in effect.parameters}
     plain = [name for name in ranges if name.rpartition(".")[2] not in of_effects]

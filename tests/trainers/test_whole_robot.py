@@ -14,6 +14,7 @@ from mujoco import mjx
 
 import full_arm
 from full_arm import COMMANDS, EVERY, by_twin, row
+from simtrue import InputError
 from simtrue.job import load_job
 from simtrue.settings import load_project
 from simtrue.sim.backend import Batch
@@ -59,9 +60,9 @@ def test_a_batch_gives_each_simulation_its_own_draw_and_restarts_one_alone(resul
         np.testing.assert_allclose(np.array(readings)[:, k], by_twin(results, row(draws, k)), atol=ROUNDING)
 
 
-def test_values_that_need_their_effects_are_not_put_into_a_model_in_silence(results):
+def test_values_that_need_their_effects_are_not_put_into_a_model(results):
     dynamics = Dynamics(results)
-    with pytest.warns(UserWarning, match=r"held-out error is 4\.0%, against 1\.0%"):
+    with pytest.raises(InputError, match=r"held-out error is 4\.0%, against 1\.0%"):
         dynamics.apply(dynamics.model(), dynamics.sample(1))
     plain = Dynamics(results, plain=True)
     assert "joint.elbow.backlash" not in plain.sample(1)

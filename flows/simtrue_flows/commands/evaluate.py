@@ -10,7 +10,6 @@ from typing import Any
 
 from simtrue.files import json_bytes, write_file
 from simtrue.settings import Project, load_project
-from simtrue.stages.staleness import job_as_fitted
 from simtrue.trainers import Dynamics
 from simtrue.trainers.evaluate import suite, timing
 from simtrue.trainers.evaluate.deployed.task import is_deployed, load_deployed
@@ -18,6 +17,7 @@ from simtrue.trainers.evaluate.episodes import Simulator
 from simtrue.trainers.evaluate.plan import Plan
 from simtrue.trainers.evaluate.suite import Evaluation
 from simtrue.trainers.evaluate.task import load_task
+from simtrue.trainers.staleness import job_as_fitted
 from simtrue_flows import evaluation_page, terminal
 from simtrue_flows.versioning import freshness
 
@@ -35,7 +35,7 @@ def evaluate(robot: str, policy: str, reward: str | None, plan: Plan, stale: boo
 
 def _evaluate_robot(project: Project, robot: str, policy: str, reward: str | None, plan: Plan, stale: bool) -> int:
     changes = freshness.require(project, robot, allow_stale=stale).changes
-    dynamics = Dynamics(project.root / "results" / robot / "manifest.json")
+    dynamics = Dynamics(project.root / "results" / robot / "manifest.json", stale=True)  # `require` has seen to that
     job = job_as_fitted(project.root, robot, dynamics.manifest)
     terminal.show_caution(dynamics.manifest)
     if is_deployed(policy):

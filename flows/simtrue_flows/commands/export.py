@@ -24,7 +24,7 @@ def export(robot: str, target: str, to: Path, stale: bool = False) -> int:
 
 def _export_robot(project: Project, robot: str, target: str, to: Path, stale: bool) -> int:
     freshness.require(project, robot, allow_stale=stale)
-    dynamics = Dynamics(project.root / "results" / robot / "manifest.json")
+    dynamics = Dynamics(project.root / "results" / robot / "manifest.json", stale=True)  # `require` has seen to that
     terminal.show_caution(dynamics.manifest)
     limitations = exports.export(dynamics, target, to)
     terminal.out.print(f"{robot}: wrote {to / exports.MODULE} and {to / 'model'}.")

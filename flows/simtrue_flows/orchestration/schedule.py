@@ -14,8 +14,7 @@ from prefect.types.entrypoint import EntrypointType
 from tzlocal import get_localzone_name
 
 from simtrue.errors import InputError
-from simtrue.files import file_name
-from simtrue.stages.provenance import digest
+from simtrue.files import digest, file_name
 from simtrue_flows import terminal
 from simtrue_flows.addresses import public
 from simtrue_flows.orchestration import flow, servers

@@ -5,12 +5,11 @@ from __future__ import annotations
 import contextlib
 import sys
 
-from simtrue.files import json_bytes, write_file
+from simtrue.files import digest, json_bytes, write_file
 from simtrue.job import Job
 from simtrue.settings import Project
 from simtrue.stages import run_stage, write_inputs
 from simtrue.stages.pieces import Spread, here
-from simtrue.stages.provenance import digest
 from simtrue_flows import addresses, environment
 from simtrue_flows.tracking import store
 from simtrue_flows.versioning import dvcfile

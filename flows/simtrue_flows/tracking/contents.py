@@ -14,10 +14,10 @@ from typing import Any
 from mlflow import MlflowClient
 from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, Param, RunTag
 
+from simtrue.files import digest
 from simtrue.job import Job
 from simtrue.manifest import Manifest
 from simtrue.names import ParameterName
-from simtrue.stages.provenance import digest
 from simtrue_flows.tracking import appearance
 from simtrue_flows.versioning import dvcfile
 

@@ -9,7 +9,7 @@ from simtrue import manifest
 from simtrue.errors import InputError, listed
 from simtrue.report import notice
 from simtrue.settings import Project
-from simtrue.stages.staleness import Differences, differences, the_logs
+from simtrue.trainers.staleness import Differences, differences, the_logs
 from simtrue_flows import terminal
 from simtrue_flows.versioning import dvcfile, pointers
 

@@ -16,7 +16,7 @@ from simtrue.predict.forecast import LONGEST
 from simtrue.settings import load_project
 from simtrue.shooting.experiment import experiment_of
 from simtrue.shooting.windows import cut, whole
-from simtrue.stages.staleness import differences
+from simtrue.trainers.staleness import differences
 from simtrue.verdict.evidence import holdout_segments
 
 _FORECAST_COLUMNS = ["log", "time", "ahead", "channel", "measured", "predicted", "error"]

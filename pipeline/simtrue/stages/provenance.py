@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import hashlib
-import json
 from dataclasses import asdict
 from importlib import metadata
 from pathlib import Path
@@ -13,16 +12,12 @@ from typing import Any
 import mujoco
 
 import simtrue
+from simtrue.files import digest as digest
 from simtrue.job import Job
 
 SHORT_HASH = 16
 """Hex digits that are kept where a hash only has to tell one project's versions apart."""
 _SOURCE_SUFFIXES = (".py", ".ll", ".html", ".js", ".css", ".jinja")
-
-
-def digest(value: Any) -> str:
-    """The SHA-256 of a JSON value, whatever the order of its keys."""
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
 
 
 @functools.cache

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
@@ -35,6 +34,7 @@ from simtrue.sim.effect_kinds import catalogue_of, is_effect
 from simtrue.sim.layout import layout_of
 from simtrue.trainers.regions import Regions, Samples
 from simtrue.trainers.robots import Robots
+from simtrue.trainers.staleness import refuse_if_out_of_date
 from simtrue.trainers.writes import writes_of
 
 
@@ -43,16 +43,27 @@ def rig_of(fit: manifest.Manifest) -> Rig:
     return Rig(**rig | {"encoder": rig.get("encoder", {}) | fit.get("structure", {}).get("encoder", {})})
 
 
+def fault_of_plain(fit: manifest.Manifest) -> str:
+    """Why nothing may be trained on the plain fit; empty if it is sound."""
+    for finding in fit.findings:
+        if finding["code"] == "poor_plain_fit":
+            return f"The plain fit of {fit.robot} is not fit to train on. {finding['message']}"
+    return ""
+
+
 class Dynamics:
     """Read `results/<robot>`, or the `manifest.json` in it. A rejected fit raises `InputError`.
 
     With `plain`, it is the best fit without the effects that MJCF cannot hold, for a trainer that does not run them.
+    Results that are older than their project raise `InputError` too, unless `stale` allows them.
     """
 
-    def __init__(self, path: str | PathLike[str], plain: bool = False) -> None:
+    def __init__(self, path: str | PathLike[str], plain: bool = False, stale: bool = False) -> None:
         self.folder = Path(path) if Path(path).is_dir() else Path(path).parent
         self._path = path
         whole = manifest.load(path)
+        if plain and fault_of_plain(whole):
+            raise InputError(fault_of_plain(whole))
         self.manifest = whole.plain if plain else whole
         self.why_plain = ""
         """If the plain fit was forced on it: why, and what that costs."""
@@ -63,6 +74,9 @@ class Dynamics:
             raise InputError(
                 f"{self.folder} lacks model/{SOURCE_FILE}. Copy the whole folder, or run `simtrue fit` again."
             )
+        if not stale:
+            refuse_if_out_of_date(self.folder, whole)
+
         spec = editable(load_bundle(self.folder / "model", SOURCE_FILE))
         source = spec.compile()
         self.catalogue = catalogue_of(Source(source))
@@ -128,13 +142,18 @@ class Dynamics:
     @property
     def cost_of_plain(self) -> str:
         """A sentence on what the plain fit loses on the held-out data."""
+        if fault := fault_of_plain(self.manifest):
+            return fault
         evidence = self.manifest.get("evidence", {})
         if evidence.get("nrmse_plain") is None:
             return "The plain fit has no held-out error to compare."
         return f"The plain fit's held-out error is {evidence['nrmse_plain']:.1%}, against {evidence['nrmse']:.1%}."
 
     def plain_because(self, obstacle: str) -> Dynamics:
-        plain = Dynamics(self._path, plain=True)
+        """The plain fit, for a trainer that cannot run the effects. A poor one raises `InputError`."""
+        if fault := fault_of_plain(self.manifest):
+            raise InputError(f"The effects cannot be run, since {obstacle}. {fault}")
+        plain = Dynamics(self._path, plain=True, stale=True)  # these results were compared already
         plain.why_plain = f"This is the plain fit, without any effect, since {obstacle}. {self.cost_of_plain}"
         return plain
 
@@ -208,10 +227,9 @@ class Dynamics:
         returned. To apply it exactly yourself, first set that actuator's `actuator_delay` to 0.
         """
         if self.manifest.has_effects:
-            warnings.warn(
+            raise InputError(
                 f"{self.manifest.robot} has effects that no model holds, and its other values are wrong without them. "
-                f"Use `robots`, which runs them, or Dynamics(path, plain=True). {self.cost_of_plain}",
-                stacklevel=2,
+                f"Use `robots`, which runs them, or Dynamics(path, plain=True). {self.cost_of_plain}"
             )
         return self._write(target, samples, ids, prefix)
 

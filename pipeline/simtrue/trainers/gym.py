@@ -41,7 +41,8 @@ class RandomizeDynamics(gymnasium.Wrapper, gymnasium.utils.RecordConstructorArgs
     the action, by default the model's in order. `action_jitter` is in seconds, by default that of the logs' stamps.
     With `targets`, the actions of motors under `rig.pd` are position targets, and the wrapper runs their loops.
     Those and the effects run at every physics step, inside the environment's `do_simulation`. With `plain`, or where
-    the effects cannot be run, the draws are those of the best fit without them.
+    the effects cannot be run, the draws are those of the best fit without them. Results that are out of date are
+    refused, unless `stale` allows them.
 
     The `info` of a reset holds the draw as `parameters`, and normalized as `privileged`.
     """
@@ -57,6 +58,7 @@ class RandomizeDynamics(gymnasium.Wrapper, gymnasium.utils.RecordConstructorArgs
         prefix: str = "",
         targets: bool = False,
         plain: bool = False,
+        stale: bool = False,
     ) -> None:
         gymnasium.utils.RecordConstructorArgs.__init__(
             self,
@@ -68,9 +70,10 @@ class RandomizeDynamics(gymnasium.Wrapper, gymnasium.utils.RecordConstructorArgs
             prefix=prefix,
             targets=targets,
             plain=plain,
+            stale=stale,
         )
         gymnasium.Wrapper.__init__(self, env)
-        self.dynamics = runnable(Dynamics(results, plain), env.unwrapped, targets)
+        self.dynamics = runnable(Dynamics(results, plain, stale), env.unwrapped, targets)
         self._region = region
         self._prefix = prefix
         self._inner = cast(Any, env.unwrapped)

@@ -20,7 +20,7 @@ from simtrue.logs.read import find_logs
 from simtrue.manifest import Manifest
 from simtrue.settings import Project
 from simtrue.shooting.experiment import Experiment, experiment_of
-from simtrue.stages.staleness import job_as_fitted
+from simtrue.trainers.staleness import job_as_fitted
 from simtrue.validation.conditions import unknown_conditions
 
 

@@ -15,6 +15,7 @@ from simtrue.model.catalogue.writing import assignments
 from simtrue.model.channels import actuator_name
 from simtrue.names import ParameterName
 from simtrue.trainers import Dynamics
+from simtrue.trainers.dynamics import fault_of_plain
 from simtrue.trainers.export.copying import Literals, refuse_clashes, source_of
 from simtrue.trainers.export.templates import template
 
@@ -55,6 +56,7 @@ def render(
         manifest=dynamics.manifest,
         has_effects=has_effects,
         plain=literals.of(_law_of(dynamics.manifest.plain)) if has_effects else "PARAMETERS, FACTORS, UNIFORM",
+        fault_of_plain=fault_of_plain(dynamics.manifest),
         writes=dynamics.writes,
         limits=limits,
         copied=source_of([assignments, *writers, *needs, *literals.needs]),

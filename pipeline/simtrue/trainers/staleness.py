@@ -15,13 +15,13 @@ from pydantic import ValidationError
 
 from simtrue import mujoco_warnings
 from simtrue.errors import InputError, listed
+from simtrue.files import digest
 from simtrue.job import Job, load_model, log_digests, plugin_references
 from simtrue.logs.read import has_logs
 from simtrue.manifest import Manifest
 from simtrue.model.bundle import SOURCE_FILE, Bundle, load_bundle
 from simtrue.model.plugins import read_plugin
-from simtrue.settings import FILE, Project, Robot
-from simtrue.stages.provenance import digest
+from simtrue.settings import FILE, Project, Robot, load_project
 
 _NO_PART_OF_A_FIT = ("excite", "report", "metadata")
 _PLACES = ("model", "logs")
@@ -59,6 +59,29 @@ def differences(project: Project, robot: str, fit: Manifest) -> Differences:
     _compare_plugins(project.root, settings, origin, found)
     _compare_logs(project.root, settings, origin, found)
     return found
+
+
+def refuse_if_out_of_date(results: Path, fit: Manifest) -> None:
+    """Results are compared only where they lie in `results/<robot>` of a project that has this robot."""
+    results = results.resolve()
+    if results.parts[-2:] != ("results", fit.robot):
+        return
+    try:
+        project = load_project(results.parents[1])
+    except InputError:  # they were copied to a folder with no params.yaml, or with another program's
+        return
+    if fit.robot not in project.names:
+        return
+
+    found = differences(project, fit.robot, fit)
+    may_await_a_pull = not found.has_logs or (project.root / f"{Path(found.logs)}.dvc").exists()
+    if found.absent_logs and not may_await_a_pull:
+        found.changes.append(f"{the_logs(found.absent_logs)} went missing")
+    if found.changes:
+        raise InputError(
+            f"{results} is out of date: since the fit, {'; '.join(found.changes)}. "
+            f"Run `simtrue fit {fit.robot}`. To use the results as they are, pass stale=True."
+        )
 
 
 def job_as_fitted(root: Path, robot: str, fit: Manifest) -> Job:
