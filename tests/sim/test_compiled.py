@@ -14,6 +14,7 @@ from simtrue.shooting.windows import cut, whole
 from simtrue.sim.compiled import mechanism, rollout
 from simtrue.sim.effects.base import Effect
 from simtrue.sim.effects.chain import Link
+from simtrue.sim.rollout import backend_of
 
 JOINTS = 6
 PLAIN = {
@@ -86,9 +87,10 @@ def simulated(own, dt=None):
 
 
 def assert_as_in_mujoco(own, dt=None):
-    assert rollout.compiled_of(own.plant)
+    assert backend_of(own.plant) == ("compiled", "")
     ours = simulated(own, dt)
     theirs = simulated(with_plant(own, may_be_compiled=False), dt)
+    assert (ours.backend.name, theirs.backend.name) == ("compiled", "mujoco")
     assert not theirs.failed.any() and not ours.failed.any()
     for name, expected in theirs.fields.items():
         np.testing.assert_allclose(ours.fields[name], expected, atol=1e-9 * np.abs(expected).max(), err_msg=name)
@@ -122,16 +124,45 @@ def test_a_simulation_that_diverges_is_marked(tmp_path):
 
 
 def test_a_feature_that_the_list_overlooks_is_left_to_mujoco(tmp_path, monkeypatch):
-    monkeypatch.setattr(mechanism, "_ABSENT_OPTIONS", ())
-    assert rollout.compiled_of(experiment(tmp_path, random_model(0, 'viscosity="0.01"'), PLAIN).plant) is None
+    plant = experiment(tmp_path, random_model(0, 'viscosity="0.01"'), PLAIN).plant
+    assert backend_of(plant) == ("mujoco", "the model sets the option viscosity")
+    monkeypatch.setattr(mechanism, "_LACKING_OPTIONS", ())
+    assert backend_of(replace(plant)) == ("mujoco", "compiled steps of this model differ from MuJoCo's")
 
 
-def test_an_effect_that_cannot_be_recorded_runs_beside_mujoco(tmp_path):
+def test_what_a_rollout_asks_for_can_need_mujoco(tmp_path):
+    plant = experiment(tmp_path, random_model(0), PLAIN).plant
+    assert backend_of(plant, ["qpos", "sensordata"]) == ("mujoco", "only MuJoCo computes sensordata")
+    assert "controller" in backend_of(plant, controller=print).why_not_compiled
+
+
+def with_load(folder, load):
     class Odd(Effect):
         def step(self, xp, p, state, signals, dt):
-            return None, signals._replace(load=xp.arctan(signals.velocity))
+            return None, signals._replace(load=load(xp, signals.velocity))
 
-    own = experiment(tmp_path, random_model(0), {"joint.j0.load_friction": 0.1})
-    odd = with_plant(own, effects=own.plant.effects._replace(links=[Link(Odd(), {}, [True])]))
-    assert rollout.compiled_of(odd.plant) is None
-    assert not simulated(odd).failed.any()
+    own = experiment(folder, random_model(0), {"joint.j0.load_friction": 0.1})
+    return with_plant(own, effects=own.plant.effects._replace(links=[Link(Odd(), {}, [True])]))
+
+
+@pytest.mark.parametrize(
+    ("load", "reason"),
+    [
+        (lambda xp, v: xp.arctan(v), "uses xp.arctan"),
+        (lambda xp, v: v % 0.1, "an operator"),
+        (lambda xp, v: xp.clip(v, min=0, max=1), "by keyword"),
+        (lambda xp, v: (v > 0).astype(float), "an operator"),
+        (lambda xp, v: 0.1 * (v != 0), "branches"),
+    ],
+)
+def test_an_effect_that_cannot_be_traced_runs_beside_mujoco_and_that_is_reported(tmp_path, load, reason):
+    odd = with_load(tmp_path, load)
+    trajectory = simulated(odd)
+    assert not trajectory.failed.any()
+    assert trajectory.backend == backend_of(odd.plant)
+    assert reason in trajectory.backend.why_not_compiled
+
+
+def test_a_mistake_in_an_effect_is_not_taken_for_a_limit_of_the_back_end(tmp_path):
+    with pytest.raises(TypeError, match="has no len"):
+        backend_of(with_load(tmp_path, lambda xp, v: len(0.1)).plant)

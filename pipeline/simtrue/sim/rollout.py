@@ -1,16 +1,25 @@
-"""Open-loop rollouts under logged commands."""
+"""Open-loop rollouts under logged commands, in compiled code where that supports them, and otherwise in MuJoCo."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from simtrue.arrays import Array
-from simtrue.sim.compiled.rollout import rollout as compiled_rollout
+from simtrue.sim.compiled import rollout as compiled
+from simtrue.sim.compiled.unsupported import Unsupported
+from simtrue.sim.plant import Plant
 from simtrue.sim.replay import Replay
 from simtrue.sim.simulator import Controller, Controls, Simulator
+
+
+class Backend(NamedTuple):
+    name: Literal["compiled", "mujoco"]
+    why_not_compiled: str = ""
+    """A clause, such as "the model has contacts"."""
 
 
 @dataclass(frozen=True)
@@ -18,6 +27,22 @@ class Trajectory:
     fields: dict[str, Array]
     """(simulation, step, entry), each at the start of its step; 0 for a simulation that failed."""
     failed: Array
+    backend: Backend | None = None
+    """The one that ran."""
+
+
+def backend_of(plant: Plant, record: Sequence[str] = (), controller: Controller | None = None) -> Backend:
+    """The back end that `rollout` takes for these arguments.
+
+    Some logs or parameters may still need MuJoCo, as PD gains that change do. `Trajectory.backend` then says so.
+    """
+    if controller:
+        return Backend("mujoco", "a controller plug-in runs between the steps")
+    try:
+        compiled.compile_plant(plant, record)
+    except Unsupported as reason:
+        return Backend("mujoco", str(reason))
+    return Backend("compiled")
 
 
 def rollout(
@@ -33,16 +58,23 @@ def rollout(
         starts = starts.copy()
         for address, state in replay.filter_states().items():
             starts[:, plant.model.nq + plant.model.nv + address] = state
-    given = (starts, replay.controls(), replay.past_of_effects(), record, random)
-    found = (
-        compiled_rollout(plant, replay.values, replay.dt, *given) if plant.may_be_compiled and not controller else None
-    )
-    fields, failed = found or _in_mujoco(Simulator(plant, replay.values, replay.size, replay.dt, controller), *given)
+    arguments = (starts, replay.controls(), replay.past_of_effects(), record, random)
+
+    backend = backend_of(plant, record, controller)
+    if backend.name == "compiled":
+        try:
+            fields, failed = compiled.rollout(plant, replay.values, replay.dt, *arguments)
+        except Unsupported as reason:
+            backend = Backend("mujoco", str(reason))
+    if backend.name == "mujoco":
+        simulator = Simulator(plant, replay.values, replay.size, replay.dt, controller)
+        fields, failed = _in_mujoco(simulator, *arguments)
+
     for array in fields.values():
         last = array[:, -1].reshape(replay.size, -1)
         failed |= ~np.isfinite(last).all(axis=1)
         array[failed] = 0
-    return Trajectory(fields, failed)
+    return Trajectory(fields, failed, backend)
 
 
 def _in_mujoco(

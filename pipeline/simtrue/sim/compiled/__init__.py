@@ -6,7 +6,7 @@
     bodies, joints, tree  the physics of one step
     drives                the optional effects, from their own source
     mechanism, assembly   what a model must be like, and its program
-    rollout               the entry
+    rollout, unsupported  the entry, and how it declines
 
 Any other model, and every forecast that a verdict rests on, runs in MuJoCo. docs/method.md says more.
 """

@@ -9,6 +9,7 @@ import numpy as np
 
 from simtrue.model.catalogue.actuator import FILTERS
 from simtrue.model.structure import loose_settings
+from simtrue.sim.compiled.unsupported import Unsupported
 
 _MOST_JOINTS = 32
 """In one tree. The code for its mass matrix grows with the cube of that."""
@@ -24,12 +25,20 @@ _MAY_BE_OFF = (
     "ISLAND",
     "MULTICCD",
 )
-_ABSENT = (
-    *("ntendon", "neq", "nflex", "nplugin", "nmocap"),
-    *("jnt_actgravcomp", "jnt_stiffnesspoly", "dof_dampingpoly"),
-    *("actuator_armature", "actuator_damping", "actuator_dampingpoly", "actuator_actlimited", "actuator_delay"),
-)
-_ABSENT_OPTIONS = ("density", "viscosity", "enableflags", "disableactuator", "noslip_iterations")
+_LACKING = {
+    "tendons": ("ntendon",),
+    "equality constraints": ("neq",),
+    "flexible bodies": ("nflex",),
+    "MuJoCo plug-ins": ("nplugin",),
+    "mocap bodies": ("nmocap",),
+    "gravity compensation by actuators": ("jnt_actgravcomp",),
+    "polynomial stiffness or damping": ("jnt_stiffnesspoly", "dof_dampingpoly", "actuator_dampingpoly"),
+    "actuators with their own armature or damping": ("actuator_armature", "actuator_damping"),
+    "limited activations": ("actuator_actlimited",),
+    "delays inside MuJoCo": ("actuator_delay",),
+}
+"""What the compiled physics lacks, with the model's fields that show it."""
+_LACKING_OPTIONS = ("density", "viscosity", "enableflags", "disableactuator", "noslip_iterations")
 _ONLY_SLIDES = 2
 """`body_simple` of a body whose `dof_invweight0` MuJoCo takes to be 1 / mass."""
 
@@ -49,12 +58,14 @@ class Mechanism(NamedTuple):
     implicit_actuators: bool
 
 
-def mechanism_of(model: mujoco.MjModel) -> Mechanism | None:
-    """None if it has something that only MuJoCo simulates. The caller sees to it that it has no contacts."""
-    if not (_has_plain_joints(model) and _has_plain_actuators(model) and _has_plain_options(model.opt)):
-        return None
-    if any(np.any(getattr(model, name)) for name in _ABSENT):
-        return None
+def mechanism_of(model: mujoco.MjModel) -> Mechanism:
+    """It raises `Unsupported` for what only MuJoCo simulates. The caller sees to it that there are no contacts."""
+    for feature, fields in _LACKING.items():
+        if any(np.any(getattr(model, field)) for field in fields):
+            raise Unsupported(f"the model has {feature}")
+    _check_joints(model)
+    _check_actuators(model)
+    _check_options(model.opt)
     return Mechanism(
         parents=tuple(model.body_parentid.tolist()),
         bodies=tuple(model.jnt_bodyid.tolist()),
@@ -66,30 +77,37 @@ def mechanism_of(model: mujoco.MjModel) -> Mechanism | None:
     )
 
 
-def _has_plain_joints(model: mujoco.MjModel) -> bool:
-    solimps = np.vstack([model.dof_solimp, model.jnt_solimp])
-    has_usual_impedance = (solimps[:, 4] == 2).all() and (solimps[:, 2] > mujoco.mjMINVAL).all()
-    return bool(0 < model.njnt == model.nv and model.tree_dofnum.max() <= _MOST_JOINTS and has_usual_impedance)
+def _check_joints(model: mujoco.MjModel) -> None:
+    if not 0 < model.njnt == model.nv:
+        raise Unsupported("the model is not made of hinges and slides alone")
+    if model.tree_dofnum.max() > _MOST_JOINTS:
+        raise Unsupported(f"the model has a tree of more than {_MOST_JOINTS} joints")
+    _, _, width, _, power = np.vstack([model.dof_solimp, model.jnt_solimp]).T
+    if (power != 2).any() or (width <= mujoco.mjMINVAL).any():
+        raise Unsupported("a joint's solimp has no width, or a power other than 2")
 
 
-def _has_plain_actuators(model: mujoco.MjModel) -> bool:
+def _check_actuators(model: mujoco.MjModel) -> None:
+    if (model.actuator_trntype != mujoco.mjtTrn.mjTRN_JOINT).any():
+        raise Unsupported("an actuator acts on something other than a joint")
+    has_fixed_gain = model.actuator_gaintype == mujoco.mjtGain.mjGAIN_FIXED
+    has_affine_bias = np.isin(model.actuator_biastype, (mujoco.mjtBias.mjBIAS_NONE, mujoco.mjtBias.mjBIAS_AFFINE))
+    if model.nu != model.nactuator or not (has_fixed_gain & has_affine_bias).all():
+        raise Unsupported("an actuator is neither a motor nor an affine servo")
     has_filter = np.isin(model.actuator_dyntype, FILTERS)
-    return bool(
-        model.nu == model.nactuator
-        and model.na == has_filter.sum()
-        and (has_filter | (model.actuator_dyntype == mujoco.mjtDyn.mjDYN_NONE)).all()
-        and (model.actuator_trntype == mujoco.mjtTrn.mjTRN_JOINT).all()
-        and (model.actuator_gaintype == mujoco.mjtGain.mjGAIN_FIXED).all()
-        and np.isin(model.actuator_biastype, (mujoco.mjtBias.mjBIAS_NONE, mujoco.mjtBias.mjBIAS_AFFINE)).all()
-    )
+    is_stateless = model.actuator_dyntype == mujoco.mjtDyn.mjDYN_NONE
+    if model.na != has_filter.sum() or not (has_filter | is_stateless).all():
+        raise Unsupported("an actuator has dynamics other than a filter")
 
 
-def _has_plain_options(option: mujoco.MjOption) -> bool:
+def _check_options(option: mujoco.MjOption) -> None:
+    if option.integrator not in _INTEGRATORS:
+        raise Unsupported("the integrator is neither Euler nor implicitfast")
+    if option.solver != mujoco.mjtSolver.mjSOL_NEWTON or loose_settings(option):
+        raise Unsupported("the constraint solver is not Newton's, run until it converges")
     may_be_off = sum(int(getattr(mujoco.mjtDisableBit, f"mjDSBL_{name}")) for name in _MAY_BE_OFF)
-    return (
-        option.integrator in _INTEGRATORS
-        and option.solver == mujoco.mjtSolver.mjSOL_NEWTON
-        and not loose_settings(option)
-        and not option.disableflags & ~may_be_off
-        and not any(getattr(option, name) for name in _ABSENT_OPTIONS)
-    )
+    if option.disableflags & ~may_be_off:
+        raise Unsupported("the model's flags switch off a part of the physics")
+    for name in _LACKING_OPTIONS:
+        if getattr(option, name):
+            raise Unsupported(f"the model sets the option {name}")

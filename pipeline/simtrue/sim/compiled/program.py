@@ -20,6 +20,7 @@ from simtrue.sim.compiled import kernels
 from simtrue.sim.compiled.kernels import LANES, SLOT_BYTES, Kernel
 from simtrue.sim.compiled.scalars import Scalar
 from simtrue.sim.compiled.streams import Streams
+from simtrue.sim.compiled.unsupported import Unsupported
 
 Slots = Any
 _Run = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int64, ctypes.c_int64, ctypes.c_int64)
@@ -108,7 +109,7 @@ class Program:
 
         targets = self._new(results_vary) if into is None else _leaves(into)
         if len(targets) != len(results_vary):
-            raise TypeError(f"{function.__name__} changes the shape of its state")
+            raise Unsupported("an effect changes the shape of its state")
         operands = SLOT_BYTES * np.array([*slots, *targets, *self._new([False] * kernel.handed_over)], np.int64)
         self._operands.append(operands)
         for phase, address in ((self._setup, kernel.once), (self._phase, kernel.each_step)):

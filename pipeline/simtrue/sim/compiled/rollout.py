@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import operator
 import threading
 import weakref
 from collections.abc import Mapping, Sequence
@@ -13,10 +14,12 @@ import numpy as np
 
 from simtrue import mujoco_warnings
 from simtrue.arrays import Array, Values
+from simtrue.errors import listed
 from simtrue.sim.compiled.assembly import LEADING, Driven, program_of
 from simtrue.sim.compiled.drives import Sent, drive_of
 from simtrue.sim.compiled.mechanism import Mechanism, mechanism_of
 from simtrue.sim.compiled.program import Program
+from simtrue.sim.compiled.unsupported import Unsupported
 from simtrue.sim.effects.chain import Setting
 from simtrue.sim.plant import Plant
 from simtrue.sim.simulator import Controls
@@ -32,7 +35,8 @@ _SOLVED = 1e-12
 """A tolerance at which MuJoCo's solver finds the exact forces, as ours does."""
 
 _building = threading.Lock()
-_of_plants: weakref.WeakKeyDictionary[Plant, Compiled | None] = weakref.WeakKeyDictionary()
+_of_plants: weakref.WeakKeyDictionary[Plant, Compiled | str] = weakref.WeakKeyDictionary()
+"""Or why a plant cannot be compiled."""
 
 
 @dataclass(frozen=True)
@@ -50,10 +54,28 @@ class Compiled:
 
 def compiled_of(plant: Plant) -> Compiled | None:
     """None if the plant needs MuJoCo."""
+    try:
+        return compile_plant(plant)
+    except Unsupported:
+        return None
+
+
+def compile_plant(plant: Plant, record: Sequence[str] = ()) -> Compiled:
+    """It raises `Unsupported` if the plant needs MuJoCo, or if recording these fields does."""
+    if not plant.may_be_compiled:
+        raise Unsupported("MuJoCo itself was asked for")
+    if unknown := set(record) - RECORDED:
+        raise Unsupported(f"only MuJoCo computes {listed(sorted(unknown))}")
     with _building:
         if plant not in _of_plants:
-            _of_plants[plant] = _compiled(plant)
-        return _of_plants[plant]
+            try:
+                _of_plants[plant] = _compiled(plant)
+            except Unsupported as reason:
+                _of_plants[plant] = str(reason)
+        outcome = _of_plants[plant]
+    if isinstance(outcome, str):
+        raise Unsupported(outcome)
+    return outcome
 
 
 def rollout(
@@ -65,17 +87,19 @@ def rollout(
     past: Controls | None,
     record: Sequence[str],
     random: np.random.Generator | None,
-) -> tuple[dict[str, Array], Array] | None:
-    """The fields at the start of each step, and the simulations that diverged. None if this needs MuJoCo."""
-    compiled = compiled_of(plant)
-    has_changing_gains = any(np.diff(gain, axis=1).any() for gain in controls.pd_gains.values())
-    if compiled is None or has_changing_gains or not RECORDED.issuperset(record):
-        return None
+) -> tuple[dict[str, Array], Array]:
+    """The fields at the start of each step, and the simulations that diverged. It may raise `Unsupported`."""
+    compiled = compile_plant(plant, record)
+    values = dict(values)
+    for name, gain in controls.pd_gains.items():
+        if np.diff(gain, axis=1).any():
+            raise Unsupported("the logged PD gains change within a window")
+        values[name] = gain[:, 0]
     size, steps, _ = controls.ctrl.shape
-    values = {**values, **{name: gain[:, 0] for name, gain in controls.pd_gains.items()}}
     written = plant.fields_at(values, size)
-    if not all(name in compiled.nominal or name.startswith(_IDLE_FIELDS) for name in written):
-        return None
+    for name in written:
+        if name not in compiled.nominal and not name.startswith(_IDLE_FIELDS):
+            raise Unsupported(f"a parameter sets the model's {name}")
 
     arrays = compiled.nominal | {name: _flat(name, field) for name, field in written.items()}
     arrays["opt.timestep"] = np.array([[dt]])
@@ -125,36 +149,42 @@ def _flat(name: str, field: Array) -> Array:
     return np.asarray(field[..., : LEADING.get(name)], float).reshape(len(field), -1)
 
 
-def _compiled(plant: Plant) -> Compiled | None:
-    wiring = plant.effects
-    mechanism = None if plant.contact_pairs or plant.edits else mechanism_of(plant.model)
-    if mechanism is None:
-        return None
-    if wiring and np.isin(wiring.joints, mechanism.driven) @ np.array(wiring.motors["is_opaque"]):
-        return None  # its effects would need the torque of the step before
-    bare = program_of(mechanism, (), False)
-    model = plant.model
-    fields = {
-        name: getattr(model.opt, name[4:]) if name.startswith("opt.") else getattr(model, name)
-        for name in bare.parameters
-    }
-    nominal = {name: _flat(name, np.atleast_1d(field)[None]) for name, field in fields.items()}
-    if not _agrees_with_mujoco(bare, model, nominal):
-        return None
+def _compiled(plant: Plant) -> Compiled:
+    if plant.contact_pairs:
+        raise Unsupported("the model has contacts")
+    if plant.edits:
+        raise Unsupported("a plug-in edits the model")
+    mechanism = mechanism_of(plant.model)
+    driven, settings = _drives(plant, mechanism)
 
+    without_effects = program_of(mechanism, (), False)
+    nominal = {}
+    for name in without_effects.parameters:
+        field = operator.attrgetter(name)(plant.model)
+        nominal[name] = _flat(name, np.atleast_1d(field)[None])
+    if not _agrees_with_mujoco(without_effects, plant.model, nominal):
+        raise Unsupported("compiled steps of this model differ from MuJoCo's")
+
+    program_of(mechanism, driven, False)  # which finds any effect that cannot be traced
+    return Compiled(mechanism, driven, settings, nominal)
+
+
+def _drives(plant: Plant, mechanism: Mechanism) -> tuple[tuple[Driven, ...], list[Setting]]:
+    """The joints with effects, and all their settings in turn."""
+    wiring = plant.effects
+    if wiring is None:
+        return (), []
     driven = []
     settings: list[Setting] = []
-    for column, joint in enumerate(wiring.joints if wiring else ()):
-        assert wiring
-        drive, own = drive_of(wiring, column, plant.source.sole_actuators.get(joint) in plant.source.pd)
+    for column, joint in enumerate(wiring.joints):
+        if wiring.motors["is_opaque"][column] and joint in mechanism.driven:
+            raise Unsupported("an effect needs its motor's torque of the step before")
+        in_loop = plant.source.sole_actuators.get(joint) in plant.source.pd
+        drive, own_settings = drive_of(wiring, column, in_loop)
         hidden = tuple(place for place, (*_, owner) in enumerate(wiring.hidden) if owner == column)
         driven.append(Driven(joint, wiring.controls[column], drive, hidden))
-        settings += own
-    try:
-        program_of(mechanism, tuple(driven), False)
-    except (AttributeError, TypeError):  # some effect uses more of NumPy than `tensors` has
-        return None
-    return Compiled(mechanism, tuple(driven), settings, nominal)
+        settings += own_settings
+    return tuple(driven), settings
 
 
 @mujoco_warnings.silenced()

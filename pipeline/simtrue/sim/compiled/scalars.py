@@ -11,6 +11,8 @@ from typing import Any
 
 import numpy as np
 
+from simtrue.sim.compiled.unsupported import Unsupported
+
 _SERIES_TERMS = 9
 """Of the sine's and the cosine's. Up to π / 4, the next one is below the rounding error."""
 _counter = itertools.count()
@@ -29,7 +31,12 @@ class Scalar:
         self.order = next(_counter)
 
     def __bool__(self) -> bool:
-        raise TypeError("compiled code cannot branch on a number")
+        raise Unsupported("an effect branches on a number")
+
+    def _refuse(self, *_: Any) -> Any:
+        raise Unsupported("an effect uses an operator that compiled code lacks")
+
+    __float__ = __int__ = __mod__ = __rmod__ = __floordiv__ = __rfloordiv__ = __xor__ = __rxor__ = _refuse
 
     def __add__(self, other: Any) -> Any:
         return self if _is(other, 0) else _arithmetic("add", self, other)
@@ -55,6 +62,9 @@ class Scalar:
 
     def __pow__(self, power: Any) -> Any:
         return self * self if _is(power, 2) else _arithmetic("power", self, power)
+
+    def __rpow__(self, base: Any) -> Any:
+        return _arithmetic("power", base, self)
 
     def __neg__(self) -> Scalar:
         return Scalar("negate", _number(self))

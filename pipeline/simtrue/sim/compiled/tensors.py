@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from simtrue.sim.compiled import scalars
+from simtrue.sim.compiled.unsupported import Unsupported
 
 
 def _comparison(ufunc: np.ufunc) -> Callable[[Any, Any], Any]:
@@ -30,14 +31,25 @@ def tensor(entries: Any) -> Tensor:
 
 def _by_entry(function: Callable[..., Any], arguments: int = 1) -> Callable[..., Tensor]:
     ufunc = np.frompyfunc(function, arguments, 1)
-    return lambda *arrays: tensor(ufunc(*arrays))
+
+    def apply(*arrays: Any, **options: Any) -> Tensor:
+        if options:
+            raise Unsupported(f"an effect passes {', '.join(options)} by keyword")
+        return tensor(ufunc(*arrays))
+
+    return apply
 
 
-def _stack(arrays: Sequence[Tensor], axis: int) -> Tensor:
+def _stack(arrays: Sequence[Tensor], axis: int = 0) -> Tensor:
     return tensor(np.stack(arrays, axis))
 
 
-XP = SimpleNamespace(
+class _Namespace(SimpleNamespace):
+    def __getattr__(self, name: str) -> Any:
+        raise Unsupported(f"an effect uses xp.{name}")
+
+
+XP = _Namespace(
     abs=_by_entry(abs),
     sqrt=_by_entry(scalars.sqrt),
     exp=_by_entry(scalars.exp),
