@@ -129,7 +129,6 @@ def days_that_differ(random: Generator) -> Case:
         logs[f"day{day}"] = chain.log()
     case = chain.case(chain.of_joints(*PASSIVE), logs)
     case.truth[name] = daily
-    case.warning = "logs_disagree"
     return case
 
 
