@@ -78,9 +78,10 @@ def _report_interrupt(robot: str) -> int:
 def report_failure(error: BaseException, subject: str = "error") -> int:
     """Print the error, with a traceback only if it is a fault in simtrue. Return its exit status."""
     cause = getattr(error, "orig", error)  # DVC and MLflow use SQLite, and SQLAlchemy wraps its errors
+    mujoco_lacks_memory = "could not allocate memory" in str(cause).lower()  # it has no type of error for that
     if isinstance(error, SimtrueError):
         err.print(f"{subject}: {error}", style="red")
-    elif isinstance(cause, MemoryError) or "could not allocate memory" in str(cause).lower():
+    elif isinstance(cause, MemoryError) or mujoco_lacks_memory:
         cure = "Close other programs, or use fewer logs, signals or --threads."
         err.print(f"{subject}: this machine ran out of memory. {cure} Earlier results are kept.", style="red")
     elif isinstance(cause, OSError | sqlite3.OperationalError):
@@ -135,25 +136,29 @@ def _show_summary(manifest: Manifest) -> None:
 
 def _show_estimates(manifest: Manifest) -> None:
     fitted = [name for name, entry in manifest.parameters.items() if entry["source"] == "estimated"]
-    rows = [
-        [f"  {row.label}", row.entry["unit"], wording.number(row.entry["nominal"]), row.value, row.interval, row.range]
-        for row in summary.rows(manifest, fitted)
-    ]
+    rows = []
+    for row in summary.rows(manifest, fitted):
+        nominal = wording.number(row.entry["nominal"])
+        rows.append([f"  {row.label}", row.entry["unit"], nominal, row.value, row.interval, row.range])
     table(["  parameter", "unit", "nominal", "value", "95% interval", "range"], rows)
 
 
 def _pastable(message: str) -> Text:
     """What stands in backticks gets a colour in their place."""
-    return Text.assemble(*((part, _TO_PASTE if k % 2 else "") for k, part in enumerate(message.split("`"))))
+    text = Text()
+    for index, part in enumerate(message.split("`")):
+        is_in_backticks = index % 2 == 1
+        text.append(part, _TO_PASTE if is_in_backticks else None)
+    return text
 
 
 def _show_selection(selection: dict[str, Any] | None) -> None:
     if selection is None:
         return
-    bought = [term for term in selection["terms"] if term["kept"] and term["share"] is not None]
-    out.print("  Beside the basic terms, auto chose" + (":" if bought else " nothing."))
-    if bought:
-        rows = [[f"  {term['family']}", listed(term["elements"], 3), f"{term['share']:.0%}"] for term in bought]
+    chosen = [term for term in selection["terms"] if term["kept"] and term["share"] is not None]
+    out.print("  Beside the basic terms, auto chose" + (":" if chosen else " nothing."))
+    if chosen:
+        rows = [[f"  {term['family']}", listed(term["elements"], 3), f"{term['share']:.0%}"] for term in chosen]
         table(["  term", "on", "of the squared error without it, it removes"], rows)
     out.print("  To repeat this choice, write in place of auto and parameters:")
     out.print(textwrap.indent(selection["settings"], "    "), end="")

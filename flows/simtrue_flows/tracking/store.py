@@ -9,6 +9,7 @@ import contextlib
 import os
 import socket
 from collections.abc import Iterator
+from http import HTTPStatus
 from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
@@ -18,7 +19,7 @@ from filelock import FileLock
 from simtrue.errors import SimtrueError
 from simtrue_flows.addresses import public
 from simtrue_flows.environment import UI_PORT, state_folder
-from simtrue_flows.outages import Unreachable, brief, fault_of
+from simtrue_flows.outages import Unreachable, brief, fault_of, http_status, is_database_error, is_storage_error
 from simtrue_flows.tracking import local_store
 
 if TYPE_CHECKING:
@@ -27,8 +28,6 @@ if TYPE_CHECKING:
 DEFAULT_EXPERIMENT = "simtrue"
 _SQLITE = "sqlite:///"
 _DATABASE_PORTS = {"postgresql": 5432, "mysql": 3306, "mssql": 1433}
-_STORAGE_LIBRARIES = ("requests.", "urllib3.", "boto", "s3transfer.", "google.api_core.", "google.auth.", "azure.")
-"""MLflow passes their errors on as they are."""
 _ANY_USER = 0o666
 """The mode of the lock's empty file. Taking the lock needs the right to write it."""
 _SOCKET_TIMEOUT = 30
@@ -86,12 +85,13 @@ def connected(root: Path) -> Iterator[MlflowClient]:
         extra = "simtrue with its 's3' extra" if error.name == "boto3" else error.name
         raise SimtrueError(f"MLflow's store needs {error.name}. Install {extra}; the results are kept.") from None
     except Exception as error:
-        library = type(error).__module__
-        if library.startswith("sqlalchemy.") and configured_uri():  # in the project's own store, it is the disk
+        if is_database_error(error) and configured_uri():  # in the project's own store, it is the disk
             raise _unreachable(root, error) from None
-        if not library.startswith(_STORAGE_LIBRARIES):
+        if not is_storage_error(error):  # MLflow passes those on as they are
             raise
-        hint = " A proxy in front of it may limit the size of a request; a report has 7 MB." * ("413" in str(error))
+        hint = ""
+        if http_status(error) == HTTPStatus.REQUEST_ENTITY_TOO_LARGE:
+            hint = " A proxy in front of it may limit the size of a request; a report has 7 MB."
         raise Unreachable(
             f"MLflow's artifact store cannot be used: {brief(error)}.{hint} "
             "Results are kept, and the next run publishes them."
@@ -102,8 +102,7 @@ def check_reachable(root: Path) -> None:
     address = uri(root)
     fault = fault_of(lambda: _probe(address))
     if fault:
-        cause = "the connection was refused" if "refused" in fault.lower() else fault
-        raise _unreachable(root, cause)
+        raise _unreachable(root, fault)
 
 
 def _probe(address: str) -> None:
