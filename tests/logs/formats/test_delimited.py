@@ -201,3 +201,14 @@ def test_one_signal_in_two_units_keeps_both(tmp_path):
 )
 def test_a_column_that_gives_no_numbers_has_a_note_unless_it_is_words(tmp_path, text, told):
     assert from_text(tmp_path, text)[1] == told
+
+
+def test_a_bad_cell_is_named_with_its_line_below_irregular_rows(tmp_path):
+    text = 'time,q,note\n0,1,a\n\n# paused,,\n1,2, "two\nlines"\n2,3\ntime,q,note\n3,0x1F,b\n4,5,c\n'
+    with pytest.raises(InputError, match="line 9: '0x1F' under 'q' is no number"):
+        from_text(tmp_path, text)
+
+
+def test_text_keeps_its_quotes_its_separators_and_words_such_as_none(tmp_path):
+    frame, _ = from_text(tmp_path, 'time,q,note\n0,NA,none\n1,2, "a, ""b"""\n2,3,wheel 5"\n3,4, idle \n')
+    assert frame.note.tolist() == ["none", 'a, "b"', 'wheel 5"', "idle"]

@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Literal
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 Kind = Literal["missing", "number", "time", "text"]
 
 SHOWN_CELL = 40
 """Characters of a bad cell that a message quotes."""
 _SPREADSHEET_ERRORS = {"#n/a", "#div/0!", "#value!", "#num!", "#ref!", "#name?"}
-_MISSING = {"", "na", "n/a", "nan", "-nan", "+nan", "null", "none", "-", "--"} | _SPREADSHEET_ERRORS
+_NAN = {"nan", "-nan", "+nan"}
+_MISSING = {"", "na", "n/a", "null", "none", "-", "--"} | _NAN | _SPREADSHEET_ERRORS
 _SPACER = re.compile(r"(?<=\d)[ \u00a0\u202f'’](?=\d{3})")
 """Between groups of digits, as in 1 234 or 1'234."""
 _THOUSANDS = {".": ",", ",": "."}
@@ -52,8 +55,11 @@ def nanoseconds(cell: str) -> int | None:
     if _TIME.match(text):
         import pandas as pd  # slow to import
 
+        has_date = "-" in text[:5] or "T" in text
+        if not has_date:
+            text = f"1970-01-01T{text}"
         with contextlib.suppress(ValueError):
-            return int(pd.Timestamp(text if "-" in text[:5] or "T" in text else f"1970-01-01T{text}").value)
+            return int(pd.Timestamp(text).value)
     return None
 
 
@@ -70,17 +76,53 @@ def resembles_number(cell: str) -> bool:
     return bool(re.match(r"\W*\d", cell)) and kind_of(cell) == "text"
 
 
-def parsed(cells: Sequence[str], kind: Kind, decimal: str = ".") -> tuple[pa.Array, list[int]]:
+def parsed(cells: Sequence[str] | pa.ChunkedArray, kind: Kind, decimal: str = ".") -> tuple[pa.Array, list[int]]:
     """The column, and the rows whose cells are neither of its kind nor missing."""
-    texts = pa.array([cell.strip() or None for cell in cells], pa.string())
+    if not isinstance(cells, pa.ChunkedArray):
+        cells = pa.chunked_array([cells], pa.string())
+    texts = pc.utf8_trim_whitespace(cells).combine_chunks()
+    texts = _null_where(pc.equal(texts, pa.scalar("", pa.string())), texts)
     if kind == "text":
         return texts, []
-    if kind == "number":
-        with contextlib.suppress(pa.ArrowInvalid):  # Arrow's own parser reads most columns, many times as fast
-            if all(cell.strip("- ").isdecimal() for cell in cells if cell):
-                return texts.cast(pa.int64()), []  # epoch nanoseconds do not fit a float
-            if decimal == ".":
-                return texts.cast(pa.float64()), []
-    values = [number(cell, decimal) if kind == "number" else nanoseconds(cell) for cell in cells]
-    odd = [row for row, value in enumerate(values) if value is None and cells[row].strip().lower() not in _MISSING]
-    return pa.array(values, pa.float64() if kind == "number" else pa.timestamp("ns")), odd
+    if kind == "time":
+        return _cell_by_cell(texts, nanoseconds, pa.timestamp("ns"))
+    try:
+        return _plain_numbers(texts, decimal), []
+    except pa.ArrowInvalid:  # Arrow reads no grouped digits and no `true`, and does not say which row it failed at
+        return _cell_by_cell(texts, lambda cell: number(cell, decimal), pa.float64())
+
+
+def _plain_numbers(texts: pa.Array, decimal: str) -> pa.Array:
+    are_integers = pc.ascii_is_decimal(pc.ascii_ltrim(texts, "-"))
+    if not are_integers.false_count:
+        return texts.cast(pa.int64())  # epoch nanoseconds do not fit a float
+    texts = _null_where(pc.is_in(pc.ascii_lower(texts), _missing_markers()), texts)
+    if decimal == ",":
+        texts = pc.replace_substring(texts, ".", "'")  # so that the cast refuses 1.234, which is over a thousand
+        texts = pc.replace_substring(texts, ",", ".")
+    return texts.cast(pa.float64())
+
+
+@functools.cache
+def _missing_markers() -> pa.Array:
+    """Those that Arrow does not read as NaN. They are made late, since Arrow's first array imports pandas."""
+    return pa.array(_MISSING - _NAN, pa.string())
+
+
+def _null_where(mask: pa.Array, texts: pa.Array) -> pa.Array:
+    if not mask.true_count:
+        return texts
+    return pc.if_else(mask, pa.scalar(None, pa.string()), texts)
+
+
+def _cell_by_cell(
+    texts: pa.Array, parse: Callable[[str], float | None], value_type: pa.DataType
+) -> tuple[pa.Array, list[int]]:
+    values = []
+    odd = []
+    for row, text in enumerate(texts.fill_null("").to_pylist()):
+        value = parse(text)
+        values.append(value)
+        if value is None and text.lower() not in _MISSING:
+            odd.append(row)
+    return pa.array(values, value_type), odd

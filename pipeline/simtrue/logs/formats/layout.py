@@ -6,11 +6,14 @@ import csv
 import re
 import statistics
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from simtrue.logs.formats import cells
 from simtrue.logs.formats.chunks import Source
 from simtrue.logs.naming import is_unit, numbered_name, time_column
+
+if TYPE_CHECKING:
+    from _csv import Reader
 
 Row = list[str]
 
@@ -38,7 +41,7 @@ class Layout(NamedTuple):
 
 def layout_of(source: Source, head: list[str]) -> Layout:
     separator = _separator(head)
-    rows = dict(split_rows(head, separator))
+    rows = dict(_split_rows(head, separator))
     data = {line: row for line, row in rows.items() if is_data(row)}
     if not data:
         raise source.refuse("it has no row of numbers. Save one sample per line, in columns.")
@@ -57,12 +60,24 @@ def layout_of(source: Source, head: list[str]) -> Layout:
     return Layout(separator, source.decimal or _decimal_mark(source, samples), first_line, header, names)
 
 
-def split_rows(lines: Iterable[str], separator: str) -> Iterator[tuple[int, Row]]:
-    """By line. A space stands for any run of blanks. The NULs that a crash leaves, and DOS's last byte, make no row."""
+def row_reader(lines: Iterable[str], separator: str) -> Reader:
+    """A space stands for any run of blanks."""
     if separator == " ":
         lines = (line.strip().replace("\t", " ") for line in lines)
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    return ((reader.line_num, row) for row in reader if any(cell.strip(" \t\0\x1a") for cell in row))
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True)
+
+
+def _split_rows(lines: Iterable[str], separator: str) -> Iterator[tuple[int, Row]]:
+    """Those that are not blank, by line number."""
+    reader = row_reader(lines, separator)
+    for row in reader:
+        if not is_blank(row):
+            yield reader.line_num, row
+
+
+def is_blank(row: Row) -> bool:
+    """The NULs that a crash leaves, and DOS's last byte, count as blanks."""
+    return not "".join(row).strip(" \t\0\x1a")
 
 
 def is_comment(row: Row) -> bool:
@@ -72,8 +87,13 @@ def is_comment(row: Row) -> bool:
 
 def is_data(row: Row) -> bool:
     """Whether numbers, arrays and times make more than a third of its filled cells. `[1]` is a unit."""
-    kinds = ["number" if cell != "[1]" and cells.entries(cell) else cells.kind_of(cell) for cell in row[:_JUDGED_CELLS]]
-    return not is_comment(row) and kinds.count("number") + kinds.count("time") > kinds.count("text") / 2
+    if is_comment(row):
+        return False
+    kinds = []
+    for cell in row[:_JUDGED_CELLS]:
+        is_array = cell != "[1]" and cells.entries(cell)
+        kinds.append("number" if is_array else cells.kind_of(cell))
+    return kinds.count("number") + kinds.count("time") > kinds.count("text") / 2
 
 
 def _is_header(row: Row, width: int) -> bool:
@@ -85,12 +105,17 @@ def _is_header(row: Row, width: int) -> bool:
 def _first_line(data: dict[int, Row], headers: list[int], width: int) -> int:
     """That of the first numbers below the header. A title's `Rate,1000,,` has a label where samples have none."""
     is_labelled = {line: cells.kind_of(row[0]) == "text" for line, row in data.items() if len(row) >= width}
-    are_usually = statistics.mode(is_labelled.values())
-    first_full = min(line for line in is_labelled if are_usually or not is_labelled[line])
+    samples_are_labelled = statistics.mode(is_labelled.values())
+    first_full = min(line for line in is_labelled if samples_are_labelled or not is_labelled[line])
     above = [line for line in headers if line < first_full]
-    below = [line for line in headers if line < first_full + _TITLE_ROWS]
-    header = max(above, default=min(below, default=0))
-    return min(line for line in data if line > header) if header else first_full
+    below = [line for line in headers if first_full <= line < first_full + _TITLE_ROWS]
+    if above:
+        header = max(above)
+    elif below:
+        header = min(below)
+    else:
+        return first_full
+    return min(line for line in data if line > header)
 
 
 def _separator(head: list[str]) -> str:
@@ -98,20 +123,27 @@ def _separator(head: list[str]) -> str:
     votes = dict.fromkeys(_SEPARATORS, 0)
     for line in _ARRAY.sub("0", "".join(head)).splitlines():
         text = _LABEL.sub("x", line[: 10 * _JUDGED_CELLS])
-        digits = {each: _digits(row) for each in votes for _, row in split_rows([text], each) if len(row) > 1}
+        digits = {}
+        for separator in _SEPARATORS:
+            row = next(row_reader([text], separator))
+            if len(row) > 1 and not is_blank(row):
+                digits[separator] = _digits(row)
         best = max(digits, key=digits.__getitem__, default=",")
         votes[best] += digits.get(best, 0)
     return max(votes, key=votes.__getitem__)
 
 
 def _digits(row: Row) -> int:
-    return sum(sum(map(str.isdigit, cell)) for cell in row if cells.kind_of(cell) == "number")
+    """How many there are in its cells that are numbers."""
+    numbers = [cell for cell in row if cells.kind_of(cell) == "number"]
+    return sum(map(str.isdigit, "".join(numbers)))
 
 
 def _decimal_mark(source: Source, rows: list[Row]) -> str:
     """The one that reads more of the cells."""
     judged = [cell for row in rows for cell in row[:_JUDGED_CELLS]]
-    by_point, by_comma = ([cell for cell in judged if cells.number(cell, mark) is not None] for mark in ".,")
+    by_point = [cell for cell in judged if cells.number(cell, ".") is not None]
+    by_comma = [cell for cell in judged if cells.number(cell, ",") is not None]
     if len(by_point) == len(by_comma) and any("," in cell for cell in by_comma):
         raise source.refuse("its commas could mark decimals or thousands. Say which, with --decimal , or --decimal .")
     return "," if len(by_comma) > len(by_point) else "."
@@ -127,25 +159,38 @@ def _column_names(source: Source, above: list[Row], width: int) -> tuple[Row, li
     units = [cell.strip(" []()") for cell in labels]
     if len(above) > 1 and _are_units(units, upper := _labels(above[-2], width)):
         header = above[-2]
-        labels = [f"{name} ({unit})" if unit.strip("-") else name for name, unit in zip(upper, units, strict=True)]
+        labels = upper
+        for index, unit in enumerate(units):
+            if unit.strip("-"):
+                labels[index] += f" ({unit})"
 
     names: list[str] = []
     for index, label in enumerate(labels):
         name = " ".join(label.split()) or numbered_name(index)
         if name in names:
             source.note(f"Two columns are named '{name}'; the later one is now '{name}_{index}'.")
-        names.append(f"{name}_{index}" if name in names else name)
+            name = f"{name}_{index}"
+        names.append(name)
     return header, names
 
 
 def _labels(row: Row, width: int) -> Row:
     """Without a comment's mark, which may be a cell of its own, and without what a trailing separator adds."""
     first = row[0].lstrip("#% ")
-    labels = row[1:] if not first and len(row) == width + 1 and row[-1].strip() else [first, *row[1:]]
-    return labels[:width] + [""] * (width - len(labels)) + [cell for cell in labels[width:] if cell.strip()]
+    labels = [first, *row[1:]]
+    mark_is_a_cell = not first and len(row) == width + 1 and row[-1].strip()
+    if mark_is_a_cell:
+        labels = row[1:]
+    padding = [""] * (width - len(labels))
+    beyond = [cell for cell in labels[width:] if cell.strip()]
+    return labels[:width] + padding + beyond
 
 
 def _are_units(row: Row, header: Row) -> bool:
     """Half of its filled cells are known units, or only the row above it names a time."""
-    are_known = sum(map(is_unit, filter(None, row))) >= sum(map(bool, row)) / 2
-    return len(row) == len(header) and (are_known or (bool(time_column(header)) and not time_column(row)))
+    if len(row) != len(header):
+        return False
+    filled = [cell for cell in row if cell]
+    if sum(map(is_unit, filled)) >= len(filled) / 2:
+        return True
+    return bool(time_column(header)) and not time_column(row)
