@@ -1,4 +1,7 @@
-"""Quaternions (w, x, y, z) over any leading axes."""
+"""Quaternions (w, x, y, z) over any leading axes.
+
+SciPy's `Rotation` is slower at products, and refuses the zeros of padding and the NaNs of a rollout that diverged.
+"""
 
 from __future__ import annotations
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
+import scipy
 
 from simtrue.arrays import Array
 from simtrue.logs.data import Series
@@ -79,10 +80,12 @@ def _normalized_cross_correlation(a: Array, b: Array) -> Array:
 
 
 def _cross_correlation(a: Array, b: Array) -> Array:
-    """Σ a[i] b[i+k] for k from −len(a) to len(b) − 1, by a zero-padded FFT."""
-    size = len(a) + len(b)
+    """Σ a[i] b[i+k] for k from −len(a) to len(b) − 1, by a zero-padded FFT. `scipy.signal` is slow to import."""
+    shifts = len(a) + len(b)
+    size = scipy.fft.next_fast_len(shifts, real=True)
     cross_spectrum = np.conj(np.fft.rfft(a, size)) * np.fft.rfft(b, size)
-    return np.roll(np.fft.irfft(cross_spectrum, size), len(a))
+    circular = np.fft.irfft(cross_spectrum, size)
+    return np.roll(circular, len(a))[:shifts]
 
 
 def _highest_peaks(correlation: Array) -> Array:

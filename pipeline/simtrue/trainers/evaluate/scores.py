@@ -7,13 +7,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import betaincinv, stdtrit
+from scipy import stats
 
 from simtrue.arrays import Array
 from simtrue.trainers.evaluate.episodes import Episodes
 
-_TAIL = 0.025
-"""The chance on each side of a 95% interval."""
+_CONFIDENCE = 0.95
 _RESAMPLES = 1000
 """For the bootstrap. It leaves 25 in each tail, which is enough to place the ends."""
 _FALSE_ALARMS = 0.01
@@ -53,12 +52,16 @@ def score(episodes: Episodes) -> Score:
 def is_clearly_worse(episodes: Episodes, control: Episodes, tests: int = 1) -> bool:
     """By a paired t test on failures and on returns, as one of so many `tests`."""
     count = len(control.returns)
-    critical = stdtrit(count - 1, 1 - _FALSE_ALARMS / tests / 2)
-    losses = (
-        (episodes.failed.astype(float) - control.failed, _MORE_FAILURES),
-        (control.returns - episodes.returns, _LESS_RETURN * np.abs(control.returns).mean()),
-    )
-    return any(loss.mean() > max(least, critical * loss.std(ddof=1) / math.sqrt(count)) for loss, least in losses)
+    critical = stats.t.isf(_FALSE_ALARMS / tests / 2, count - 1)
+
+    def is_clear(loss: Array, least: float) -> bool:
+        standard_error = loss.std(ddof=1) / math.sqrt(count)
+        return bool(loss.mean() > max(least, critical * standard_error))
+
+    more_failures = episodes.failed.astype(float) - control.failed
+    lost_return = control.returns - episodes.returns
+    usual_return = np.abs(control.returns).mean()
+    return is_clear(more_failures, _MORE_FAILURES) or is_clear(lost_return, _LESS_RETURN * usual_return)
 
 
 def worst_tenth(returns: Array) -> Array:
@@ -77,18 +80,17 @@ def _upper_median(values: Array) -> Array:
 
 
 def _binomial_rate(events: int, trials: int) -> Figure:
-    """With Clopper and Pearson's exact interval. Unlike a bootstrap, it also holds where there was no event.
-
-    For k events in n trials, its ends are quantiles of Beta(k, n - k + 1) and Beta(k + 1, n - k).
-    """
-    low = betaincinv(events, trials - events + 1, _TAIL) if events > 0 else 0.0
-    high = betaincinv(events + 1, trials - events, 1 - _TAIL) if events < trials else 1.0
+    """With Clopper and Pearson's exact interval. Unlike a bootstrap, it also holds where there was no event."""
+    low, high = stats.binomtest(events, trials).proportion_ci(_CONFIDENCE, method="exact")
     return Figure(events / trials, float(low), float(high))
 
 
 def _bootstrapped(values: Array, statistic: Callable[[Array], Array]) -> Figure:
-    """With the percentile bootstrap's interval. `statistic` reduces the last axis."""
+    """With the percentile bootstrap's interval. `statistic` reduces the last axis.
+
+    `scipy.stats.bootstrap` is slower, and subtracts the infinite times of episodes that never settle.
+    """
     resamples = np.random.default_rng(0).choice(values, (_RESAMPLES, len(values)))
     ordered = np.sort(statistic(resamples))
-    in_tail = round(_TAIL * _RESAMPLES)
+    in_tail = round((1 - _CONFIDENCE) / 2 * _RESAMPLES)
     return Figure(float(statistic(values)), float(ordered[in_tail - 1]), float(ordered[-in_tail]))
