@@ -4,13 +4,11 @@ from __future__ import annotations
 
 import contextlib
 import tempfile
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from mlflow import MlflowClient
 from mlflow.entities import RunInfo
-from mlflow.exceptions import MlflowException
 
 from simtrue import manifest
 from simtrue.errors import InputError
@@ -21,8 +19,6 @@ from simtrue.settings import Project
 from simtrue.stages import provenance
 from simtrue_flows.tracking import archive, contents, lease, registry, runs, store
 
-T = TypeVar("T")
-
 
 def publish(project: Project, job: Job) -> dict[str, Any]:
     """Return the receipt. A finished run of the same inputs is reused."""
@@ -30,8 +26,8 @@ def publish(project: Project, job: Job) -> dict[str, Any]:
     if result["provenance"]["fingerprint"] != provenance.fingerprint(job):
         raise InputError(f"results/{job.name}/manifest.json was made from other inputs. Run `simtrue run {job.name}`.")
     with store.connected(job.root) as client, _one_machine_at_a_time(client, job):
-        run = _retry_once(lambda: _ensure_run(client, project, job, result))
-        notes = _retry_once(lambda: registry.register(client, job, result, run.run_id))
+        run = _ensure_run(client, project, job, result)
+        notes = registry.register(client, job, result, run.run_id)
     notice.post_left_ranges(job.root, job.name, result["provenance"]["fingerprint"], registry.left_ranges(notes))
     url = store.link(job.root, run.experiment_id, run.run_id)
     return {"run_id": run.run_id, "name": run.run_name, "url": url, "notes": notes}
@@ -44,34 +40,22 @@ def _one_machine_at_a_time(client: MlflowClient, job: Job) -> contextlib.Abstrac
     return lease.held(client, f"{registry.model_name(job.name)} (being published)")
 
 
-def _retry_once(step: Callable[[], T]) -> T:
-    """A machine without the lease, such as one with an older simtrue, may delete our run or write the same alias."""
-    try:
-        return step()
-    except MlflowException:
-        return step()
-
-
 def _ensure_run(client: MlflowClient, project: Project, job: Job, result: Manifest) -> RunInfo:
-    """The first run of these inputs to finish. Any other was left half-written by a kill, or has lost a race."""
+    """The finished run of these inputs. Any other was left half-written by a kill."""
     experiment_id = runs.ensure_experiment(client, job.root)
     fingerprint = result["provenance"]["fingerprint"]
-    candidates = _runs_of(client, experiment_id, fingerprint)
-    if not candidates or candidates[0].status != "FINISHED":
-        client.set_terminated(_write_run(client, experiment_id, project, job, result))
-        candidates = _runs_of(client, experiment_id, fingerprint)
-    kept, *others = candidates
-    for other in others:
-        client.delete_run(other.run_id)
-    _adopt_evaluations(client, kept, fingerprint)
-    return kept
-
-
-def _runs_of(client: MlflowClient, experiment_id: str, fingerprint: str) -> list[RunInfo]:
-    """The finished ones first, in the order of their end."""
-    matches = client.search_runs([experiment_id], runs.tag_is(runs.FINGERPRINT_TAG, fingerprint))
-    infos = [run.info for run in matches]
-    return sorted(infos, key=lambda run: (run.status != "FINISHED", run.end_time or 0, run.run_id))
+    run_id = None
+    for run in client.search_runs([experiment_id], runs.tag_is(runs.FINGERPRINT_TAG, fingerprint)):
+        if run.info.status == "FINISHED":
+            run_id = run.info.run_id
+        else:
+            client.delete_run(run.info.run_id)
+    if run_id is None:
+        run_id = _write_run(client, experiment_id, project, job, result)
+        client.set_terminated(run_id)
+    fit: RunInfo = client.get_run(run_id).info
+    _adopt_evaluations(client, fit, fingerprint)
+    return fit
 
 
 def _write_run(client: MlflowClient, experiment_id: str, project: Project, job: Job, result: Manifest) -> str:

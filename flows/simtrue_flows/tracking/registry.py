@@ -115,23 +115,16 @@ def model_name(robot: str) -> str:
 
 
 def _ensure_version(client: MlflowClient, model: str, run_id: str) -> int:
-    """Another machine may be registering the same run: the lowest number stays."""
+    """A publish that was killed may have left one."""
     try:
         client.create_registered_model(model)
     except MlflowException as error:
         if error.error_code != "RESOURCE_ALREADY_EXISTS":
             raise
-    created = None
-    if not _versions_of(client, run_id):
-        created = client.create_model_version(model, f"runs:/{run_id}/model", run_id).version
-    lowest = min(_versions_of(client, run_id))
-    if created is not None and int(created) != lowest:
-        client.delete_model_version(model, created)
-    return lowest
-
-
-def _versions_of(client: MlflowClient, run_id: str) -> list[int]:
-    return [int(match.version) for match in client.search_model_versions(f"run_id = '{run_id}'")]
+    versions = client.search_model_versions(f"run_id = '{run_id}'")
+    if versions:
+        return int(versions[0].version)
+    return int(client.create_model_version(model, f"runs:/{run_id}/model", run_id).version)
 
 
 def _aliases(client: MlflowClient, model: str) -> dict[str, ModelVersion]:
