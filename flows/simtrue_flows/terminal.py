@@ -36,9 +36,8 @@ _HEADLINES = {
     "good": ("accepted, graded good", "bold green"),
     "caution": ("accepted, graded CAUTION: read the warnings before you train on it", "bold yellow"),
     "rejected": ("REJECTED", "bold red"),
-    None: ("accepted", "bold"),
 }
-"""By grade, the words and their style. An accepted fit from before the grades has none."""
+"""By grade, the words and their style."""
 _TO_PASTE = "cyan"
 _PIPED_WIDTH = 160
 """Columns for a table in a file or a pipe. Rich would assume 80, and cut long names."""
@@ -110,7 +109,7 @@ def summarize(manifest: Manifest) -> int:
     out.print()
     _show_findings(_warnings_first(manifest))
     _show_estimates(manifest)
-    _show_selection(manifest["evidence"].get("selection"))
+    _show_selection(manifest["evidence"]["selection"])
     return DONE if manifest.accepted else REJECTED
 
 
@@ -122,7 +121,7 @@ def show_caution(manifest: Manifest) -> None:
 
 
 def _show_summary(manifest: Manifest) -> None:
-    headline, style = _HEADLINES[manifest.grade]
+    headline, style = _HEADLINES[manifest.verdict["grade"]]
     out.print(f"{manifest.robot}: {headline}", style=style)
     for detail in summary.failures(manifest):
         out.print(_pastable(f"  Failed: {detail}"))
@@ -166,15 +165,14 @@ def _show_selection(selection: dict[str, Any] | None) -> None:
 
 def _warnings_first(manifest: Manifest) -> list[dict[str, Any]]:
     """Otherwise in the manifest's order, which has the likeliest cause first."""
-    return sorted(manifest.findings, key=lambda finding: finding.get("severity") != "warning")
+    return sorted(manifest.findings, key=lambda finding: finding["severity"] != "warning")
 
 
 def _show_findings(findings: list[dict[str, Any]]) -> None:
     for finding in findings[:_SHOWN_FINDINGS]:
-        severity = finding.get("severity")
-        label = f"[{severity}] " if severity else ""
+        severity = finding["severity"]
         style = "yellow" if severity == "warning" else None
-        out.print(_pastable(f"  {label}{finding['code']}: {finding['message']}"), style=style)
+        out.print(_pastable(f"  [{severity}] {finding['code']}: {finding['message']}"), style=style)
     not_shown = len(findings) - _SHOWN_FINDINGS
     if not_shown > 0:
         out.print(f"  The report has {not_shown} more.")

@@ -17,8 +17,10 @@ def fit(value, reach=0.1, accepted=True, name=MASS, **more):
     """With the interval value ± reach."""
     interval = [value - reach, value + reach] if reach else None
     entry = {"source": "estimated", "unit": "kg", "nominal": 1, "value": value, "interval": interval, **more}
-    document = {"format": 1, "robot": "rig", "verdict": {"accepted": accepted}, "parameters": {name: entry}}
-    return Manifest(document | {"findings": [], "evidence": {"nrmse": None, "nrmse_nominal": None}})
+    verdict = {"accepted": accepted, "grade": "good" if accepted else "rejected"}
+    evidence = dict.fromkeys(["horizon", "nrmse", "nrmse_nominal", "nrmse_short", "nrmse_nominal_short"])
+    document = {"robot": "rig", "verdict": verdict, "findings": [], "parameters": {name: entry}}
+    return Manifest(document | {"evidence": evidence, "fleet": {}})
 
 
 @pytest.mark.parametrize(

@@ -39,7 +39,6 @@ def test_a_random_torque_gets_its_size_and_spares_the_parameters(shaken):
     assert damping["range"][0] < 0.17 < damping["range"][1]
     assert np.ptp(damping["range"]) < np.ptp(damping["plain_range"])
     assert 0.8 < bands["ranges"]["coverage"] < 0.98 and bands["ranges"]["crps"] < bands["plain"]["crps"]
-    assert manifest["format"] == 3
 
 
 def test_a_wide_range_of_a_positive_value_stays_clear_of_zero_in_every_sampler(shaken):

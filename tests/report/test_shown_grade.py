@@ -80,9 +80,7 @@ def test_an_export_prints_the_warnings_of_a_fit_graded_caution(fit):
 
 
 @pytest.mark.parametrize(("case", "grade"), [("fleet", None), ("rejected", "rejected")])
-def test_a_manifest_from_before_the_grades_is_given_none_that_it_does_not_state(case, grade, capsys):
+def test_a_manifest_from_before_the_grades_is_given_none_that_it_does_not_state(case, grade):
     old = manifest.load(released.RECORDED / case / "results")
     assert (old.grade, old.warnings) == (grade, [])
     assert {column.grade for column in columns([Fit("old", "2026", old)])} == {grade}
-    terminal.summarize(old)
-    assert "graded" not in capsys.readouterr().out

@@ -67,7 +67,7 @@ class TestOneFit:
         manifest = simtrue.manifest.load(results)
         entry = manifest.parameters[LOAD_FRICTION]
         assert (manifest.grade, entry["plain_value"]) == ("good", None)
-        assert manifest["plain_distribution"]["log"] and manifest["format"] == 3
+        assert manifest["plain_distribution"]["log"]
         assert entry["range"][0] <= entry["interval"][0] <= 0.2 <= entry["interval"][1] <= entry["range"][1] < 0.25
         samples = manifest.sample(500, seed=0)
         assert entry["range"][0] <= samples[LOAD_FRICTION].min() < samples[LOAD_FRICTION].max() <= entry["range"][1]
@@ -157,7 +157,7 @@ def holds(seconds=24):
 
 def test_friction_sticks_if_the_robots_does_and_the_model_keeps_that(tmp_path):
     manifest = simtrue.fit(project(tmp_path, log_of(servo(frictionloss=0.6), holds())), "rig")
-    assert (manifest["structure"]["friction"], manifest["format"]) == ("sticks", 2)
+    assert manifest["structure"]["friction"] == "sticks"
     model = mujoco.MjModel.from_xml_path(str(tmp_path / "results/rig/model/model.xml"))
     pulled = np.full((1000, 1), 0.8 * rigs.value(manifest, "joint.shoulder.frictionloss") / 15)
     assert abs(rigs.simulate(model, pulled)["qpos"]).max() < 1e-4
@@ -168,7 +168,7 @@ def test_friction_creeps_if_the_robots_does(tmp_path):
     moved = rigs.simulate(own_plant.mjcf(Arm([servo(frictionloss=0.6)]), 0.002), commands)["qpos"][:, 0]
     log = rigs.table({"ctrl.shoulder": commands[:, 0], "qpos.shoulder": rigs.noisy(moved, 1e-4)})
     manifest = simtrue.fit(project(tmp_path, log), "rig")
-    assert (manifest["structure"]["friction"], manifest["format"]) == ("creeps", 1)
+    assert manifest["structure"]["friction"] == "creeps"
 
 
 def bumpy(q, v):

@@ -137,6 +137,7 @@ def results(folder, model, ranges, factors=(), rig=None, structure=None):
 
     Parameters that no factor names are drawn evenly. Beside effects, the plain fit has the others' own ranges.
     """
+    from simtrue.manifest import FORMAT, schema
     from simtrue.model.export import export
     from simtrue.model.structure import Structure
     from simtrue.sim.effect_kinds import all_kinds
@@ -146,26 +147,28 @@ def results(folder, model, ranges, factors=(), rig=None, structure=None):
 
     own = job(folder, pendulum_log(seconds=0.1), model, rig=rig or {})
     values = {name: x for name, (x, _, _) in ranges.items()}
-    chosen = Structure.of({"structure": structure or {}})
+    structure = schema.Structure(**structure or {}).model_dump(mode="json")
+    chosen = Structure.of({"structure": structure})
     saved = export(own.bundle, own.settings.rig, values, {}, all_kinds(), chosen).bundle
     correlated = {name for factor in factors for name in factor}
     entry = {"nominal": 0.0, "source": "assumed", "treatment": "randomize", "determined": False, "unit": ""}
     document = {
-        "format": 1,
+        "format": FORMAT,
         "robot": "rig",
         "verdict": {"accepted": True, "checks": []},
         "findings": [],
         "parameters": {name: entry | {"value": x, "range": span} for name, (x, *span) in ranges.items()},
         "distribution": {"factors": factors, "uniform": [{name: 1} for name in ranges if name not in correlated]},
+        "structure": structure,
+        "evidence": {"nrmse": None, "channels": {}, "missing": []},
+        "fleet": {},
         "provenance": {"fingerprint": "f" * 64, **provenance.sources(own), "settings": provenance.settings_of(own)},
     }
     of_effects = {prop for effect in optional_effects() for prop in effect.parameters}
     plain = [name for name in ranges if name.rpartition(".")[2] not in of_effects]
-    if structure or len(plain) < len(ranges):
-        document |= {"format": 2, "structure": structure or {}}
     if chosen.residuals or len(plain) < len(ranges):
-        document["plain_distribution"] = {"factors": [], "uniform": [{name: 1} for name in plain]}
-        document["evidence"] = {"nrmse": 0.01, "nrmse_plain": 0.04}
+        document["plain_distribution"] = {"factors": [], "uniform": [{name: 1} for name in plain], "log": []}
+        document["evidence"] |= {"nrmse": 0.01, "nrmse_plain": 0.04}
         for name, each in document["parameters"].items():
             each |= {f"plain_{key}": each[key] if name in plain else None for key in ("value", "range")}
 

@@ -43,9 +43,9 @@ def tags(result: Manifest, notes: Sequence[str] = ()) -> dict[str, str]:
         summary.coverage(result),
     ]
     warnings = [f"Warning: {finding['message']}" for finding in result.warnings[:_WARNINGS_SHOWN]]
-    headline = f"**{(result.grade or 'accepted').upper()}.** {summary.answer(result)}"
-    colour = {COLOUR_TAG: COLOURS[result.grade]} if result.grade else {}
-    return {DESCRIPTION_TAG: description(headline, [*notes, *facts, *warnings]), **colour}
+    grade = result.verdict["grade"]
+    headline = f"**{grade.upper()}.** {summary.answer(result)}"
+    return {DESCRIPTION_TAG: description(headline, [*notes, *facts, *warnings]), COLOUR_TAG: COLOURS[grade]}
 
 
 def description(headline: str, lines: Sequence[str]) -> str:

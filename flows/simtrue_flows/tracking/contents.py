@@ -81,7 +81,7 @@ def _tags(job: Job, result: Manifest, logs_digest: str) -> dict[str, str]:
     return {
         "robot": job.name,
         "verdict": "accepted" if result.accepted else "rejected",
-        **({"grade": result.grade} if result.grade else {}),
+        "grade": result.verdict["grade"],
         **appearance.tags(result),
         "findings": ", ".join(sorted(finding_codes)),
         "kind": "fit",
@@ -126,7 +126,7 @@ def _parameter_metrics(result: Manifest) -> dict[str, float | None]:
                 low, high = entry[span]
                 metrics[f"{name}.{span}_low"] = low
                 metrics[f"{name}.{span}_high"] = high
-    for unit, unit_result in result.get("fleet", {}).items():
+    for unit, unit_result in result["fleet"].items():
         for name, entry in unit_result["parameters"].items():
             metrics[f"{name}/{unit}"] = entry["value"]
     return metrics

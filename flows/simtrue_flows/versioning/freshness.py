@@ -42,7 +42,7 @@ def review(project: Project, robot: str) -> Freshness:
         fit = manifest.load(project.root / "results" / robot)
     except InputError:
         return Freshness(robot)
-    if not {"fingerprint", "settings", "models"} <= fit.get("provenance", {}).keys():
+    if not {"fingerprint", "settings", "models", "plugins", "logs"} <= fit.get("provenance", {}).keys():
         return Freshness(robot)  # a damaged manifest must not stop the fit that replaces it
     found = differences(project, robot, fit)
     if found.absent_logs:

@@ -74,7 +74,7 @@ def estimates(manifest: Manifest) -> Iterator[tuple[str, str, Mapping[str, Any]]
     for name, entry in manifest.parameters.items():
         if entry["source"] == "estimated":
             yield TYPICAL, name, entry
-    for unit, unit_fit in manifest.get("fleet", {}).items():
+    for unit, unit_fit in manifest["fleet"].items():
         for name, entry in unit_fit["parameters"].items():
             yield unit, name, entry
 

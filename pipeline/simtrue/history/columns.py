@@ -26,14 +26,14 @@ class Column:
     date: str
     verdict: str
     grade: str | None
-    """None for an accepted fit from before the grades."""
     entries: dict[str, Mapping[str, Any]]
     """Of the fitted parameters, by name."""
     horizon: float | None
     nrmse: float | None
     nrmse_nominal: float | None
-    short: tuple[float, float | None] | None
-    """The last two over the short horizon that all fits have, but for older ones."""
+    nrmse_short: float | None
+    nrmse_nominal_short: float | None
+    """These two are over one short horizon, the same for every fit."""
     is_current: bool = False
     is_unit: bool = False
 
@@ -58,15 +58,16 @@ def columns(fits: Sequence[Fit]) -> list[Column]:
             verdict=verdict(manifest.accepted),
             grade=manifest.grade,
             entries={name: entry for unit, name, entry in estimates(manifest) if unit == TYPICAL},
-            horizon=evidence.get("horizon"),
+            horizon=evidence["horizon"],
             nrmse=evidence["nrmse"],
             nrmse_nominal=evidence["nrmse_nominal"],
-            short=_short(evidence),
+            nrmse_short=evidence["nrmse_short"],
+            nrmse_nominal_short=evidence["nrmse_nominal_short"],
             is_current=fit.is_current,
         )
         shown.append(column)
         if fit is latest([other for other in fits if other.manifest.robot == manifest.robot]):
-            shown += [_of_unit(column, manifest, name) for name in manifest.get("fleet", {})]
+            shown += [_of_unit(column, manifest, name) for name in manifest["fleet"]]
     return shown
 
 
@@ -83,23 +84,19 @@ def verdict(accepted: bool) -> str:
     return "accepted" if accepted else "rejected"
 
 
-def _short(evidence: Mapping[str, Any]) -> tuple[float, float | None] | None:
-    nrmse = evidence.get("nrmse_short")
-    return None if nrmse is None else (nrmse, evidence.get("nrmse_nominal_short"))
-
-
 def _of_unit(fleet: Column, manifest: Manifest, name: str) -> Column:
     unit = manifest["fleet"][name]
     return replace(
         fleet,
         label=label(manifest, name),
         verdict=verdict(unit["accepted"]),
-        grade=unit.get("grade") if unit["accepted"] else "rejected",
+        grade=unit["grade"],
         entries=unit["parameters"],
-        horizon=unit.get("horizon", fleet.horizon),
+        horizon=unit["horizon"],
         nrmse=unit["nrmse"],
         nrmse_nominal=None,
-        short=_short(unit),
+        nrmse_short=unit["nrmse_short"],
+        nrmse_nominal_short=None,
         is_current=False,
         is_unit=True,
     )

@@ -107,16 +107,20 @@ def _errors(columns: Sequence[Column]) -> list[Row]:
     horizons = [column.horizon for column in columns if column.horizon and column.nrmse is not None]
     scored = [column for column in columns if column.nrmse is not None]
     if len(horizons) == len(scored) and max(horizons, default=0) <= _SAME_HORIZON * min(horizons, default=0):
-        over = f" over {wording.number(horizons[0], 2)} s" if horizons else ""
+        over = _over(horizons[0]) if horizons else ""
         pairs = [(column.nrmse, column.nrmse_nominal) for column in columns]
-    elif all(column.short for column in scored):
+    elif all(column.nrmse_short is not None for column in scored):
         over = f" over {SHORTEST:g} s"
-        pairs = [column.short or (None, None) for column in columns]
+        pairs = [(column.nrmse_short, column.nrmse_nominal_short) for column in columns]
     else:
-        cells = [f"{wording.percent(column.nrmse)} over {wording.number(column.horizon, 2)} s" for column in columns]
+        cells = [wording.percent(column.nrmse) + _over(column.horizon) for column in columns]
         return [Row("held-out error, not comparable", "", cells)]
     ours, nominal = ([wording.percent(pair[k]) for pair in pairs] for k in (0, 1))
     return [Row(f"held-out error{over}", "", ours), Row("the nominal model's", "", nominal)]
+
+
+def _over(horizon: float | None) -> str:
+    return f" over {wording.number(horizon, 2)} s" if horizon else ""
 
 
 def _row(name: str, columns: Sequence[Column]) -> Row:

@@ -146,4 +146,4 @@ class Distribution:
         factors = np.zeros((len(parameters), len(law["factors"])))
         for k, factor in enumerate(law["factors"]):
             factors[:, k] = [factor.get(name, 0.0) for name in parameters]
-        return cls(tuple(parameters), values, low, high, factors, tuple(law["uniform"]), tuple(law.get("log", ())))
+        return cls(tuple(parameters), values, low, high, factors, tuple(law["uniform"]), tuple(law["log"]))

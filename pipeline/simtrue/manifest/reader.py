@@ -13,13 +13,12 @@ import numpy as np
 from simtrue.arrays import Array
 from simtrue.errors import InputError
 from simtrue.manifest.distribution import Distribution
+from simtrue.manifest.upgrade import FORMAT, upgrade
 
 if TYPE_CHECKING:
     import pandas
 
 _TABLE_KEYS = ("unit", "source", "treatment", "nominal", "value", "determined")
-FORMAT = 3
-"""The newest format that this release reads."""
 
 
 class Manifest(Mapping[str, Any]):
@@ -30,6 +29,8 @@ class Manifest(Mapping[str, Any]):
         self.robot: str = document["robot"]
         self.verdict: dict[str, Any] = document["verdict"]
         self.accepted: bool = self.verdict["accepted"]
+        self.grade: str | None = self.verdict["grade"]
+        """`good`, `caution` or `rejected`. None for an accepted fit from before the grades, which could be either."""
         self.findings: list[dict[str, Any]] = document["findings"]
         self.parameters: dict[str, dict[str, Any]] = document["parameters"]
 
@@ -43,19 +44,14 @@ class Manifest(Mapping[str, Any]):
         return len(self._document)
 
     @property
-    def grade(self) -> str | None:
-        """`good`, `caution` or `rejected`. None for an accepted fit from before the grades, which could be either."""
-        return self.verdict.get("grade") if self.accepted else "rejected"
-
-    @property
     def warnings(self) -> list[dict[str, Any]]:
-        """The findings whose severity is `warning`, the likeliest cause first. Older manifests give no severity."""
-        return [finding for finding in self.findings if finding.get("severity") == "warning"]
+        """The findings whose severity is `warning`, the likeliest cause first."""
+        return [finding for finding in self.findings if finding["severity"] == "warning"]
 
     @property
     def has_effects(self) -> bool:
         """Whether the fit has effects that MJCF cannot hold, so that `model.xml` is the `plain` one."""
-        return self._document.get("plain_distribution") is not None
+        return self["plain_distribution"] is not None
 
     @property
     def plain(self) -> Manifest:
@@ -109,8 +105,9 @@ def load(path: str | PathLike[str]) -> Manifest:
         document = json.loads(file.read_bytes())
         if document["format"] > FORMAT:
             raise InputError(f"{file} has format {document['format']}, and this simtrue reads {FORMAT}. Upgrade it.")
+        upgrade(document)
         return Manifest(document)
-    except (OSError, ValueError, KeyError, TypeError) as error:
+    except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
         raise InputError(
             f"{file} is no manifest ({type(error).__name__}: {error}). Write one with `simtrue fit`."
         ) from None

@@ -11,6 +11,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, JsonValue
 
 from simtrue.files import json_bytes
+from simtrue.manifest.upgrade import FORMAT
 
 
 class Part(BaseModel):
@@ -285,9 +286,8 @@ class Document(Part):
 
     model_config = ConfigDict(title="simtrue manifest")
 
-    format: Literal[1, 2, 3] = 1
-    """The least whose readers run this robot. 2 has effects, stops, a tilt, or friction that sticks. 3 has a log
-    scale, a random torque, or a side of the encoder that `auto` chose."""
+    format: Literal[1, 2, 3] = FORMAT
+    """A simtrue refuses a format that is newer than its own."""
     robot: str
     verdict: Verdict
     findings: list[Finding]

@@ -31,7 +31,7 @@ class Precedent:
 
     @classmethod
     def of(cls, manifest: Any) -> Precedent | None:
-        selection = manifest["evidence"].get("selection")
+        selection = manifest["evidence"]["selection"]
         if selection is None:
             return None
         kept = [tried for tried in selection["terms"] if tried["kept"]]

@@ -60,14 +60,12 @@ class Structure:
 
     @classmethod
     def of(cls, manifest: Mapping[str, Any]) -> Structure:
-        chosen = manifest.get("structure", {})
-        residuals = {
-            joint: Residual(**(residual | {"weights": tuple(residual["weights"])}))
-            for joint, residual in chosen.get("residuals", {}).items()
-        }
-        return cls(
-            sticks=chosen.get("friction") == "sticks", residuals=residuals, sound_solver=chosen.get("solver") == "sound"
-        )
+        chosen = manifest["structure"]
+        residuals = {}
+        for joint, residual in chosen["residuals"].items():
+            residuals[joint] = Residual(**(residual | {"weights": tuple(residual["weights"])}))
+        sticks = chosen["friction"] == "sticks"
+        return cls(sticks=sticks, residuals=residuals, sound_solver=chosen["solver"] == "sound")
 
 
 def loose_settings(option: Any) -> dict[str, float]:

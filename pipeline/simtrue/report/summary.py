@@ -19,9 +19,8 @@ _ANSWERS = {
     "good": "Yes, you can train on this model.",
     "caution": "You can train on this model, once you have read the warnings.",
     "rejected": "Do not train on this model. It has no ranges.",
-    None: "It passed its checks.",
 }
-"""By grade. An accepted fit from before the grades has none."""
+"""By grade."""
 _SHORT_COVERAGE = 0.8
 """Chance seldom takes the 90% band's held-out coverage below this."""
 _FIRST_UNITS = ("rad", "m")
@@ -72,7 +71,7 @@ class Row:
 
 
 def answer(manifest: Manifest) -> str:
-    return _ANSWERS[manifest.grade]
+    return _ANSWERS[manifest.verdict["grade"]]
 
 
 def failures(manifest: Manifest) -> list[str]:
@@ -82,7 +81,7 @@ def failures(manifest: Manifest) -> list[str]:
 def errors(manifest: Manifest) -> list[str]:
     """By physical unit: the RMS error of the nominal model and of the delivered one, and where that is worst."""
     by_unit: dict[str, dict[str, Any]] = {unit: {} for unit in _FIRST_UNITS}
-    for name, channel in manifest["evidence"].get("channels", {}).items():
+    for name, channel in manifest["evidence"]["channels"].items():
         by_unit.setdefault(channel["unit"], {})[name] = channel
     lines = []
     for unit, channels in [pair for pair in by_unit.items() if pair[1]][:_UNITS_SHOWN]:
@@ -98,23 +97,23 @@ def errors(manifest: Manifest) -> list[str]:
 
 def error_in_words(manifest: Manifest) -> str:
     evidence = manifest["evidence"]
-    if evidence.get("nrmse") is None:
+    if evidence["nrmse"] is None:
         return "Nothing was held out, so the error is unknown."
-    whose = "The typical unit's" if manifest.get("fleet") else "The"
-    over = f", over forecasts of {wording.number(evidence['horizon'], 2)} s" if evidence.get("horizon") else ""
+    whose = "The typical unit's" if manifest["fleet"] else "The"
+    over = f", over forecasts of {wording.number(evidence['horizon'], 2)} s" if evidence["horizon"] else ""
     nominal = evidence["nrmse_nominal"]
     before = "the nominal model diverges" if nominal is None else f"the nominal model's is {wording.percent(nominal)}"
     return f"{whose} held-out error is {wording.percent(evidence['nrmse'])} of the motion{over}; {before}."
 
 
 def is_covered(manifest: Manifest) -> bool:
-    band = manifest["evidence"].get("bands", {}).get("ranges")
+    band = manifest["evidence"]["bands"].get("ranges")
     return not band or band["coverage"] >= _SHORT_COVERAGE
 
 
 def coverage(manifest: Manifest) -> str:
     """Empty if there are no ranges."""
-    band = manifest["evidence"].get("bands", {}).get("ranges")
+    band = manifest["evidence"]["bands"].get("ranges")
     if not band or not manifest.accepted:
         return ""
     share = wording.percent(band["coverage"])
@@ -142,8 +141,8 @@ def _steps(manifest: Manifest) -> Iterator[Step]:
         )
         return
 
-    pastes = [finding["paste"] for finding in manifest.warnings if finding.get("paste")]
-    is_open = "auto" not in manifest.get("provenance", {}).get("settings", {})
+    pastes = [finding["paste"] for finding in manifest.warnings if finding["paste"]]
+    is_open = "auto" not in manifest["provenance"]["settings"]
     if pastes:
         yield Step(f"Merge this into {robot} in params.yaml, and fit again", pastes[0])
     elif is_open and (failed or codes & {"unexplained_error", "missing_parameter", "low_coverage"}):

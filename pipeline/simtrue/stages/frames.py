@@ -55,7 +55,7 @@ def forecasts(project: str | PathLike[str], robot: str) -> pd.DataFrame:
     segments = holdout_segments(today)
     if not segments:
         return pd.DataFrame(columns=_FORECAST_COLUMNS)
-    windows = cut(whole(segments), fit["evidence"].get("horizon") or LONGEST)
+    windows = cut(whole(segments), fit["evidence"]["horizon"] or LONGEST)
     forecast = forecast_of(experiment_for(today, job.bundle, fit), fit, windows)
     tables = []
     for column, name in enumerate(today.aligned.channels):

@@ -49,7 +49,7 @@ def _files_that_results_name(folder: Path) -> list[str]:
     with suppress(InputError):
         assets = load_bundle(folder / "model", SOURCE_FILE).assets
         names += [f"model/{name}" for name in (SOURCE_FILE, MODEL_FILE, TWIN_FILE, *assets)]
-        names += [unit["model"] for unit in manifest.load(folder).get("fleet", {}).values()]
+        names += [unit["model"] for unit in manifest.load(folder)["fleet"].values()]
     return names
 
 

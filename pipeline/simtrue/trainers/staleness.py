@@ -172,7 +172,7 @@ def _fitted_model(root: Path, robot: str, origin: str) -> Bundle:
 
 def _compare_plugins(root: Path, settings: Robot, origin: dict[str, Any], found: Differences) -> None:
     """A plug-in that was added or removed shows in the settings."""
-    recorded = origin.get("plugins", {})
+    recorded = origin["plugins"]
     for reference in dict.fromkeys(plugin_references(settings)):
         if reference not in recorded:
             continue
@@ -186,7 +186,7 @@ def _compare_plugins(root: Path, settings: Robot, origin: dict[str, Any], found:
 
 
 def _compare_logs(root: Path, settings: Robot, origin: dict[str, Any], found: Differences) -> None:
-    recorded = origin.get("logs", {})
+    recorded = origin["logs"]
     found.has_logs = has_logs(root, settings.logs)
     if not found.has_logs:
         if settings.logs == origin["settings"].get("logs"):

@@ -63,8 +63,8 @@ def named_logs(project: Project, robot: str, places: Sequence[Path]) -> dict[str
 
 def gather(project: Project, robot: str, fit: Manifest, paths: Mapping[str, Path], unit: str | None) -> Data:
     """All is read with the settings of the fit, whatever `params.yaml` says by now."""
-    if unit is not None and unit not in fit.get("fleet", {}):
-        raise InputError(f"--unit: the fit of {robot} has no unit '{unit}'. {suggest(unit, fit.get('fleet', {}))}")
+    if unit is not None and unit not in fit["fleet"]:
+        raise InputError(f"--unit: the fit of {robot} has no unit '{unit}'. {suggest(unit, fit['fleet'])}")
     job, fitted_paths = _job_with_logs(project, robot, fit)
     fitted = align(job, fitted_paths)
 
@@ -119,7 +119,7 @@ def _with_channels(segment: Segment, own: Sequence[str], wanted: Sequence[str]) 
 def _unit_of(log: str, job: Job, fit: Manifest) -> str:
     owners = {pattern: unit for unit, own in job.settings.fleet.items() for pattern in own}
     winner = patterns.winner(owners, log, "params.yaml, fleet")
-    return owners[winner] if winner and owners[winner] in fit.get("fleet", {}) else ""
+    return owners[winner] if winner and owners[winner] in fit["fleet"] else ""
 
 
 def _notes(fitted: Aligned, new: Aligned) -> list[str]:

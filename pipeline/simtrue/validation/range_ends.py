@@ -22,7 +22,7 @@ class RangeEnds:
         for j, name in enumerate(names):
             if name not in samples:
                 continue
-            between_units = (fit.parameters[name].get("shares") or {}).get("between_units", 0.0) * of_one_unit
+            between_units = (fit.parameters[name]["shares"] or {}).get("between_units", 0.0) * of_one_unit
             factor = np.sqrt(max(1 - between_units, 0.0)) / scales[j]
             i = law.names.index(name)
             self._draws[:, j] = factor * (samples[name] - samples[name].mean())

@@ -75,7 +75,7 @@ class _Tests:
     def __init__(self, data: Data, fit: Manifest, unit: str, logs: Sequence[NewLog]) -> None:
         self._fit = fit
         reference = data.references[unit]
-        self._length = min(fit["evidence"].get("horizon") or LONGEST, _WINDOW, seconds(reference) / PARTS)
+        self._length = min(fit["evidence"]["horizon"] or LONGEST, _WINDOW, seconds(reference) / PARTS)
         windows = self._windows(reference, _SECONDS_REPLAYED)
         every = [*windows, *(window for log in logs for window in self._windows(log.segments, _SECONDS_REPLAYED))]
         self._experiment = contacts.as_needed(_of_unit(data.experiment, fit, unit), False, every)
