@@ -94,7 +94,10 @@ def main() -> None:
             beside = ""
             if suffix in BAGS:
                 then, _ = imported(
-                    [released.install(Path(folder, "released")) / "simtrue"], source, rows, PYTHONPATH=""
+                    [released.install(Path(folder, "released"), released.FIRST) / "simtrue"],
+                    source,
+                    rows,
+                    PYTHONPATH="",
                 )
                 beside = f"{then:.0f} s, {then / seconds:.1f}×"
             print(f"| {suffix} | {rows / 1e6:.1f} M | {seconds:.0f} s | {peak:.0f} MB | {beside} |", flush=True)

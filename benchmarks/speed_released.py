@@ -73,7 +73,7 @@ def main(names: list[str]) -> None:
         markdown(["command", "CPU: ours / released", "faster by", "CPU in the step", "held-out error", "coverage"], [])
     )
     with tempfile.TemporaryDirectory() as scratch:
-        theirs = [released.install(Path(scratch, "released")) / "simtrue"]
+        theirs = [released.install(Path(scratch, "released"), released.FIRST) / "simtrue"]
         for number, name in enumerate(names):
             folder = Path(scratch, str(number))
             if name != "run" and not shared:

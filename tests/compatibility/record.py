@@ -1,8 +1,8 @@
-"""Record what the released commit gives, under recorded/. It is installed from git; the head only writes the inputs.
+"""Store the results of a released commit under recorded/. It is installed from git; the head only writes the inputs.
 
     python tests/compatibility/record.py [CASE...]
 
-Run it after a change to a case, or when a new MuJoCo or NumPy changes the released commit's own results.
+Run it after a change to a case, or when a new MuJoCo or NumPy changes a release's own draws.
 Never run it to make a change of the head pass.
 """
 
@@ -22,12 +22,14 @@ import released_cases
 KEPT = ("manifest.json", "model/model.xml", "model/source.xml")
 """Of a robot's results: what `Dynamics`, `export` and `evaluate` read."""
 DIGITS = 12
-"""Of the draws and scores. The tests compare fewer."""
+"""Of the draws. The tests compare fewer."""
 
 
 class Release:
-    def __init__(self, folder):
-        self.programs = released.install(folder / "venv")
+    def __init__(self, folder, commit):
+        if reason := released.why_not_installable(commit):
+            sys.exit(reason)
+        self.programs = released.install(folder, commit)
         elsewhere = ("MLFLOW_", "PREFECT_", "PYTHONPATH")
         self.environment = {name: value for name, value in os.environ.items() if not name.startswith(elsewhere)}
 
@@ -55,9 +57,6 @@ def record(release, case, folder):
         release.run(folder, "simtrue", "export", robot, "--for", "standalone", "--to", "export")
         draws = release.run(folder, "python", SUPPORT / "released_draws.py", results, folder / "export")
         write(target / "draws.json", draws)
-    if case in released_cases.EVALUATED:
-        release.run(folder, "simtrue", *released_cases.EVALUATE.split())
-        write(target / "evaluation.json", (results / "evaluation.json").read_text())
     if case == released_cases.PROBED:
         surface = release.run(folder, "python", SUPPORT / "released_surface.py", folder)
         write(released.RECORDED / "surface.json", surface)
@@ -75,13 +74,12 @@ def write(path, text):
 def main(cases):
     if unknown := set(cases) - set(released_cases.CASES):
         sys.exit(f"There is no case {', '.join(sorted(unknown))}. Choose from: {', '.join(released_cases.CASES)}.")
-    if reason := released.why_not_installable():
-        sys.exit(reason)
     with tempfile.TemporaryDirectory() as scratch:
-        release = Release(Path(scratch))
+        commits = {released_cases.release_of(case) for case in cases}
+        releases = {commit: Release(Path(scratch, commit), commit) for commit in commits}
         for case in cases:
             print(case, flush=True)
-            record(release, case, Path(scratch, case))
+            record(releases[released_cases.release_of(case)], case, Path(scratch, case))
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""The released commit, installed from git, makes a project with the real DVC, Prefect and MLflow. The head opens it."""
+"""A released commit, installed from git, makes a project with the real DVC, Prefect and MLflow. The head opens it."""
 
 import json
 import runpy
@@ -11,12 +11,7 @@ import released_cases
 import rigs
 from simtrue import manifest
 
-OBSTACLE = released.why_not_installable()
-pytestmark = [
-    pytest.mark.slow,
-    pytest.mark.xdist_group("lab"),
-    pytest.mark.skipif(bool(OBSTACLE), reason=str(OBSTACLE)),
-]
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("lab")]
 DAMPING = "joint.hinge.damping"
 
 
@@ -50,9 +45,13 @@ def code_behind(fit):
     return fit["provenance"]["versions"]["code"]
 
 
-def test_the_head_carries_on_in_a_released_project(tmp_path, command, simtrue, prefect_server):
+@pytest.mark.parametrize("case", ["servo", "chosen"], ids=["first release", "second release"])
+def test_the_head_carries_on_in_a_released_project(case, tmp_path, command, simtrue, prefect_server):
     """One test, since each step needs the project as the step before left it."""
-    programs = released.install(tmp_path / "venv")
+    commit = released_cases.release_of(case)
+    if reason := released.why_not_installable(commit):
+        pytest.skip(reason)
+    programs = released.install(tmp_path / "venv", commit)
     folder = rigs.project(tmp_path / "project")
     record_log(folder, damping=0.17)
     (folder / "policy.py").write_text(released_cases.POLICY)
@@ -61,7 +60,7 @@ def test_the_head_carries_on_in_a_released_project(tmp_path, command, simtrue, p
     for step in ("init", "run"):
         command(folder, f"{programs}/simtrue {step}", PYTHONPATH="", PREFECT_API_URL=prefect_server)
     old_fit = manifest.load(folder / "results/rig")
-    assert code_behind(old_fit) == code_behind(released.read("servo/results/manifest.json"))
+    assert code_behind(old_fit) == code_behind(released.read(f"{case}/results/manifest.json"))
     [old_run] = fits(folder)
     old_name = old_run.info.run_name
     old_id = old_run.info.run_id
@@ -100,8 +99,7 @@ def test_the_head_carries_on_in_a_released_project(tmp_path, command, simtrue, p
     simtrue.dvc(folder, "repro")
     refit = manifest.load(folder / "results/rig")
     assert code_behind(refit) == code_behind(worn_fit)
-    low, high = old_fit.parameters[DAMPING]["interval"]
-    assert low < rigs.value(refit, DAMPING) < high
+    assert rigs.value(refit, DAMPING) == pytest.approx(0.17, rel=0.01)
     assert len(fits(folder)) == 3
 
     assert contents(folder, *old_files) == old_files

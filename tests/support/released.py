@@ -1,4 +1,4 @@
-"""The released commit: how to install it, and where the record of what it gave is kept."""
+"""The released commits: how to install one, and where the results that they stored are kept."""
 
 import hashlib
 import json
@@ -11,28 +11,31 @@ from pathlib import Path
 
 import pytest
 
-COMMIT = "7034216c2df45937f15d06e4241d0db968017154"
+FIRST = "7034216c2df45937f15d06e4241d0db968017154"
+"""It wrote manifests of format 1."""
+SECOND = "e54b6ba9114d6d9cb0e4a992323b5cab2745c244"
+"""It wrote formats 1 to 3: the lowest that could hold the fit."""
 ROOT = Path(__file__).parents[2]
 RECORDED = ROOT / "tests/compatibility/recorded"
 
 
-def why_not_installable():
+def why_not_installable(commit):
     """A sentence, or None if `install` can work here."""
     if not shutil.which("uv") or not shutil.which("git"):
-        return "installing the released commit needs uv and git"
-    lookup = subprocess.run(["git", "cat-file", "-e", f"{COMMIT}^{{commit}}"], cwd=ROOT, capture_output=True)
+        return "installing a released commit needs uv and git"
+    lookup = subprocess.run(["git", "cat-file", "-e", f"{commit}^{{commit}}"], cwd=ROOT, capture_output=True)
     if lookup.returncode:
-        return f"this clone lacks the released commit {COMMIT[:7]}; try `git fetch --unshallow`"
+        return f"this clone lacks the released commit {commit[:7]}; try `git fetch --unshallow`"
     return None
 
 
-def install(folder):
+def install(folder, commit):
     """Install it from git into a new environment, and return the folder of its programs. Run them with no PYTHONPATH.
 
     The dependencies are borrowed from this environment; its editable link to the checkout is not.
     """
     python = folder / "bin/python"
-    source = f"git+{ROOT.as_uri()}@{COMMIT}"
+    source = f"git+{ROOT.as_uri()}@{commit}"
     subprocess.run(["uv", "venv", "--quiet", "--python", sys.executable, folder], check=True)
     subprocess.run(["uv", "pip", "install", "--quiet", "--python", python, "--no-deps", source], check=True)
     [packages] = folder.glob("lib/*/site-packages")
@@ -49,7 +52,7 @@ def read(name):
 
 
 def copy_results(case, folder, robot):
-    """Put a case's released results in a project, as if the released commit had fitted it there.
+    """Put a case's released results in a project, as if that release had fitted it there.
 
     The logs are simulated anew, and their bytes differ between machines, so the manifest gets these logs' hashes.
     """

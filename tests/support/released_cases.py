@@ -3,8 +3,10 @@
 import runpy
 import shutil
 
+import mujoco
 import numpy as np
 
+import released
 import rigs
 from rigs import BASIC, MOTOR, noisy, pendulum
 
@@ -31,9 +33,7 @@ def reset(state, random):
 def failed(state):
     return np.abs(state.qpos[:, 0]) > 0.85
 """
-"""It closes a loop around the servo's, so that its scores depend on every delay and lag."""
 EVALUATE = "evaluate rig --policy policy.py:act --episodes 24 --seconds 1 --on-rig"
-EVALUATED = ("servo", "pd_loop")
 PROBED = "servo"
 """The project in which the arguments of a policy and of a controller are looked at."""
 
@@ -199,6 +199,26 @@ def rejected(folder):
     rigs.project(folder, rigs.pendulum_log(pendulum(0.03, 0.17, friction=0.15), SECONDS))
 
 
+def sticking(folder):
+    """Format 2: dry friction that holds the joint still, and drag, an effect that MJCF cannot hold."""
+    truth = mujoco.MjSpec.from_string(pendulum(0.03, 0.17, friction=0.15))
+    truth.joint("hinge").solref_friction = [2 * DT, 1.0]
+    truth.joint("hinge").solimp_friction[:2] = mujoco.mjMAXIMP
+    log = rigs.pendulum_log(truth.compile(), SECONDS, each_step=drag)
+    parameters = BASIC | {"joint.hinge.frictionloss": {}, "joint.hinge.quadratic_damping": {}}
+    rigs.project(folder, log, pendulum(friction=0.1), parameters, identify={"friction": "sticks"})
+
+
+def chosen(folder):
+    """Format 3: `auto` finds the drag, and the plain fit makes up for it with ranges on the log scale."""
+    log = rigs.pendulum_log(pendulum(0.03, 0.02), 2 * SECONDS, size=2, each_step=drag)
+    rigs.project(folder, log, auto=True)
+
+
+def drag(k, model, data):
+    data.qfrc_applied[0] = -0.05 * data.qvel[0] * abs(data.qvel[0])
+
+
 def joint_log(joints, commands, qpos):
     """For a robot whose actuators are named after their joints."""
     columns = {f"ctrl.{name}": commands[:, k] for k, name in enumerate(joints)}
@@ -211,9 +231,16 @@ def example(folder, robot):
     runpy.run_path(str(folder / "models/simulate_logs.py"))["main"](robot, folder / "data" / robot)
 
 
-SMALL = {build.__name__: build for build in (servo, pd_loop, sensors, payload, inertia, plugins, fleet, rejected)}
+BUILDS = (servo, pd_loop, sensors, payload, inertia, plugins, fleet, rejected, sticking, chosen)
+SMALL = {build.__name__: build for build in BUILDS}
 CASES = (*EXAMPLES, *SMALL)
+FORMATS = dict.fromkeys(CASES, 1) | {"sticking": 2, "chosen": 3}
 ACCEPTED = tuple(case for case in CASES if case != "rejected")
+
+
+def release_of(case):
+    """The commit that fitted it."""
+    return released.FIRST if FORMATS[case] == 1 else released.SECOND
 
 
 def write_project(case, folder):

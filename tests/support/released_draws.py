@@ -71,8 +71,18 @@ def first(samples):
     return {name: column[:1] for name, column in samples.items()}
 
 
+def as_a_model_holds(results):
+    """Keyword arguments. A model holds only the plain fit of a robot with effects; the first release had none."""
+    document = json.loads((results / "manifest.json").read_bytes())
+    return {"plain": True} if document.get("plain_distribution") else {}
+
+
 def from_manifest(results):
     return simtrue.manifest.load(results).sample(COUNT, seed=SEED)
+
+
+def from_plain_fit(results):
+    return simtrue.manifest.load(results).plain.sample(COUNT, seed=SEED)
 
 
 def from_regions(results):
@@ -88,7 +98,7 @@ def from_regions(results):
 
 def from_apply(results):
     """A draw from the boundary, set in the identified model and in the user's own."""
-    dynamics = Dynamics(results)
+    dynamics = Dynamics(results, **as_a_model_holds(results))
     sample = first(dynamics.sample(COUNT, SEED, "boundary"))
     models = {
         "identified": dynamics.model(),
@@ -105,8 +115,9 @@ def from_export(results, export):
     """`export` is the folder that `simtrue export --for standalone` wrote. Its `model_values` is used as documented."""
     module = runpy.run_path(str(export / "randomization.py"))
     samples = module["sample"](COUNT, seed=SEED)
+    for_the_model = module["sample"](COUNT, seed=SEED, **as_a_model_holds(results))
     model = mujoco.MjModel.from_xml_path(str(module["MODEL"]))
-    for field, kind, element, index, values in module["model_values"](samples):
+    for field, kind, element, index, values in module["model_values"](for_the_model):
         row = getattr(model, kind)(element).id
         if field.startswith("dof_"):
             row = model.jnt_dofadr[row]
@@ -129,4 +140,6 @@ if __name__ == "__main__":
         "apply": from_apply(results),
         "export": from_export(results, export),
     }
+    if as_a_model_holds(results):
+        draws["plain"] = from_plain_fit(results)
     print(json.dumps(as_json(draws)))
