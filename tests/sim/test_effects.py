@@ -47,15 +47,31 @@ def test_a_delay_is_never_negative_nor_longer_than_its_history(xp):
     np.testing.assert_allclose(arrived[-1, 0], [9, 6], **SINGLE_PRECISION)
 
 
+def lagged(xp, lag, commands, is_exact=1.0, is_late=0.0):
+    p = {"lag": lag, "lag_is_exact": np.full(lag.shape, is_exact), "lag_is_late": np.full(lag.shape, is_late)}
+    own = Lag(xp, {prop: xp.asarray(values) for prop, values in p.items()}, DT)
+    state = xp.asarray(np.zeros(lag.shape))
+    acting = []
+    for command in commands:
+        state, now = own.step(state, float(command))
+        acting.append(np.asarray(now))
+    return np.array(acting)
+
+
 def test_a_lag_answers_a_step_with_an_exponential(xp):
     lag = np.array([[0.001, 0.02], [0.05, 0.3]])
     time = DT * np.arange(1, 31)
-    arrived = response(xp, Lag(), {"lag": lag}, np.ones(30))
+    arrived = lagged(xp, lag, np.ones(30))
     np.testing.assert_allclose(arrived, 1 - np.exp(-time[:, None, None] / lag), **SINGLE_PRECISION)
 
 
+def test_mujocos_plain_filter_takes_euler_steps_and_acts_a_step_late(xp):
+    arrived = lagged(xp, np.array([[2 * DT]]), np.ones(4), is_exact=0.0, is_late=1.0)
+    np.testing.assert_allclose(arrived.ravel(), [0, 0.5, 0.75, 0.875], **SINGLE_PRECISION)
+
+
 def test_a_lag_of_zero_changes_nothing(xp):
-    assert response(xp, Lag(), {"lag": np.zeros((1, 1))}, [3.0, -1.0]).ravel().tolist() == [3, -1]
+    assert lagged(xp, np.zeros((1, 1)), [3.0, -1.0]).ravel().tolist() == [3, -1]
 
 
 def test_the_pd_loop_follows_its_law(xp):
@@ -67,6 +83,15 @@ def test_the_pd_loop_follows_its_law(xp):
     np.testing.assert_allclose(np.asarray(after.command), expected, **SINGLE_PRECISION)
 
 
+class Smoothing(Effect):
+    def initial_state(self, xp, p, signals, dt):
+        return signals.command
+
+    def step(self, xp, p, state, signals, dt):
+        state = signals.command + Lag.retention(xp, p["lag"], dt) * (state - signals.command)
+        return state, signals._replace(command=state)
+
+
 class Offset(Effect):
     def step(self, xp, p, state, signals, dt):
         return None, signals._replace(command=signals.command + p["offset"])
@@ -75,7 +100,7 @@ class Offset(Effect):
 def test_a_chain_runs_its_effects_in_order_and_each_on_its_own_joints(xp):
     links = [
         Link(Offset(), {"offset": ["a", 7.0, "a"]}, [True, False, True]),
-        Link(Lag(), {"lag": [1.0, "b", 0.01]}, [False, True, True]),
+        Link(Smoothing(), {"lag": [1.0, "b", 0.01]}, [False, True, True]),
     ]
     chain = Chain(links, Draws(xp, {"a": xp.asarray([0.5]), "b": xp.asarray([0.02])}, {}), DT)
     zeros = xp.zeros((1, 3))
@@ -86,7 +111,7 @@ def test_a_chain_runs_its_effects_in_order_and_each_on_its_own_joints(xp):
     np.testing.assert_allclose(np.asarray(after.command)[0], expected, **SINGLE_PRECISION)
 
 
-@pytest.mark.parametrize(("effect", "prop"), [(Delay(0.02), "delay"), (Lag(), "lag")])
+@pytest.mark.parametrize(("effect", "prop"), [(Delay(0.02), "delay"), (Smoothing(), "lag")])
 def test_an_effect_can_be_traced_by_jax(effect, prop):
     jax = pytest.importorskip("jax")
     commands = np.sin(np.arange(20.0))

@@ -198,3 +198,30 @@ def test_the_rules_beside_the_policy_hold_with_a_reward_from_elsewhere(tmp_path,
     (tmp_path / "broken/__init__.py").write_text("import nothing_like_it")
     with pytest.raises(InputError, match="No module named 'nothing_like_it'"):
         load_task(tmp_path, "broken.walker:act", None)
+
+
+@pytest.mark.parametrize("pd", [{}, {"*": {"kp": 4, "kd": 0}}])
+def test_a_controller_acts_after_the_delay_and_before_the_limits_and_the_lag(tmp_path, pd):
+    lag = "actuator.motor.lag"
+    job, dynamics = set_up(tmp_path, {DELAY: (0.01,) * 3, lag: (0.02,) * 3}, rig={"pd": pd})
+    simulator = Simulator(job, dynamics.manifest, 50)
+
+    def controller(step):
+        step.ctrl = 0.01 * step.ctrl - step.qvel
+        step.qfrc_applied += 0.5
+
+    simulator.controller = controller
+    task = Task(lambda s: np.array([300.0 * (s.time > 0)]), lambda s, _: s.qpos[:, 0])
+    found = simulator.run(task, dynamics.sample(1), 1, 0)
+    kp = 4 if pd else 0
+    lagged = 0.0
+
+    def loop(step, model, data):
+        nonlocal lagged
+        arrived = 300.0 * (step >= 15) * (kp or 1)
+        lagged += (0.01 * arrived - data.qvel[0] - lagged) * (1 - np.exp(-0.002 / 0.02))
+        data.ctrl[0] = lagged - kp * data.qpos[0]
+        data.qfrc_applied[0] = 0.5
+
+    qpos = rigs.simulate(CART, np.zeros((501, 1)), each_step=loop)["qpos"]
+    assert found.returns[0] == approx(np.sum(qpos[10::10]), rel=1e-9)

@@ -1,4 +1,5 @@
 import gymnasium
+import mujoco
 import numpy as np
 import pytest
 from gymnasium.envs.mujoco import MujocoEnv
@@ -29,9 +30,29 @@ class Swing(MujocoEnv):
         return self.state_vector()
 
 
-def wrapped(folder, fixed=(), ranges=(), file="model.xml", **options):
+class OwnStepping(Swing):
+    """It never calls `do_simulation`."""
+
+    def step(self, action):
+        self.data.ctrl[:] = action
+        mujoco.mj_step(self.model, self.data, self.frame_skip)
+        return self.state_vector(), 0.0, False, False, {}
+
+
+class Foreign(OwnStepping):
+    """It has no `do_simulation`."""
+
+    @property
+    def do_simulation(self):
+        raise AttributeError
+
+
+KINDS = pytest.mark.parametrize("kind", [Swing, OwnStepping, Foreign])
+
+
+def wrapped(folder, fixed=(), ranges=(), file="model.xml", kind=Swing, **options):
     results = rigs.results(folder, MODEL, {name: (x, x, x) for name, x in dict(fixed).items()} | dict(ranges))
-    return RandomizeDynamics(Swing(folder / file), results, **options)
+    return RandomizeDynamics(kind(folder / file), results, **options)
 
 
 def play(env, actions):
@@ -67,16 +88,22 @@ def test_each_reset_draws_anew_and_never_compounds(tmp_path):
 
 
 @pytest.mark.parametrize("file", ["model.xml", "results/rig/model/model.xml"])
-def test_a_command_arrives_late_by_its_delay_once(tmp_path, file):
-    _, true, _ = play(wrapped(tmp_path, {"actuator.drive.delay": 0.03}, file=file), [0] * 5 + [2] * 30)
+@KINDS
+def test_a_command_arrives_late_by_its_delay_once(tmp_path, file, kind):
+    _, true, _ = play(wrapped(tmp_path, {"actuator.drive.delay": 0.03}, file=file, kind=kind), [0] * 5 + [2] * 30)
     start = Swing(tmp_path / "model.xml").reset(seed=0)[0]
     late = rigs.simulate(MODEL, np.repeat([0.0] * 8 + [2] * 28, 5)[:, None], start[:1])
     np.testing.assert_allclose(true[:, 0], late["qpos"][5::5, 0], atol=1e-9)
 
 
-def test_jitter_varies_the_delay(tmp_path):
+@KINDS
+def test_jitter_varies_the_delay(tmp_path, kind):
+    """Without gravity, the speed that is gained in a step gives the mean of the commands that acted in it."""
+    model = MODEL.replace("<option", '<option gravity="0 0 0"').replace('damping="0.1"', "")
+    results = rigs.results(tmp_path, model, {"actuator.drive.delay": (0.025, 0.025, 0.025)})
     ramp = np.linspace(-4, 4, 800)
-    *_, arrived = play(wrapped(tmp_path, {"actuator.drive.delay": 0.025}, action_jitter=0.003), ramp)
+    _, true, _ = play(RandomizeDynamics(kind(tmp_path / "model.xml"), results, action_jitter=0.003), ramp)
+    arrived = 0.15 * np.diff(true[:, 1], prepend=0) / DT
     delays = ((ramp - arrived) / (ramp[1] - ramp[0]) * DT)[10:]
     assert (delays.mean(), delays.std()) == approx((0.025, 0.003), rel=0.1)
 
@@ -115,10 +142,11 @@ def test_an_observation_that_it_cannot_read_is_refused(tmp_path):
 @pytest.mark.parametrize(
     ("servo", "props"), [(rigs.SERVO, ["delay", "lag"]), ('<pid name="drive" joint="hinge" kp="20"/>', ["delay"])]
 )
-def test_a_late_servo_is_not_jerked_towards_zero_at_a_reset(tmp_path, servo, props):
+@pytest.mark.parametrize("kind", [Swing, Foreign])
+def test_a_late_servo_is_not_jerked_towards_zero_at_a_reset(tmp_path, servo, props, kind):
     model = rigs.pendulum(mass=1e-6, actuator=servo)
     results = rigs.results(tmp_path, model, {f"actuator.drive.{prop}": (0.03, 0.03, 0.03) for prop in props})
-    env = RandomizeDynamics(Swing(results / "model/model.xml"), results)
+    env = RandomizeDynamics(kind(results / "model/model.xml"), results)
     start = env.reset(seed=0)[0][: env.action_space.shape[0]]
     assert abs(start[0]) > 0.02 and [env.step(start)[0][0] for _ in range(10)] == approx([start[0]] * 10, abs=1e-6)
 
@@ -134,15 +162,37 @@ def test_a_wrong_layout_is_found_even_if_the_state_starts_at_zero(tmp_path, monk
 
 
 @pytest.mark.parametrize("delay", [0.0006, 0.0014, 0.003])
-def test_a_delay_of_about_one_physics_step_is_applied_exactly_and_once(tmp_path, delay):
+@KINDS
+def test_a_delay_of_about_one_physics_step_is_applied_exactly_and_once(tmp_path, delay, kind):
     """On a free mass, a force that starts late by d leaves the speed short by F d / m, wherever it was delayed."""
     model = MODEL.replace("<option", '<option gravity="0 0 0"').replace('damping="0.1"', "")
     results = rigs.results(tmp_path, model, {"actuator.drive.delay": (0.003, delay, delay)})
-    _, true, _ = play(RandomizeDynamics(Swing(results / "model/model.xml"), results), [0] + [2] * 10)
+    _, true, _ = play(RandomizeDynamics(kind(results / "model/model.xml"), results), [0] + [2] * 10)
     assert true[-1, 1] == approx(2 * (10 * DT - delay) / 0.15, rel=1e-6)
 
 
 def test_a_rounded_delay_stays_in_the_model_if_no_action_can_carry_it(tmp_path):
-    env = wrapped(tmp_path, {"actuator.drive.delay": 0.0014}, file="results/rig/model/model.xml", actions=[None])
+    env = wrapped(
+        tmp_path, {"actuator.drive.delay": 0.0014}, file="results/rig/model/model.xml", kind=Foreign, actions=[None]
+    )
     env.reset(seed=0)
     assert env.unwrapped.model.actuator_delay[0] == 0.002
+
+
+def test_an_environment_with_its_own_pd_loop_gets_the_delay_before_that_loop(tmp_path):
+    results = rigs.results(tmp_path, MODEL, {"actuator.drive.delay": (0.02,) * 3}, rig={"pd": {"*": {"kp": 5}}})
+    received = []
+
+    class Servoed(Swing):
+        def step(self, action):
+            received.append(float(action[0]))
+            return super().step(5 * (action - self.data.qpos))
+
+    play(RandomizeDynamics(Servoed(results / "model/model.xml"), results), [0, 1, 2, 3, 4])
+    assert received == approx([0, 0, 0, 1, 2])
+
+
+def test_effects_are_never_skipped_in_silence(tmp_path):
+    env = wrapped(tmp_path, {"joint.hinge.load_friction": 0.1, "joint.hinge.damping": 0.1}, kind=OwnStepping)
+    with pytest.raises(InputError, match="never called do_simulation"):
+        play(env, [1])

@@ -2,6 +2,7 @@
 
 import runpy
 import warnings
+from types import SimpleNamespace
 
 import gymnasium
 import jax
@@ -16,8 +17,15 @@ import full_arm
 from full_arm import COMMANDS, EVERY, by_twin, row
 from simtrue import InputError
 from simtrue.job import load_job
+from simtrue.logs.data import Series
+from simtrue.model.rig import rigged
 from simtrue.settings import load_project
 from simtrue.sim.backend import Batch
+from simtrue.sim.effect_kinds import catalogue_of
+from simtrue.sim.logged_commands import LoggedCommands
+from simtrue.sim.plant import build_plant
+from simtrue.sim.replay import Replay
+from simtrue.sim.rollout import rollout
 from simtrue.trainers import Dynamics
 from simtrue.trainers.evaluate.episodes import Simulator
 from simtrue.trainers.evaluate.task import Task
@@ -70,23 +78,20 @@ def test_values_that_need_their_effects_are_not_put_into_a_model(results):
         plain.apply(plain.model(), plain.sample(1))
 
 
-def test_evaluation_runs_the_same_robot(results):
-    """It steps the fit's own plant, which has the PD loop and the lags inside MuJoCo."""
-    dynamics = Dynamics(results)
+def by_evaluation(results, draw):
     job = load_job(load_project(results.parents[1]), "rig", with_logs=False)
-    draws = dynamics.sample(2, seed=1)
     readings = []
 
     def act(state):
-        return np.tile(COMMANDS[len(readings)], (2, 1))
+        return COMMANDS[len(readings)][None]
 
     def reward(state, action):
-        readings.append(state.qpos.copy())
+        readings.append(state.qpos[0].copy())
         return state.qpos[:, 0]
 
-    Simulator(job, dynamics.manifest, 100).run(Task(act, reward), draws, len(COMMANDS) / 100, 0)
-    for k in range(2):
-        np.testing.assert_allclose(np.array(readings)[:, k], by_twin(results, row(draws, k)), atol=1e-6)
+    samples = {name: np.array([value]) for name, value in draw.items()}
+    Simulator(job, Dynamics(results).manifest, 100).run(Task(act, reward), samples, len(COMMANDS) / 100, 0)
+    return readings
 
 
 class Reach(MujocoEnv):
@@ -104,14 +109,36 @@ class Reach(MujocoEnv):
 
 
 @pytest.mark.parametrize("file", ["model.xml", "results/rig/model/model.xml"])
-def test_the_wrapper_runs_it_with_a_new_draw_in_each_episode(results, file):
-    env = RandomizeDynamics(Reach(results.parents[1] / file), results, targets=True)
+@pytest.mark.parametrize("robot", ["with effects", "with a PD loop", "with plain motors"])
+def test_the_wrapper_the_evaluation_and_the_twin_move_alike(tmp_path, results, robot, file):
+    rig = {} if robot == "with plain motors" else full_arm.RIG
+    if robot != "with effects":
+        ranges = {name: (x, 0.8 * x, 1.2 * x) for name, x in full_arm.VALUES.items() if name.endswith(("delay", "lag"))}
+        results = rigs.results(tmp_path, full_arm.MODEL, ranges, rig=rig)
+    env = RandomizeDynamics(Reach(results.parents[1] / file), results, targets=bool(rig))
     draws = []
     for seed in (0, None):
         draws.append(env.reset(seed=seed)[1]["parameters"])
-        readings = [env.step(command)[0][:3] for command in COMMANDS]
-        np.testing.assert_allclose(readings, by_twin(results, draws[-1]), atol=ROUNDING)
+        expected = by_twin(results, draws[-1])
+        np.testing.assert_allclose([env.step(command)[0][:3] for command in COMMANDS], expected, atol=ROUNDING)
+        np.testing.assert_allclose(by_evaluation(results, draws[-1]), expected, atol=ROUNDING)
     assert all(draws[0][name] != draws[1][name] for name in draws[0])
+
+
+def test_the_fit_replays_commands_as_the_twin_takes_them(results):
+    """A fit's plant has the PD loop and the lags inside MuJoCo, and its commands as tables."""
+    job = load_job(load_project(results.parents[1]), "rig", with_logs=False)
+    dynamics = Dynamics(results)
+    draws = dynamics.sample(1, seed=1)
+    spec, source = rigged(job.bundle, job.settings.rig)
+    plant = build_plant(spec, catalogue_of(source), list(draws), {}, structure=dynamics.structure)
+    logged = {
+        f"ctrl.{name}": Series(full_arm.TIME[:, 0], x) for name, x in zip(plant.actuators, COMMANDS.T, strict=True)
+    }
+    segment = SimpleNamespace(commands=logged, clocks=dict.fromkeys(logged, "one"))
+    replay = Replay(plant, LoggedCommands([segment], [0.0]), draws, 1, plant.dt, EVERY * len(COMMANDS) + 1)
+    qpos = rollout(replay, np.zeros((1, plant.state_size)), ["qpos"]).fields["qpos"][0]
+    np.testing.assert_allclose(qpos[EVERY::EVERY], by_twin(results, row(draws, 0)), atol=1e-6)
 
 
 def test_a_wrapper_that_cannot_run_it_takes_the_plain_fit_and_says_what_that_costs(results):

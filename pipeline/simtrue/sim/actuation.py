@@ -1,22 +1,23 @@
 """All that lies between a policy's command and the joints, for a simulator that runs the user's own model.
 
-    command → delay → lag → on-board PD loop → `ctrl`,        and beside it `Drives`, for the optional effects
+    command → delay → limits → lag → on-board PD loop → `ctrl`,    and beside it `Drives`, for the optional effects
 
-It is pure, like an effect, so the twin, `Dynamics`, the wrapper and the exports all run this one source. A fit's plant
-has its PD loops built into the model instead, where MuJoCo may integrate their kd implicitly. Here the same is had by
-adding kd to the joint's damping, and kd v to its applied force.
+It is pure, like an effect, so the twin, `Dynamics`, the wrapper, `evaluate` and the exports all run this one source.
+A fit's plant has its PD loops built into the model instead, where MuJoCo may integrate their kd implicitly. Here the
+same is had by adding kd to the joint's damping, and kd v to its applied force.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from simtrue.model.catalogue.writing import Element
-from simtrue.sim.drives import CommandFilter, Drives, DriveState, Inputs, Outputs, Wiring
+from simtrue.sim.drives import Drives, DriveState, Inputs, Outputs, Wiring
 from simtrue.sim.effects.base import Signals, Tensor, between
 from simtrue.sim.effects.chain import Draws, Setting
 from simtrue.sim.effects.delay import Delay
+from simtrue.sim.effects.lag import Lag
 from simtrue.sim.effects.pd_loop import PdLoop
 
 
@@ -44,8 +45,10 @@ class Layout(NamedTuple):
 
 class ActuationState(NamedTuple):
     history: Tensor
-    filtered: Tensor
-    """These two hold the commands, and beside them what the PD loops add to kp × target."""
+    """The delay's: the commands, and beside them the feedforward, which is what the PD loops add to kp × target."""
+    command: Tensor
+    feedforward: Tensor
+    """These two are the lag's."""
     drives: DriveState | None
 
 
@@ -68,9 +71,9 @@ class Actuation:
         self._columns = np.array(layout.columns, int)
         self._has_loops = any(layout.settings["is_loop"])
         self._p = Draws(xp, values, layout.defaults).tables(layout.settings)
-        self._p_of_both = {key: xp.concatenate([table, table], 1) for key, table in self._p.items()}
+        self._delays = self._packet(self._p["delay"], self._p["delay"])
         self._delay = Delay(layout.longest_delay)
-        self._filter = CommandFilter(xp, self._p_of_both, dt)
+        self._lag = Lag(xp, self._p, dt)
         self.drives = None
         if layout.wiring:
             self.drives = Drives(xp, layout.wiring, values, dt)
@@ -85,12 +88,14 @@ class Actuation:
 
     def initial_state(self, command: Tensor, position: Tensor, velocity: Tensor) -> ActuationState:
         """As if the command had stood for a long time. `position` and `velocity` are (simulation, joint)."""
-        sent = self._sent(command, 0.0)
-        history = self._delay.initial_state(self._xp, {}, Signals(command=sent), self._dt)
-        if self.drives is None:
-            return ActuationState(history, sent, None)
-        inputs = self._inputs(sent[:, : command.shape[1]], 0 * command, position, velocity, 0.0)
-        return ActuationState(history, sent, self.drives.initial_state(inputs))
+        feedforward = self._xp.zeros_like(command)
+        sent = Signals(command=self._packet(command, feedforward))
+        history = self._delay.initial_state(self._xp, {}, sent, self._dt)
+        command = self._limited(command)
+        drive_state = None
+        if self.drives:
+            drive_state = self.drives.initial_state(self._inputs(command, feedforward, position, velocity, 0.0))
+        return ActuationState(history, command, feedforward, drive_state)
 
     def step(
         self,
@@ -102,23 +107,39 @@ class Actuation:
         feedforward: Tensor = 0.0,
         lateness: Tensor = 0.0,
         noise: Tensor = 0.0,
+        controller: Callable[[Tensor], Tensor] | None = None,
     ) -> tuple[ActuationState, Actions]:
-        """`last_torque` and `noise` are per wired joint, and `feedforward` per control. `lateness` is jitter."""
-        delay = {"delay": self._p_of_both["delay"] + lateness}
-        sent = Signals(command=self._sent(command, feedforward))
-        history, late = self._delay.step(self._xp, delay, state.history, sent, self._dt)
-        filtered, acting = self._filter.step(state.filtered, late.command)
-        command, feedforward = acting[:, : command.shape[1]], acting[:, command.shape[1] :]
+        """`last_torque` and `noise` are per wired joint, and `feedforward` per control. `lateness` adds to the delays.
 
-        ctrl = self._closed(command, feedforward, position, velocity) if self._has_loops else command
-        if self.drives is None or state.drives is None:
-            return ActuationState(history, filtered, None), Actions(ctrl, None, {})
-        inputs = self._inputs(command, feedforward, position, velocity, last_torque)._replace(noise=noise)
-        drive_state, outputs = self.drives.step(state.drives, inputs)
-        return ActuationState(history, filtered, drive_state), self._actions(self.drives, ctrl, inputs, outputs)
+        A `controller` gets the `ctrl` that has arrived, and returns the one to use.
+        """
+        sent = Signals(command=self._packet(command, feedforward))
+        history, arrived = self._delay.step(self._xp, {"delay": self._delays + lateness}, state.history, sent, self._dt)
+        controls = command.shape[1]
+        command = arrived.command[:, :controls]
+        feedforward = arrived.command[:, controls:] if self._has_loops else state.feedforward
+        if controller:
+            command, feedforward = self._controlled(controller, command, feedforward)
+
+        lagged_command, command = self._lag.step(state.command, self._limited(command))
+        ctrl = command
+        lagged_feedforward = state.feedforward
+        if self._has_loops:
+            lagged_feedforward, feedforward = self._lag.step(state.feedforward, feedforward)
+            ctrl = self._closed(command, feedforward, position, velocity)
+
+        drive_state = None
+        actions = Actions(ctrl, None, {})
+        if self.drives and state.drives:
+            inputs = self._inputs(command, feedforward, position, velocity, last_torque)._replace(noise=noise)
+            drive_state, outputs = self.drives.step(state.drives, inputs)
+            actions = self._actions(self.drives, ctrl, inputs, outputs)
+        return ActuationState(history, lagged_command, lagged_feedforward, drive_state), actions
 
     def feedforward(self, velocity_command: Tensor, torque_command: Tensor) -> Tensor:
         """From a PD loop's further inputs."""
+        if not self._has_loops:
+            return 0.0
         signals = Signals(command=0.0, velocity_command=velocity_command, torque_command=torque_command)
         return self._p["is_loop"] * PdLoop.feedforward(self._p, signals)
 
@@ -126,15 +147,31 @@ class Actuation:
         """(simulation, joint): what the encoders read, less the joints' own position and velocity."""
         if self.drives is None or state.drives is None:
             return 0 * position, 0 * velocity
-        own = position[:, : self._wired], velocity[:, : self._wired]
-        _, *read = self.drives.read(state.drives, *own)
+        wired_position = position[:, : self._wired]
+        wired_velocity = velocity[:, : self._wired]
+        _, reading, reading_velocity = self.drives.read(state.drives, wired_position, wired_velocity)
         others = 0 * position[:, self._wired :]
-        twist, rate = (self._xp.concatenate([seen - true, others], 1) for seen, true in zip(read, own, strict=True))
+        twist = self._xp.concatenate([reading - wired_position, others], 1)
+        rate = self._xp.concatenate([reading_velocity - wired_velocity, others], 1)
         return twist, rate
 
-    def _sent(self, command: Tensor, feedforward: Tensor) -> Tensor:
-        clipped = between(self._xp, command, self._p["least_command"], self._p["most_command"])
-        return self._xp.concatenate([clipped, self._xp.zeros_like(clipped) + feedforward], 1)
+    def _packet(self, command: Tensor, feedforward: Tensor) -> Tensor:
+        """All that is delayed, side by side."""
+        if not self._has_loops:
+            return command
+        return self._xp.concatenate([command, self._xp.zeros_like(command) + feedforward], 1)
+
+    def _limited(self, command: Tensor) -> Tensor:
+        return between(self._xp, command, self._p["least_command"], self._p["most_command"])
+
+    def _controlled(
+        self, controller: Callable[[Tensor], Tensor], command: Tensor, feedforward: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """Under a PD loop the controller's `ctrl` is kp × target + feedforward, as in a fit. The target stays."""
+        is_loop = self._p["is_loop"] > 0
+        from_target = self._p["kp"] * command
+        ctrl = controller(self._xp.where(is_loop, from_target + feedforward, command))
+        return self._xp.where(is_loop, command, ctrl), is_loop * (ctrl - from_target)
 
     def _closed(self, command: Tensor, feedforward: Tensor, position: Tensor, velocity: Tensor) -> Tensor:
         motion = position[:, self._columns], velocity[:, self._columns]
@@ -156,5 +193,8 @@ class Actuation:
             is_free = (outputs.plain_torque > law.low) & (outputs.plain_torque < law.high)
             kd = law.kd * self._p["is_loop"][:, self._controls] * is_free
             outputs = outputs._replace(applied=outputs.applied + kd * inputs.velocity, damping=outputs.damping + kd)
-        changed = (prop for prop, passive in drives.passive.items() if getattr(outputs, prop) is not passive)
-        return Actions(ctrl, outputs.applied, {f"dof_{prop}": getattr(outputs, prop) for prop in changed})
+        changed_fields = {}
+        for prop, passive in drives.passive.items():
+            if getattr(outputs, prop) is not passive:
+                changed_fields[f"dof_{prop}"] = getattr(outputs, prop)
+        return Actions(ctrl, outputs.applied, changed_fields)

@@ -9,10 +9,8 @@ import numpy as np
 from simtrue.arrays import Array, Values
 from simtrue.sim import drive_starts
 from simtrue.sim.backend import Simulations
-from simtrue.sim.drives import Drives, DriveState, Inputs, Outputs, Wiring
+from simtrue.sim.drives import PASSIVE, Drives, DriveState, Inputs, Outputs, Wiring
 from simtrue.sim.plant import Plant
-
-_PASSIVE = ("frictionloss", "damping", "armature")
 
 
 class BatchEffects:
@@ -37,7 +35,7 @@ class BatchEffects:
         self._outputs_of = [model.actuator_outadr[i] for i in actuators if i is not None]
         self._gears = np.array(wiring.motors["gear"], float)
         self._hidden = wiring.hidden
-        self._fields = {prop: simulations.model_field(f"dof_{prop}") for prop in _PASSIVE}
+        self._fields = {prop: simulations.model_field(f"dof_{prop}") for prop in PASSIVE}
         self._passive = {prop: field[:, self._dofs].copy() for prop, field in self._fields.items()}
         self.set_values(values)
         self.state: DriveState | None = None

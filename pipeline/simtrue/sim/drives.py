@@ -17,6 +17,9 @@ from simtrue.sim.effects.base import MOTOR, TINY, Effect, Signals, Tensor, betwe
 from simtrue.sim.effects.chain import Chain, Draws, Link, Setting
 from simtrue.sim.effects.lag import Lag
 
+PASSIVE = ("frictionloss", "damping", "armature")
+"""A joint's own properties that an effect may change. The model has them as `dof_` fields."""
+
 
 class Wiring(NamedTuple):
     """The effects that one robot has. Each list has an entry per joint that they act on."""
@@ -121,20 +124,6 @@ class MotorLaw:
         return between(self._xp, drive - self.kp * position - self.kd * velocity, self.low, self.high)
 
 
-class CommandFilter:
-    """A command's first-order lag, as MuJoCo's filters have it."""
-
-    def __init__(self, xp: Any, p: Mapping[str, Tensor], dt: float) -> None:
-        by_euler = 1 - dt / xp.clip(p["lag"], dt, None)  # as the plain `filter` has it
-        self._retention = xp.where(p["lag_is_exact"] > 0, Lag.retention(xp, p["lag"], dt), by_euler)
-        self._is_late = p["lag_is_late"]
-
-    def step(self, state: Tensor, command: Tensor) -> tuple[Tensor, Tensor]:
-        """The next state, and the command that acts. A filter without `actearly` acts with its state of before."""
-        filtered = command + self._retention * (state - command)
-        return filtered, filtered + self._is_late * (state - filtered)
-
-
 class Drives:
     def __init__(self, xp: Any, wiring: Wiring, values: Mapping[str, Tensor], dt: float) -> None:
         """Each of `values` is (simulation,)."""
@@ -142,13 +131,13 @@ class Drives:
         self._xp = xp
         self._p = p = draws.tables(wiring.motors)
         self.law = MotorLaw(xp, p)
-        self.passive = {prop: p[prop] for prop in ("frictionloss", "damping", "armature")}
+        self.passive = {prop: p[prop] for prop in PASSIVE}
         """The joints' own values, which the effects start from."""
         self._goal_effects = Chain(wiring.before_motor, draws, dt)
         self._torque_effects = Chain(wiring.after_motor, draws, dt)
         self._has_lag = any(wiring.motors["lag"])
         self._has_opaque = any(wiring.motors["is_opaque"])
-        self._filter = CommandFilter(xp, p, dt)
+        self._lag = Lag(xp, p, dt)
 
     def initial_state(self, inputs: Inputs) -> DriveState:
         """The command is taken to have stood for a long time."""
@@ -198,8 +187,8 @@ class Drives:
         command = self._clipped(inputs.command)
         if not self._has_lag:
             return state, command, inputs.feedforward
-        next_command, command = self._filter.step(state.command, command)
-        next_feedforward, feedforward = self._filter.step(state.feedforward, inputs.feedforward)
+        next_command, command = self._lag.step(state.command, command)
+        next_feedforward, feedforward = self._lag.step(state.feedforward, inputs.feedforward)
         return state._replace(command=next_command, feedforward=next_feedforward), command, feedforward
 
     def _drive(self, command: Tensor, feedforward: Tensor, last_torque: Tensor) -> Tensor:

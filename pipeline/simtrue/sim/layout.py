@@ -14,7 +14,7 @@ from simtrue.model.source import Source
 from simtrue.model.structure import Residual
 from simtrue.names import ParameterName
 from simtrue.sim.actuation import Layout
-from simtrue.sim.drives import Wiring
+from simtrue.sim.drives import PASSIVE, Wiring
 from simtrue.sim.effects.chain import Setting
 from simtrue.sim.motors import Named, command_settings
 from simtrue.sim.wiring import wire
@@ -85,7 +85,7 @@ def _control_settings(source: Source, i: int, place: int) -> tuple[dict[str, flo
 def _after_the_lag(wiring: Wiring, model: mujoco.MjModel) -> Wiring:
     """Its commands come with their lag, and its joints' own values are those of `model`."""
     defaults = dict(wiring.defaults)
-    for prop in ("frictionloss", "damping", "armature"):
+    for prop in PASSIVE:
         values = getattr(model, f"dof_{prop}")[model.jnt_dofadr[wiring.joints]]
         defaults.update(zip(map(str, wiring.motors[prop]), values.tolist(), strict=True))
     no_lag: list[Setting] = [0.0] * len(wiring.joints)

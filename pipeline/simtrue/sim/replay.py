@@ -78,10 +78,11 @@ class Replay:
         wiring = self.plant.effects
         if wiring is None:
             return None
-        lags = (
-            self.values.get(lag, wiring.defaults[lag]) if isinstance(lag, str) else lag for lag in wiring.motors["lag"]
-        )
-        seconds = min(_FILTER_MEMORY * max(map(np.max, lags)), _LONGEST_FILTER_MEMORY)
+        longest_lag = 0.0
+        for setting in wiring.motors["lag"]:
+            lag = self.values.get(setting, wiring.defaults[setting]) if isinstance(setting, str) else setting
+            longest_lag = max(longest_lag, float(np.max(lag)))
+        seconds = min(_FILTER_MEMORY * longest_lag, _LONGEST_FILTER_MEMORY)
         if wiring.has_goals_in_motion:
             seconds = max(seconds, _GOAL_MEMORY)
         return self._past(seconds) if seconds else None
@@ -104,13 +105,11 @@ class Replay:
 
         states = {}
         for i, lag in lags.items():
-            if model.actuator_dyntype[i] == mujoco.mjtDyn.mjDYN_FILTEREXACT:
-                retention = Lag.retention(np, lag, self.dt)
-            else:  # MuJoCo's plain filter takes Euler steps
-                retention = np.maximum(1 - self.dt / np.maximum(lag, mujoco.mjMINVAL), 0)
+            is_exact = model.actuator_dyntype[i] == mujoco.mjtDyn.mjDYN_FILTEREXACT
+            pole = Lag(np, {"lag": lag, "lag_is_exact": is_exact, "lag_is_late": False}, self.dt).pole[:, None]
             ages = np.arange(steps)[::-1]
-            weights = retention[:, None] ** ages
-            weights[:, 1:] *= 1 - retention[:, None]
+            weights = pole**ages
+            weights[:, 1:] *= 1 - pole
             commands = plant.clipped(i, past[..., model.actuator_ctrladr[i]])
             states[plant.filters[i]] = np.sum(weights * commands, axis=1)
         return states

@@ -1,6 +1,6 @@
 """The simulator: a plant with one parameter set per simulation, stepped under given controls.
 
-Replaying a log and running a policy both come here. MuJoCo takes many steps at a time, unless something must run
+Logs are replayed here, unless compiled code can do it. MuJoCo takes many steps at a time, unless something must run
 between them: the optional effects, or a user's controller.
 """
 
@@ -17,6 +17,7 @@ from simtrue import mujoco_warnings
 from simtrue.arrays import Array, Values
 from simtrue.model.plugins import Step
 from simtrue.names import ParameterName
+from simtrue.sim.backend import Simulations
 from simtrue.sim.batch_effects import BatchEffects
 from simtrue.sim.plant import Plant
 
@@ -50,7 +51,8 @@ class Simulator:
             self.simulations.model_field("opt.timestep")[:] = self.dt
         self._values = values
         self._controller = controller
-        self._controller_memory: dict[str, Any] = {}
+        self._memory: dict[str, Any] = {}
+        """The controller's."""
         self._effects = BatchEffects(plant, plant.effects, self.simulations, values, self.dt) if plant.effects else None
         self._hidden: Array | None = None
         self._past: Controls | None = None
@@ -69,16 +71,6 @@ class Simulator:
         self._past = past
         for name, part in parts.items():
             self.simulations.data_field(name)[:] = part
-
-    def continue_from(self, other: Simulator) -> None:
-        """Take up the motion of a simulator of the same plant, as when a robot changes in mid-episode."""
-        self.simulations.state[:] = other.simulations.state
-        self.simulations.failed |= other.failed
-        self._controller_memory = other._controller_memory
-        self.random = other.random
-        if self._effects and other._effects:
-            self._effects.state = other._effects.state
-            self.simulations.forward()  # the effects may read the motors' torques
 
     def advance(self, controls: Controls, record: Sequence[str]) -> dict[str, Array]:
         """Each recorded field of `MjData`, or `hidden`, as (simulation, step, ...), as it is after that step."""
@@ -116,7 +108,8 @@ class Simulator:
                 ctrl[:] = controls.ctrl[:, step]
                 applied[:] = 0.0
                 if self._controller:
-                    self._run_controller(self._controller, {name: x[:, step] for name, x in controls.inputs.items()})
+                    inputs = {name: table[:, step] for name, table in controls.inputs.items()}
+                    run_controller(self._controller, simulations, self.dt, inputs, self._values, self._memory)
                 if effects:
                     assert controls.command is not None and controls.gain is not None
                     effects.apply(controls.command[:, step], controls.gain[:, step], self.random)
@@ -137,21 +130,30 @@ class Simulator:
         if self._effects:
             self._effects.set_values({**self._values, **gains})
 
-    def _run_controller(self, controller: Controller, inputs: Values) -> None:
-        data = self.simulations.data_field
-        step = Step(
-            dt=self.dt,
-            qpos=_read_only(data("qpos")),
-            qvel=_read_only(data("qvel")),
-            ctrl=data("ctrl"),
-            qfrc_applied=data("qfrc_applied"),
-            inputs=inputs,
-            parameters=self._values,
-            memory=self._controller_memory,
-        )
-        controller(step)
-        data("ctrl")[:] = step.ctrl  # it may have replaced the arrays, in place of writing into them
-        data("qfrc_applied")[:] = step.qfrc_applied
+
+def run_controller(
+    controller: Controller,
+    simulations: Simulations,
+    dt: float,
+    inputs: Values,
+    parameters: Values,
+    memory: dict[str, Any],
+) -> None:
+    """Let a user's plug-in set `ctrl` and `qfrc_applied`, for one step."""
+    data = simulations.data_field
+    step = Step(
+        dt=dt,
+        qpos=_read_only(data("qpos")),
+        qvel=_read_only(data("qvel")),
+        ctrl=data("ctrl"),
+        qfrc_applied=data("qfrc_applied"),
+        inputs=inputs,
+        parameters=parameters,
+        memory=memory,
+    )
+    controller(step)
+    data("ctrl")[:] = step.ctrl  # it may have replaced the arrays, in place of writing into them
+    data("qfrc_applied")[:] = step.qfrc_applied
 
 
 def _until_first_step(past: Controls | None, controls: Controls) -> tuple[Array, Array, Array]:

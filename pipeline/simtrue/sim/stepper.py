@@ -1,5 +1,6 @@
 """An `Actuation` on a MuJoCo model or a batch of them. The twin and the exports copy this, so it imports no MuJoCo."""
 
+import functools
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
@@ -55,6 +56,11 @@ def places_of(layout: Layout, model: Any, locate: Locate) -> Places:
     return Places(model.jnt_qposadr[joints], dofs, wired, actuators, ctrl, filtered, act)
 
 
+def longest_delay(layout: Layout, values: Mapping[str, Array]) -> float:
+    delays = Draws(np, values, layout.defaults).table(layout.settings["delay"])
+    return float(delays.max(initial=0))
+
+
 def as_batch(model_or_data: Any) -> Callable[[str], Array]:
     return lambda name: getattr(model_or_data, name)[None]
 
@@ -73,9 +79,10 @@ class Stepper:
         """The fields have a leading axis of simulations. Call `start` next."""
         self.places = places_of(layout, model, locate)
         self._layout = layout
+        self._is_geared = bool(layout.wiring and layout.wiring.hidden)
         self._model = model
         self._model_field = model_field
-        self._data_field = data_field
+        self._data_field = functools.cache(data_field)  # a view stays live, and making one is slow
         self._state: ActuationState | None = None
         self._fresh = np.ones((len(data_field("qpos")), 1), bool)
         self._holds_pose = True
@@ -89,8 +96,7 @@ class Stepper:
 
         Until the first command arrives, a robot that `holds_pose` is still. Any other has had that command all along.
         """
-        delays = Draws(np, values, self._layout.defaults).table(self._layout.settings["delay"])
-        longest = max(self._layout.longest_delay, float(delays.max(initial=0)) + jitter_reach)
+        longest = max(self._layout.longest_delay, longest_delay(self._layout, values) + jitter_reach)
         self._layout = self._layout._replace(longest_delay=longest)
         implicit = integrates_implicitly(self._model)
         self._actuation = Actuation(np, self._layout, values, float(self._model.opt.timestep), implicit)
@@ -100,17 +106,30 @@ class Stepper:
             self._model_field("actuator_delay")[:, self.places.actuators] = 0.0
         self.restore_armature(ids)
 
+    def continue_from(self, other: "Stepper") -> None:
+        """Take over the commands on their way and the effects' state, from a stepper with the same layout."""
+        self._state = other._state
+        self._fresh[:] = other._fresh
+
     def restore_armature(self, ids: Any = slice(None)) -> None:
         """A gear takes its rotor out of the model. `mj_setConst` must see it, or an episode leaves a trace."""
         drives = self._actuation.drives
-        if drives and self._layout.wiring and self._layout.wiring.hidden:
+        if drives and self._is_geared:
             rows = np.arange(len(self._fresh))[ids].reshape(-1)
             self._model_field("dof_armature")[rows[:, None], self.places.wired] = drives.passive["armature"][rows]
 
-    def act(self, command: Any, velocity_command: Any = 0.0, torque_command: Any = 0.0, lateness: Any = 0.0) -> None:
+    def act(
+        self,
+        command: Any,
+        velocity_command: Any = 0.0,
+        torque_command: Any = 0.0,
+        lateness: Any = 0.0,
+        controller: Callable[[Array], Array] | None = None,
+    ) -> None:
         """Set `ctrl`, and `qfrc_applied` of the joints with effects or PD loops. Add your own forces afterwards.
 
         `command` is `ctrl`, or under a PD loop the position target. The next two are that loop's further inputs.
+        `lateness` and `controller` are those of `Actuation.step`.
         """
         places = self.places
         data = self._data_field
@@ -123,7 +142,7 @@ class Stepper:
         last_torque = data("qfrc_actuator")[:, places.wired]
         noise = self.random.standard_normal(last_torque.shape) if self.random and self._layout.is_random else 0.0
         self._state, actions = self._actuation.step(
-            self._state, command, position, velocity, last_torque, feedforward, lateness, noise
+            self._state, command, position, velocity, last_torque, feedforward, lateness, noise, controller
         )
         if len(places.ctrl):
             data("ctrl")[:, places.ctrl] = actions.ctrl
@@ -138,7 +157,7 @@ class Stepper:
         """`qpos` and `qvel` as the encoders have them, which behind a gear may be the motors'."""
         qpos = self._data_field("qpos").copy()
         qvel = self._data_field("qvel").copy()
-        if self._state is not None:
+        if self._state is not None and self._is_geared:
             twist, rate = self._actuation.misreading(self._state, *self._motion())
             qpos[:, self.places.qpos] += np.where(self._fresh, 0.0, twist)
             qvel[:, self.places.dofs] += np.where(self._fresh, 0.0, rate)

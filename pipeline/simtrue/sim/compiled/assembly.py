@@ -14,9 +14,10 @@ import numpy as np
 
 from simtrue.sim.compiled import bodies, drives, joints, tree
 from simtrue.sim.compiled.bodies import Frame, Inertia, Masses
-from simtrue.sim.compiled.drives import PASSIVE, Drive, Sent
+from simtrue.sim.compiled.drives import Drive, Sent
 from simtrue.sim.compiled.mechanism import Mechanism
 from simtrue.sim.compiled.program import Program, Slots
+from simtrue.sim.drives import PASSIVE
 
 LEADING = {"actuator_gainprm": 1, "actuator_biasprm": 3, "actuator_dynprm": 1, "actuator_gear": 1}
 """Of these fields, it is given only so many entries for each actuator."""

@@ -8,11 +8,9 @@ from typing import Any, NamedTuple
 from simtrue.sim import drive_starts
 from simtrue.sim.compiled.scalars import Number
 from simtrue.sim.compiled.tensors import XP, tensor
-from simtrue.sim.drives import Drives, DriveState, Inputs, Wiring
+from simtrue.sim.drives import PASSIVE, Drives, DriveState, Inputs, Wiring
 from simtrue.sim.effects.base import Effect
 from simtrue.sim.effects.chain import Link, Setting
-
-PASSIVE = ("frictionloss", "damping", "armature")
 
 
 @dataclass(frozen=True)

@@ -74,8 +74,11 @@ class Chain:
         """An effect runs on all joints at once, and its changes are kept only on its own."""
         if self._masks[k] is None or after is before:
             return after
-        pairs = zip(before, after, strict=True)
-        return Signals(*(old if new is old else self._xp.where(self._masks[k], new, old) for old, new in pairs))
+        kept = list(before)
+        for place, new in enumerate(after):
+            if new is not before[place]:
+                kept[place] = self._xp.where(self._masks[k], new, before[place])
+        return Signals._make(kept)
 
 
 def restarted(xp: Any, fresh: Tensor, initial: Any, state: Any) -> Any:

@@ -37,10 +37,9 @@ class Delay(Effect):
     @staticmethod
     def recall(xp: Any, history: Tensor, delay: Tensor, dt: float) -> Tensor:
         oldest = len(history) - 1
-        age = xp.clip(delay / dt, 0, oldest)
+        age = (delay / dt).clip(0, oldest)
         whole_steps = xp.floor(age)
-        index = xp.asarray(whole_steps, dtype=int)[None]
+        neighbours = xp.asarray(xp.stack([whole_steps, xp.ceil(age)]), dtype=int)
         take = getattr(xp, "take_along_dim", None) or xp.take_along_axis  # PyTorch has the first name
-        newer = take(history, index, 0)[0]
-        older = take(history, xp.clip(index + 1, 0, oldest), 0)[0]
+        newer, older = take(history, neighbours, 0)
         return newer + (age - whole_steps) * (older - newer)

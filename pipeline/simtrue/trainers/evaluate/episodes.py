@@ -1,11 +1,10 @@
-"""Episodes in closed loop, side by side, on the same plant as the fit's.
+"""Episodes in closed loop, side by side.
 
-policy → delay → PD loop → controller → effects → MuJoCo → transform → sensors → policy
+policy → delay → controller → lag → PD loop → effects → MuJoCo → transform → sensors → policy
 """
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -16,16 +15,18 @@ from simtrue.job import Job
 from simtrue.manifest import Manifest
 from simtrue.model.channels import Channel
 from simtrue.model.rig import rigged
+from simtrue.model.source import Source
 from simtrue.model.structure import Structure
 from simtrue.names import ParameterName
-from simtrue.sim import simulator
+from simtrue.sim.actuation import Layout
 from simtrue.sim.effect_kinds import catalogue_of
-from simtrue.sim.effects.base import Signals
-from simtrue.sim.effects.pd_loop import PdLoop
-from simtrue.sim.live import LiveCommands, gather, usual_jitter
+from simtrue.sim.layout import layout_of
+from simtrue.sim.live import JITTER_REACH, usual_jitter
 from simtrue.sim.plant import Plant, build_plant
 from simtrue.sim.sensors import LiveSensors
+from simtrue.sim.stepper import longest_delay
 from simtrue.trainers.dynamics import rig_of
+from simtrue.trainers.evaluate.batch import RobotBatch
 from simtrue.trainers.evaluate.plugins import LiveController, LiveTransform
 from simtrue.trainers.evaluate.task import State, Task
 
@@ -86,7 +87,7 @@ class _Plans:
 class Simulator:
     def __init__(self, job: Job, manifest: Manifest, rate: float, on_rig: bool = False) -> None:
         """The policy acts `rate` times a second. Its actions are `ctrl`; under `rig.pd`, position targets."""
-        self.plant = _plant_of(job, manifest, on_rig)
+        self.plant, self._layout = _robot_of(job, manifest, on_rig)
         self.substeps = _substeps(rate, self.plant.dt)
         self.period = self.substeps * self.plant.dt
         self.jitter = usual_jitter(manifest.parameters)
@@ -98,8 +99,6 @@ class Simulator:
         model = self.plant.model
         self._widths = {"qpos": model.nq, "qvel": model.nv, "sensordata": model.nsensordata}
         """A row of signals is these fields, end to end."""
-        self._owners = np.repeat(np.arange(model.nactuator), model.actuator_ctrlnum)
-        """The actuator of each control."""
 
     def run(
         self,
@@ -121,17 +120,16 @@ class Simulator:
         plans = _Plans(task.chunk, timing, faults)
         transform = LiveTransform(self._transform, self._channels(), self.plant.dt) if self._transform else None
 
-        robots = simulator.Simulator(self.plant, samples, count, controller=self.controller)
-        robots.random = np.random.default_rng([seed, 2])
+        latest = extra_delay + timing.jitter + JITTER_REACH * self.jitter
+        layout = self._layout._replace(longest_delay=latest + max(longest_delay(self._layout, own) for own in draws))
+        torques = np.random.default_rng([seed, 2])
+        robots = RobotBatch(self.plant, layout, samples, self.controller, torques)
         true = self._start(task, robots, np.random.default_rng([seed, 0]))
         first_signals = np.hstack([true.qpos, true.qvel, true.sensordata])
         first_read = transform(first_signals[:, None], samples)[:, 0] if transform else first_signals
         sensors = LiveSensors(self._channels(), first_read, self.plant.dt, draws)
-        delay = self._delays(samples) + extra_delay
-        longest_delay = max(np.max(self._delays(values) + extra_delay) for values in draws) + timing.jitter
-        gain = self._gains(samples)
 
-        lost = robots.failed.copy()  # the episodes that have diverged
+        lost = robots.simulations.failed.copy()  # the episodes that have diverged
         failed = np.zeros(count, bool)
         rewards = np.empty((steps, count))
         diverged = np.empty((steps, count), bool)
@@ -142,24 +140,17 @@ class Simulator:
             lost |= ~np.isfinite(action).all(axis=1)
             action = np.where(lost[:, None], 0.0, action)
 
-            if step == 0:
-                commands = LiveCommands(action, self.plant.dt, longest_delay, self.jitter)
             if step == jump:
-                earlier = robots
-                robots = simulator.Simulator(self.plant, draws[1], count, controller=self.controller)
-                robots.continue_from(earlier)
-                sensors.change_to(draws[1])
-                delay = self._delays(draws[1]) + extra_delay
-                gain = self._gains(draws[1])
                 samples = draws[1]
-            late = delay + timing.jitter * faults.random((count, 1))
-            arrived = commands.send(action, self.substeps, late, lag=0.0, random=random)  # the plant has the lags
-            controls = _controls(arrived, gain, task.inputs(true) if task.inputs else {})
-            if step == 0:
-                self._fill_filters(robots, controls.ctrl[:, 0])
+                earlier = robots
+                robots = RobotBatch(self.plant, layout, samples, self.controller, torques)
+                robots.continue_from(earlier)
+                sensors.change_to(samples)
 
-            signals = self._advance(robots, controls)
-            lost |= robots.failed | ~np.isfinite(signals[:, -1]).all(axis=1)
+            lateness = extra_delay + timing.jitter * faults.random((count, 1))
+            lateness += self.jitter * random.standard_normal((count, 1))  # the controls travel in one packet
+            signals = robots.advance(action, lateness, _inputs(task, true), self.substeps)
+            lost |= robots.simulations.failed | ~np.isfinite(signals[:, -1]).all(axis=1)
             signals[lost] = first_signals[lost, None]  # a state that the user's functions can take
             read = transform(signals, samples) if transform else signals
             for substep in range(self.substeps):
@@ -184,12 +175,12 @@ class Simulator:
         qpos, qvel, sensordata = np.split(signals, [model.nq, model.nq + model.nv], axis=1)
         return State(step * self.period, qpos, qvel, sensordata, earlier.memory, earlier.action)
 
-    def _start(self, task: Task, robots: simulator.Simulator, random: np.random.Generator) -> State:
+    def _start(self, task: Task, robots: RobotBatch, random: np.random.Generator) -> State:
         """At the first keyframe, or where the task's `reset` puts them."""
         model = self.plant.model
         simulations = robots.simulations
         data = simulations.data_field
-        sensordata = data("sensordata") if model.nsensordata else np.zeros((simulations.size, 0))
+        sensordata = robots.sensordata
         simulations.reset(keyframe=0 if model.nkey else -1)
         state = State(0.0, data("qpos").copy(), data("qvel").copy(), sensordata.copy())
         if task.reset:
@@ -199,29 +190,6 @@ class Simulator:
             simulations.forward()
             state.sensordata = sensordata.copy()
         return state
-
-    def _delays(self, values: Values) -> Array:
-        """(episode, control)."""
-        return gather(values, "actuator", self.plant.actuators, "delay", self.plant.delays)[:, self._owners]
-
-    def _gains(self, values: Values) -> Array:
-        """What turns an action into `ctrl`, as (episode, control): kp under a PD loop, and otherwise 1."""
-        loops = self.plant.source.pd
-        motors = [name if i in loops else None for i, name in enumerate(self.plant.actuators)]
-        stated = np.array([loops[i][0] if i in loops else 1.0 for i in range(len(motors))])
-        return gather(values, "actuator", motors, "kp", stated)[:, self._owners]
-
-    def _fill_filters(self, robots: simulator.Simulator, ctrl: Array) -> None:
-        """As if the first command had stood for a long time."""
-        for actuator, address in self.plant.filters.items():
-            own = ctrl[:, self.plant.model.actuator_ctrladr[actuator]]
-            robots.simulations.data_field("act")[:, address] = self.plant.clipped(actuator, own)
-
-    def _advance(self, robots: simulator.Simulator, controls: simulator.Controls) -> Array:
-        """The signals after each physics step, as (episode, step, column)."""
-        fields = [field for field, width in self._widths.items() if width]
-        recorded = robots.advance(controls, fields)
-        return np.concatenate([recorded[field] for field in fields], axis=2)
 
     def _scored(
         self, rewards: Array, diverged: Array, failed: Array, calm: Array | None, settling_from: int
@@ -248,7 +216,8 @@ class Simulator:
         return Episodes(rewards.sum(axis=0), failed, np.where(settles, settling_time, np.inf))
 
 
-def _plant_of(job: Job, manifest: Manifest, on_rig: bool) -> Plant:
+def _robot_of(job: Job, manifest: Manifest, on_rig: bool) -> tuple[Plant, Layout]:
+    """The model, with plain motors; and all that lies between a command and those."""
     same_model = manifest["provenance"]["models"].get(job.settings.model) == job.bundle.digest()
     same_plugins = job.editors.keys() <= manifest.parameters.keys()
     if not (same_model and same_plugins):
@@ -262,8 +231,13 @@ def _plant_of(job: Job, manifest: Manifest, on_rig: bool) -> Plant:
         raise InputError(f"{job.settings.model} has no actuator for a policy to command.")
     if any(np.isnan(kp) for kp, _ in source.pd.values()):
         raise InputError("params.yaml, rig.pd: the gains that the policy will run with are needed. Give kp, and refit.")
-    names = list(manifest.parameters)
-    return build_plant(spec, catalogue_of(source), names, job.editors, structure=Structure.of(manifest))
+
+    structure = Structure.of(manifest)
+    in_model = [name for name in manifest.parameters if not ParameterName(name).is_a("actuator", "delay", "lag")]
+    with_plain_motors = catalogue_of(Source(source.model))
+    plant = build_plant(spec, with_plain_motors, in_model, job.editors, structure=structure)
+    highest = {name: entry["range"][1] for name, entry in manifest.parameters.items()}
+    return replace(plant, effects=None), layout_of(catalogue_of(source), highest, structure.residuals)
 
 
 def _substeps(rate: float, dt: float) -> int:
@@ -281,12 +255,10 @@ def _with_same_zeros(later: Values, first: Values) -> Values:
     return {**later, **biases}
 
 
-def _controls(command: Array, gain: Array, inputs: Mapping[str, Array | float]) -> simulator.Controls:
-    """From the commands that arrive, as (episode, step, control). A policy sends no velocity, so kd has no part."""
-    gain = np.broadcast_to(gain[:, None], command.shape)
-    ctrl = PdLoop.feedforward({"kp": gain, "kd": 0.0}, Signals(command=command))
-    held = {name: np.broadcast_to(np.reshape(value, (-1, 1)), command.shape[:2]) for name, value in inputs.items()}
-    return simulator.Controls(ctrl, command, gain, inputs=held)
+def _inputs(task: Task, state: State) -> Values:
+    """For a controller plug-in, with an entry per episode."""
+    given = task.inputs(state) if task.inputs else {}
+    return {name: np.broadcast_to(np.ravel(value), len(state.qpos)) for name, value in given.items()}
 
 
 def _as_plan(answer: object, episodes: int, controls: int) -> Array:

@@ -9,7 +9,7 @@ from simtrue.model.catalogue.fields import element_of
 from simtrue.model.channels import actuator_name
 from simtrue.names import ParameterName
 from simtrue.sim.actuation import Actuation
-from simtrue.sim.stepper import by_name, integrates_implicitly, places_of
+from simtrue.sim.stepper import by_name, integrates_implicitly, longest_delay, places_of
 from simtrue.trainers import Dynamics
 from simtrue.trainers.export.module import Module, late_sensors, left_out, open_loops, plain_xml, render, sentence
 
@@ -27,7 +27,9 @@ def module(dynamics: Dynamics) -> Module:
         )
     limits += _only_with_robot(dynamics)
     xml = plain_xml(_spec_with_friction(dynamics), "MJX")
-    return render("playground", dynamics, xml, limits, [Actuation, places_of, by_name, integrates_implicitly])
+    return render(
+        "playground", dynamics, xml, limits, [Actuation, places_of, by_name, integrates_implicitly, longest_delay]
+    )
 
 
 def _only_with_robot(dynamics: Dynamics) -> list[str]:
