@@ -14,6 +14,7 @@ from gymnasium.envs.mujoco import MujocoEnv
 from mujoco import mjx
 
 import full_arm
+import rigs
 from full_arm import COMMANDS, EVERY, by_twin, row
 from simtrue import InputError
 from simtrue.job import load_job

@@ -123,20 +123,22 @@ class RandomizeDynamics(gymnasium.Wrapper, gymnasium.utils.RecordConstructorArgs
     def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
         observation, reward, terminated, truncated, info = self._path.step(self.env, action, self._random)
         if isinstance(self._path, AtPhysicsSteps) and not self._path.has_stepped:
-            self._go_without_do_simulation()
+            self._go_without_do_simulation(action)
         self._check_layout(observation)
         self._sensors.feed(np.reshape(observation, (1, -1)) + self._path.misreading())
         return self._read(), reward, terminated, truncated, info
 
-    def _go_without_do_simulation(self) -> None:
+    def _go_without_do_simulation(self, action: Any) -> None:
         """The environment has that method, but steps its physics in some other way."""
         if self._needs_physics_steps:
             raise InputError(
                 "The environment's step never called do_simulation, so no effect or PD loop ran. "
                 "Call it there, or pass plain=True and no `targets`."
             )
+        del self._inner.do_simulation  # ours, which hid the environment's own
         self._path = AtEnvironmentSteps(self.dynamics, self._inner, self._prefix, self._actions, self._jitter)
         self._path.reset(self._sample, self._random)
+        self._path.start(action)
 
     def _next_draw(self) -> Samples:
         if not self._draws:

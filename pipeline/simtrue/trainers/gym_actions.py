@@ -148,20 +148,22 @@ class AtEnvironmentSteps:
         self._delay = Delay(self._delays.max(initial=0) + JITTER_REACH * self._jitter)
         lags = gather(on_actions, "actuator", self._actions, "lag")
         self._lag = Lag(np, {"lag": lags, "lag_is_exact": True, "lag_is_late": False}, self._inner.dt)
-        self._is_first_step = True
+        self._has_started = False
         return left
 
-    def step(self, env: gymnasium.Env, action: Any, random: np.random.Generator) -> tuple[Any, ...]:
-        dt = self._inner.dt
-        sent = Signals(command=np.array(action, float).reshape(1, -1))
-        if self._is_first_step:  # which action would hold the pose is unknown, so this one is taken to have stood
-            self._is_first_step = False
-            self._history = self._delay.initial_state(np, {}, sent, dt)
-            self._lagged = sent.command
-            _hold_pose(self._inner.model, self._inner.data)
+    def start(self, action: Any) -> None:
+        """Which action would hold the pose is unknown, so an episode's first is taken to have stood for long."""
+        self._has_started = True
+        self._lagged = np.array(action, float).reshape(1, -1)
+        self._history = self._delay.initial_state(np, {}, Signals(command=self._lagged), self._inner.dt)
+        _hold_pose(self._inner.model, self._inner.data)
 
+    def step(self, env: gymnasium.Env, action: Any, random: np.random.Generator) -> tuple[Any, ...]:
+        if not self._has_started:
+            self.start(action)
+        sent = Signals(command=np.reshape(action, (1, -1)))
         delays = self._delays + self._jitter * random.standard_normal()
-        self._history, arrived = self._delay.step(np, {"delay": delays}, self._history, sent, dt)
+        self._history, arrived = self._delay.step(np, {"delay": delays}, self._history, sent, self._inner.dt)
         self._lagged, acting = self._lag.step(self._lagged, arrived.command)
         return env.step(acting.reshape(np.shape(action)).astype(env.action_space.dtype))
 
