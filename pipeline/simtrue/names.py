@@ -1,7 +1,5 @@
 """Parameter names, `<kind>.<element>.<property>`. This is the only place that takes one apart."""
 
-from __future__ import annotations
-
 import functools
 
 
@@ -18,14 +16,14 @@ class ParameterName(str):
     element: str
     prop: str
 
-    def __new__(cls, text: str) -> ParameterName:
+    def __new__(cls, text: str) -> "ParameterName":
         return _parsed(text)
 
     @classmethod
-    def of(cls, kind: str, element: str, prop: str) -> ParameterName:
+    def of(cls, kind: str, element: str, prop: str) -> "ParameterName":
         return cls(f"{kind}.{element}.{prop}")
 
-    def sibling(self, prop: str) -> ParameterName:
+    def sibling(self, prop: str) -> "ParameterName":
         """Another property of the same element."""
         return ParameterName.of(self.kind, self.element, prop)
 
@@ -44,7 +42,7 @@ class ParameterName(str):
 
 
 @functools.cache
-def _parsed(text: str) -> ParameterName:
+def _parsed(text: str) -> "ParameterName":
     name = str.__new__(ParameterName, text)
     name.kind, _, rest = text.partition(".")
     name.element, _, name.prop = rest.rpartition(".")

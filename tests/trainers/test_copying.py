@@ -6,6 +6,7 @@ import re
 import pytest
 
 import rigs
+from simtrue.manifest.distribution import Distribution
 from simtrue.model.catalogue import actuator_laws, body, contact, drives, joint
 from simtrue.model.catalogue.writing import assignments
 from simtrue.sim.effects import optional_effects
@@ -39,7 +40,7 @@ def test_nothing_that_can_be_copied_has_the_name_of_something_in_a_template():
         if name.lstrip("_").startswith("write_") and function.__module__ == module.__name__
     ]
     effects = [Chain, Delay, Lag, PdLoop, Warming, *map(type, optional_effects())]
-    copied = source_of([assignments, *writers, *effects])
+    copied = source_of([Distribution, assignments, *writers, *effects])
     templates = "\n".join(file.read_text("utf-8") for file in TEMPLATES.glob("*.jinja"))
     assert {"Signals", "Tensor", "write_servo"} <= defined(copied) and {"sample", "MODEL"} <= defined(templates)
     assert not defined(copied) & (defined(templates) | imported(templates))

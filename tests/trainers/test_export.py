@@ -47,7 +47,7 @@ def test_the_standalone_sampler_needs_only_numpy_and_draws_the_same(tmp_path):
     )
     module, limits = exported(tmp_path / "results/rig", "standalone")
     ours, theirs = Dynamics(tmp_path / "results/rig").sample(50, 3), module["sample"](50, 3)
-    np.testing.assert_allclose(list(theirs.values()), list(ours.values()), rtol=1e-12)
+    np.testing.assert_equal(theirs, ours)
     np.testing.assert_allclose(
         module["normalize"](theirs), Dynamics(tmp_path / "results/rig").normalize(ours), atol=1e-9
     )

@@ -1,9 +1,7 @@
 """The joint law behind the ranges: value + F z, with z standard normal, kept inside the ranges.
 
-For a parameter on the log scale, that is the law of its logarithm.
+For a parameter on the log scale, that is the law of its logarithm. The exports copy this source.
 """
-
-from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -12,8 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from simtrue import inertia
 from simtrue.arrays import Array
+from simtrue.inertia import MOMENTS, is_physical
 from simtrue.names import ParameterName
 
 _SWEEPS = 16
@@ -51,7 +49,7 @@ class Distribution:
     """Positive parameters whose factors act on their logarithm."""
 
     @cached_property
-    def linear(self) -> Distribution:
+    def linear(self) -> "Distribution":
         """The same law, of the logarithms of those parameters. `natural` leads back."""
         values, low, high = (
             np.where(self._is_log, np.log(np.where(self._is_log, x, 1)), x) for x in (self.values, self.low, self.high)
@@ -83,7 +81,7 @@ class Distribution:
         """Correct in place the moments of inertia that no body can have, and return the draws."""
         for name in map(ParameterName, self.names):
             if name.is_a("body", "ixx"):
-                self._make_physical(draws, [name.sibling(prop) for prop in inertia.MOMENTS])
+                self._make_physical(draws, [name.sibling(prop) for prop in MOMENTS])
         return draws
 
     def moves_within_ranges(self, x: Array, factor: Array) -> tuple[Array, Array]:
@@ -126,9 +124,9 @@ class Distribution:
         estimate = self.values[[self.names.index(name) for name in names]]
         moments = np.column_stack([draws[name] for name in names])
         for _ in range(_HALVINGS):
-            unphysical = ~inertia.is_physical(moments)
+            unphysical = ~is_physical(moments)
             moments[unphysical] = estimate + 0.5 * (moments[unphysical] - estimate)
-        moments[~inertia.is_physical(moments)] = estimate
+        moments[~is_physical(moments)] = estimate
         draws.update(zip(names, moments.T, strict=True))
 
     def to_json(self) -> dict[str, Any]:
@@ -139,7 +137,7 @@ class Distribution:
         return {"law": "truncated_normal", "factors": factors, "uniform": list(self.uniform), "log": list(self.log)}
 
     @classmethod
-    def from_json(cls, law: Mapping[str, Any], parameters: Mapping[str, Mapping[str, Any]]) -> Distribution:
+    def from_json(cls, law: Mapping[str, Any], parameters: Mapping[str, Mapping[str, Any]]) -> "Distribution":
         """From the manifest's `distribution` and `parameters`."""
         values = np.array([entry["value"] for entry in parameters.values()], float)
         low, high = np.array([entry["range"] for entry in parameters.values()], float).T

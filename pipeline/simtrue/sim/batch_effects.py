@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import functools
-
 import numpy as np
 
 from simtrue.arrays import Array, Values
@@ -55,8 +53,12 @@ class BatchEffects:
         if self._last_torque is not None:
             self._simulations.forward()  # no step has computed the motors' torques yet
         drives = self._drives
-        past = [self._inputs(ctrl[:, k], command[:, k], gain[:, k]) for k in range(ctrl.shape[1] - 1)]
-        early = functools.reduce(drives.follow, past, drive_starts.at_the_command(drives, past[0])) if past else None
+        early = None
+        for step in range(ctrl.shape[1] - 1):
+            inputs = self._inputs(ctrl[:, step], command[:, step], gain[:, step])
+            if early is None:
+                early = drive_starts.at_the_command(drives, inputs)
+            early = drives.follow(early, inputs)
         present = self._inputs(self._ctrl, command[:, -1], gain[:, -1])
         self.state = drive_starts.after(early, drives.initial_state(present))
         if hidden is not None and self._hidden:
@@ -110,4 +112,6 @@ class BatchEffects:
 
 def _as_slice(indices: Array) -> Array | slice:
     """A slice is several times faster to read and to write."""
-    return slice(int(indices[0]), int(indices[-1]) + 1) if (np.diff(indices) == 1).all() else indices
+    if (np.diff(indices) == 1).all():
+        return slice(int(indices[0]), int(indices[-1]) + 1)
+    return indices

@@ -57,13 +57,11 @@ class Wiring(NamedTuple):
     @property
     def hidden(self) -> list[tuple[int, int, int]]:
         """The states that a fit estimates: which effect after the motor, which entry of its state, and which joint."""
-        return [
-            (k, entry, column)
-            for k, link in enumerate(self.after_motor)
-            for entry in range(len(link.effect.estimated))
-            for column, acts in enumerate(link.acts_on)
-            if acts
-        ]
+        places = []
+        for k, link in enumerate(self.after_motor):
+            for entry in range(len(link.effect.estimated)):
+                places += [(k, entry, column) for column, acts in enumerate(link.acts_on) if acts]
+        return places
 
 
 class Inputs(NamedTuple):

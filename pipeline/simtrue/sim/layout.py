@@ -76,8 +76,10 @@ def _control_settings(source: Source, i: int, place: int) -> tuple[dict[str, flo
     constants, named = command_settings(source, i, place)
     holding = command_per_position(source, i) if place == 0 else 0.0  # the position is a servo's first input
     constants |= {"is_loop": float(i in source.pd), "kp": 0.0, "kd": 0.0, "gear": source.gear(i), "holding": holding}
-    own = {"delay": model.actuator_delay[i]} | dict(zip(("kp", "kd"), source.pd.get(i, ()), strict=False))
-    for prop, value in own.items():
+    stated = {"delay": model.actuator_delay[i]}
+    if i in source.pd:
+        stated["kp"], stated["kd"] = source.pd[i]
+    for prop, value in stated.items():
         named[prop] = (str(ParameterName.of("actuator", actuator_name(model, i), prop)), float(value))
     return constants, named
 

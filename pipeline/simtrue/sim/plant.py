@@ -61,6 +61,11 @@ class Plant:
     def state_size(self) -> int:
         return sum(self.state_fields.values())
 
+    def split_state(self, state: Array) -> dict[str, Array]:
+        """The columns of (simulation, `state_size`), by field."""
+        ends = np.cumsum(list(self.state_fields.values()))
+        return dict(zip(self.state_fields, np.split(state, ends[:-1], axis=1), strict=True))
+
     @property
     def staggers_velocity(self) -> bool:
         """A semi-implicit step has v[k] = (q[k] - q[k-1]) / dt, which is the velocity of half a step before q[k]."""

@@ -65,8 +65,7 @@ class Simulator:
 
     def set_state(self, state: Array, past: Controls | None = None) -> None:
         """From (simulation, `Plant.state_fields`). The effects' goals follow from the controls of the `past`."""
-        fields = self.plant.state_fields
-        parts = dict(zip(fields, np.split(state, np.cumsum(list(fields.values()))[:-1], axis=1), strict=True))
+        parts = self.plant.split_state(state)
         self._hidden = parts.pop("hidden", None)
         self._past = past
         for name, part in parts.items():

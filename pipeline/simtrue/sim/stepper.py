@@ -140,7 +140,9 @@ class Stepper:
 
         feedforward = self._actuation.feedforward(velocity_command, torque_command)
         last_torque = data("qfrc_actuator")[:, places.wired]
-        noise = self.random.standard_normal(last_torque.shape) if self.random and self._layout.is_random else 0.0
+        noise: Array | float = 0.0
+        if self.random and self._layout.is_random:
+            noise = self.random.standard_normal(last_torque.shape)
         self._state, actions = self._actuation.step(
             self._state, command, position, velocity, last_torque, feedforward, lateness, noise, controller
         )

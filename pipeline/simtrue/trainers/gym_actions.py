@@ -134,7 +134,7 @@ class AtEnvironmentSteps:
         """Return the parameters that it does not apply."""
         dynamics = self._dynamics
         model = self._inner.model
-        on_actions = {}
+        on_actions: Samples = {}
         left = []
         for name in map(ParameterName, dynamics.apply(model, sample, prefix=self._prefix)):
             if name.is_a("actuator", "delay", "lag") and name.element in self._actions:

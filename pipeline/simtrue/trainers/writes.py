@@ -9,12 +9,10 @@ from functools import cached_property
 import mujoco
 import numpy as np
 
-from simtrue import inertia
 from simtrue.arrays import Values
 from simtrue.model.catalogue import Catalogue
 from simtrue.model.catalogue.fields import element_of
 from simtrue.model.catalogue.writing import Assignments, Element, Index, Writer, assignments
-from simtrue.names import ParameterName
 
 _PREPARED = {
     "actuator": ("actuator_biastype",),
@@ -67,13 +65,6 @@ class Writes:
     @cached_property
     def fields(self) -> frozenset[str]:
         return frozenset(place.field for place in self.places)
-
-    @cached_property
-    def inertias(self) -> dict[str, list[str]]:
-        """Bodies whose inertia tensor is drawn, each with the names of its six moments."""
-        names = (ParameterName(place.parameter) for place in self.places)
-        firsts = (name for name in names if name.is_a("body", inertia.MOMENTS[0]))
-        return {first.element: [first.sibling(prop) for prop in inertia.MOMENTS] for first in firsts}
 
 
 _INERTIA_FIELDS = ("body_inertia", "body_iquat")

@@ -103,14 +103,16 @@ def rollout(
 
     arrays = compiled.nominal | {name: _flat(name, field) for name, field in written.items()}
     arrays["opt.timestep"] = np.array([[dt]])
-    parts = np.split(np.asarray(starts, float), np.cumsum(list(plant.state_fields.values()))[:-1], axis=1)
-    arrays |= {f"{name} at start": part for name, part in zip(plant.state_fields, parts, strict=True)}
+    for name, part in plant.split_state(np.asarray(starts, float)).items():
+        arrays[f"{name} at start"] = part
     arrays["ctrl"] = controls.ctrl
     if plant.effects:
         arrays["settings"] = _table(compiled.settings, {**plant.effects.defaults, **values}, size)
         arrays |= _of_effects(controls, past)
         shape = (steps, size, len(compiled.driven))
-        noise = random.standard_normal(shape) if random and plant.effects.is_random else np.broadcast_to(0.0, shape)
+        noise = np.broadcast_to(0.0, shape)
+        if random and plant.effects.is_random:
+            noise = random.standard_normal(shape)
         arrays["noise"] = np.swapaxes(noise, 0, 1)
 
     entries = plant.state_fields | {"actuator_force": plant.model.nu}

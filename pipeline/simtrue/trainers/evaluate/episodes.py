@@ -75,10 +75,12 @@ class _Plans:
     def action(self, step: int, plan: Array) -> Array:
         """From (episode, step, control). A plan that has run out holds its last action."""
         if step == 0:
-            self._plan, self._age = plan.copy(), np.zeros(len(plan), int)
+            self._plan = plan.copy()
+            self._age = np.zeros(len(plan), int)
         elif step % self._every == 0:
             taken = self._random.random(len(plan)) >= self._dropped
-            self._plan[taken], self._age[taken] = plan[taken], 0
+            self._plan[taken] = plan[taken]
+            self._age[taken] = 0
         action = self._plan[np.arange(len(plan)), np.minimum(self._age, plan.shape[1] - 1)]
         self._age += 1
         return np.asarray(action)
@@ -120,8 +122,9 @@ class Simulator:
         plans = _Plans(task.chunk, timing, faults)
         transform = LiveTransform(self._transform, self._channels(), self.plant.dt) if self._transform else None
 
-        latest = extra_delay + timing.jitter + JITTER_REACH * self.jitter
-        layout = self._layout._replace(longest_delay=latest + max(longest_delay(self._layout, own) for own in draws))
+        most_lateness = extra_delay + timing.jitter + JITTER_REACH * self.jitter
+        longest = max(longest_delay(self._layout, values) for values in draws)
+        layout = self._layout._replace(longest_delay=longest + most_lateness)
         torques = np.random.default_rng([seed, 2])
         robots = RobotBatch(self.plant, layout, samples, self.controller, torques)
         true = self._start(task, robots, np.random.default_rng([seed, 0]))
@@ -168,7 +171,10 @@ class Simulator:
     def _channels(self) -> list[Channel | None]:
         """Of each column of the signals."""
         by_place = {(channel.field, channel.index): channel for channel in self.plant.source.channels.values()}
-        return [by_place.get((field, index)) for field, width in self._widths.items() for index in range(width)]
+        channels = []
+        for field, width in self._widths.items():
+            channels += [by_place.get((field, index)) for index in range(width)]
+        return channels
 
     def _state(self, step: int, signals: Array, earlier: State) -> State:
         model = self.plant.model

@@ -1,7 +1,7 @@
 """Copying our own functions and classes into a module that runs without simtrue.
 
 What is copied may use NumPy, the standard library, and other definitions of ours, which are then copied too. It must
-import those by name, as in `from simtrue.inertia import MOMENTS`.
+import those by name, as in `from simtrue.inertia import MOMENTS`, and quote the annotations that refer to each other.
 """
 
 from __future__ import annotations

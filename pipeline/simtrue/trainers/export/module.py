@@ -10,7 +10,8 @@ from typing import Any
 import mujoco
 
 from simtrue.errors import InputError, listed
-from simtrue.manifest import Manifest
+from simtrue.inertia import tensor
+from simtrue.manifest.distribution import Distribution
 from simtrue.model.catalogue.writing import assignments
 from simtrue.model.channels import actuator_name
 from simtrue.names import ParameterName
@@ -48,28 +49,28 @@ def render(
         limits = [dynamics.why_plain, *limits]
     literals = Literals()
     tables = {"layout": dynamics.layout} if tables is None else tables
+    plain = dynamics.manifest.plain
+    tables = {
+        **tables,
+        "law": dynamics.manifest["distribution"],
+        "plain_law": plain["distribution"],
+        "plain_parameters": {name: (entry["value"], *entry["range"]) for name, entry in plain.parameters.items()},
+    }
     written = {key: literals.of(table) for key, table in tables.items()}
     writers = [writer.function for writer, _ in dynamics.writes.writers]
-    has_effects = dynamics.manifest.has_effects
     code = template(name).render(
         header=HEADER,
         manifest=dynamics.manifest,
-        has_effects=has_effects,
-        plain=literals.of(_law_of(dynamics.manifest.plain)) if has_effects else "PARAMETERS, FACTORS, UNIFORM",
+        has_effects=dynamics.manifest.has_effects,
         fault_of_plain=fault_of_plain(dynamics.manifest),
         writes=dynamics.writes,
         limits=limits,
-        copied=source_of([assignments, *writers, *needs, *literals.needs]),
+        copied=source_of([Distribution, tensor, assignments, *writers, *needs, *literals.needs]),
         **written,
         **values,
     )
     refuse_clashes(code)
     return Module(xml, code, limits)
-
-
-def _law_of(fit: Manifest) -> tuple[Any, ...]:
-    parameters = {name: (entry["value"], *entry["range"]) for name, entry in fit.parameters.items()}
-    return parameters, fit["distribution"]["factors"], fit["distribution"]["uniform"]
 
 
 def open_loops(dynamics: Dynamics) -> list[str]:
