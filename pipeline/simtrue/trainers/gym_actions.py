@@ -141,8 +141,8 @@ class AtEnvironmentSteps:
                 on_actions[name] = sample[name]
             elif name not in dynamics.delays or not is_rounded(sample[name], model.opt.timestep).any():
                 left.append(str(name))
-        for name in on_actions.keys() & dynamics.delays.keys():  # or they would count twice
-            model.actuator_delay[dynamics.locate(model, dynamics.delays[name], self._prefix)] = 0
+        for delay in on_actions.keys() & dynamics.delays.keys():  # or they would count twice
+            model.actuator_delay[dynamics.locate(model, dynamics.delays[delay], self._prefix)] = 0
 
         self._delays = gather(on_actions, "actuator", self._actions, "delay")
         self._delay = Delay(self._delays.max(initial=0) + JITTER_REACH * self._jitter)
