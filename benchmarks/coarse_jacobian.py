@@ -31,7 +31,7 @@ def run(task: tuple[str, int]) -> tuple[dict[str, float], Result, Result]:
     with tempfile.TemporaryDirectory() as folder:
         project = made.write(Path(folder))
         coarse = ours(project)
-        with mock.patch("simtrue.shooting.jacobian.STRIDES", ()):
+        with mock.patch("simtrue.problem.jacobian.STRIDES", ()):
             return made.truth, coarse, ours(project)
 
 

@@ -23,10 +23,10 @@ from threadpoolctl import threadpool_limits
 
 from experiment import markdown
 from hidden_faults import share
-from simtrue.intervals.uncertainty import intervals
+from simtrue.identify.stage import identify
+from simtrue.intervals.stage import intervals
 from simtrue.job import load_job
 from simtrue.logs.align import align
-from simtrue.predict.stage import identify_and_select
 from simtrue.settings import load_project
 
 sys.path.append(str(Path(__file__).parents[1] / "tests" / "support"))
@@ -52,7 +52,7 @@ def run(task: tuple[str, int], keep: Path | None) -> list[Found]:
         answer = write(folder, fault, seed, listed=True)
         job = load_job(load_project(folder), ROBOT)
         aligned = align(job)
-        uncertainty = intervals(job, aligned, replace(identify_and_select(job, aligned), plain=None))
+        uncertainty = intervals(job, aligned, replace(identify(job, aligned), plain=None))
     found = []
     for name, true in answer.effect.items():
         i = uncertainty.names.index(name)

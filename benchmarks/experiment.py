@@ -14,10 +14,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from threadpoolctl import threadpool_limits
 
-from simtrue.intervals.uncertainty import intervals
+from simtrue.identify.stage import identify
+from simtrue.intervals.stage import intervals
 from simtrue.job import load_job
 from simtrue.logs.align import align
-from simtrue.predict.stage import identify_and_select
 from simtrue.settings import load_project
 
 
@@ -65,7 +65,7 @@ def ours(folder: Path, robot: str = "robot") -> Result:
     with threadpool_limits(1):
         aligned = align(job)
         began = time.process_time()
-        estimate = identify_and_select(job, aligned)
+        estimate = identify(job, aligned)
         found = intervals(job, aligned, estimate)
     edges = zip(found.values - found.below, found.values + found.above, strict=True)
     given = {n: pair for n, pair, firm in zip(found.names, edges, found.determined, strict=True) if firm}

@@ -15,7 +15,7 @@ import numpy as np
 
 from experiment import markdown
 from simtrue.identify.stage import identify
-from simtrue.intervals.uncertainty import intervals
+from simtrue.intervals.stage import intervals
 from simtrue.job import load_job
 from simtrue.logs.align import align
 from simtrue.settings import load_project

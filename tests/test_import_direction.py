@@ -8,11 +8,12 @@ import rigs
 
 PACKAGE = rigs.ROOT / "pipeline/simtrue"
 ORDER = [
-    "settings", "manifest", "model", "logs", "sim", "shooting", "identify", "intervals",
-    "predict", "ranges", "verdict", "auto", "fleet", "report", "history", "excite", "trainers", "stages", "validation",
+    "settings", "manifest", "model", "logs", "sim",
+    "problem", "posterior", "solve", "predict", "select", "identify", "intervals", "ranges", "verdict", "fleet",
+    "report", "history", "excite", "trainers", "stages", "validation",
 ]  # fmt: skip
 """Before them all come the other single files, which import none of these."""
-ESTIMATOR = set(ORDER[ORDER.index("shooting") : ORDER.index("trainers")])
+ESTIMATOR = set(ORDER[ORDER.index("problem") : ORDER.index("trainers")])
 FILES = [file for file in PACKAGE.rglob("*.py") if file != PACKAGE / "__init__.py"]
 
 

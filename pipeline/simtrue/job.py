@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import json
-from dataclasses import asdict, dataclass
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from pydantic import TypeAdapter
@@ -51,6 +52,11 @@ class Job:
     @property
     def results(self) -> Path:
         return self.root / "results" / self.name
+
+    def with_encoders(self, sides: Mapping[str, str]) -> Job:
+        """With these entries added to `rig.encoder`."""
+        rig = self.settings.rig.model_copy(update={"encoder": {**self.settings.rig.encoder, **sides}})
+        return replace(self, settings=self.settings.model_copy(update={"rig": rig}))
 
     def check_logs(self) -> None:
         """Make sure that the files are still those that were hashed."""

@@ -9,8 +9,8 @@ import rigs
 import simtrue
 from simtrue import InputError
 from simtrue.fleet import scatter, summary
-from simtrue.intervals.outliers import outliers
 from simtrue.manifest.schema import Check, Document, Verdict
+from simtrue.posterior.outliers import outliers
 from simtrue.ranges.law import REACH
 from simtrue.wording import percent
 

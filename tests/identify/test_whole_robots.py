@@ -8,13 +8,13 @@ import four_bar
 import simtrue
 import trot
 from simtrue.identify.stage import identify
-from simtrue.identify.window_lengths import fit_windows
-from simtrue.intervals.uncertainty import intervals
+from simtrue.intervals.stage import intervals
 from simtrue.job import load_job
 from simtrue.logs.align import align
+from simtrue.problem.experiment import experiment_of
+from simtrue.problem.setup import setup_of
 from simtrue.settings import load_project
-from simtrue.shooting.experiment import experiment_of
-from simtrue.shooting.problem import problem_of
+from simtrue.solve.window_lengths import fit_windows
 from simtrue.verdict import unmeasured
 
 
@@ -26,11 +26,11 @@ def experiment_in(folder):
 def test_no_initial_state_breaks_a_closed_chain(tmp_path):
     four_bar.write(tmp_path, seed=0, seconds=4)
     experiment = experiment_in(tmp_path)
-    problem = problem_of(experiment, fit_windows(experiment, 0.3), experiment.space.start)
-    offsets = np.random.default_rng(0).normal(0, 0.03, (len(problem.windows), problem.states.size))
+    setup = setup_of(experiment, fit_windows(experiment, 0.3), experiment.space.start)
+    offsets = np.random.default_rng(0).normal(0, 0.03, (len(setup.windows), setup.states.size))
     model = experiment.plant.model
     data = mujoco.MjData(model)
-    for state in problem.starts(offsets):
+    for state in setup.starts(offsets):
         data.qpos, data.qvel = state[:3], state[3:]
         mujoco.mj_forward(model, data)
         assert np.abs(data.efc_pos[:3]).max() < 5e-5 and np.abs(data.efc_vel[:3]).max() < 1e-3

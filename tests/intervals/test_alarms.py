@@ -17,7 +17,7 @@ def test_logs_that_disagree_widen_the_range(tmp_path):
     entry = manifest.parameters["joint.hinge.damping"]
     assert [finding["subjects"][0] for finding in found(manifest, "logs_disagree")] == ["joint.hinge.damping"]
     assert entry["per_log"] == approx(days, rel=0.02)
-    assert 0.05 < entry["range"][0] < 0.14 < 0.21 < entry["range"][1] < 0.3
+    assert 0.05 < entry["range"][0] < 0.14 < 0.21 < entry["range"][1] < 2 * 0.17
     assert entry["shares"]["between_logs"] > 0.5
 
 

@@ -5,13 +5,16 @@ from pytest import approx
 from scipy import stats
 
 from rigs import fit, pendulum, pendulum_log
-from simtrue.intervals import jackknife
-from simtrue.shooting.normal_equations import SchurComplement
+from simtrue.posterior import jackknife
+from simtrue.posterior.posterior import Posterior
+from simtrue.problem.normal_equations import SchurComplement
 
 
 def test_the_jackknife_of_a_mean_is_its_standard_error():
     sample = np.random.default_rng(0).normal(size=16)
-    resampled = jackknife.delete_one(SchurComplement(np.ones((16, 1, 1)), -sample[:, None]), np.array([1e-12]))
+    blocks = SchurComplement(np.ones((16, 1, 1)), -sample[:, None])
+    unbounded = np.full(1, np.inf)
+    resampled = jackknife.delete_one(Posterior(blocks, np.full((1, 1), 1e-12), np.zeros(1), -unbounded, unbounded))
     assert resampled.covariance[0, 0] ** 0.5 == approx(stats.sem(sample))
 
 

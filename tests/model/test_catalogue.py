@@ -13,10 +13,10 @@ from simtrue.logs.align import align
 from simtrue.model.bundle import load_bundle
 from simtrue.model.channels import channels_of
 from simtrue.model.export import export
+from simtrue.problem.experiment import experiment_of
+from simtrue.problem.packs import packed, simulate
+from simtrue.problem.windows import whole
 from simtrue.settings import Rig
-from simtrue.shooting.experiment import experiment_of
-from simtrue.shooting.packs import packed, simulate
-from simtrue.shooting.windows import whole
 
 
 def three_ways(folder, source, values, by_hand, entries=None):

@@ -1,9 +1,9 @@
 import rigs
-from simtrue.intervals.uncertainty import intervals
+from simtrue.identify.stage import identify
+from simtrue.intervals.stage import intervals
 from simtrue.job import load_job
 from simtrue.logs.align import align
-from simtrue.predict.stage import identify_and_select
-from simtrue.ranges.calibrate import ranges
+from simtrue.ranges.stage import ranges
 from simtrue.settings import load_project
 
 STOP = "joint.hinge.range_low"
@@ -15,7 +15,7 @@ def test_doubt_that_a_stop_is_there_puts_none_in_the_midst_of_the_motion(tmp_pat
     rigs.project(tmp_path, rigs.pendulum_log(stopped, size=0.5), model, rigs.BASIC | {STOP: {}})
     job = load_job(load_project(tmp_path), "rig")
     aligned = align(job)
-    estimate = identify_and_select(job, aligned)
+    estimate = identify(job, aligned)
     doubtful = intervals(job, aligned, estimate).allowing_for([{STOP: -1.0}])
     law = ranges(job, aligned, estimate, doubtful).distribution
     row = law.names.index(STOP)

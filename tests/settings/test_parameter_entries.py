@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 import rigs
 from simtrue import InputError, patterns
 from simtrue.logs.align import align
-from simtrue.shooting.experiment import experiment_of
+from simtrue.problem.experiment import experiment_of
 
 
 def resolved(folder, parameters, **settings):

@@ -8,9 +8,9 @@ import pytest
 import rigs
 from simtrue.logs.align import align
 from simtrue.model.structure import Structure
-from simtrue.shooting.experiment import experiment_of
-from simtrue.shooting.packs import packed, simulate
-from simtrue.shooting.windows import cut, whole
+from simtrue.problem.experiment import experiment_of
+from simtrue.problem.packs import packed, simulate
+from simtrue.problem.windows import cut, whole
 from simtrue.sim.compiled import mechanism, rollout
 from simtrue.sim.effects.base import Effect
 from simtrue.sim.effects.chain import Link

@@ -11,8 +11,8 @@ from simtrue import InputError
 from simtrue.logs.align import align
 from simtrue.model.bundle import load_bundle
 from simtrue.model.export import export
+from simtrue.problem.experiment import experiment_of
 from simtrue.settings import Rig
-from simtrue.shooting.experiment import experiment_of
 
 TWO = pendulum(inside='<body name="tip" pos="0 0 -0.4"><geom size="0.05"/></body>')
 

@@ -13,10 +13,10 @@ import rigs
 import simtrue
 from planar_arm import Arm, Joint, simulate
 from simtrue import InputError
-from simtrue.intervals.uncertainty import intervals
+from simtrue.identify.stage import identify
+from simtrue.intervals.stage import intervals
 from simtrue.job import load_job
 from simtrue.logs.align import align
-from simtrue.predict.stage import identify_and_select
 from simtrue.settings import load_project
 from simtrue.trainers import Dynamics
 from simtrue.trainers.export import TARGETS, export
@@ -135,7 +135,7 @@ def uncertainty_of(folder, fault, seed):
     answer = own_plant.write(folder, fault, seed, listed=True)
     job = load_job(load_project(folder), own_plant.ROBOT)
     aligned = align(job)
-    return intervals(job, aligned, replace(identify_and_select(job, aligned), plain=None)), answer
+    return intervals(job, aligned, replace(identify(job, aligned), plain=None)), answer
 
 
 def test_stiction_is_not_ruled_out_by_motion_that_never_comes_to_rest(tmp_path):
@@ -209,7 +209,7 @@ def test_a_fleet_has_effects_too(tmp_path):
         project(tmp_path, logs, [LOAD_FRICTION], fleet={unit: f"{unit}/*" for unit in shares}), "rig"
     )
     found = {unit: own["parameters"][LOAD_FRICTION]["value"] for unit, own in manifest["fleet"].items()}
-    assert found == approx(shares, rel=0.05) and rigs.value(manifest, LOAD_FRICTION) == approx(0.2, rel=0.05)
+    assert found == approx(shares, abs=0.02) and rigs.value(manifest, LOAD_FRICTION) == approx(0.2, rel=0.05)
     assert manifest.has_effects and LOAD_FRICTION not in manifest.plain.sample(1)
 
 

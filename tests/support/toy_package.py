@@ -1,4 +1,4 @@
-"""A copy of the package that has one more file, `toy_effect.py`, and that effect written by hand as its oracle."""
+"""A copy of the package that has one more file, and the effect of `toy_effect.py` written by hand as its oracle."""
 
 import os
 import shutil
@@ -12,11 +12,15 @@ import rigs
 
 
 def run_with_toy_effect(folder, script):
-    """Run Python source in `folder`, where `simtrue` is the copy. It may import `rigs`."""
+    run_with("toy_effect.py", "sim/effects", folder, script)
+
+
+def run_with(file, place, folder, script):
+    """Run Python source in `folder`, where `simtrue` is a copy that has `file` in `place`. It may import `rigs`."""
     package = folder / "package" / "simtrue"
     if not package.exists():
         shutil.copytree(rigs.ROOT / "pipeline/simtrue", package, ignore=shutil.ignore_patterns("__pycache__"))
-        shutil.copy(rigs.SUPPORT / "toy_effect.py", package / "sim/effects")
+        shutil.copy(rigs.SUPPORT / file, package / place)
     variables = os.environ | {"PYTHONPATH": os.pathsep.join([str(package.parent), str(rigs.SUPPORT)])}
     done = subprocess.run([sys.executable, "-c", script], cwd=folder, env=variables, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr

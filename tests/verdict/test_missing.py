@@ -10,10 +10,9 @@ import rigs
 from rigs import BASIC, SERVO, failed, fit, found, pendulum, pendulum_log
 from simtrue import InputError
 from simtrue.identify.stage import identify
-from simtrue.intervals.uncertainty import intervals
+from simtrue.intervals.missing import diagnose
 from simtrue.logs.align import align
-from simtrue.ranges.calibrate import ranges
-from simtrue.stages.results import member
+from simtrue.problem.experiment import experiment_of
 
 
 @pytest.mark.parametrize(
@@ -36,21 +35,17 @@ def test_a_missing_parameter_rejects_the_fit_and_gives_the_line_to_add(tmp_path,
         manifest.sample(1)
 
 
-def test_a_score_test_that_diverges_says_that_nothing_was_tested(tmp_path):
-    """Friction is missing. Only the score test starts from the fit's initial states, so only it diverges."""
+def test_a_search_that_diverges_says_that_nothing_was_tested(tmp_path):
+    """Friction is missing. Only the search starts from the fit's initial states, so only it diverges."""
     job = rigs.job(tmp_path, pendulum_log(pendulum(0.03, 0.17, 0.1), seconds=5))
     aligned = align(job)
     estimate = identify(job, aligned)
-    uncertainty = intervals(job, aligned, estimate)
-    calibrated = ranges(job, aligned, estimate, uncertainty)
+    experiment = experiment_of(job, aligned)
 
-    def check(estimate):
-        document = member(job, aligned, estimate, uncertainty, calibrated).document
-        return next(check for check in document.verdict.checks if check.name == "nothing_missing")
-
-    assert "frictionloss" in check(estimate).detail
-    diverging = check(replace(estimate, starts=estimate.starts + 1e12))
-    assert diverging.detail.startswith("Not tested: the simulation diverged")
+    assert diagnose(experiment, estimate, True, False).suspects[0].parameter == "joint.hinge.frictionloss"
+    diverging = diagnose(experiment, replace(estimate, starts=estimate.starts + 1e12), True, False)
+    assert not diverging.suspects
+    assert "diverged" in diverging.why_untested
 
 
 def short_pendulum(*values):

@@ -5,16 +5,16 @@ from __future__ import annotations
 from collections.abc import Mapping
 from pathlib import Path
 
-from simtrue.auto.choices import Choices
-from simtrue.auto.entries import with_basic_terms
 from simtrue.fleet import units
+from simtrue.identify.auto.basic import candidates_of
+from simtrue.identify.auto.entries import with_basic_terms
 from simtrue.job import load_job
 from simtrue.logs.align import align
 from simtrue.logs.data import Aligned, seconds
 from simtrue.logs.mistakes import mistakes
 from simtrue.model.parameters import Resolved
+from simtrue.problem.experiment import experiment_of
 from simtrue.settings import Project, load_project
-from simtrue.shooting.experiment import experiment_of
 from simtrue.verdict import slow_motion, unmeasured
 from simtrue.verdict.checks import check_limits
 from simtrue_flows import terminal
@@ -42,7 +42,7 @@ def _check_robot(project: Project, robot: str) -> int:
         terminal.out.print(f"  Unit {unit}: {use}.")
     _show_channels(aligned)
     _show_parameters(experiment.space.parameters)
-    if job.settings.chooses and (families := Choices(experiment).elements):
+    if job.settings.chooses and (families := candidates_of(experiment).elements):
         terminal.out.print(f"  auto would choose more from: {', '.join(families)}.")
     for line in unmeasured.described(experiment):
         terminal.out.print(f"  {line}")

@@ -12,14 +12,11 @@ import numpy as np
 
 from simtrue import patterns
 from simtrue.arrays import Array, Values
-from simtrue.auto.entries import as_chosen_in
 from simtrue.errors import InputError
 from simtrue.excite import contacts, robots
 from simtrue.excite.ensemble import Ensemble, Motion, worst_of
 from simtrue.excite.limits import Limits, limits_of, rest_pose, use_of_range
-from simtrue.identify import window_lengths
-from simtrue.intervals import jackknife
-from simtrue.intervals.linalg import solve
+from simtrue.identify.auto.entries import as_chosen_in
 from simtrue.job import Job
 from simtrue.logs.data import Aligned, Sampling, Segment, Series
 from simtrue.manifest import Manifest
@@ -27,13 +24,16 @@ from simtrue.model.rig import rigged
 from simtrue.model.source import Source
 from simtrue.model.structure import Structure
 from simtrue.names import ParameterName
-from simtrue.shooting.experiment import experiment_of
-from simtrue.shooting.noise import NoiseModel
-from simtrue.shooting.problem import problem_of
-from simtrue.shooting.space import Space
-from simtrue.shooting.windows import cut, whole
+from simtrue.posterior import jackknife
+from simtrue.posterior.linalg import solve
+from simtrue.problem.experiment import experiment_of
+from simtrue.problem.noise import NoiseModel
+from simtrue.problem.setup import setup_of
+from simtrue.problem.space import Space
+from simtrue.problem.windows import cut, whole
 from simtrue.sim.effect_kinds import is_effect
 from simtrue.sim.plant import build_plant
+from simtrue.solve import window_lengths
 
 AT_LIMIT = 1 - 1e-9
 """A use of this much is on the limit. A clipped force comes to 1 only to within rounding."""
@@ -235,12 +235,12 @@ class Rehearsal:
         space = experiment.space
         windows = cut(whole([self._segment(commands)]), window_lengths.lengths(experiment)[-1])
         starts = motion.state[[round(window.start / experiment.plant.dt) for window in windows]]
-        problem = problem_of(experiment, windows, space.start, starts, stride=self._stride or 1)
+        setup = setup_of(experiment, windows, space.start, starts, stride=self._stride or 1)
         if self._stride is None:
-            problem = problem.with_longest_stride(space.start)
-            self._stride = problem.stride
-        by_window = problem.linearize(problem.flawless(space.start), self.noise).schur_complement
-        return jackknife.grouped(by_window, jackknife.grouping(len(windows))).hessians
+            setup = setup.with_longest_stride(space.start)
+            self._stride = setup.stride
+        by_window = setup.linearize(setup.flawless(space.start), self.noise).schur_complement
+        return by_window.grouped(jackknife.grouping(len(windows))).hessians
 
     def _manifest_precision(self) -> Array:
         """The precision that the manifest already has in each coordinate, so that a design aims at the rest."""

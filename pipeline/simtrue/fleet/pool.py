@@ -10,51 +10,67 @@ import numpy as np
 from simtrue.arrays import Array
 from simtrue.findings import Finding
 from simtrue.fleet import scatter
-from simtrue.identify.estimate import Blocks, Estimate, Iteration
-from simtrue.intervals import jackknife
-from simtrue.intervals.linalg import factorize
+from simtrue.identify.auto.entries import applied
 from simtrue.intervals.local import leading_rows
-from simtrue.intervals.outliers import outliers
+from simtrue.intervals.missing import Diagnosis
 from simtrue.intervals.uncertainty import Uncertainty
 from simtrue.job import Job
 from simtrue.logs.data import Aligned
 from simtrue.model.selection import Selection
 from simtrue.model.structure import Structure
-from simtrue.ranges.calibrate import Ranges
+from simtrue.posterior import jackknife
+from simtrue.posterior.linalg import factorize
+from simtrue.posterior.outliers import outliers
+from simtrue.problem.experiment import experiment_of
+from simtrue.problem.noise import NoiseModel
+from simtrue.problem.normal_equations import SchurComplement
+from simtrue.problem.space import Space
 from simtrue.ranges.law import Law
-from simtrue.shooting.experiment import experiment_of
-from simtrue.shooting.noise import NoiseModel
-from simtrue.shooting.normal_equations import SchurComplement
-from simtrue.shooting.space import Space
+from simtrue.ranges.stage import Ranges
+from simtrue.solve.estimate import Blocks, Estimate, Iteration
 
 _DIFFERENCES_SHOWN = 4
 """In the message about an odd unit. The finding's subjects name them all."""
 
 
-def pool(
-    job: Job,
-    aligned: Aligned,
-    estimates: Mapping[str, Estimate],
-    uncertainties: Mapping[str, Uncertainty],
-    ranges: Mapping[str, Ranges],
-) -> tuple[Estimate, Uncertainty, Ranges]:
-    """The three stages' values for the typical unit, from each unit's."""
+def typical_unit(
+    job: Job, aligned: Aligned, estimates: Mapping[str, Estimate], uncertainties: Mapping[str, Uncertainty]
+) -> tuple[Estimate, Uncertainty]:
+    """From each unit's. The job and the logs are as `auto`'s choice made them."""
     structure = _typical_structure([estimate.structure for estimate in estimates.values()])
-    estimate, uncertainty, pooled = _pooled(job, aligned, structure, estimates, uncertainties, ranges)
-    if not any(unit.plain for unit in ranges.values()):
-        return estimate, uncertainty, pooled
-
-    plain = _pooled(
+    estimate, uncertainty = _pooled(job, aligned, structure, estimates, uncertainties)
+    if not any(unit.plain for unit in estimates.values()):
+        return estimate, uncertainty
+    plain_estimate, plain_uncertainty = _pooled(
         job,
         aligned,
         Structure(sticks=structure.sticks, plain=True),
         {name: unit.plain or unit for name, unit in estimates.items()},
         {name: unit.plain or unit for name, unit in uncertainties.items()},
-        {name: unit.plain or unit for name, unit in ranges.items()},
     )
-    if not any(unit.plain for unit in estimates.values()):  # only the random torques set the two apart
-        return estimate, uncertainty, replace(pooled, plain=plain[2])
-    return replace(estimate, plain=plain[0]), replace(uncertainty, plain=plain[1]), replace(pooled, plain=plain[2])
+    return replace(estimate, plain=plain_estimate), replace(uncertainty, plain=plain_uncertainty)
+
+
+def typical_ranges(
+    job: Job,
+    aligned: Aligned,
+    estimates: Mapping[str, Estimate],
+    uncertainties: Mapping[str, Uncertainty],
+    ranges: Mapping[str, Ranges],
+) -> Ranges:
+    """Those that hold the next unit."""
+    job, aligned = applied(merged_estimate(estimates).selection, job, aligned)
+
+    def pooled(estimate: Estimate, uncertainty: Uncertainty, units: list[Ranges]) -> Ranges:
+        space = experiment_of(job, aligned, structure=estimate.structure).space
+        return _pooled_ranges(Law(space, aligned, estimate, uncertainty, job.settings.ranges.floor), units)
+
+    estimate, uncertainty = typical_unit(job, aligned, estimates, uncertainties)
+    own = pooled(estimate, uncertainty, list(ranges.values()))
+    if not any(unit.plain for unit in ranges.values()):
+        return own
+    plain_units = [unit.plain or unit for unit in ranges.values()]
+    return replace(own, plain=pooled(estimate.plain or estimate, uncertainty.plain or uncertainty, plain_units))
 
 
 def _pooled(
@@ -63,14 +79,10 @@ def _pooled(
     structure: Structure,
     estimates: Mapping[str, Estimate],
     uncertainties: Mapping[str, Uncertainty],
-    ranges: Mapping[str, Ranges],
-) -> tuple[Estimate, Uncertainty, Ranges]:
-    space = experiment_of(job, aligned, structure=structure).space
-    fleet = _Fleet(space, estimates, uncertainties)
+) -> tuple[Estimate, Uncertainty]:
+    fleet = _Fleet(experiment_of(job, aligned, structure=structure).space, estimates, uncertainties)
     estimate = replace(merged_estimate(estimates), point=fleet.typical_point, structure=structure, residual=None)
-    uncertainty = fleet.uncertainty(bias_allowance=estimate.bias_allowance)
-    law = Law(space, aligned, estimate, uncertainty, job.settings.ranges.floor, job.settings.vouched_for)
-    return estimate, uncertainty, _pooled_ranges(law, list(ranges.values()))
+    return estimate, fleet.uncertainty(bias_allowance=estimate.bias_allowance)
 
 
 def _typical_structure(units: list[Structure]) -> Structure:
@@ -197,6 +209,8 @@ class _Fleet:
             per_unit={self.names[i]: self._by_unit(i) for i in fitted},
             drifting=tuple(dict.fromkeys(name for unit in self.units for name in unit.drifting)),
             findings=tuple(self._odd_unit(unit) for unit in odd_units),
+            held_back=(),
+            diagnosis=Diagnosis(why_untested="the typical unit has no data of its own"),
             steps=sum(unit.steps for unit in self.units),
             seconds=sum(unit.seconds for unit in self.units),
         )

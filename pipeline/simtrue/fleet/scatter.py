@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from simtrue.arrays import Array
-from simtrue.intervals import jackknife
 from simtrue.intervals.variation import shrink_chance_correlations
+from simtrue.posterior import jackknife
 from simtrue.ranges.law import REACH
 
 _NEXT_UNIT_LEVEL = 0.9

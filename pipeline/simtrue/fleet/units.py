@@ -14,6 +14,8 @@ from simtrue.model.parameters import condition_key
 
 ALONE = ""
 """The one unit of a robot that is no fleet."""
+TYPICAL = ALONE
+"""Among a fleet's stored ranges, the key of those that ship."""
 
 
 class _Claim(NamedTuple):

@@ -5,18 +5,16 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 
-import numpy as np
-
 from simtrue.errors import InputError
 from simtrue.fleet.pool import merged_estimate
 from simtrue.history.replay import experiment_for
-from simtrue.identify.estimate import Estimate
 from simtrue.job import Job
 from simtrue.logs.data import Aligned
 from simtrue.manifest import Manifest
 from simtrue.model.bundle import Bundle
 from simtrue.predict.forecast import Forecast, windows_for
-from simtrue.shooting.experiment import experiment_of
+from simtrue.problem.experiment import experiment_of
+from simtrue.solve.estimate import Estimate
 from simtrue.verdict.evidence import holdout_segments
 
 
@@ -31,9 +29,5 @@ def holdout_error(
         return math.inf
     estimate = merged_estimate(estimates)
     segments = holdout_segments(today)
-    windows = windows_for(estimate, segments, job.settings.verdict.horizon)
-    forecast = Forecast(experiment, estimate, windows, experiment.space.known)
-    if forecast.diverged:
-        return math.inf
-    mean_squares = forecast.mean_squares()
-    return today.outputs.nrmse(mean_squares, np.isfinite(mean_squares), today.outputs.spread_in(segments))
+    windows = windows_for(today, estimate, segments, job.settings.verdict.horizon)
+    return Forecast(experiment, estimate, windows, experiment.space.known).nrmse(today.outputs.spread_in(segments))

@@ -16,12 +16,12 @@ from simtrue.model.rig import rigged
 from simtrue.model.structure import Structure
 from simtrue.names import ParameterName
 from simtrue.predict.forecast import Forecast
+from simtrue.problem.experiment import Experiment, experiment_of
+from simtrue.problem.noise import NoiseModel
+from simtrue.problem.space import Space
+from simtrue.problem.windows import Window
 from simtrue.settings import Parameter
 from simtrue.settings.schema import Condition, Plugins
-from simtrue.shooting.experiment import Experiment, experiment_of
-from simtrue.shooting.noise import NoiseModel
-from simtrue.shooting.space import Space
-from simtrue.shooting.windows import Window
 from simtrue.sim.effect_kinds import catalogue_of
 
 
@@ -58,10 +58,9 @@ def experiment_for(today: Experiment, source: Bundle, fit: Manifest) -> Experime
     known = _fixed_parameters(fit, catalogue_of(rigged_source), today.space)
     signals = {name: p for name, p in today.space.parameters.items() if p.name.is_signal}
     space = Space(known | signals, fixed=Space(known).known)  # today's signal entries decide which samples count
-    encoder = job.settings.rig.encoder | fit.get("structure", {}).get("encoder", {})
-    rig = job.settings.rig.model_copy(update={"encoder": encoder})
+    job = job.with_encoders(fit["structure"]["encoder"])
     settings = job.settings.model_copy(
-        update={"plugins": _plugins_of(fit), "conditions": _spelt_out(today, space.known), "rig": rig}
+        update={"plugins": _plugins_of(fit), "conditions": _spelt_out(today, space.known)}
     )
     models = job.models | {job.settings.model: source}
     return experiment_of(

@@ -10,7 +10,7 @@ from simtrue import wording
 from simtrue.errors import listed
 from simtrue.history import differences
 from simtrue.history.columns import Column
-from simtrue.predict.forecast import SHORTEST
+from simtrue.problem.predictors.base import SHORTEST_HORIZON
 
 _SAME_HORIZON = 1.05
 """Windows are cut to fill each recording, so one horizon comes out a little different on other logs."""
@@ -110,7 +110,7 @@ def _errors(columns: Sequence[Column]) -> list[Row]:
         over = _over(horizons[0]) if horizons else ""
         pairs = [(column.nrmse, column.nrmse_nominal) for column in columns]
     elif all(column.nrmse_short is not None for column in scored):
-        over = f" over {SHORTEST:g} s"
+        over = f" over {SHORTEST_HORIZON:g} s"
         pairs = [(column.nrmse_short, column.nrmse_nominal_short) for column in columns]
     else:
         cells = [wording.percent(column.nrmse) + _over(column.horizon) for column in columns]

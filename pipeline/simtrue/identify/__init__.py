@@ -1,1 +1,1 @@
-"""How the least-squares problem is solved: the start, the schedule of windows, the solvers and checkpoints."""
+"""The `identify` stage: what to fit, by which predictor, and the estimate."""

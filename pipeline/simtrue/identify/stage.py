@@ -1,62 +1,68 @@
-"""The `identify` stage."""
+"""The `identify` stage. Under `auto` it chooses what to fit, and then fits that as if the user had listed it."""
 
 from __future__ import annotations
 
-import time
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-
-from simtrue.arrays import Array
-from simtrue.identify import contacts
-from simtrue.identify.checkpoints import Checkpoints
-from simtrue.identify.estimate import Estimate, blocks_of
-from simtrue.identify.search import Search
+from simtrue.identify.auto.choose import choose
+from simtrue.identify.auto.entries import applied
+from simtrue.identify.listed import fit_listed
 from simtrue.job import Job
 from simtrue.logs.data import Aligned
-from simtrue.shooting.experiment import Experiment, experiment_of
+from simtrue.model.selection import Precedent, Selection
+from simtrue.problem.experiment import Experiment, experiment_of
+from simtrue.problem.windows import evenly_spaced
+from simtrue.select.forward import MARGIN
+from simtrue.solve.estimate import Estimate
+
+_CLEARLY_BETTER = 0.1
+"""What a term must gain beyond its penalty to join an earlier fit's: about a tenth of the squared error."""
+_UNITS_ASKED = 4
+"""A design shows in a few of its units. One that is worn is named by its own verdict."""
 
 
-def identify(job: Job, aligned: Aligned, checkpoints: Path | None = None, key: str = "") -> Estimate:
-    """`checkpoints` is a folder in which a run with the same `key` can resume."""
-    return estimate_of(experiment_of(job, aligned), checkpoints, key)
-
-
-def estimate_of(
-    full: Experiment, checkpoints: Path | None, key: str, near: Array | None = None, is_fitted: bool = False
+def identify(
+    job: Job, aligned: Aligned, of_fleet: Selection | None = None, checkpoints: Path | None = None, key: str = ""
 ) -> Estimate:
-    """`near` is a point that is known to lie near the estimate. It `is_fitted` if a sample of the data gave it."""
-    began = time.perf_counter()
-    kept = Checkpoints(checkpoints, key)
-    start = full.space.start if near is None else near
-    for experiment in contacts.simplest_first(full):
-        search = Search(experiment, kept, start, is_near=near is not None, is_fitted=is_fitted)
-        problem, solution = search.run()
-        if experiment is full or contacts.meets_no_contact(full, problem, solution.trial):
-            break
-        if contacts.stays_clear(full):  # so the fit without contacts is nearly right, where the model's may flail
-            start = solution.trial.point
-    equations = solution.equations or problem.linearize(solution.trial, solution.noise).schur_complement
-    kept.discard()
-    no_bias = np.zeros(len(experiment.space))
-    return Estimate(
-        point=solution.trial.point,
-        converged=solution.stop.converged,
-        stop=str(solution.stop),
-        solver=search.solver,
-        nonsmooth=search.nonsmooth,
-        bias_allowance=no_bias if solution.bias_allowance is None else solution.bias_allowance,
-        window=search.length,
-        stable=search.stable,
-        memory=problem.memory,
-        stride=problem.stride,
-        contacts=bool(experiment.plant.contact_pairs),
-        starts=problem.starts(solution.trial.offsets),
-        noise=solution.noise,
-        blocks=blocks_of(problem.windows, equations),
-        history=tuple(search.history),
-        steps=experiment.plants.meter.steps,
-        seconds=time.perf_counter() - began,
-        rivals=search.rivals,
-        structure=problem.experiment.structure,
-    )
+    """`checkpoints` is a folder in which a run with the same `key` can resume.
+
+    A fleet's unit chooses no term. It finds only where its fit starts, and its own disturbed stretches.
+    """
+    options = job.settings.identify
+    if not job.settings.chooses:
+        return fit_listed(experiment_of(job, aligned), options, checkpoints, key)
+    if of_fleet is None:
+        selection = choose(_stated(job, aligned), options, job.precedent, margin=_margin(job))
+    else:
+        selection = of_fleet.for_unit(choose(_stated(job, aligned), options, of_fleet.as_precedent(), rounds=0))
+    job, aligned = applied(selection, job, aligned)
+    start = selection if selection.values else None
+    estimate = fit_listed(experiment_of(job, aligned), job.settings.identify, checkpoints, key, start)
+    steps = estimate.steps + selection.steps
+    return replace(estimate, selection=selection, steps=steps, seconds=estimate.seconds + selection.seconds)
+
+
+def for_fleet(job: Job, units: Sequence[Aligned]) -> Selection:
+    """One selection for all. Each unit that is asked adds what it needs to what those before it chose."""
+    selection = None
+    precedent: Precedent | None = job.precedent
+    steps = 0
+    seconds = 0.0
+    for aligned in evenly_spaced(units, _UNITS_ASKED):
+        own = choose(_stated(job, aligned), job.settings.identify, precedent, margin=_margin(job))
+        selection = own.after(selection) if selection else own
+        precedent = selection.as_precedent()
+        steps += own.steps
+        seconds += own.seconds
+    assert selection is not None
+    return replace(selection, steps=steps // len(units), seconds=seconds / len(units))
+
+
+def _stated(job: Job, aligned: Aligned) -> Experiment:
+    return experiment_of(job, replace(aligned, holdout=()))
+
+
+def _margin(job: Job) -> float:
+    return _CLEARLY_BETTER if job.precedent else MARGIN

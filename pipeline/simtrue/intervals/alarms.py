@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from itertools import compress
 
 import numpy as np
@@ -9,27 +11,24 @@ import numpy as np
 from simtrue.arrays import Array
 from simtrue.errors import listed
 from simtrue.findings import Finding
-from simtrue.intervals import jackknife
 from simtrue.intervals.base_parameters import BaseParameter
 from simtrue.intervals.identifiability import Identifiability
-from simtrue.intervals.linalg import solve
 from simtrue.intervals.local import LocalCost
 from simtrue.intervals.variation import FALSE_ALARMS, Disagreement
+from simtrue.model.structure import Structure
 from simtrue.names import ParameterName
-from simtrue.shooting.space import Space
+from simtrue.posterior import jackknife
+from simtrue.posterior.outliers import NEGLIGIBLE_CHANGE
+from simtrue.problem.space import Space
+from simtrue.solve.estimate import Rival
+from simtrue.solve.rivals import differing
 from simtrue.wording import number
 
-NEGLIGIBLE_CHANGE = 0.02
-"""A change below this share of a value raises no alarm, however sure it is."""
-_LEAST_SIZE = 0.1
-"""In scales. A value nearer to 0 counts as this large, or else any change to it would be a large share."""
 _ON_BOUND = 1e-6
 """In scales. The solver clips to a bound, so this only allows for rounding."""
 _COMBINATIONS_SHOWN = 3
 _CHANGES_SHOWN = 3
 """In one message. The manifest's evidence lists them all."""
-
-WIDEN = "Widen its bounds, unless you know that the value cannot lie beyond."
 
 _REMEDIES = (
     ({"strength"}, "A log with a known payload (see conditions), a measured force, or a measured mass"),
@@ -40,6 +39,11 @@ _REMEDIES = (
     ({"frictionloss", "damping"}, "Motion at both slow and fast speeds"),
 )
 """What to record, by the properties among the undetermined parameters. The first that applies is given."""
+_RIVAL_REMEDIES = {
+    "delay": "commands that do not repeat, such as steps at random times or a chirp",
+    "slewmax": "steps of several sizes, from small ones to some that take a second to follow",
+    "friction": "both slow pushes up to slipping and long slides",
+}
 _GENERAL_REMEDY = "Richer motion of the joints concerned, or a direct measurement,"
 
 
@@ -90,14 +94,16 @@ def undetermined(identifiability: Identifiability) -> list[Finding]:
 
 
 def _coupled_sets(base_parameters: tuple[BaseParameter, ...]) -> list[set[str]]:
-    """The connected components of the parameters, where each base parameter joins those that it is made of."""
-    components: list[set[str]] = []
+    """The sets of parameters that the base parameters join."""
+    if not base_parameters:
+        return []
+    from scipy.cluster.hierarchy import DisjointSet  # slow to import
+
+    sets = DisjointSet(name for base in base_parameters for name in base.parameters)
     for base in base_parameters:
-        members = set(base.parameters)
-        touched = [component for component in components if component & members]
-        untouched = [component for component in components if not component & members]
-        components = [*untouched, members.union(*touched)]
-    return components
+        for name in base.parameters[1:]:
+            sets.merge(base.parameters[0], name)
+    return list(sets.subsets())
 
 
 def _remedy(names: list[str]) -> str:
@@ -108,45 +114,55 @@ def _remedy(names: list[str]) -> str:
     return _GENERAL_REMEDY
 
 
-def at_bounds(cost: LocalCost, covariance: Array) -> list[Finding]:
-    """A user's bound is reported whenever it is reached; a physical one, only when the data pushes past it.
+def at_stated_bounds(cost: LocalCost) -> list[Finding]:
+    """Those of the user's own that hold a value back."""
+    advice = "Widen its bounds, unless you know that the value cannot lie beyond."
+    return [bound.finding(advice) for bound in _reached_bounds(cost) if bound.is_stated and not bound.is_physical]
 
-    The data pushes past it if the Gauss-Newton step without bounds does so significantly, by the jackknife's
-    `covariance`.
-    """
-    space = cost.space
-    step = _unbounded_step(cost)
+
+def at_other_bounds(cost: LocalCost, covariance: Array) -> list[Finding]:
+    """A physical bound is reported only if the step without bounds passes it significantly, by this `covariance`."""
+    step = cost.by_group.unbounded_step()
     significant_step = jackknife.student(cost.group_count, 1 - FALSE_ALARMS) * np.sqrt(np.diag(covariance))
     findings = []
-    for j, coordinate in enumerate(space.coordinates):
-        name = coordinate.moves[0]
-        parameter = space.parameters[name]
-        if parameter.is_moment:  # the bounds are on log-Cholesky coordinates, and mean nothing to the user
-            continue
-        sides = (("lower", space.lower[j], -step[j]), ("upper", space.upper[j], step[j]))
-        for side, (word, edge, outward_step) in enumerate(sides):
-            if abs(cost.point[j] - edge) > _ON_BOUND:
-                continue
-            bound = coordinate.bounds[side]
-            if bound != parameter.about.limits[side] and not coordinate.stated:
-                advice = "That default bound is far from the model's value, so something else is likely to be wrong."
-            elif bound != parameter.about.limits[side]:
-                advice = WIDEN
-            elif outward_step > max(significant_step[j], NEGLIGIBLE_CHANGE):
-                advice = "The data asks for an impossible value, so something that is not fitted is wrong."
-            else:
-                continue
-            findings.append(
-                Finding("at_bound", coordinate.moves, f"{name} is at its {word} bound, {number(bound)}. {advice}")
-            )
+    for bound in _reached_bounds(cost):
+        if not bound.is_physical and not bound.is_stated:
+            advice = "That default bound is far from the model's value, so something else is likely to be wrong."
+            findings.append(bound.finding(advice))
+        elif bound.is_physical and bound.outward * step[bound.j] > max(significant_step[bound.j], NEGLIGIBLE_CHANGE):
+            advice = "The data asks for an impossible value, so something that is not fitted is wrong."
+            findings.append(bound.finding(advice))
     return findings
 
 
-def _unbounded_step(cost: LocalCost) -> Array:
-    """-(H + Λ)⁻¹ (g + Λ (u - μ)), at the estimate u and with the prior's mean μ."""
-    prior_mean, precision = cost.space.prior(cost.point)
-    gradient = cost.by_group.gradients.sum(axis=0) + precision * (cost.point - prior_mean)
-    return -solve(jackknife.hessian_with_prior(cost.by_group, precision), gradient[:, None])[:, 0]
+@dataclass(frozen=True)
+class _Bound:
+    j: int
+    names: tuple[str, ...]
+    value: float
+    outward: int
+    """-1 for a lower bound, and 1 for an upper one."""
+    is_physical: bool
+    is_stated: bool
+
+    def finding(self, advice: str) -> Finding:
+        side = "lower" if self.outward < 0 else "upper"
+        return Finding(
+            "at_bound", self.names, f"{self.names[0]} is at its {side} bound, {number(self.value)}. {advice}"
+        )
+
+
+def _reached_bounds(cost: LocalCost) -> Iterator[_Bound]:
+    space = cost.space
+    for j, coordinate in enumerate(space.coordinates):
+        parameter = space.parameters[coordinate.moves[0]]
+        if parameter.is_moment:  # the bounds are on log-Cholesky coordinates, and mean nothing to the user
+            continue
+        for side, edge in enumerate((space.lower[j], space.upper[j])):
+            if abs(cost.point[j] - edge) <= _ON_BOUND:
+                value = coordinate.bounds[side]
+                is_physical = value == parameter.about.limits[side]
+                yield _Bound(j, coordinate.moves, value, 2 * side - 1, is_physical, coordinate.stated)
 
 
 def estimates_per_log(cost: LocalCost, disagreement: Disagreement, identifiable: Array) -> dict[str, dict[str, float]]:
@@ -204,6 +220,37 @@ def drifts(cost: LocalCost, change: Array, identifiable: Array) -> list[Finding]
 
 def _matters(cost: LocalCost, change: Array) -> Array:
     """(coordinate,): whether the change is more than a negligible share of the value."""
-    value_in_scales = cost.space.centre / cost.space.scale + cost.point
-    size = np.maximum(np.abs(value_in_scales), _LEAST_SIZE)
-    return np.asarray(np.abs(change) > NEGLIGIBLE_CHANGE * size)
+    return np.asarray(np.abs(change) > NEGLIGIBLE_CHANGE * cost.space.sizes(cost.point))
+
+
+def rival_fit(cost: LocalCost, rivals: Sequence[Rival]) -> list[Finding]:
+    """One finding, on the rival that fits best."""
+    space = cost.space
+    for rival in sorted(rivals, key=lambda rival: rival.cost):
+        coordinates = [space.coordinates[j] for j in differing(space, cost.by_group, cost.point, rival.point)]
+        if not coordinates:
+            continue
+        names = [coordinate.moves[0] for coordinate in coordinates]
+        ours, theirs = space.at(cost.point), space.at(rival.point)
+        values = listed([f"{name} = {theirs[name]:.4g} in place of {ours[name]:.4g}" for name in names], _CHANGES_SHOWN)
+        remedy = _RIVAL_REMEDIES.get(space.parameters[names[0]].prop, "motion at other speeds, amplitudes and loads")
+        message = (
+            f"A second minimum fits about as well, with {rival.cost:.2f} times the squared error: {values}. "
+            f"The ranges hold both, and the intervals only the first. To tell the two apart, record {remedy}; "
+            "or rule one out with 'bounds'."
+        )
+        return [Finding("rival_fit", tuple(name for each in coordinates for name in each.moves), message)]
+    return []
+
+
+def odd_joints(structure: Structure, values: dict[str, float]) -> list[Finding]:
+    odd = {name: pool for name, pool in structure.pools.items() if pool.stands_apart}
+    return [
+        Finding(
+            "odd_joint",
+            (name,),
+            f"{name} is {values[name]:.3g}, where like joints have {pool.mean:.3g} ± {pool.sigma:.2g}. "
+            "It was fitted on its own. If those joints are of one type, have this one looked at.",
+        )
+        for name, pool in odd.items()
+    ]

@@ -12,8 +12,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from simtrue.arrays import Array
-from simtrue.intervals.linalg import TINY, row_variances
 from simtrue.names import ParameterName
+from simtrue.posterior.linalg import TINY, row_variances
 
 _STRENGTH_PREFERENCE = 3.0
 """An actuator's strength is fixed before others of like width, since it reads best as a divisor."""

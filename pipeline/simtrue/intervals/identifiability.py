@@ -7,11 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from simtrue.arrays import Array
-from simtrue.intervals import jackknife
 from simtrue.intervals.base_parameters import BaseParameter, base_parameters
-from simtrue.intervals.linalg import solve
 from simtrue.intervals.local import LocalCost, leading_rows
 from simtrue.model.parameters import Resolved
+from simtrue.posterior import jackknife
+from simtrue.posterior.linalg import solve
 
 _NO_PRIOR = 1e-4
 """The precision under which a parameter is judged: a hundred times wider than the weak prior."""
@@ -40,7 +40,7 @@ def assess(cost: LocalCost, enough_data: bool) -> Identifiability:
     jacobian = cost.value_jacobian
     leaders = [cost.space.parameters[coordinate.moves[0]].entry for coordinate in cost.space.coordinates]
     is_pooled = np.array([entry.pooled and entry.prior is not None for entry in leaders], bool)
-    resampled = jackknife.delete_one(cost.by_group, np.where(is_pooled, cost.precision, _NO_PRIOR))
+    resampled = jackknife.delete_one(cost.by_group.with_prior(np.where(is_pooled, cost.precision, _NO_PRIOR)))
     covariance = jacobian @ (resampled.covariance + cost.bias_allowance / cost.student**2) @ jacobian.T
     half_widths = cost.student * np.sqrt(np.diag(covariance))
     parameters = cost.space.parameters.values()
@@ -62,7 +62,7 @@ def assess(cost: LocalCost, enough_data: bool) -> Identifiability:
 
 def singular_values(cost: LocalCost) -> Array:
     """Those of the weighted Jacobian, the largest first: the roots of the eigenvalues of JᵀJ."""
-    return np.asarray(np.sqrt(np.maximum(np.linalg.eigvalsh(cost.information), 0))[::-1])
+    return np.asarray(np.sqrt(np.maximum(np.linalg.eigvalsh(cost.by_group.information), 0))[::-1])
 
 
 def _informative_width(parameter: Resolved, value: float) -> float:
@@ -84,11 +84,11 @@ def _base_parameters(
     leading = set(leading_rows(cost.space).tolist())
     rows = [i for i in undetermined if i in leading]
     jacobian = cost.value_jacobian[rows]
-    hessian = cost.information + _NO_PRIOR * np.eye(len(cost.space))
+    without_prior = cost.by_group.with_prior(np.full(len(cost.space), _NO_PRIOR))
     return base_parameters(
         names=[cost.names[i] for i in rows],
         values=cost.values[rows],
-        textbook=jacobian @ solve(hessian, jacobian.T),
+        textbook=jacobian @ solve(without_prior.hessian, jacobian.T),
         covariance_95=cost.student**2 * covariance[np.ix_(rows, rows)],
         limits=limits[rows],
     )

@@ -7,11 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from simtrue.arrays import Array
-from simtrue.identify.estimate import Estimate
-from simtrue.intervals import jackknife
-from simtrue.shooting.experiment import Experiment
-from simtrue.shooting.normal_equations import SchurComplement
-from simtrue.shooting.space import Space
+from simtrue.posterior import jackknife
+from simtrue.posterior.posterior import Posterior
+from simtrue.problem.space import Space
+from simtrue.solve.estimate import Estimate
 
 
 @dataclass(frozen=True)
@@ -26,39 +25,32 @@ class LocalCost:
     """(parameter,)"""
     value_jacobian: Array
     """(parameter, coordinate): G = d value / d coordinate. It turns a covariance C of coordinates into G C Gᵀ."""
-    precision: Array
-    """(coordinate,): the diagonal of Λ, for the prior that the fit used."""
     bias_allowance: Array
     """(coordinate, coordinate): B, diagonal. The square of how far a nonsmooth cost may bias the estimate, at 95%."""
-    by_block: SchurComplement
-    """The normal equations of each block of the fit data."""
+    by_block: Posterior
     groups: Array
     """(block,): the jackknife's group of each."""
-    by_group: SchurComplement
+    by_group: Posterior
 
     @classmethod
-    def around(cls, experiment: Experiment, estimate: Estimate) -> LocalCost:
-        space = experiment.space
-        long_steps = experiment.takes_long_steps(estimate.structure) and estimate.solver != "inverse_dynamics"
-        by_block = jackknife.without_null_directions(estimate.blocks.equations, long_steps)
+    def around(cls, space: Space, estimate: Estimate) -> LocalCost:
+        by_block = jackknife.without_null_directions(estimate.posterior(space), estimate.structure.chatters)
         groups = jackknife.grouping(len(estimate.blocks.logs))
-        _, precision = space.prior(estimate.point)
         return cls(
             space=space,
             point=estimate.point,
             names=list(space.parameters),
             values=np.array(list(space.at(estimate.point).values())),
             value_jacobian=space.value_jacobian(estimate.point),
-            precision=precision,
             bias_allowance=np.diag(estimate.bias_allowance**2),
             by_block=by_block,
             groups=groups,
-            by_group=jackknife.grouped(by_block, groups),
+            by_group=by_block.grouped(groups),
         )
 
     @property
     def group_count(self) -> int:
-        return len(self.by_group.gradients)
+        return len(self.by_group)
 
     @property
     def student(self) -> float:
@@ -66,9 +58,9 @@ class LocalCost:
         return jackknife.student(self.group_count)
 
     @property
-    def information(self) -> Array:
-        """(coordinate, coordinate): H = JᵀJ over all the fit data."""
-        return np.asarray(self.by_group.hessians.sum(axis=0))
+    def precision(self) -> Array:
+        """(coordinate,): that of the prior which the fit used."""
+        return np.diag(self.by_group.prior)
 
 
 def leading_rows(space: Space) -> Array:

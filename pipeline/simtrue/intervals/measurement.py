@@ -5,12 +5,15 @@ from __future__ import annotations
 import numpy as np
 
 from simtrue.arrays import Array
-from simtrue.identify import neighbourhood
-from simtrue.identify.estimate import Estimate
-from simtrue.intervals.linalg import solve
 from simtrue.intervals.local import LocalCost
-from simtrue.shooting.experiment import Experiment
-from simtrue.shooting.space import Space
+from simtrue.model.parameters import Resolved
+from simtrue.posterior.linalg import solve
+from simtrue.posterior.posterior import Posterior
+from simtrue.problem.experiment import Experiment
+from simtrue.problem.space import Space
+from simtrue.settings import Parameter
+from simtrue.solve.estimate import Estimate
+from simtrue.solve.sample import sample_of_fit
 
 _SECONDS = 20.0
 """Of the fit data that is simulated again. Only a ratio of two Hessians is needed, which a sample gives."""
@@ -44,14 +47,18 @@ def _effect_on_fit(experiment: Experiment, estimate: Estimate, cost: LocalCost, 
     Split the Hessian into the fitted coordinates f and the measured ones m. The gradient in f stays 0 at the minimum,
     so a change σ in m moves the values by -G (H_ff + Λ)⁻¹ H_fm σ.
     """
-    properties = {name: cost.space.parameters[name].about for name in sigmas}
-    extended = neighbourhood.look(experiment, estimate, properties, seconds=_SECONDS)
-    index_of = {coordinate.moves[0]: j for j, coordinate in enumerate(extended.space.coordinates)}
+    experiment = estimate.plant_of(experiment)
+    values = cost.space.at(cost.point)
+    freed = {name: Resolved(name, "", Parameter(), cost.space.parameters[name].about) for name in sigmas}
+    space = Space(cost.space.parameters | freed, around=values)
+    sample = sample_of_fit(experiment.rebuilt(space), estimate, _SECONDS, space.start)
+    equations = sample.linearize(sample.trial(space.start), estimate.noise).schur_complement
+    index_of = {coordinate.moves[0]: j for j, coordinate in enumerate(space.coordinates)}
     fitted = [index_of[coordinate.moves[0]] for coordinate in cost.space.coordinates]
     measured = [index_of[name] for name in sigmas]
 
-    hessian = extended.equations.hessians.sum(axis=0)
+    hessian = Posterior.around(space, space.start, equations).information
     fitted_hessian = hessian[np.ix_(fitted, fitted)] + np.diag(cost.precision)
     sensitivity = solve(fitted_hessian, hessian[np.ix_(fitted, measured)])
-    scaled_sigmas = np.array(list(sigmas.values())) / extended.space.scale[measured]
+    scaled_sigmas = np.array(list(sigmas.values())) / space.scale[measured]
     return np.asarray(-(cost.value_jacobian @ sensitivity * scaled_sigmas))

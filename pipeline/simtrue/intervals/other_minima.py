@@ -2,7 +2,8 @@
 
 An interval rests on the curvature at the estimate. Where a gear's ringing or a joint's stiction is hardly above the
 noise, the fit can lock on to a frequency or a speed that only the noise supports, and that curvature means nothing. So
-a sample is fitted again from further and further out, for as long as it ends within chance of the estimate's cost.
+a sample is fitted again from further and further out on each side. Each fit takes over the initial states of the last:
+with fresh ones, as the multistart has, the fits differ more by their states than by their minima.
 """
 
 from __future__ import annotations
@@ -10,18 +11,17 @@ from __future__ import annotations
 import numpy as np
 
 from simtrue.arrays import Array
-from simtrue.identify import neighbourhood
-from simtrue.identify.estimate import Estimate
-from simtrue.identify.refinement import SECONDS
-from simtrue.identify.solvers import Effort, least_squares
-from simtrue.intervals.jackknife import Z_95
-from simtrue.shooting.experiment import Experiment
-from simtrue.shooting.problem import Trial
+from simtrue.posterior.jackknife import Z_95
+from simtrue.problem.experiment import Experiment
+from simtrue.solve import least_squares
+from simtrue.solve.estimate import Estimate
+from simtrue.solve.sample import sample_of_fit
+from simtrue.solve.solution import Effort
 
 _FACTOR = 1.5
-"""From one start to the next. Each takes the initial states of the last, which would not suit a longer jump."""
-_MOST_STEPS = 5
-_ITERATIONS = 8
+_MOST_STEPS = 4
+"""Each step out multiplies the value by that factor. Together they reach the plateau where it does nothing."""
+_EFFORT = Effort(iterations=6)
 _PLAINLY_WORSE = 0.03
 """Of the cost. Refits that end in one minimum differ by up to a hundredth, as a joint sticks here or there."""
 
@@ -35,25 +35,19 @@ def other_minima(experiment: Experiment, estimate: Estimate, identifiable: Array
         return np.zeros((0, len(space)))
 
     estimate = estimate.by_shooting()
-    experiment = experiment if estimate.contacts else experiment.without_contacts()
-    sample = neighbourhood.sample_of_fit(experiment, estimate, SECONDS)
-
-    def refitted(point: Array, offsets: Array | None = None) -> Trial:
-        return least_squares.last_simulated(sample, sample.trial(point, offsets), Effort(_ITERATIONS))
-
-    own = refitted(estimate.point)
+    sample = sample_of_fit(estimate.plant_of(experiment), estimate)
+    own = least_squares.fit(sample, estimate.point, _EFFORT).trial
     own_costs = sample.window_costs(own, estimate.noise)
-    values = own.point + space.centre / space.scale
-    moves = []
+    moves = [rugged * (own.point - estimate.point)]
     for factor in (_FACTOR, 1 / _FACTOR):
         end = own
         for step in range(1, _MOST_STEPS + 1):
-            further = np.where(rugged, own.point + (factor**step - 1) * values, end.point)
-            end = refitted(np.clip(further, space.lower, space.upper), end.offsets)
+            further = np.where(rugged, own.point + (factor**step - 1) * space.magnitudes(own.point), end.point)
+            end = least_squares.fit(sample, space.clipped(further), _EFFORT, end.offsets).trial
             if _is_worse(sample.window_costs(end, estimate.noise), own_costs):
                 break
             moves.append(end.point - own.point)
-    return np.reshape(moves, (-1, len(space)))
+    return np.array(moves)
 
 
 def _is_worse(costs: Array, own: Array) -> bool:

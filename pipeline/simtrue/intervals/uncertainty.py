@@ -1,32 +1,18 @@
-"""The `intervals` stage: 95% intervals, and which parameters have none."""
+"""How sure an estimate is. The `intervals` stage stores it."""
 
 from __future__ import annotations
 
-import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from simtrue import progress
 from simtrue.arrays import Array
 from simtrue.findings import Finding
-from simtrue.identify.estimate import Estimate
-from simtrue.identify.refinement import Refinement, refine
-from simtrue.intervals import alarms, jackknife, variation, widths
 from simtrue.intervals.base_parameters import BaseParameter
-from simtrue.intervals.identifiability import assess, singular_values
-from simtrue.intervals.local import LocalCost
-from simtrue.intervals.measurement import measurement_factors
-from simtrue.intervals.model_error import contradicted_priors, model_error
-from simtrue.intervals.other_minima import other_minima
-from simtrue.intervals.pooling import odd_joints
-from simtrue.job import Job
-from simtrue.logs.data import Aligned
-from simtrue.shooting.experiment import experiment_of
-
-_BIAS_MARGIN = 1.1
-"""The simulator's bias is extrapolated from a sample, with a Jacobian that is good to about a tenth."""
+from simtrue.intervals.missing import Diagnosis
+from simtrue.posterior import jackknife
+from simtrue.problem.misfit import Misfit
 
 
 @dataclass(frozen=True)
@@ -45,7 +31,8 @@ class Uncertainty:
     """Factors of what the values may have absorbed of an error that the model cannot explain."""
     unexplained: Array
     """(channel,): whether the fit data has such an error."""
-    refinement: Refinement
+    misfit: Misfit
+    """That of a sample of the fit data, without the simulator's own error."""
     estimation: Array
     """Factors of the estimate's error, with undetermined directions as wide as the prior or the bounds."""
     measurement: Array
@@ -70,8 +57,11 @@ class Uncertainty:
     """In a fleet, each unit's estimate of every fitted parameter."""
     drifting: tuple[str, ...]
     findings: tuple[Finding, ...]
+    held_back: tuple[Finding, ...]
+    """Those of the findings in which a bound of the user's holds a value back."""
     steps: int
     seconds: float
+    diagnosis: Diagnosis = field(default_factory=Diagnosis)
     plain: Uncertainty | None = None
     """That of `Estimate.plain`."""
     other_values: tuple[Array, ...] = ()
@@ -92,86 +82,3 @@ class Uncertainty:
     def could_be_lower(self) -> Array:
         """(parameter,): by how much, in any of those models."""
         return np.asarray(-np.min([0 * self.values, *self.other_values], axis=0))
-
-
-def intervals(job: Job, aligned: Aligned, estimate: Estimate) -> Uncertainty:
-    """How sure the estimate is, by the block jackknife on the normal equations that the fit left behind."""
-    plain = intervals(job, aligned, estimate.plain) if estimate.plain else None
-    began = time.perf_counter()
-    progress.say("intervals")
-    experiment = experiment_of(job, aligned, structure=estimate.physics)
-
-    # 1. Take the cost near the estimate as a quadratic per group of blocks.
-    cost = LocalCost.around(experiment, estimate)
-    enough_data = cost.group_count >= job.settings.intervals.min_blocks
-
-    # 2. Without any prior, find what the data determines: parameters, or else combinations of them.
-    identifiability = assess(cost, enough_data and estimate.converged)
-    identifiable = identifiability.identifiable
-
-    # 3. With the prior, leave out each group in turn. That scatter and the measurements' errors give the intervals.
-    resampled = jackknife.delete_one(cost.by_group, cost.precision)
-    measurement = measurement_factors(experiment, estimate, cost)
-    white_residuals = bool((estimate.noise.inflation == 1).all())
-    below, above = widths.half_widths(cost, resampled.covariance, measurement, white_residuals)
-    if len(others := other_minima(experiment, estimate, identifiable) @ cost.value_jacobian.T):
-        below = below - np.minimum(others.min(axis=0), 0)
-        above = above + np.maximum(others.max(axis=0), 0)
-
-    # 4. Measure the simulator's own bias, and the error that is left without it.
-    refinement = refine(experiment, estimate)
-    bias = refinement.shift if estimate.simulators_bias is None else estimate.simulators_bias
-    discretization = cost.value_jacobian @ bias
-    error = model_error(experiment, estimate, refinement, identifiable)
-
-    # 5. Test whether one set of values holds for all the data: from log to log, and along each log.
-    disagreement = variation.between_logs(
-        estimate.blocks, cost.by_block, cost.precision, variation.telling_logs(experiment)
-    )
-    between_logs = variation.shrink_chance_correlations(disagreement.factors * identifiable[:, None], identifiable)
-    drift = variation.drift(estimate.blocks, cost.by_block, cost.precision)
-
-    # 6. Say what the user should know.
-    per_log = alarms.estimates_per_log(cost, disagreement, identifiable)
-    is_the_simulators = refinement.refit is not None and not refinement.misfit.excess.any()
-    drifts = [] if is_the_simulators else alarms.drifts(cost, drift, identifiable)
-    if not estimate.converged:
-        undetermined = alarms.not_converged(cost.space)
-    elif enough_data:
-        undetermined = alarms.undetermined(identifiability)
-    else:
-        undetermined = alarms.too_little_data(cost.space, cost.group_count)
-    findings = (*undetermined, *alarms.at_bounds(cost, resampled.covariance), *alarms.logs_disagree(per_log), *drifts)
-    values = experiment.space.at(estimate.point)
-    to_priors = contradicted_priors(experiment, estimate.point) if error.channels.any() else {}
-    findings += (*odd_joints(estimate.structure, values), *alarms.far_from_priors(values, to_priors))
-    equals = [equal.shifts for equal in estimate.selection.equals] if estimate.selection else []
-
-    return Uncertainty(
-        names=tuple(cost.names),
-        values=cost.values,
-        determined=identifiability.determined,
-        below=below + _BIAS_MARGIN * np.maximum(-discretization, 0),
-        above=above + _BIAS_MARGIN * np.maximum(discretization, 0),
-        discretization=discretization,
-        absorbed=widths.absorbed_factors(cost, error.covariance),
-        unexplained=error.channels,
-        refinement=refinement,
-        estimation=widths.estimation_factors(cost, identifiable),
-        measurement=measurement,
-        between_logs=cost.value_jacobian @ between_logs,
-        between_units=np.zeros((len(cost.names), 0)),
-        jackknife_shifts=cost.value_jacobian @ resampled.shifts.T,
-        groups=cost.groups,
-        group_count=cost.group_count,
-        enough_data=enough_data,
-        singular_values=singular_values(cost),
-        base_parameters=identifiability.base_parameters,
-        per_log=per_log,
-        per_unit={},
-        drifting=tuple(name for finding in drifts for name in finding.subjects),
-        findings=findings,
-        steps=experiment.plants.meter.steps + (plain.steps if plain else 0),
-        seconds=time.perf_counter() - began + (plain.seconds if plain else 0.0),
-        plain=plain,
-    ).allowing_for([*equals, to_priors] if to_priors else equals, is_one_sided=True)

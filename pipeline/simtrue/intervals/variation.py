@@ -9,14 +9,15 @@ import numpy as np
 from scipy.special import chdtrc
 
 from simtrue.arrays import Array
-from simtrue.identify.estimate import Blocks
-from simtrue.intervals import jackknife
-from simtrue.intervals.jackknife import Z_95
-from simtrue.intervals.linalg import TINY, solve
 from simtrue.logs.data import Segment
-from simtrue.shooting.experiment import Experiment
-from simtrue.shooting.normal_equations import SchurComplement
-from simtrue.shooting.owners import own_channels
+from simtrue.posterior import jackknife
+from simtrue.posterior.jackknife import Z_95
+from simtrue.posterior.linalg import TINY
+from simtrue.posterior.posterior import Posterior
+from simtrue.problem.experiment import Experiment
+from simtrue.problem.normal_equations import SchurComplement
+from simtrue.problem.owners import HARDLY_MOVES, own_channels
+from simtrue.solve.estimate import Blocks
 
 FALSE_ALARMS = 0.003
 """The chance per fit, for each of the two tests, of an alarm about a robot that never changed."""
@@ -28,8 +29,6 @@ _LEAST_BLOCKS_FOR_DRIFT = 8
 """Over all logs. The test for drift doubles the unknowns, and resamples them."""
 _SHORT_LOG_INFLATION = 3
 """For a log that cannot be resampled. Its textbook variance rests on weights that are known to about this factor."""
-HARDLY_MOVES = 0.1
-"""Of a channel's spread in the log in which it moves most."""
 _NO_CORRELATION = 1e-12
 """Stands in for a mean squared correlation of 0, so that it can be divided by."""
 
@@ -47,7 +46,7 @@ class Disagreement:
     """(log, coordinate): whether that log counts."""
 
 
-def telling_logs(experiment: Experiment) -> dict[str, Array]:
+def informative_logs(experiment: Experiment) -> dict[str, Array]:
     """By log, (coordinate,): false where the coordinate's joint hardly moves in that log.
 
     All that such a log shows of the joint is how the others shake it, which a wrong model gets precisely wrong.
@@ -61,30 +60,26 @@ def telling_logs(experiment: Experiment) -> dict[str, Array]:
     return dict(zip(by_log, moves @ own.T | ~own.any(axis=1), strict=True))
 
 
-def between_logs(
-    blocks: Blocks, equations: SchurComplement, precision: Array, telling: Mapping[str, Array] = {}
-) -> Disagreement:
+def between_logs(blocks: Blocks, posterior: Posterior, informative: Mapping[str, Array] = {}) -> Disagreement:
     """A random-effects model of the K logs' own estimates yₖ, with variances vₖ, coordinate by coordinate.
 
         wₖ = 1 / vₖ,  ȳ = Σ wₖ yₖ / Σ wₖ
         Q  = Σ wₖ (yₖ - ȳ)²                                 Cochran's Q: χ² with K - 1 degrees if the logs agree
         τ² = max(Q - (K - 1), 0) / (Σ wₖ - Σ wₖ² / Σ wₖ)    the variance between logs
 
-    Q is tested with Bonferroni's correction for the number of coordinates. `equations` has a row per block.
-    For each coordinate, only the logs that are `telling` count.
+    Q is tested with Bonferroni's correction for the number of coordinates. `posterior` has the `blocks`.
+    For each coordinate, only the logs that are `informative` count.
     Reference: DerSimonian and Laird (1986), Meta-analysis in clinical trials.
     """
     logs = list(dict.fromkeys(blocks.logs))
-    size = len(precision)
+    size = len(posterior.pull)
     offsets = np.zeros((len(logs), size))
-    tells = np.array([telling.get(log, np.ones(size, bool)) for log in logs])
+    tells = np.array([informative.get(log, np.ones(size, bool)) for log in logs])
     if len(logs) < 2 or not size:
         return Disagreement(logs, offsets, np.zeros((size, 0)), np.zeros(size, bool), tells)
     variances = np.empty_like(offsets)
     for k, log in enumerate(logs):
-        in_log = np.array(blocks.logs) == log
-        log_equations = SchurComplement(equations.hessians[in_log], equations.gradients[in_log])
-        offsets[k], variances[k] = _estimate_from_one_log(log_equations, precision)
+        offsets[k], variances[k] = _estimate_from_one_log(posterior.without(np.array(blocks.logs) != log))
 
     tells |= ~tells.any(axis=0)
     weights = tells / variances
@@ -104,14 +99,14 @@ def between_logs(
     )
 
 
-def _estimate_from_one_log(equations: SchurComplement, precision: Array) -> tuple[Array, Array]:
+def _estimate_from_one_log(posterior: Posterior) -> tuple[Array, Array]:
     """The step -A⁻¹g to the log's own minimum, and its variance: the larger of the textbook's and the jackknife's."""
-    textbook = jackknife.textbook_covariance(equations, precision)
-    offset = -textbook @ equations.gradients.sum(axis=0)
-    count = len(equations.gradients)
+    textbook = posterior.covariance
+    offset = -textbook @ posterior.blocks.gradients.sum(axis=0)
+    count = len(posterior)
     if count < _LEAST_BLOCKS_PER_LOG:
         return offset, np.diag(textbook) * _SHORT_LOG_INFLATION
-    resampled = jackknife.delete_one(jackknife.grouped(equations, jackknife.grouping(count)), precision)
+    resampled = jackknife.delete_one(posterior.grouped(jackknife.grouping(count)))
     student = jackknife.student(min(count, jackknife.USUAL_GROUPS))
     return offset, np.maximum(np.diag(textbook), np.diag(resampled.covariance) * (student / Z_95) ** 2)
 
@@ -151,7 +146,7 @@ def shrink_chance_correlations(factors: Array, identifiable: Array) -> Array:
     return np.hstack([correlated, independent])
 
 
-def drift(blocks: Blocks, equations: SchurComplement, precision: Array) -> Array:
+def drift(blocks: Blocks, posterior: Posterior) -> Array:
     """(coordinate,): the change from the start of a log's fit data to its end; 0 unless it is significant.
 
     Let the block at the place s in its log have the coordinates a + s b. Over (a, b), its normal equations are
@@ -160,20 +155,23 @@ def drift(blocks: Blocks, equations: SchurComplement, precision: Array) -> Array
 
     The change b is then tested against its jackknife error, by Student's t with Bonferroni's correction.
     """
-    size = len(precision)
+    size = len(posterior.pull)
+    equations = posterior.blocks
     places = _places_in_log(blocks)
     if np.count_nonzero(places) < _LEAST_BLOCKS_FOR_DRIFT or not size:
         return np.zeros(size)
     hessians = [np.kron([[1, s], [s, s * s]], hessian) for s, hessian in zip(places, equations.hessians, strict=True)]
     gradients = np.hstack([equations.gradients, places[:, None] * equations.gradients])
-    with_trend = SchurComplement(np.array(hessians), gradients)
-    trend_precision = np.tile(precision, 2)
+    prior = np.kron(np.eye(2), posterior.prior)
+    unbounded = np.full(2 * size, np.inf)
+    with_trend = Posterior(
+        SchurComplement(np.array(hessians), gradients), prior, np.zeros(2 * size), -unbounded, unbounded
+    )
 
-    step = -solve(jackknife.hessian_with_prior(with_trend, trend_precision), gradients.sum(axis=0)[:, None])
-    change = step[size:, 0]
-    by_group = jackknife.grouped(with_trend, jackknife.grouping(len(places)))
-    standard_error = np.sqrt(np.diag(jackknife.delete_one(by_group, trend_precision).covariance))[size:]
-    critical = jackknife.student(len(by_group.gradients), 1 - FALSE_ALARMS / size)
+    change = with_trend.unbounded_step()[size:]
+    by_group = with_trend.grouped(jackknife.grouping(len(places)))
+    standard_error = np.sqrt(np.diag(jackknife.delete_one(by_group).covariance))[size:]
+    critical = jackknife.student(len(by_group), 1 - FALSE_ALARMS / size)
     return np.where(np.abs(change) > critical * standard_error, change, 0.0)
 
 

@@ -5,18 +5,16 @@ from __future__ import annotations
 import numpy as np
 
 from simtrue.arrays import Array
-from simtrue.intervals import jackknife
-from simtrue.intervals.jackknife import Z_95
-from simtrue.intervals.linalg import TINY, factorize, row_variances
 from simtrue.intervals.local import LocalCost
+from simtrue.posterior import jackknife
+from simtrue.posterior.jackknife import Z_95
+from simtrue.posterior.linalg import TINY, factorize, row_variances
 
 _SIGMAS_TO_BOUND = 1.5
 """An undetermined coordinate has the user's farther bound this many sigmas away, so its range spans the bounds."""
 _DEFAULT_PRECISION = 25.0
 """Without bounds its sigma is 0.2 scales. A scale is 1.5 times the typical size, so its range is about ± 75%."""
 _LARGEST_ABSORBED = 0.25
-_LEAST_SIZE = 0.1
-"""In scales. A value nearer to 0 counts as this large."""
 
 
 def half_widths(cost: LocalCost, resampled: Array, measurement: Array, white_residuals: bool) -> tuple[Array, Array]:
@@ -27,7 +25,7 @@ def half_widths(cost: LocalCost, resampled: Array, measurement: Array, white_res
     C is the jackknife's covariance `resampled`, B the bias allowance, and M the factors `measurement`. `room`, at
     most 1, is what the bounds leave on that side.
     """
-    textbook = jackknife.textbook_covariance(cost.by_group, cost.precision)
+    textbook = cost.by_group.covariance
     covariance_95 = cost.bias_allowance + _studentized(resampled, textbook, cost.group_count, white_residuals)
     unbounded = np.sqrt(np.diag(cost.value_jacobian @ covariance_95 @ cost.value_jacobian.T))
     room_below, room_above = _room_inside_bounds(cost, textbook, covariance_95)
@@ -41,23 +39,21 @@ def estimation_factors(cost: LocalCost, identifiable: Array) -> Array:
     The data's part of the jackknife's covariance is scaled by (t / 1.96)², so that the normal has the t distribution's
     95% interval. The part that the prior leaves open is a normal already. Identifiable coordinates add B / 1.96².
     """
-    precision = _training_precision(cost, identifiable)
-    textbook = jackknife.textbook_covariance(cost.by_group, precision)
-    from_prior = jackknife.left_open_by_prior(textbook, precision)
-    from_data = jackknife.delete_one(cost.by_group, precision).covariance - from_prior
+    posterior = cost.by_group.with_prior(_training_precision(cost, identifiable))
+    from_prior = posterior.left_open_by_prior
+    from_data = jackknife.delete_one(posterior).covariance - from_prior
     from_bias = identifiable * cost.bias_allowance / Z_95**2
     covariance = from_data * (cost.student / Z_95) ** 2 + from_prior + from_bias
     return np.asarray(cost.value_jacobian @ factorize(covariance))
 
 
 def absorbed_factors(cost: LocalCost, covariance: Array) -> Array:
-    """(parameter, coordinate), from `ModelError.covariance`. The n directions share the absorbed error evenly.
+    """(parameter, coordinate), from `model_error.absorbed`. The n directions share the absorbed error evenly.
 
     No sigma exceeds a quarter of its value, since the quadratic says nothing that far out.
     """
-    space = cost.space
     shared = covariance / max(np.count_nonzero(np.diag(covariance)), 1)
-    largest = np.maximum(np.abs(space.centre / space.scale + cost.point), _LEAST_SIZE) * _LARGEST_ABSORBED
+    largest = cost.space.sizes(cost.point) * _LARGEST_ABSORBED
     shrink = np.minimum(largest / np.maximum(np.sqrt(np.diag(shared)), TINY), 1)
     return np.asarray(cost.value_jacobian @ factorize(shared * np.outer(shrink, shrink)))
 

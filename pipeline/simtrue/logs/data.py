@@ -90,6 +90,11 @@ class Aligned:
     contacts_off: tuple[tuple[str, str], ...] = ()
     """The pairs of bodies whose contacts the fit data contradicts."""
 
+    @property
+    def samples(self) -> Array:
+        """(channel,): how many the fit data has."""
+        return np.sum([np.isfinite(segment.measured).sum(axis=0) for segment in self.fit], axis=0)
+
 
 def seconds(segments: tuple[Segment, ...]) -> float:
     """Their total duration."""

@@ -11,7 +11,7 @@ from simtrue.model.structure import Pool
 
 @dataclass(frozen=True)
 class Term:
-    """One family of parameters, on some elements. `auto.families` lists the families."""
+    """One family of parameters, on some elements. `select.families` lists the families."""
 
     family: str
     elements: tuple[str, ...]
@@ -23,7 +23,7 @@ class Term:
 
 @dataclass(frozen=True)
 class Precedent:
-    """An earlier choice, which stands unless more is clearly needed: the champion's, or another unit's."""
+    """An earlier choice, which stands unless more is clearly needed: the last fit's, or another unit's."""
 
     terms: tuple[Term, ...]
     values: dict[str, float]
@@ -98,8 +98,11 @@ class Selection:
     def terms(self) -> tuple[Term, ...]:
         return tuple(tried.term for tried in self.tried if tried.kept)
 
+    def as_precedent(self) -> Precedent:
+        return Precedent(self.terms, self.values, self.sticks)
+
     def after(self, earlier: Selection) -> Selection:
-        """In a fleet. A term that an earlier unit chose keeps what it bought there."""
+        """In a fleet. A term that an earlier unit chose keeps its share from there."""
         shares = {tried.term.family: tried.share for tried in earlier.tried if tried.kept}
         tried = tuple(replace(each, share=shares.get(each.term.family, each.share)) for each in self.tried)
         return replace(self, tried=tried, equals=(*earlier.equals, *self.equals))

@@ -52,6 +52,9 @@ class Structure:
     sound_solver: bool = True
     """Whether MuJoCo's defaults take the place of the model's `loose_settings`."""
 
+    chatters: bool = False
+    """Whether the simulation is so erratic on a small scale that only long finite differences show its slope."""
+
     def write_into(self, spec: mujoco.MjSpec) -> None:
         if self.sticks:
             make_friction_stick(spec)

@@ -13,21 +13,18 @@ from typing import Protocol
 import numpy as np
 
 from simtrue.arrays import Array, Values
-from simtrue.identify import contacts
-from simtrue.identify.estimate import Estimate
-from simtrue.identify.solvers.initial_states import fit_initial_states
 from simtrue.logs.data import Segment
-from simtrue.shooting.experiment import Experiment
-from simtrue.shooting.noise import NoiseModel
-from simtrue.shooting.problem import problem_of
-from simtrue.shooting.residuals import residuals_of
-from simtrue.shooting.tracks import Track, tracks_of
-from simtrue.shooting.windows import Window, cut, whole
+from simtrue.problem.experiment import Experiment
+from simtrue.problem.noise import NoiseModel
+from simtrue.problem.predictors import predictor_of
+from simtrue.problem.setup import setup_of
+from simtrue.problem.tracks import Track, tracks_of
+from simtrue.problem.windows import Window, cut, whole
 from simtrue.sim.effect_kinds import is_random
+from simtrue.solve import contacts
+from simtrue.solve.estimate import Estimate
+from simtrue.solve.initial_states import fit_initial_states
 
-SHORTEST = 0.5
-LONGEST = 10.0
-"""The limits of the default horizon, s. Over less, even a poor model predicts well."""
 _LEAD_PARTS = 5
 _LONGEST_LEAD = 0.25
 _LEAD_ROWS = 5
@@ -35,10 +32,11 @@ _LEAD_ROWS = 5
 _NO_COORDINATES = np.zeros(0)
 
 
-def windows_for(estimate: Estimate, segments: Sequence[Segment], horizon: float | None = None) -> list[Window]:
-    """By default as long as the fit's own windows, or longer if errors stay bounded."""
-    usual = max(estimate.window, LONGEST if estimate.stable else SHORTEST)
-    return cut(whole(segments), horizon or usual)
+def windows_for(
+    experiment: Experiment, estimate: Estimate, segments: Sequence[Segment], horizon: float | None = None
+) -> list[Window]:
+    """By default as long as the predictor likes."""
+    return cut(whole(segments), horizon or predictor_of(experiment).horizon(estimate.window, estimate.stable))
 
 
 class Fitted(Protocol):
@@ -69,15 +67,15 @@ class Forecast:
         """Each window's, in seconds."""
         starts = None
         if lead_in and not estimate.nonsmooth:
-            leads = problem_of(self.experiment, [_lead_of(window) for window in windows], _NO_COORDINATES)
+            leads = setup_of(self.experiment, [_lead_of(window) for window in windows], _NO_COORDINATES)
             fitted = fit_initial_states(leads, leads.trial(_NO_COORDINATES), estimate.noise)
             starts = leads.starts(fitted.offsets)
             self.leads = np.array([lead.duration for lead in leads.windows])
-        self.problem = problem_of(self.experiment, windows, _NO_COORDINATES, starts)
-        self.trial = self.problem.trial(_NO_COORDINATES)
+        self.setup = setup_of(self.experiment, windows, _NO_COORDINATES, starts)
+        self.trial = self.setup.trial(_NO_COORDINATES)
         self.scored = [
             counts & (pack.elapsed > self.leads[pack.ids, None])[..., None]
-            for pack, counts in zip(self.problem.packs, self.problem.scored, strict=True)
+            for pack, counts in zip(self.setup.packs, self.setup.scored, strict=True)
         ]
 
     def from_logged_states(self, windows: Sequence[Window]) -> Forecast:
@@ -89,12 +87,30 @@ class Forecast:
         return bool(self.trial.failed.any())
 
     def tracks(self, column: int) -> list[Track]:
-        return tracks_of(self.problem, self.trial.residuals, self.scored, column)
+        return tracks_of(self.setup, self.trial.residuals, self.scored, column)
 
     def mean_squares(self) -> Array:
         """Per channel; NaN for one that was never scored."""
         squares, count = self.trial.squares(self.scored)
         return np.where(count > 0, squares / np.maximum(count, 1), np.nan)
+
+    def nrmse(self, spread: Array) -> float:
+        """Against each channel's `spread`. It is infinite if the simulation diverged."""
+        mean_squares = self.mean_squares()
+        return (
+            np.inf if self.diverged else self.experiment.outputs.nrmse(mean_squares, np.isfinite(mean_squares), spread)
+        )
+
+    def baselines(self) -> dict[str, Array]:
+        """By description, the `mean_squares` of each prediction that knows no physics; NaN where it does not apply."""
+        squares: dict[str, Array] = {}
+        counts: dict[str, Array] = {}
+        for pack, scored in zip(self.setup.packs, self.scored, strict=True):
+            for name, residuals in self.setup.predictor.baselines(pack, self.leads[pack.ids]).items():
+                applies = scored & np.isfinite(residuals)
+                squares[name] = squares.get(name, 0) + np.sum(np.where(applies, residuals, 0) ** 2, axis=(0, 1))
+                counts[name] = counts.get(name, 0) + applies.sum(axis=(0, 1))
+        return {name: squares[name] / np.where(count > 0, count, np.nan) for name, count in counts.items()}
 
     @cached_property
     def _for_samples(self) -> Experiment:
@@ -109,10 +125,11 @@ class Forecast:
         experiment = self._for_samples.shaken_by(
             [name for name in samples if is_random(self.experiment.catalogue, name)]
         )
-        for pack in self.problem.packs:
+        predictor = predictor_of(experiment)
+        for pack in self.setup.packs:
             values = {name: drawn[:, pack.ids] if drawn.ndim == 2 else drawn for name, drawn in samples.items()}
-            starts = np.repeat(self.problem.guesses[None, pack.ids], size, axis=0)
-            yield residuals_of(experiment, pack, values, starts)
+            starts = np.repeat(self.setup.guesses[None, pack.ids], size, axis=0)
+            yield predictor.residuals(pack, values, starts)
 
 
 def _lead_of(window: Window) -> Window:

@@ -17,17 +17,15 @@ half-width over the value, its low end is then value / 4k, which continues value
 
 from __future__ import annotations
 
-from collections.abc import Collection
-
 import numpy as np
 
 from simtrue.arrays import Array
-from simtrue.identify.estimate import Estimate
-from simtrue.intervals.jackknife import LEAST_INFORMATION, Z_95
 from simtrue.intervals.uncertainty import Uncertainty
 from simtrue.logs.data import Aligned
 from simtrue.manifest.distribution import Distribution
-from simtrue.shooting.space import Space
+from simtrue.posterior.jackknife import LEAST_INFORMATION, Z_95
+from simtrue.problem.space import Space
+from simtrue.solve.estimate import Estimate
 
 REACH = 2.5
 """A range reaches this many standard deviations to either side, which holds about 99% of a normal."""
@@ -58,11 +56,10 @@ class Law:
         estimate: Estimate,
         uncertainty: Uncertainty,
         floor: float,
-        vouched_for: Collection[str] = (),
     ) -> None:
         """`floor` is the least half-width of a fitted parameter's range, as a share of its value.
 
-        `vouched_for` are the entries to which the user gave a prior with a mean. No widening exceeds that.
+        No widening exceeds a prior to which the user gave a mean.
         """
         self._space = space
         self._uncertainty = uncertainty
@@ -71,14 +68,14 @@ class Law:
         self.lower, self.upper = _value_bounds(space)
 
         # From here on, every array is per coordinate and in scales.
-        size = np.abs(space.centre / space.scale + estimate.point)
+        size = np.abs(space.magnitudes(estimate.point))
         typical = _typical_sizes(space)
         is_magnitude = _is_magnitude(space)
         size_for_floor = np.where(is_magnitude, np.maximum(size, typical / _TYPICAL_PER_LEAST_SIZE), typical)
         self._floor = floor / REACH * size_for_floor
         largest_spread = np.maximum(size * is_magnitude, typical) / _SIZE_PER_UNIT_SPREAD
-        self._unit_spread = np.minimum(_spread_of_equal_effect(aligned, estimate), largest_spread)
-        self._widest = space.stated_sigmas(vouched_for)
+        self._unit_spread = np.minimum(_spread_of_equal_effect(space, aligned, estimate), largest_spread)
+        self._widest = space.stated_sigmas
 
     def sources(self, widening: float | Array) -> tuple[Array, Array, Array, Array]:
         """The factors of estimation error, variation between logs and between units, and model error."""
@@ -220,16 +217,15 @@ def _typical_sizes(space: Space) -> Array:
     return np.asarray(np.minimum(np.array(sizes) / space.scale, 1.0))
 
 
-def _spread_of_equal_effect(aligned: Aligned, estimate: Estimate) -> Array:
+def _spread_of_equal_effect(space: Space, aligned: Aligned, estimate: Estimate) -> Array:
     """(coordinate,): the sigmas at which all move the signals alike, and together as far as the residuals are large.
 
     The weighted residuals of N independent samples cost about N. Noise of the size sⱼ on coordinate j adds Hⱼⱼ sⱼ², so
     each of n coordinates has an equal share at sⱼ = √(N / (n Hⱼⱼ)).
     """
-    samples_per_channel = sum(np.isfinite(segment.measured).sum(axis=0) for segment in aligned.fit)
-    independent_samples = float(np.sum(samples_per_channel * aligned.weights / estimate.noise.inflation))
+    independent_samples = float(np.sum(aligned.samples * aligned.weights / estimate.noise.inflation))
     independent_samples /= estimate.structure.dispersion
-    information = np.maximum(np.diag(estimate.by_shooting().blocks.equations.hessians.sum(axis=0)), LEAST_INFORMATION)
+    information = np.maximum(np.diag(estimate.by_shooting().posterior(space).information), LEAST_INFORMATION)
     return np.asarray(np.sqrt(independent_samples / (len(information) * information)))
 
 

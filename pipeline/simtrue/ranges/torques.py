@@ -13,7 +13,7 @@ from simtrue.arrays import Array
 from simtrue.model.parameters import resolve
 from simtrue.names import ParameterName
 from simtrue.predict.bands import Band
-from simtrue.ranges.bench import BandBench
+from simtrue.ranges.folds import CrossValidatedBands
 from simtrue.ranges.widening import Mix
 from simtrue.sim.effect_kinds import sizes_of
 from simtrue.sim.effects.disturbance import USUAL_TIME
@@ -32,15 +32,15 @@ _BETTER = 0.02
 
 
 class Torques:
-    def __init__(self, bench: BandBench) -> None:
-        experiment = bench.experiment
-        self._bench = bench
+    def __init__(self, bands: CrossValidatedBands) -> None:
+        experiment = bands.experiment
+        self._bands = bands
         self._entries = resolve(experiment.job.settings, experiment.catalogue)
         source = experiment.source
-        names = [ParameterName.of("joint", source.model.joint(joint).name, "disturbance") for joint in bench.joints]
+        names = [ParameterName.of("joint", source.model.joint(joint).name, "disturbance") for joint in bands.joints]
         self._open = np.array([name in self._entries and self._entries[name].entry.fitted for name in names], bool)
         self._names = [name for name, is_open in zip(names, self._open, strict=True) if is_open]
-        sizes = [sizes_of(source, joint) for joint, is_open in zip(bench.joints, self._open, strict=True) if is_open]
+        sizes = [sizes_of(source, joint) for joint, is_open in zip(bands.joints, self._open, strict=True) if is_open]
         self._usual = np.array([size.friction for size in sizes])
         self._least, most = np.reshape([self._entries[name].bounds for name in self._names], (-1, 2)).T
         self._most = np.maximum(np.minimum(most, [_LARGEST * size.torque for size in sizes]), self._least)
@@ -64,20 +64,20 @@ class Torques:
     def _calibrated(
         self, widening: float, sizes: Array, time: float, target: float, corrections: int
     ) -> tuple[Mix, Array]:
-        bench = self._bench
-        without = bench.band(widening)
-        band = bench.band(widening, self._torques(sizes, time))
+        bands = self._bands
+        without = bands.band(widening)
+        band = bands.band(widening, self._torques(sizes, time))
         for _ in range(corrections):
             sizes = np.clip(sizes * self._correction(without, band, target), self._least, self._most)
-            band = bench.band(widening, self._torques(sizes, time))
-        return Mix(widening, np.full(len(bench.experiment.space), widening), band, self._torques(sizes, time)), sizes
+            band = bands.band(widening, self._torques(sizes, time))
+        return Mix(widening, np.full(len(bands.experiment.space), widening), band, self._torques(sizes, time)), sizes
 
     def _correction(self, without: Band, band: Band, target: float) -> Array:
         """(joint,): √((W_needed² - W₀²) / (W² - W₀²)), by the geometric mean over its channels."""
         needed = band.width * band.stretch(target)
         added = np.maximum(band.width**2 - without.width**2, np.finfo(float).tiny)
         factors = np.sqrt(np.clip((needed**2 - without.width**2) / added, _MOST_CHANGE**-2, _MOST_CHANGE**2))
-        return np.asarray(np.exp(np.nan_to_num(self._bench.by_joint(np.log(factors))))[self._open])
+        return np.asarray(np.exp(np.nan_to_num(self._bands.by_joint(np.log(factors))))[self._open])
 
     def _torques(self, sizes: Array, time: float) -> dict[str, float]:
         torques: dict[str, float] = {}
@@ -89,8 +89,8 @@ class Torques:
 
     def _time(self) -> float:
         """For how long the errors of the joints' positions last. Under a servo, those follow the torque."""
-        forecast = self._bench.forecast
-        experiment = self._bench.experiment
+        forecast = self._bands.forecast
+        experiment = self._bands.experiment
         times = []
         for column, channel in enumerate(experiment.outputs.channels):
             if channel.field == "qpos" and (tracks := forecast.tracks(column)):

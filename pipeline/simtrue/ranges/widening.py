@@ -10,8 +10,8 @@ import numpy as np
 
 from simtrue.arrays import Array
 from simtrue.predict.bands import Band
-from simtrue.ranges.bench import BandBench
-from simtrue.shooting.owners import own_channels
+from simtrue.problem.owners import own_channels
+from simtrue.ranges.folds import CrossValidatedBands
 
 MAX_WIDENING = 4.0
 """The samples then spread up to four times as far as the residuals. What is still outside, no parameter expresses."""
@@ -40,13 +40,13 @@ class Mix:
     """The random torques' parameters."""
 
 
-def alike(bench: BandBench, target: float) -> Mix:
+def alike(bands: CrossValidatedBands, target: float) -> Mix:
     """A widening at which draws diverge is halved until they do not, or until nothing is left of it."""
-    band_at = functools.cache(bench.band)
+    band_at = functools.cache(bands.band)
     widening, _ = least_widening(lambda each: band_at(each).coverage, target)
     while widening and band_at(widening).diverged.any():
         widening = widening / 2 if widening > _LEAST_WIDENING else 0.0
-    return Mix(widening, np.full(len(bench.experiment.space), widening), band_at(widening))
+    return Mix(widening, np.full(len(bands.experiment.space), widening), band_at(widening))
 
 
 def least_widening(coverage_at: Callable[[float], float], target: float) -> tuple[float, float]:
@@ -67,27 +67,27 @@ def least_widening(coverage_at: Callable[[float], float], target: float) -> tupl
     return widening, coverage_at(widening)
 
 
-def short_joints(bench: BandBench, band: Band, target: float) -> Array:
+def short_joints(bands: CrossValidatedBands, band: Band, target: float) -> Array:
     """(joint,): whether the band holds clearly too little of it."""
-    return np.asarray(bench.by_joint(band.inside) < target - _JOINT_SHORTFALL)
+    return np.asarray(bands.by_joint(band.inside) < target - _JOINT_SHORTFALL)
 
 
-def by_joint(bench: BandBench, mix: Mix, target: float) -> Mix:
+def by_joint(bands: CrossValidatedBands, mix: Mix, target: float) -> Mix:
     """Double the widening of the joints that fall short, for as long as that helps them."""
-    owns = own_channels(bench.experiment) @ bench.channels.T  # (coordinate, joint)
+    owns = own_channels(bands.experiment) @ bands.channels.T  # (coordinate, joint)
     owns &= owns.sum(axis=1, keepdims=True) == 1  # a shared value is widened for all or for none
     hopeful = owns.any(axis=0)
-    for _ in range(_JOINT_DOUBLINGS if len(bench.joints) > 1 else 0):
-        short = hopeful & short_joints(bench, mix.band, target)
+    for _ in range(_JOINT_DOUBLINGS if len(bands.joints) > 1 else 0):
+        short = hopeful & short_joints(bands, mix.band, target)
         if not short.any():
             break
         wider = np.where(owns @ short, np.clip(2 * mix.widening, 1, 2 * MAX_WIDENING), mix.widening)
-        band = bench.band(wider)
+        band = bands.band(wider)
         if band.diverged.any():
             break
-        gains = bench.by_joint(band.inside - mix.band.inside) > _JOINT_RESOLUTION
+        gains = bands.by_joint(band.inside - mix.band.inside) > _JOINT_RESOLUTION
         hopeful &= gains | ~short
         if (short & gains).any():
             kept = np.where(owns @ (short & gains), wider, mix.widening)
-            mix = Mix(mix.usual, kept, band if np.array_equal(kept, wider) else bench.band(kept))
+            mix = Mix(mix.usual, kept, band if np.array_equal(kept, wider) else bands.band(kept))
     return mix

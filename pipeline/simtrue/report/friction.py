@@ -18,9 +18,9 @@ import mujoco
 import numpy as np
 
 from simtrue.arrays import Array, Values
-from simtrue.identify.inverse_dynamics import KERNEL, Sample, samples_of
 from simtrue.model.catalogue.fields import fields_of
-from simtrue.shooting.experiment import Experiment
+from simtrue.problem.experiment import Experiment
+from simtrue.problem.predictors.inverse_dynamics import KERNEL, Sample, samples_of
 from simtrue.sim import drive_starts
 from simtrue.sim.drives import Drives, Inputs, Wiring
 from simtrue.sim.effects.base import Signals

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from simtrue.identify.estimate import Estimate
 from simtrue.intervals.uncertainty import Uncertainty
 from simtrue.manifest import Manifest
 from simtrue.manifest.schema import Check, Document, Finding
@@ -11,6 +10,7 @@ from simtrue.names import ParameterName
 from simtrue.report import notice, plots, summary
 from simtrue.report.template import fill
 from simtrue.report.video import Video
+from simtrue.solve.estimate import Estimate
 from simtrue.verdict.checks import NOT_TESTED
 from simtrue.verdict.evidence import HeldOut
 

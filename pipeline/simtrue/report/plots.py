@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from simtrue.arrays import Array
-from simtrue.identify.estimate import Estimate
 from simtrue.intervals.uncertainty import Uncertainty
 from simtrue.manifest.schema import Document
+from simtrue.problem.tracks import Track, tracks_of
 from simtrue.report import friction
 from simtrue.report.summary import Row
-from simtrue.shooting.tracks import Track, tracks_of
+from simtrue.solve.estimate import Estimate
 from simtrue.verdict.evidence import HeldOut
 
 _POINTS = 30_000
@@ -108,7 +108,7 @@ def _channel(name: str, held_out: HeldOut, has_ranges: bool) -> dict[str, Any]:
 def _band_edge(held_out: HeldOut, side: int, column: int) -> list[Track]:
     """The band's lower (0) or upper (1) edge, as residuals from the measurements, per window."""
     edge = [edges[side] for edges in held_out.band.edges]
-    return tracks_of(held_out.shown.problem, edge, held_out.shown.scored, column)
+    return tracks_of(held_out.shown.setup, edge, held_out.shown.scored, column)
 
 
 def _rounded(tree: Any) -> Any:

@@ -19,8 +19,8 @@ from simtrue.arrays import Array
 from simtrue.job import Job
 from simtrue.model.rig import rigged
 from simtrue.predict.forecast import Forecast
-from simtrue.shooting.packs import simulate_one
-from simtrue.shooting.windows import Window
+from simtrue.problem.packs import simulate_one
+from simtrue.problem.windows import Window
 from simtrue.verdict.evidence import HeldOut
 
 FPS = 20
@@ -102,7 +102,7 @@ def _simulated_poses(forecast: Forecast, window_index: int, times: Array) -> Arr
     """(frame, qpos), at these times from the window's start."""
     experiment = forecast.experiment
     steps = np.round(times / experiment.plant.dt).astype(int)
-    start = forecast.problem.guesses[window_index]
+    start = forecast.setup.guesses[window_index]
     trajectory = simulate_one(experiment, forecast.windows[window_index], start, ("qpos",), steps[-1] + 2)
     return trajectory.fields["qpos"][0, steps]
 

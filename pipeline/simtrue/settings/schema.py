@@ -368,11 +368,6 @@ class Robot(Section):
     excite: Excite = Excite()
 
     @property
-    def vouched_for(self) -> list[str]:
-        """The entries whose prior states a mean, as one from an earlier measurement does."""
-        return [pattern for pattern, entry in self.parameters.items() if entry.prior and entry.prior.mean is not None]
-
-    @property
     def chooses(self) -> bool:
         """Whether `auto` is on. With an empty list it chooses no term, and still looks for disturbed stretches."""
         return self.auto is not False

@@ -98,7 +98,10 @@ class Plant:
         return replace(self, model=model)
 
     def refined(self, substeps: int) -> Plant:
-        """Nearer to the physics that the model stands for: finer steps, friction that sticks, a converged solver."""
+        """Nearer to the physics that the model stands for: finer steps, a converged solver, and friction that sticks.
+
+        An equality is rigid too, unless the model gives it a softness of its own.
+        """
         model = copy.copy(self.model)
         hard_stops = model.jnt_solref[:, 0] == HARD_STEPS * self.dt
         model.jnt_solref[hard_stops, 0] /= substeps
@@ -111,6 +114,10 @@ class Plant:
         ):
             solref[:] = (HARD_STEPS * model.opt.timestep, 1.0)
             solimp[:, :2] = mujoco.mjMAXIMP
+        is_default = (model.eq_solref == _DEFAULT_OPTIONS.o_solref).all(axis=1)
+        is_default &= (model.eq_solimp == _DEFAULT_OPTIONS.o_solimp).all(axis=1)
+        model.eq_solref[is_default] = (HARD_STEPS * model.opt.timestep, 1.0)
+        model.eq_solimp[is_default, :2] = mujoco.mjMAXIMP
         model.opt.disableflags &= ~int(mujoco.mjtDisableBit.mjDSBL_REFSAFE)
         return replace(self, model=model)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import numpy as np
 
@@ -16,7 +16,8 @@ from simtrue.sim.replay import Replay
 from simtrue.sim.simulator import Controller, Controls, Simulator
 
 
-class Backend(NamedTuple):
+@dataclass(frozen=True)
+class Backend:
     name: Literal["compiled", "mujoco"]
     why_not_compiled: str = ""
     """A clause, such as "the model has contacts"."""

@@ -12,10 +12,10 @@ from simtrue.history.replay import experiment_for, forecast_of
 from simtrue.job import load_job
 from simtrue.logs.align import align
 from simtrue.logs.data import Aligned, Segment
-from simtrue.predict.forecast import LONGEST
+from simtrue.problem.experiment import experiment_of
+from simtrue.problem.predictors.base import LONGEST_HORIZON
+from simtrue.problem.windows import cut, whole
 from simtrue.settings import load_project
-from simtrue.shooting.experiment import experiment_of
-from simtrue.shooting.windows import cut, whole
 from simtrue.trainers.staleness import differences
 from simtrue.verdict.evidence import holdout_segments
 
@@ -55,7 +55,7 @@ def forecasts(project: str | PathLike[str], robot: str) -> pd.DataFrame:
     segments = holdout_segments(today)
     if not segments:
         return pd.DataFrame(columns=_FORECAST_COLUMNS)
-    windows = cut(whole(segments), fit["evidence"]["horizon"] or LONGEST)
+    windows = cut(whole(segments), fit["evidence"]["horizon"] or LONGEST_HORIZON)
     forecast = forecast_of(experiment_for(today, job.bundle, fit), fit, windows)
     tables = []
     for column, name in enumerate(today.aligned.channels):

@@ -4,26 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, replace
-from typing import Literal
 
 from simtrue.arrays import Array
-from simtrue.auto import account
 from simtrue.findings import Finding
 from simtrue.fleet import summary
-from simtrue.identify import rivals
-from simtrue.identify.estimate import Estimate
-from simtrue.intervals.alarms import WIDEN
+from simtrue.intervals.missing import EXPLAINS
 from simtrue.intervals.uncertainty import Uncertainty
 from simtrue.job import Job
 from simtrue.logs.data import Aligned, seconds
 from simtrue.logs.mistakes import mistakes
-from simtrue.manifest import schema
+from simtrue.manifest import FORMAT, schema
 from simtrue.model.bundle import Bundle
 from simtrue.model.structure import loose_settings
-from simtrue.ranges import calibrate
-from simtrue.ranges.calibrate import Ranges
-from simtrue.shooting.experiment import Experiment, experiment_of
-from simtrue.sim.effect_kinds import is_random
+from simtrue.problem.experiment import Experiment, experiment_of
+from simtrue.ranges.stage import Ranges
+from simtrue.solve.estimate import Estimate
 from simtrue.stages import provenance
 from simtrue.trainers.twin import twin_source
 from simtrue.verdict import (
@@ -32,16 +27,15 @@ from simtrue.verdict import (
     entries,
     evidence,
     exported,
-    missing,
     missing_advice,
     plausibility,
     prediction,
+    selection,
     slow_motion,
     solver_settings,
 )
 from simtrue.verdict.causes import Causes, in_order
 from simtrue.verdict.plain import plain_fit
-from simtrue.verdict.suspects import EXPLAINS
 
 _SINGULAR = 1e-7
 """The eigenvalues of JᵀJ are rounding errors below the square of this ratio, so no condition number is given."""
@@ -69,12 +63,7 @@ def judge(
     members = members or {}
     values = experiment.space.at(estimate.point)
     reloaded = experiment_of(job, aligned, exported=values, structure=estimate.structure)
-    if members:
-        diagnosis = missing.Diagnosis([], why_untested="the typical unit has no data of its own")
-    else:
-        diagnosis = missing.diagnose(experiment, estimate, uncertainty)
-    if any(suspect.values for suspect in diagnosis.suspects):
-        ranges = calibrate.ranges(job, aligned, estimate, missing.allowing_for(diagnosis.suspects, uncertainty))
+    suspects = uncertainty.diagnosis.suspects
     plain = plain_fit(experiment, estimate, ranges)
     saved = (plain.reloaded if plain else reloaded).plants.exports[job.settings.model]
 
@@ -84,9 +73,9 @@ def judge(
 
     def verdict_with(causes: Causes) -> schema.Verdict:
         limits = job.settings.verdict
-        return checks.verdict(limits, aligned, estimate, uncertainty, held_out, diagnosis, causes, implausible)
+        return checks.verdict(limits, aligned, estimate, uncertainty, held_out, causes, implausible)
 
-    causes = Causes(aligned.findings, [finding for finding in uncertainty.findings if WIDEN in finding.message])
+    causes = Causes(aligned.findings, uncertainty.held_back)
     verdict = verdict_with(causes)
     if members:
         verdict = summary.verdict(members, verdict, diverges=bool(held_out and held_out.identified.diverged))
@@ -95,16 +84,15 @@ def judge(
         causes = replace(causes, of_logs=[*likely_mistakes, *aligned.findings])
         verdict = verdict_with(causes)
 
-    advice = missing_advice.findings(experiment, diagnosis.suspects, causes.first)
-    is_the_cause = bool(diagnosis.suspects) and diagnosis.suspects[0].share >= EXPLAINS
+    advice = missing_advice.findings(experiment, suspects, causes.first)
+    is_the_cause = bool(suspects) and suspects[0].share >= EXPLAINS
     is_explained = not uncertainty.unexplained.any()
-    disturbed = account.disturbed(reloaded, estimate) if estimate.selection and held_out else None
+    disturbed = selection.disturbed(reloaded, estimate) if estimate.selection and held_out else None
     ordered = in_order(
         [
             *causes.first,
-            *([] if members else account.findings(estimate.selection, disturbed, held_out)),
+            *([] if members else selection.findings(estimate.selection, disturbed, held_out)),
             *([*advice, *unexplained] if is_the_cause else [*unexplained, *advice]),
-            *rivals.findings(experiment.space, estimate.by_shooting()),
             *plausibility.findings(implausible),
             *uncertainty.findings,
             *prediction.low_coverage(held_out, is_explained),
@@ -119,9 +107,9 @@ def judge(
     findings.sort(key=lambda finding: finding.severity != "warning")
     delay_budget = delay.budget(aligned, experiment.catalogue, experiment.plant.actuators, values)
     parameters = entries.entries(experiment.space, aligned, experiment.catalogue, uncertainty, ranges, verdict.accepted)
-    shown = _evidence(aligned, estimate, uncertainty, ranges, held_out, diagnosis.suspects, delay_budget)
+    shown = _evidence(aligned, estimate, uncertainty, ranges, held_out, delay_budget)
     document = schema.Document(
-        format=_format(experiment, estimate, ranges),
+        format=FORMAT,
         robot=job.name,
         verdict=checks.graded(verdict, findings),
         findings=findings,
@@ -130,7 +118,7 @@ def judge(
         plain_distribution=_law(plain.ranges, verdict.accepted) if plain else None,
         structure=_structure(experiment, estimate),
         evidence=shown.model_copy(
-            update={"selection": account.evidence(job, estimate, ranges), "disturbed": disturbed}
+            update={"selection": selection.evidence(job, estimate, ranges), "disturbed": disturbed}
         ),
         fleet=summary.entries(members),
         provenance=provenance.for_manifest(job, experiment.source.model),
@@ -144,17 +132,6 @@ def judge(
 
 def _for_manifest(findings: Iterable[Finding]) -> list[schema.Finding]:
     return [schema.Finding(**asdict(finding), severity=finding.severity) for finding in findings]
-
-
-def _format(experiment: Experiment, estimate: Estimate, ranges: Ranges) -> Literal[1, 2, 3]:
-    """The least that no reader would misread."""
-    has_log_scale = ranges.distribution.log or (ranges.plain and ranges.plain.distribution.log)
-    has_torque = ranges.torques or any(is_random(experiment.catalogue, name) for name in experiment.space.parameters)
-    if has_log_scale or has_torque or (estimate.selection and estimate.selection.encoder):
-        return 3
-    entries = experiment.catalogue.entries
-    has_new_kinds = any(entries[name].kind.opt_in for name in experiment.space.parameters if name in entries)
-    return 2 if has_new_kinds or estimate.plain or estimate.structure.sticks else 1
 
 
 def _law(ranges: Ranges, accepted: bool) -> schema.Law:
@@ -192,7 +169,6 @@ def _evidence(
     uncertainty: Uncertainty,
     ranges: Ranges,
     held_out: evidence.HeldOut | None,
-    suspects: list[schema.Suspect],
     delay_budget: schema.DelayBudget | None,
 ) -> schema.Evidence:
     return schema.Evidence(
@@ -213,10 +189,12 @@ def _evidence(
             combinations=[schema.Combination(**asdict(base)) for base in uncertainty.base_parameters],
             blocks=uncertainty.group_count,
         ),
-        missing=suspects,
+        missing=[schema.Suspect(**asdict(suspect)) for suspect in uncertainty.diagnosis.suspects],
         delay_budget=delay_budget,
         fit={
             "solver": estimate.solver,
+            "backend": estimate.backend.name,
+            "why_not_compiled": estimate.backend.why_not_compiled,
             "seconds_of_data": seconds(aligned.fit),
             "window": estimate.window,
             "iterations": len(estimate.history),

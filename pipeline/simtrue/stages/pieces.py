@@ -9,12 +9,12 @@ from typing import Any
 from threadpoolctl import threadpool_limits
 
 from simtrue import mujoco_warnings, progress, store
-from simtrue.auto.entries import applied
-from simtrue.auto.stage import for_fleet
 from simtrue.errors import InputError
-from simtrue.fleet import units
-from simtrue.identify.estimate import Estimate
+from simtrue.fleet import pool, units
+from simtrue.identify.auto.entries import applied
+from simtrue.identify.stage import for_fleet
 from simtrue.job import Job
+from simtrue.solve.estimate import Estimate
 from simtrue.stages import results
 from simtrue.stages.table import Stage
 from simtrue.verdict.checks import check_limits
@@ -62,6 +62,8 @@ def compute(stage: Stage, job: Job, earlier: Sequence[Any], spread: Spread = her
         [selection] = spread([Piece(stage.name, for_fleet, job, (list(unit_logs.values()),))])
         earlier = [*earlier, dict.fromkeys(unit_logs, selection)]
     by_unit = _for_each_unit(stage.name, stage.function, job, earlier, spread)
+    if stage.name == "ranges" and job.settings.fleet:
+        [by_unit[units.TYPICAL]] = spread([Piece(stage.name, pool.typical_ranges, job, (*earlier, dict(by_unit)))])
     return {unit: store.as_if_reloaded(value) for unit, value in by_unit.items()}
 
 

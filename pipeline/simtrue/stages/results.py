@@ -10,23 +10,23 @@ from pathlib import Path
 from typing import Any
 
 from simtrue import progress
-from simtrue.auto.entries import applied
 from simtrue.files import json_bytes
 from simtrue.fleet import summary
-from simtrue.fleet.pool import merged_estimate, pool
-from simtrue.identify.estimate import Estimate
+from simtrue.fleet.pool import merged_estimate, typical_unit
+from simtrue.fleet.units import TYPICAL
+from simtrue.identify.auto.entries import applied
 from simtrue.intervals.uncertainty import Uncertainty
 from simtrue.job import Job
 from simtrue.logs.data import Aligned
 from simtrue.manifest import schema
 from simtrue.model.bundle import SOURCE_FILE
-from simtrue.ranges.calibrate import Ranges
+from simtrue.ranges.stage import Ranges
 from simtrue.report.page import render
 from simtrue.report.video import Video, film
+from simtrue.solve.estimate import Estimate
 from simtrue.stages import results_folder
 from simtrue.stages.judgement import Judgement, judge
 from simtrue.trainers.twin import TWIN_FILE
-from simtrue.verdict.missing import allowing_for
 
 
 @dataclass(frozen=True)
@@ -60,11 +60,8 @@ def fleet_results(
 ) -> Results:
     """Those of the typical unit, with each unit's own model beside them."""
     job, aligned = applied(merged_estimate(estimates).selection, job, aligned)
-    uncertainties = {
-        name: allowing_for(members[name].document.evidence.missing, unit) for name, unit in uncertainties.items()
-    }
-    estimate, uncertainty, pooled_ranges = pool(job, aligned, estimates, uncertainties, ranges)
-    judged = judge(job, aligned, estimate, uncertainty, pooled_ranges, members)
+    estimate, uncertainty = typical_unit(job, aligned, estimates, uncertainties)
+    judged = judge(job, aligned, estimate, uncertainty, ranges[TYPICAL], members)
     unit_models = {f"model/{summary.model_file(name)}": unit.xml.encode() for name, unit in members.items()}
     return Results(_files(judged, job, estimate, uncertainty) | unit_models)
 

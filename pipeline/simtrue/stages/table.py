@@ -7,17 +7,17 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from simtrue.auto.stage import chosen_and_fitted
 from simtrue.files import file_name
-from simtrue.identify.estimate import Estimate
-from simtrue.intervals.uncertainty import Uncertainty, intervals
+from simtrue.identify.stage import identify
+from simtrue.intervals.stage import intervals_and_diagnosis
+from simtrue.intervals.uncertainty import Uncertainty
 from simtrue.job import Job
 from simtrue.logs.align import align
 from simtrue.logs.data import Aligned
 from simtrue.model.selection import Selection
-from simtrue.predict.stage import identify_and_select
-from simtrue.ranges.calibrate import Ranges, ranges
+from simtrue.ranges.stage import Ranges, ranges
 from simtrue.settings import Robot
+from simtrue.solve.estimate import Estimate
 from simtrue.stages import provenance
 from simtrue.stages.results import Results, results
 
@@ -84,9 +84,7 @@ def _align(job: Job) -> Aligned:
 def _identify(job: Job, aligned: Aligned, of_fleet: Selection | None = None) -> Estimate:
     inputs_hash = provenance.digest(STAGES["identify"].inputs(job))  # a checkpoint serves only the same inputs
     key = inputs_hash[: provenance.SHORT_HASH]
-    if job.settings.chooses:
-        return chosen_and_fitted(job, aligned, of_fleet, checkpoints(job), key)
-    return identify_and_select(job, aligned, checkpoints(job), key)
+    return identify(job, aligned, of_fleet, checkpoints(job), key)
 
 
 STAGES = {
@@ -94,7 +92,7 @@ STAGES = {
     for stage in (
         Stage("align", _align, Aligned, _ALIGN, ("work/align.npz",)),
         Stage("identify", _identify, dict[str, Estimate], _IDENTIFY, ("work/identify.npz",)),
-        Stage("intervals", intervals, dict[str, Uncertainty], _INTERVALS, ("work/intervals.npz",)),
+        Stage("intervals", intervals_and_diagnosis, dict[str, Uncertainty], _INTERVALS, ("work/intervals.npz",)),
         Stage("ranges", ranges, dict[str, Ranges], _RANGES, ("work/ranges.npz",)),
         Stage("manifest", results, Results, None, _RESULT_FILES),
     )

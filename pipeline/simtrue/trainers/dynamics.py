@@ -40,7 +40,7 @@ from simtrue.trainers.writes import writes_of
 
 def rig_of(fit: manifest.Manifest) -> Rig:
     rig = fit["provenance"]["settings"].get("rig", {})
-    return Rig(**rig | {"encoder": rig.get("encoder", {}) | fit.get("structure", {}).get("encoder", {})})
+    return Rig(**rig | {"encoder": rig.get("encoder", {}) | fit["structure"]["encoder"]})
 
 
 def fault_of_plain(fit: manifest.Manifest) -> str:
@@ -144,8 +144,8 @@ class Dynamics:
         """A sentence on what the plain fit loses on the held-out data."""
         if fault := fault_of_plain(self.manifest):
             return fault
-        evidence = self.manifest.get("evidence", {})
-        if evidence.get("nrmse_plain") is None:
+        evidence = self.manifest["evidence"]
+        if evidence["nrmse_plain"] is None:
             return "The plain fit has no held-out error to compare."
         return f"The plain fit's held-out error is {evidence['nrmse_plain']:.1%}, against {evidence['nrmse']:.1%}."
 

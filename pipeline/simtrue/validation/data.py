@@ -18,8 +18,8 @@ from simtrue.logs.align import align
 from simtrue.logs.data import Aligned, Segment
 from simtrue.logs.read import find_logs
 from simtrue.manifest import Manifest
+from simtrue.problem.experiment import Experiment, experiment_of
 from simtrue.settings import Project
-from simtrue.shooting.experiment import Experiment, experiment_of
 from simtrue.trainers.staleness import job_as_fitted
 from simtrue.validation.conditions import unknown_conditions
 

@@ -12,8 +12,8 @@ from simtrue.logs.data import Segment
 from simtrue.logs.forces import implied_forces
 from simtrue.logs.motions import motions_of
 from simtrue.model.source import Motion
-from simtrue.shooting.experiment import Experiment
-from simtrue.shooting.windows import Window
+from simtrue.problem.experiment import Experiment
+from simtrue.problem.windows import Window
 
 _MARGIN = 0.2
 """Of the recorded span. Two recordings of one kind of motion differ by less in their extremes."""

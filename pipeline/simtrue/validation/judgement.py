@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from simtrue.predict.forecast import Forecast
-from simtrue.validation.changes import Change
+from simtrue.validation.causes import Change
 from simtrue.validation.envelope import Excess
 from simtrue.validation.errors import ChannelError
 

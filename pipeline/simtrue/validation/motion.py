@@ -12,7 +12,7 @@ import numpy as np
 
 from simtrue.arrays import Array
 from simtrue.names import ParameterName
-from simtrue.shooting.windows import Window
+from simtrue.problem.windows import Window
 
 
 def moving(windows: Sequence[Window], channels: Sequence[str], sigma: Array, parameters: Sequence[str]) -> Array:

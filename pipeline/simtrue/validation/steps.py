@@ -18,7 +18,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from simtrue.arrays import Array
-from simtrue.intervals.jackknife import Z_95, student
+from simtrue.posterior.jackknife import Z_95, student
 
 PARTS = 12
 """Of the fit's data. Each is long enough to be one kind of motion, and Student's t has some degrees of freedom."""

@@ -8,13 +8,14 @@ from pathlib import Path
 from simtrue import progress
 from simtrue.errors import InputError
 from simtrue.history.replay import forecast_of, is_rough
-from simtrue.identify import contacts
 from simtrue.logs.data import Segment, seconds
 from simtrue.manifest import Manifest
-from simtrue.predict.forecast import LONGEST, Forecast
+from simtrue.predict.forecast import Forecast
+from simtrue.problem.experiment import Experiment
+from simtrue.problem.predictors.base import LONGEST_HORIZON
+from simtrue.problem.windows import Window, cut, spanning, whole
 from simtrue.settings import Project
-from simtrue.shooting.experiment import Experiment
-from simtrue.shooting.windows import Window, cut, spanning, whole
+from simtrue.solve import contacts
 from simtrue.validation.blind_spots import resting_joints, untested_parts
 from simtrue.validation.changes import ChangeTest
 from simtrue.validation.data import Data, NewLog, gather
@@ -75,7 +76,7 @@ class _Tests:
     def __init__(self, data: Data, fit: Manifest, unit: str, logs: Sequence[NewLog]) -> None:
         self._fit = fit
         reference = data.references[unit]
-        self._length = min(fit["evidence"]["horizon"] or LONGEST, _WINDOW, seconds(reference) / PARTS)
+        self._length = min(fit["evidence"]["horizon"] or LONGEST_HORIZON, _WINDOW, seconds(reference) / PARTS)
         windows = self._windows(reference, _SECONDS_REPLAYED)
         every = [*windows, *(window for log in logs for window in self._windows(log.segments, _SECONDS_REPLAYED))]
         self._experiment = contacts.as_needed(_of_unit(data.experiment, fit, unit), False, every)

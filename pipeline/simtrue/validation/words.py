@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from simtrue import wording
 from simtrue.errors import listed
-from simtrue.validation.changes import Change
+from simtrue.validation.causes import Change
 from simtrue.validation.envelope import Excess
 from simtrue.validation.judgement import Judgement, Validation, Verdict
 

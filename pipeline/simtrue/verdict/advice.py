@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from simtrue.intervals.linalg import TINY
 from simtrue.manifest.schema import Advice, Entry, Shares
 from simtrue.model.parameters import Resolved
+from simtrue.posterior.linalg import TINY
 from simtrue.ranges.law import REACH
 
 _LEAST_SHARE_SHOWN = 0.005

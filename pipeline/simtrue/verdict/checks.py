@@ -6,16 +6,16 @@ from collections.abc import Iterable
 
 from simtrue import patterns
 from simtrue.errors import InputError, listed, suggest
-from simtrue.identify.estimate import Estimate
+from simtrue.intervals.missing import Diagnosis
 from simtrue.intervals.uncertainty import Uncertainty
 from simtrue.logs.data import Aligned, seconds
 from simtrue.manifest import schema
 from simtrue.manifest.schema import Check
 from simtrue.settings.schema import Verdict
+from simtrue.solve.estimate import Estimate
 from simtrue.verdict import plausibility, prediction, stability
 from simtrue.verdict.causes import Causes
 from simtrue.verdict.evidence import HeldOut
-from simtrue.verdict.missing import Diagnosis
 from simtrue.verdict.plausibility import Implausible
 from simtrue.wording import number, percent
 
@@ -49,7 +49,6 @@ def verdict(
     estimate: Estimate,
     uncertainty: Uncertainty,
     held_out: HeldOut | None,
-    diagnosis: Diagnosis,
     causes: Causes,
     implausible: list[Implausible],
 ) -> schema.Verdict:
@@ -64,7 +63,7 @@ def verdict(
         checks += [_within_limit(settings, key, held_out) for key in _LIMITS if getattr(settings, key)]
     checks.append(causes.check())
     checks.append(plausibility.check(implausible))
-    checks.append(_nothing_missing(settings, diagnosis))
+    checks.append(_nothing_missing(settings, uncertainty.diagnosis))
     if held_out and not held_out.identified.diverged:
         checks.append(stability.check(held_out.diverging))
     return schema.Verdict(accepted=all(check.passed for check in checks), checks=checks)
@@ -114,7 +113,7 @@ def _nothing_missing(settings: Verdict, diagnosis: Diagnosis) -> Check:
     if diagnosis.why_untested:
         return Check(name="nothing_missing", passed=True, detail=f"{NOT_TESTED}: {diagnosis.why_untested}.")
     suspects = diagnosis.suspects
-    if any(suspect.share > settings.max_missing_share for suspect in diagnosis.proven):
+    if any(suspect.proven_share > settings.max_missing_share for suspect in suspects):
         detail = (
             f"Fitting {suspects[0].parameter} would remove about {suspects[0].share:.0%} of the squared error, "
             "so the other values are making up for something. The findings say what to do."

@@ -13,9 +13,9 @@ from simtrue.manifest.schema import Entry, Shares
 from simtrue.model.catalogue import Catalogue
 from simtrue.model.catalogue.signal import MEASURED
 from simtrue.names import ParameterName
-from simtrue.ranges.calibrate import Ranges
+from simtrue.problem.space import Space
+from simtrue.ranges.stage import Ranges
 from simtrue.settings import Parameter
-from simtrue.shooting.space import Space
 from simtrue.verdict import advice
 
 _REJECTED = {"range": None, "shares": None, "recommendation": None, "reason": "No range: the fit was rejected."}

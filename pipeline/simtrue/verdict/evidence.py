@@ -9,20 +9,21 @@ import numpy as np
 
 from simtrue import progress, residuals
 from simtrue.arrays import Array
-from simtrue.identify import contacts
-from simtrue.identify.estimate import Estimate
 from simtrue.logs.data import Aligned, Segment
 from simtrue.manifest.schema import BandScore, ChannelEvidence
 from simtrue.model.structure import Structure
 from simtrue.names import ParameterName
 from simtrue.predict.bands import Band, band
-from simtrue.predict.forecast import LONGEST, SHORTEST, Forecast, windows_for
-from simtrue.ranges.bench import affordable_windows
-from simtrue.ranges.calibrate import Ranges
-from simtrue.shooting.experiment import Experiment, experiment_of
-from simtrue.shooting.space import Space
-from simtrue.shooting.tracks import noise_of
-from simtrue.shooting.windows import cut, evenly_spaced, spanning, whole
+from simtrue.predict.forecast import Forecast, windows_for
+from simtrue.problem.experiment import Experiment, experiment_of
+from simtrue.problem.predictors.base import LONGEST_HORIZON, SHORTEST_HORIZON
+from simtrue.problem.space import Space
+from simtrue.problem.tracks import noise_of
+from simtrue.problem.windows import cut, evenly_spaced, spanning, whole
+from simtrue.ranges.folds import affordable_windows
+from simtrue.ranges.stage import Ranges
+from simtrue.solve import contacts
+from simtrue.solve.estimate import Estimate
 from simtrue.verdict.plain import PlainFit
 from simtrue.verdict.stability import Divergence, divergence
 
@@ -30,14 +31,14 @@ _MOTION_OVER_NOISE = 3
 """A channel moves if its spread is more than this many times its noise."""
 _ROUNDING = 1e-9
 """A smaller spread is a constant signal's rounding error."""
-_BROAD_FACTORS = (0.5, 1.5)
+_BROAD = 0.5
 """What people train on without identifying: each value evenly within 50% of the model's."""
 
 _SHORT_FORECASTS = 32
 """Each gives the curve of error against horizon one sample at its first step, so that needs many."""
 _COMPARED_FORECASTS = 48
 """At most, for the error that compares between fits."""
-_LONG_HORIZON = 12 * LONGEST
+_LONG_HORIZON = 12 * LONGEST_HORIZON
 _LONG_SECONDS = 60.0
 """The curve's end comes from forecasts of at most `_LONG_HORIZON` s, about this long together. Both bound the time."""
 _WORTH_A_LONG_FORECAST = 1.5
@@ -69,7 +70,7 @@ class HeldOut:
     """None if the nominal model diverged."""
     nrmse_short: float | None
     nrmse_nominal_short: float | None
-    """These two are over `SHORTEST`, in windows that depend on the logs alone."""
+    """These two are over `SHORTEST_HORIZON`, in windows that depend on the logs alone."""
     plain: Forecast | None
     nrmse_plain: float | None
     """These two are of `model.xml`, where the fit has effects that it cannot hold."""
@@ -91,7 +92,7 @@ def held_out(
 ) -> HeldOut | None:
     """None when nothing usable was held out. `reloaded` runs the exported XML, and any effects beside it."""
     segments = holdout_segments(experiment)
-    windows = windows_for(estimate, segments, experiment.job.settings.verdict.horizon)
+    windows = windows_for(experiment, estimate, segments, experiment.job.settings.verdict.horizon)
     if not windows:
         return None
 
@@ -140,7 +141,7 @@ def held_out(
     if estimate.structure.residuals:
         without_residual = Forecast(experiment.rebuilt(structure=estimate.physics), estimate, windows, values)
 
-    short_windows = evenly_spaced(cut(whole(segments), SHORTEST), _COMPARED_FORECASTS)
+    short_windows = evenly_spaced(cut(whole(segments), SHORTEST_HORIZON), _COMPARED_FORECASTS)
     short, nominal_short = identified, nominal
     if [window.rows for window in short_windows] != [window.rows for window in windows]:
         pairs = (experiment, values), (as_shipped, nominal_values)
@@ -152,8 +153,7 @@ def held_out(
     def nrmse(forecast: Forecast | None) -> float | None:
         if forecast is None or forecast.diverged:
             return None
-        own = forecast.mean_squares()
-        return experiment.outputs.nrmse(own, np.isfinite(own), spread) if np.isfinite(own).any() else None
+        return forecast.nrmse(spread) if np.isfinite(forecast.mean_squares()).any() else None
 
     def score(scored_band: Band) -> BandScore:
         return _band_score(
@@ -202,7 +202,7 @@ def _forecasts_by_horizon(
     usual: Forecast,
 ) -> list[Forecast]:
     """Short forecasts straight from the logged state, the verdict's usual ones, and long ones if the logs allow."""
-    short_windows = spanning(cut(usual.windows, SHORTEST), seconds=0.0, least=_SHORT_FORECASTS)
+    short_windows = spanning(cut(usual.windows, SHORTEST_HORIZON), seconds=0.0, least=_SHORT_FORECASTS)
     experiment = contacts.as_needed(experiment, estimate.contacts, usual.windows)
     forecasts = [Forecast(experiment, estimate, short_windows, values, lead_in=False), usual]
     longest_segment = max(segment.duration for segment in segments)
@@ -255,14 +255,22 @@ def _error_by_horizon(forecasts: list[Forecast], column: int, period: float) -> 
 
 
 def _broad_samples(space: Space, count: int, random: np.random.Generator) -> dict[str, Array]:
-    """The baseline that the ranges are compared with. A body keeps its shape, so its moments follow its mass."""
+    """The baseline that the ranges are compared with. A body keeps its shape, so its moments follow its mass.
+
+    A share of 0 is nothing. So where the model has 0, the draws spread as far as a typical size would make them.
+    """
     samples: dict[str, Array] = {}
     for name, parameter in space.parameters.items():
-        factor = random.uniform(*_BROAD_FACTORS, count) if parameter.entry.fixed is None else np.ones(count)
+        about = parameter.about
         if parameter.is_moment:
             mass = ParameterName(name).sibling("mass")
-            factor = samples[mass] / space.parameters[mass].about.nominal
-        samples[name] = parameter.about.nominal * factor
+            samples[name] = about.nominal * samples[mass] / space.parameters[mass].about.nominal
+        elif parameter.entry.fixed is not None:
+            samples[name] = np.full(count, about.nominal)
+        else:
+            reach = _BROAD * (abs(about.nominal) or about.typical)
+            low = max(about.nominal - reach, about.limits[0])
+            samples[name] = random.uniform(low, low + 2 * reach, count)
     return samples
 
 

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from simtrue.errors import listed
 from simtrue.findings import Finding
-from simtrue.identify.estimate import Estimate
 from simtrue.model.export import Export
 from simtrue.names import ParameterName
-from simtrue.ranges.calibrate import Ranges
-from simtrue.shooting.experiment import Experiment
+from simtrue.problem.experiment import Experiment
+from simtrue.ranges.stage import Ranges
 from simtrue.sim.effect_kinds import is_effect
+from simtrue.solve.estimate import Estimate
 from simtrue.verdict.evidence import HeldOut
 
 

@@ -8,15 +8,13 @@ from collections.abc import Sequence
 
 from simtrue.errors import listed
 from simtrue.findings import Finding
-from simtrue.manifest.schema import Suspect
+from simtrue.intervals.missing import EXPLAINS, TIE, Suspect
 from simtrue.names import ParameterName
-from simtrue.shooting.experiment import Experiment
-from simtrue.shooting.space import Space
-from simtrue.verdict.missing import TIE_MARGIN
-from simtrue.verdict.suspects import EXPLAINS
+from simtrue.problem.experiment import Experiment
+from simtrue.problem.space import Space
 
 _TIE_RATIO = 2.0
-"""Another suspect ties if it leaves at most that many times the error of the best, give or take `TIE_MARGIN`."""
+"""Another suspect ties if it leaves at most that many times the error of the best, give or take `TIE`."""
 _PLAIN_YAML_KEY = re.compile(r"[\w.*/-]+")
 
 _EXPERIMENTS = (
@@ -74,7 +72,7 @@ def _either(labels: list[str]) -> str:
 
 def _tied(suspects: Sequence[Suspect]) -> list[Suspect]:
     least_left = 1 - suspects[0].share
-    most_left = min(_TIE_RATIO * least_left, least_left + suspects[0].share / 10) + TIE_MARGIN
+    most_left = min(_TIE_RATIO * least_left, least_left + suspects[0].share / 10) + TIE
     return [suspect for suspect in suspects if 1 - suspect.share <= most_left]
 
 

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from simtrue.identify.estimate import Estimate
 from simtrue.manifest.schema import Entry
-from simtrue.ranges.calibrate import Ranges
-from simtrue.shooting.experiment import Experiment, experiment_of
+from simtrue.problem.experiment import Experiment, experiment_of
+from simtrue.ranges.stage import Ranges
 from simtrue.sim.effect_kinds import is_effect
+from simtrue.solve.estimate import Estimate
 
 
 @dataclass(frozen=True)

@@ -11,9 +11,9 @@ from simtrue.findings import Finding
 from simtrue.intervals.uncertainty import Uncertainty
 from simtrue.manifest.schema import Check
 from simtrue.model.parameters import Resolved
-from simtrue.shooting.space import Space
+from simtrue.problem.space import Space
+from simtrue.select.families import WELL_KNOWN
 
-WELL_KNOWN = (("body", "mass"), ("actuator", "strength"))
 _ABSURD_FACTOR = 5
 """A drawing gives a mass, and a data sheet a motor's strength, to well within this factor."""
 _RUNAWAY = 1000
@@ -50,7 +50,7 @@ def implausible_values(space: Space, uncertainty: Uncertainty) -> list[Implausib
 
 def _is_absurd(parameter: Resolved, value: float) -> bool:
     """A start or a prior of the user's is as good a word on its size as the model's."""
-    if (parameter.name.kind, parameter.prop) not in WELL_KNOWN:
+    if f"{parameter.name.kind}.{parameter.prop}" not in WELL_KNOWN:
         is_free_to_vanish = parameter.about.binds_at is not None
         return abs(value) > _RUNAWAY * parameter.about.typical and not (parameter.entry.prior or is_free_to_vanish)
     entry = parameter.entry

@@ -9,9 +9,8 @@ from simtrue.errors import listed
 from simtrue.findings import Finding
 from simtrue.intervals.uncertainty import Uncertainty
 from simtrue.manifest.schema import Check
-from simtrue.predict.baselines import Baseline, baselines
+from simtrue.problem.experiment import Experiment
 from simtrue.settings.schema import Verdict
-from simtrue.shooting.experiment import Experiment
 from simtrue.verdict.evidence import HeldOut
 from simtrue.wording import number, percent
 
@@ -66,33 +65,31 @@ def _beats_nominal(held_out: HeldOut) -> Check:
 
 def _beats_trivial(held_out: HeldOut) -> Check:
     if held_out.moves and not held_out.identified.diverged:
-        for baseline in baselines(held_out.identified):
-            if defeat := _defeat_by(baseline, held_out):
-                detail = f"{baseline.description.capitalize()} predicts better than the identified model: {defeat}."
+        for description, mean_squares in held_out.identified.baselines().items():
+            if defeat := _defeat_by(mean_squares, held_out):
+                detail = f"{description.capitalize()} predicts better than the identified model: {defeat}."
                 return Check(name="beats_trivial", passed=False, detail=detail)
-    detail = "Neither holding the first reading nor repeating a servo's command predicts better."
+    detail = "No prediction that knows no physics, such as holding a reading, does better."
     return Check(name="beats_trivial", passed=True, detail=detail)
 
 
-def _defeat_by(baseline: Baseline, held_out: HeldOut) -> str:
-    """Where the baseline wins, on a channel or in the pool of those that it applies to; empty if it does not."""
+def _defeat_by(baseline: Array, held_out: HeldOut) -> str:
+    """Where these mean squares win, on a channel or in the pool of those that they apply to; empty if nowhere."""
     outputs = held_out.identified.experiment.outputs
-    applies = np.isfinite(baseline.mean_squares)
+    applies = np.isfinite(baseline)
     ours = np.where(applies, held_out.identified.mean_squares(), np.nan)
     usual_spread = outputs.usual_spread(held_out.spread)
-    allowed = _CHANNEL_TIE_RATIO * np.sqrt(baseline.mean_squares) + _TIE_MARGIN * usual_spread
+    allowed = _CHANNEL_TIE_RATIO * np.sqrt(baseline) + _TIE_MARGIN * usual_spread
     moves = held_out.spread > _REAL_MOTION * usual_spread
     defeats = []
     for column in np.flatnonzero(applies & moves & (np.sqrt(ours) > allowed)):
         channel = outputs.channels[column]
-        errors = (
-            f"{number(baseline.mean_squares[column] ** 0.5, 2)} against {number(ours[column] ** 0.5, 2)} {channel.unit}"
-        )
+        errors = f"{number(baseline[column] ** 0.5, 2)} against {number(ours[column] ** 0.5, 2)} {channel.unit}"
         defeats.append(f"{channel.name} by {errors.strip()}")
     if defeats:
         return f"it misses {listed(defeats, _WORST_SHOWN)}"
     our_nrmse = outputs.nrmse(ours, applies, held_out.spread)
-    its_nrmse = outputs.nrmse(baseline.mean_squares, applies, held_out.spread)
+    its_nrmse = outputs.nrmse(baseline, applies, held_out.spread)
     if applies.any() and our_nrmse > _TIE_RATIO * its_nrmse + _TIE_MARGIN:
         return f"its error is {percent(its_nrmse)} against {percent(our_nrmse)}"
     return ""
@@ -104,10 +101,10 @@ def _nrmse_beyond_noise(held_out: HeldOut, mean_squares: Array) -> float:
 
 
 def unexplained_error(experiment: Experiment, uncertainty: Uncertainty, held_out: HeldOut | None) -> list[Finding]:
-    """The fit data tells it finely, through `intervals.model_error`. The held-out data adds what only it shows."""
+    """The fit data tells it finely, through `posterior.model_error`. The held-out data adds what only it shows."""
     outputs = experiment.outputs
-    error = uncertainty.refinement.misfit.error
-    noise = uncertainty.refinement.misfit.noise
+    error = uncertainty.misfit.error
+    noise = uncertainty.misfit.noise
     concerned = uncertainty.unexplained
     if held_out and not held_out.identified.diverged:
         held_out_error = np.sqrt(np.nan_to_num(held_out.identified.mean_squares()))

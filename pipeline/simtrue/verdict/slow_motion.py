@@ -11,7 +11,7 @@ from simtrue.errors import listed
 from simtrue.findings import Finding
 from simtrue.intervals.uncertainty import Uncertainty
 from simtrue.names import ParameterName
-from simtrue.shooting.experiment import Experiment
+from simtrue.problem.experiment import Experiment
 
 _SLOW = 0.6
 """Hz. A hand guides an arm at 0.1 to 0.5 Hz, and `excite` reaches 5 Hz."""

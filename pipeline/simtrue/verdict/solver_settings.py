@@ -5,10 +5,10 @@ from __future__ import annotations
 from dataclasses import replace
 
 from simtrue.findings import Finding
-from simtrue.identify.estimate import Estimate
 from simtrue.model.structure import loose_settings
 from simtrue.predict.forecast import Forecast
-from simtrue.shooting.experiment import Experiment
+from simtrue.problem.experiment import Experiment
+from simtrue.solve.estimate import Estimate
 from simtrue.verdict.evidence import HeldOut
 
 
@@ -30,6 +30,5 @@ def _cost(experiment: Experiment, estimate: Estimate, held_out: HeldOut) -> str:
     forecast = Forecast(as_shipped, estimate, held_out.identified.windows, experiment.space.at(estimate.point))
     if forecast.diverged:
         return "With yours, the identified model diverges on the held-out data."
-    mean_squares = forecast.mean_squares()
-    error = experiment.outputs.nrmse(mean_squares, mean_squares >= 0, held_out.spread)
+    error = forecast.nrmse(held_out.spread)
     return f"If you put yours back to train faster, the held-out error goes from {held_out.nrmse:.2%} to {error:.2%}."

@@ -12,7 +12,7 @@ from simtrue.manifest.distribution import Distribution
 from simtrue.manifest.schema import Check
 from simtrue.predict.bands import Band
 from simtrue.predict.forecast import Forecast
-from simtrue.shooting.windows import cut, evenly_spaced
+from simtrue.problem.windows import cut, evenly_spaced
 
 _DRAWS = 300
 """If 1% of the draws diverge, so many show one 19 times in 20."""
@@ -40,7 +40,7 @@ def divergence(forecast: Forecast, law: Distribution, samples: Values, band: Ban
     draws = law.sample(shape[0] * shape[1], np.random.default_rng(2))
     diverged = np.zeros(shape, bool)
     by_window = {name: values.reshape(shape) for name, values in draws.items()}
-    for pack, (_, failed) in zip(short.problem.packs, short.ensemble(by_window), strict=True):
+    for pack, (_, failed) in zip(short.setup.packs, short.ensemble(by_window), strict=True):
         diverged[:, pack.ids] = failed
     return _described(law, draws, diverged.ravel()) if diverged.any() else None
 

@@ -6,7 +6,7 @@ import mujoco
 import numpy as np
 
 from simtrue.errors import listed
-from simtrue.shooting.experiment import Experiment
+from simtrue.problem.experiment import Experiment
 
 _ORIENTING = (mujoco.mjtSensor.mjSENS_FRAMEQUAT, mujoco.mjtSensor.mjSENS_FRAMEZAXIS, mujoco.mjtSensor.mjSENS_FRAMEXAXIS)
 

@@ -11,8 +11,8 @@ import rigs
 from simtrue import InputError
 from simtrue.job import load_job
 from simtrue.logs.align import align
+from simtrue.problem.experiment import experiment_of
 from simtrue.settings import load_project
-from simtrue.shooting.experiment import experiment_of
 from simtrue.verdict import slow_motion
 from simtrue_flows.commands.guess.lerobot import read_calibration
 from simtrue_flows.commands.guess.settings import guess_settings

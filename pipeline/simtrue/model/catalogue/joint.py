@@ -51,11 +51,22 @@ def typical_force(source: Source, inertia: float, linear: bool, joint: int | Non
     forces = [inertia * (_BRISK_LINEAR if linear else _BRISK_ANGULAR)]
     effort = 0.0
     for actuator in range(model.nactuator):
-        if joint is not None and source.driven_joint(actuator) == joint:
+        if joint is not None and (share := _share_driven(source, actuator, joint)):
             limit = abs(source.gear(actuator)) * np.abs(model.actuator_forcerange[actuator]).max()
-            forces.append(limit / _WORKING_FORCE)
-            effort = max(effort, _effort(source, actuator))
+            forces.append(share * limit / _WORKING_FORCE)
+            effort = max(effort, share * _effort(source, actuator))
     return effort if effort > _FAR_OFF * max(forces) else float(max(forces))
+
+
+def _share_driven(source: Source, actuator: int, joint: int) -> float:
+    """Of an actuator's force, what reaches a joint: all of it, its coefficient in a fixed tendon, or none."""
+    model = source.model
+    if model.actuator_trntype[actuator] != mujoco.mjtTrn.mjTRN_TENDON:
+        return float(source.driven_joint(actuator) == joint)
+    tendon = model.actuator_trnid[actuator, 0]
+    path = slice(model.tendon_adr[tendon], model.tendon_adr[tendon] + model.tendon_num[tendon])
+    is_own = (model.wrap_type[path] == mujoco.mjtWrap.mjWRAP_JOINT) & (model.wrap_objid[path] == joint)
+    return float(np.abs(model.wrap_prm[path][is_own]).sum())
 
 
 def _effort(source: Source, actuator: int) -> float:

@@ -231,7 +231,7 @@ def _robot_of(job: Job, manifest: Manifest, on_rig: bool) -> tuple[Plant, Layout
 
     rig = rig_of(manifest)
     bundle = job.bundle if job.editors else job.bundle.lean
-    contacts_off = [(first, second) for first, second in manifest.get("structure", {}).get("contacts_off", ())]
+    contacts_off = [(first, second) for first, second in manifest["structure"]["contacts_off"]]
     spec, source = rigged(bundle, rig, contacts_off) if on_rig else rigged(bundle, rig.off_stand)
     if not source.model.nu:
         raise InputError(f"{job.settings.model} has no actuator for a policy to command.")

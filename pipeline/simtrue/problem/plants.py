@@ -1,0 +1,154 @@
+"""The plants that the logs are replayed on: one per model file, on the rig that the robot was recorded on."""
+
+from __future__ import annotations
+
+import threading
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, TypeVar
+
+import mujoco
+import numpy as np
+
+from simtrue import threads
+from simtrue.errors import InputError
+from simtrue.job import Job
+from simtrue.logs.data import Aligned
+from simtrue.model.bundle import Bundle
+from simtrue.model.catalogue import Catalogue
+from simtrue.model.exclusions import BodyPair
+from simtrue.model.export import Export, export
+from simtrue.model.rig import rigged
+from simtrue.model.structure import Structure
+from simtrue.settings import Rig
+from simtrue.sim.effect_kinds import all_kinds, catalogue_of
+from simtrue.sim.plant import Plant, build_plant
+from simtrue.sim.rollout import Backend
+from simtrue.sim.simulator import Controller
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+@dataclass
+class Meter:
+    """Counts the physics steps simulated."""
+
+    steps: int = 0
+    _by_backend: Counter[Backend] = field(default_factory=Counter)
+    _lock: threading.Lock = field(default_factory=threading.Lock)
+
+    def add(self, steps: int, backend: Backend | None = None) -> None:
+        with self._lock:
+            self.steps += steps
+            if backend:
+                self._by_backend[backend] += steps
+
+    @property
+    def backend(self) -> Backend:
+        """The one that ran most of them."""
+        return max(self._by_backend, key=self._by_backend.__getitem__, default=Backend("mujoco"))
+
+
+@dataclass(frozen=True)
+class Plants:
+    by_file: dict[str, Plant]
+    main_file: str
+    exports: dict[str, Export]
+    """The XML that each plant runs, if they run exported ones."""
+    controller: Controller | None
+    runs_user_code: bool
+    meter: Meter
+    substeps: int | None = None
+    """If they are `refined`: their steps to each of the model's. Velocities are then read at the positions' time."""
+    random: np.random.Generator | None = None
+    """It draws the random torques, which only a band has. Its rollouts must then come in a fixed order."""
+
+    @property
+    def main(self) -> Plant:
+        return self.by_file[self.main_file]
+
+    def without_contacts(self) -> Plants:
+        return replace(self, by_file={file: plant.without_contacts() for file, plant in self.by_file.items()})
+
+    def refined(self, substeps: int) -> Plants:
+        by_file = {file: plant.refined(substeps) for file, plant in self.by_file.items()}
+        return replace(self, by_file=by_file, substeps=substeps)
+
+    def map(self, work: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
+        """The results in order. The work overlaps, unless that would run a user's code on two threads."""
+        return map(work, items) if self.runs_user_code else threads.overlapped(work, items)
+
+
+class RiggedModel(NamedTuple):
+    bundle: Bundle
+    spec: mujoco.MjSpec
+    catalogue: Catalogue
+
+
+def rigged_models(job: Job, whole: bool, aligned: Aligned) -> dict[str, RiggedModel]:
+    """By file. Unless they are `whole`, they lack what only the eye needs. The logs give their typical sizes."""
+    models = {}
+    for file, full in job.models.items():
+        bundle = full if whole else full.lean
+        spec, source = rigged(bundle, job.settings.rig, aligned.contacts_off)
+        models[file] = RiggedModel(
+            bundle, spec, catalogue_of(replace(source, forces=aligned.forces, motions=aligned.motions))
+        )
+    return models
+
+
+def build_plants(
+    job: Job,
+    models: Mapping[str, RiggedModel],
+    names: Collection[str],
+    varying: Collection[str],
+    with_sensors: bool,
+    exported: Mapping[str, float] | None,
+    meter: Meter,
+    structure: Structure,
+    contacts_off: Sequence[BodyPair],
+) -> Plants:
+    """Plants that can hold the parameters `names`, of which `varying` differ from log to log.
+
+    With `exported`, they run the XML that is written for those values, as the user will get it, in MuJoCo itself.
+    """
+    settings = job.settings
+    plants = {}
+    exports = {}
+    for file, (bundle, spec, catalogue) in models.items():
+        baked: set[str] = set()
+        if exported is not None:
+            exports[file] = export(bundle, settings.rig, exported, job.editors, all_kinds(), structure)
+            spec, _ = rigged(
+                exports[file].bundle, Rig(fix=settings.rig.fix, contacts=settings.rig.contacts), contacts_off
+            )
+            baked = _left_to_the_xml(exports[file], catalogue, names, varying)
+        plants[file] = build_plant(spec, catalogue, names, job.editors, baked, with_sensors, structure)
+        if exported is not None:
+            plants[file] = replace(plants[file], may_be_compiled=False)
+        if _layout(catalogue) != _layout(models[settings.model].catalogue):
+            raise InputError(
+                f"params.yaml, conditions: {file} must have the joints, actuators, sensors and timestep of "
+                f"{settings.model}, in the same order. Let it differ only in bodies, geoms and values."
+            )
+    controller = job.plugins[settings.plugins.controller].load() if settings.plugins.controller else None
+    return Plants(plants, settings.model, exports, controller, bool(job.plugins), meter)
+
+
+def _left_to_the_xml(saved: Export, catalogue: Catalogue, names: Collection[str], varying: Collection[str]) -> set[str]:
+    """An element is written whole, so all of it is written over if a part varies, or if it is a motor in a PD loop."""
+    baked = set(saved.saved) - set(varying)
+    for kind, i, props in catalogue.by_element(names):
+        own = set(props.values())
+        in_pd_loop = kind.name == "actuator" and i in catalogue.source.pd
+        if in_pd_loop or not own.isdisjoint(varying):
+            baked -= own
+    return baked
+
+
+def _layout(catalogue: Catalogue) -> tuple[object, ...]:
+    model = catalogue.source.model
+    channels = [(channel.name, channel.index) for channel in catalogue.source.channels.values()]
+    return channels, model.nq, model.nv, model.na, model.opt.timestep

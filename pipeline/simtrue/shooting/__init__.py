@@ -1,1 +1,0 @@
-"""The least-squares problem, by multiple shooting: windows, initial states, residuals, noise and normal equations."""

@@ -1,0 +1,1 @@
+"""How one experiment is fitted: the solvers, the starts, the schedule of windows, and checkpoints."""
