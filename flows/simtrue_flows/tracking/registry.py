@@ -30,7 +30,7 @@ from simtrue_flows.tracking import appearance, archive, runs, store
 
 CHAMPION_ALIAS = "champion"
 TRAINED_ALIAS = "trained"
-"""The user may put it on the version that their policies come from. Otherwise the champion stands for it."""
+"""The user may put it on the version that their policies come from. Otherwise the first version stands for it."""
 NOTES_TAG = "simtrue.notes"
 VERSION_TAG = "model_version"
 """It is written last, so a run that has it is done."""
@@ -72,7 +72,7 @@ def register(client: MlflowClient, job: Job, result: Manifest, run_id: str) -> l
         challenger = _Fit(version, run_id, result)
         champion_fit = _load(client, champion)
         wins, decision = _challenge(client, job, challenger, champion_fit)
-        trained_fit = _trained_fit(client, aliases) or champion_fit
+        trained_fit = _trained_fit(client, model, aliases) or champion_fit
         notes = [f"Version {version} {decision}", *_log_changes(client, challenger, champion_fit, trained_fit)]
     client.set_tag(run_id, NOTES_TAG, "\n".join(notes)[:_MAX_NOTES_LENGTH])
     client.set_tag(run_id, appearance.DESCRIPTION_TAG, appearance.tags(result, notes)[appearance.DESCRIPTION_TAG])
@@ -148,11 +148,12 @@ def _load(client: MlflowClient, version: ModelVersion) -> _Fit:
     return _Fit(int(version.version), version.run_id, runs.manifest_of(client, version.run_id))
 
 
-def _trained_fit(client: MlflowClient, aliases: dict[str, ModelVersion]) -> _Fit | None:
-    version = aliases.get(TRAINED_ALIAS)
-    if version is None or not _is_readable(client, version):
-        return None
-    return _load(client, version)
+def _trained_fit(client: MlflowClient, model: str, aliases: dict[str, ModelVersion]) -> _Fit | None:
+    """The champion would not do as a default: it follows the robot, and so hides wear that comes in small steps."""
+    versions = sorted(client.search_model_versions(f"name = {model!r}"), key=lambda version: int(version.version))
+    if TRAINED_ALIAS in aliases:
+        versions.insert(0, aliases[TRAINED_ALIAS])
+    return next((_load(client, version) for version in versions if _is_readable(client, version)), None)
 
 
 def _challenge(client: MlflowClient, job: Job, challenger: _Fit, champion: _Fit) -> tuple[bool, str]:
@@ -207,7 +208,8 @@ def _log_changes(client: MlflowClient, challenger: _Fit, champion: _Fit, trained
     if moved:
         notes.append(f"Since version {champion.version}: {_sentence(moved)}")
     if outside:
-        notes.append(f"{_LEFT_RANGES} of version {trained.version}, so retrain: {_sentence(outside)}")
+        afterwards = f"Then put the alias {TRAINED_ALIAS} on the version that you trained on."
+        notes.append(f"{_LEFT_RANGES} of version {trained.version}, so retrain: {_sentence(outside)} {afterwards}")
     return notes
 
 
