@@ -14,7 +14,7 @@ from simtrue.problem.windows import cut, whole
 from simtrue.sim.compiled import mechanism, rollout
 from simtrue.sim.effects.base import Effect
 from simtrue.sim.effects.chain import Link
-from simtrue.sim.rollout import backend_of
+from simtrue.sim.rollout import Backend, backend_of
 
 JOINTS = 6
 PLAIN = {
@@ -87,7 +87,7 @@ def simulated(own, dt=None):
 
 
 def assert_as_in_mujoco(own, dt=None):
-    assert backend_of(own.plant) == ("compiled", "")
+    assert backend_of(own.plant) == Backend("compiled", "")
     ours = simulated(own, dt)
     theirs = simulated(with_plant(own, may_be_compiled=False), dt)
     assert (ours.backend.name, theirs.backend.name) == ("compiled", "mujoco")
@@ -125,14 +125,14 @@ def test_a_simulation_that_diverges_is_marked(tmp_path):
 
 def test_a_feature_that_the_list_overlooks_is_left_to_mujoco(tmp_path, monkeypatch):
     plant = experiment(tmp_path, random_model(0, 'viscosity="0.01"'), PLAIN).plant
-    assert backend_of(plant) == ("mujoco", "the model sets the option viscosity")
+    assert backend_of(plant) == Backend("mujoco", "the model sets the option viscosity")
     monkeypatch.setattr(mechanism, "_LACKING_OPTIONS", ())
-    assert backend_of(replace(plant)) == ("mujoco", "compiled steps of this model differ from MuJoCo's")
+    assert backend_of(replace(plant)) == Backend("mujoco", "compiled steps of this model differ from MuJoCo's")
 
 
 def test_what_a_rollout_asks_for_can_need_mujoco(tmp_path):
     plant = experiment(tmp_path, random_model(0), PLAIN).plant
-    assert backend_of(plant, ["qpos", "sensordata"]) == ("mujoco", "only MuJoCo computes sensordata")
+    assert backend_of(plant, ["qpos", "sensordata"]) == Backend("mujoco", "only MuJoCo computes sensordata")
     assert "controller" in backend_of(plant, controller=print).why_not_compiled
 
 
