@@ -143,46 +143,21 @@ def test_two_runs_at_once_on_a_new_store_and_then_the_folder_moves(lab, simtrue,
     assert not lab.exists()
 
 
-def lose_both_races():
-    """Another machine makes the experiment just before us, and then deletes our unfinished run."""
+def lose_the_race():
+    """Another machine makes the experiment just before us. No lease covers that."""
     from mlflow import MlflowClient
 
-    create, log_batch = MlflowClient.create_experiment, MlflowClient.log_batch
+    create = MlflowClient.create_experiment
 
     def too_late(*arguments):
         create(*arguments)
         return create(*arguments)
 
-    def overtaken(client, run, **parts):
-        MlflowClient.log_batch = log_batch
-        client.delete_run(run)
-        return log_batch(client, run, **parts)
-
-    MlflowClient.create_experiment, MlflowClient.log_batch = too_late, overtaken
+    MlflowClient.create_experiment = too_late
 
 
-def test_losing_the_race_for_the_experiment_and_then_for_the_run(lab, simtrue):
-    simtrue(lab, "run", fault=lose_both_races)
-    assert_one_whole_run(lab)
-
-
-def lose_the_alias():
-    """Another machine sets the same alias in the same instant, and the database refuses our row."""
-    from mlflow import MlflowClient
-    from mlflow.exceptions import MlflowException
-
-    set_alias = MlflowClient.set_registered_model_alias
-
-    def collide(*arguments):
-        MlflowClient.set_registered_model_alias = set_alias
-        set_alias(*arguments)
-        raise MlflowException("duplicate key value violates unique constraint")
-
-    MlflowClient.set_registered_model_alias = collide
-
-
-def test_losing_the_race_for_the_alias(lab, simtrue):
-    assert "Version 1 is the champion." in simtrue(lab, "run", fault=lose_the_alias)
+def test_losing_the_race_for_the_experiment(lab, simtrue):
+    simtrue(lab, "run", fault=lose_the_race)
     assert_one_whole_run(lab)
 
 

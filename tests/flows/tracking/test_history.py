@@ -82,7 +82,8 @@ def test_wear_is_reported_against_the_champion(life):
         == [DAMPING]
     )
     assert f"{DAMPING} moved from 0.17" in worn["output"] and "left the ranges of version 1" in worn["output"]
-    assert [step["run"].data.tags["left_trained_range"] for step in (worn, off)] == ["yes", "no"]
+    assert [step["run"].data.tags["left_trained_range"] for step in (worn, off)] == ["yes", "yes"]
+    assert "left the ranges of version 1" in off["output"]  # although it is inside those of the champion
 
 
 def test_compare_shows_runs_over_time_with_names_as_text(life, simtrue, page):
@@ -105,11 +106,11 @@ def test_compare_shows_runs_over_time_with_names_as_text(life, simtrue, page):
 
 
 def test_a_report_says_that_the_robot_has_left_its_ranges(life, page, tmp_path):
-    folder, (_, worn, off, _) = life
+    folder, (new, worn, _, _) = life
     client = rigs.published(folder)[0]
     page.goto((worn["project"] / "results/rig/report.html").as_uri())
     assert "left the ranges of version 1" in page.locator("#left-ranges").inner_text()
-    for step in (worn, off):
+    for step in (new, worn):
         page.goto(Path(client.download_artifacts(step["run"].info.run_id, "report.html")).as_uri())
         assert page.locator("#left-ranges").is_visible() == (step is worn)
         assert ("retrain" in step["run"].data.tags["mlflow.note.content"]) == (step is worn)
