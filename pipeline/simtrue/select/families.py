@@ -11,6 +11,7 @@ from dataclasses import dataclass
 
 from simtrue.model.catalogue.base import Property
 from simtrue.names import ParameterName
+from simtrue.problem.predictors.rollout import GEAR_PROPERTIES
 
 _EXPECTED = 0.03
 """Nearly every model has these wrong. It is about the least gain that a few dozen windows can show."""
@@ -96,7 +97,7 @@ SCALING_THE_MOTOR = (
 )
 """Each of these acts on the motor's torque."""
 ELASTIC_GEAR = "joint.gear_stiffness"
-GEARS = ("joint.backlash", ELASTIC_GEAR)
+GEARS = tuple(f"joint.{prop}" for prop in GEAR_PROPERTIES)
 """Those for which it matters which side the encoder reads."""
 STOPS = ("joint.range_low", "joint.range_high")
 PASSIVE = ("armature", "damping", "frictionloss")

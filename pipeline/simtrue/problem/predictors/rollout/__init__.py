@@ -13,7 +13,8 @@ from simtrue.problem.predictors.rollout.residuals import residuals_of, scored
 from simtrue.problem.predictors.rollout.sparsity import sparsity_of
 from simtrue.problem.predictors.rollout.states import PlantStates, StateSpace
 
-_GEARS = ("backlash", "gear_stiffness")
+GEAR_PROPERTIES = ("backlash", "gear_stiffness")
+"""Each of these puts a gear between a joint's motor and its link."""
 
 
 class Rollout(Predictor):
@@ -57,7 +58,7 @@ class Rollout(Predictor):
         """Users' code, contacts and a gear that rings may depend on the timestep in any way."""
         experiment = self.experiment
         plant = experiment.plant
-        has_gear = any(ParameterName(name).prop in _GEARS for name in experiment.space.parameters)
+        has_gear = any(ParameterName(name).prop in GEAR_PROPERTIES for name in experiment.space.parameters)
         return not (experiment.plants.controller or experiment.outputs.transform or plant.contact_pairs or has_gear)
 
     def sparsity(self, states: InitialStates) -> Sparsity:
