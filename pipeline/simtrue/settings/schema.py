@@ -182,9 +182,23 @@ class Rig(Section):
         return Rig(pd=self.pd, encoder=self.encoder)
 
 
-class Condition(Section):
-    """What is known to differ in some logs: parameter values, and these two keys."""
+class RigChanges(Section):
+    """Each key that is given replaces that key of the robot's `Rig`."""
 
+    fix: Annotated[dict[str, Pose], BeforeValidator(_as_mapping)] | None = None
+    pd: dict[str, Gains] | None = None
+    encoder: dict[str, Literal["motor", "link"]] | None = None
+    contacts: Literal["auto", "all", "none"] | None = None
+
+    def applied_to(self, rig: Rig) -> Rig:
+        return rig.model_copy(update={key: value for key, value in self if value is not None})
+
+
+class Condition(Section):
+    """What is known to differ in some logs: parameter values, and these three keys."""
+
+    rig: RigChanges = RigChanges()
+    """How those logs were recorded, where that differs from the robot's `rig`."""
     model: str | None = None
     """Another model file, with the same joints, actuators, sensors and timestep."""
     weight: NonNegative = 1.0
@@ -203,6 +217,14 @@ class Condition(Section):
         values = {key: value for key, value in named.items() if key not in fitted}
         other_keys = {key: value for key, value in data.items() if key not in named}
         return {"values": values, "fitted": fitted} | other_keys
+
+
+class TotalMass(Section):
+    """What the whole robot weighs on scales, kg."""
+
+    measured: Positive
+    sigma: Positive
+    """The standard deviation of `measured`."""
 
 
 class Plugins(Section):
@@ -354,6 +376,10 @@ class Robot(Section):
     conditions: dict[str, Condition] = {}
     """By log pattern."""
     rig: Rig = Rig()
+    total_mass: TotalMass | None = None
+    """Motion tells only the ratios of masses, frictions and strengths. This sets their scale."""
+    policy: str | None = None
+    """The ONNX file that drove the logs with `input.vx`, `input.vy` and `input.wz`. The verdict then compares gaits."""
     plugins: Plugins = Plugins()
     fleet: dict[_UnitName, _LogPatterns] = {}
     """Several units of one design, each with its logs."""
