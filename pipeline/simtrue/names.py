@@ -23,6 +23,11 @@ class ParameterName(str):
     def of(cls, kind: str, element: str, prop: str) -> "ParameterName":
         return cls(f"{kind}.{element}.{prop}")
 
+    @property
+    def on_all(self) -> "ParameterName":
+        """The pattern for its property on every element."""
+        return ParameterName.of(self.kind, "*", self.prop)
+
     def sibling(self, prop: str) -> "ParameterName":
         """Another property of the same element."""
         return ParameterName.of(self.kind, self.element, prop)

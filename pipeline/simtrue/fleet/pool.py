@@ -16,6 +16,7 @@ from simtrue.intervals.missing import Diagnosis
 from simtrue.intervals.uncertainty import Uncertainty
 from simtrue.job import Job
 from simtrue.logs.data import Aligned
+from simtrue.logs.walks.balance import balance_of
 from simtrue.model.selection import Selection
 from simtrue.model.structure import Structure
 from simtrue.posterior import jackknife
@@ -63,7 +64,7 @@ def typical_ranges(
 
     def pooled(estimate: Estimate, uncertainty: Uncertainty, units: list[Ranges]) -> Ranges:
         space = experiment_of(job, aligned, structure=estimate.structure).space
-        return _pooled_ranges(Law(space, aligned, estimate, uncertainty, job.settings.ranges.floor), units)
+        return _pooled_ranges(Law(space, balance_of(aligned), estimate, uncertainty, job.settings.ranges.floor), units)
 
     estimate, uncertainty = typical_unit(job, aligned, estimates, uncertainties)
     own = pooled(estimate, uncertainty, list(ranges.values()))
@@ -130,6 +131,7 @@ def _concatenated(parts: list[Blocks]) -> Blocks:
         start=np.concatenate([part.start for part in parts]),
         end=np.concatenate([part.end for part in parts]),
         equations=SchurComplement(hessians, gradients),
+        of_walks=np.concatenate([part.of_walks for part in parts]),
     )
 
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from simtrue import progress
 from simtrue.arrays import Array
 from simtrue.identify.estimators import by_best_estimator
+from simtrue.identify.jointly import with_other_kinds
 from simtrue.identify.pooling import pooled
 from simtrue.identify.residual_torque import with_residual
 from simtrue.model.selection import Selection
@@ -49,6 +50,8 @@ def fit_listed(
         folder = checkpoints / name if checkpoints else None
         estimate = estimate_of(experiment, options, folder, key, near, is_fitted=start is not None)
         estimate = pooled(experiment, estimate)
+        if listed.aligned.others:
+            return with_other_kinds(experiment_with(estimate.structure), estimate, options)
         return by_best_estimator(experiment_with(estimate.structure), estimate, options)
 
     experiment = experiment_with(replace(listed.structure, pools=start.pools)) if start else listed

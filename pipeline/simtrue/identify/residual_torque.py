@@ -53,7 +53,7 @@ def with_residual(experiment: Experiment, estimate: Estimate, share: float) -> E
 
 def _learned(experiment: Experiment, estimate: Estimate, share: float) -> tuple[dict[str, Residual], ResidualTrial]:
     blank = _blank(experiment, share)
-    if not blank or not estimate.converged or estimate.nonsmooth:
+    if not blank or not estimate.converged or estimate.nonsmooth or experiment.aligned.walk or estimate.others:
         return {}, ResidualTrial(None, None, {})
     progress.say("identify: learning a residual torque")
     values = experiment.space.at(estimate.point)

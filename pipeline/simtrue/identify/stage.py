@@ -12,7 +12,7 @@ from simtrue.identify.listed import fit_listed
 from simtrue.job import Job
 from simtrue.logs.data import Aligned
 from simtrue.model.selection import Precedent, Selection
-from simtrue.problem.experiment import Experiment, experiment_of
+from simtrue.problem.experiment import Experiment, fitted_experiment
 from simtrue.problem.windows import evenly_spaced
 from simtrue.select.forward import MARGIN
 from simtrue.solve.estimate import Estimate
@@ -32,14 +32,14 @@ def identify(
     """
     options = job.settings.identify
     if not job.settings.chooses:
-        return fit_listed(experiment_of(job, aligned), options, checkpoints, key)
+        return fit_listed(fitted_experiment(job, aligned), options, checkpoints, key)
     if of_fleet is None:
-        selection = choose(_stated(job, aligned), options, job.precedent, margin=_margin(job))
+        selection = _for_all_kinds(job, aligned)
     else:
         selection = of_fleet.for_unit(choose(_stated(job, aligned), options, of_fleet.as_precedent(), rounds=0))
     job, aligned = applied(selection, job, aligned)
     start = selection if selection.values else None
-    estimate = fit_listed(experiment_of(job, aligned), job.settings.identify, checkpoints, key, start)
+    estimate = fit_listed(fitted_experiment(job, aligned), job.settings.identify, checkpoints, key, start)
     steps = estimate.steps + selection.steps
     return replace(estimate, selection=selection, steps=steps, seconds=estimate.seconds + selection.seconds)
 
@@ -60,8 +60,18 @@ def for_fleet(job: Job, units: Sequence[Aligned]) -> Selection:
     return replace(selection, steps=steps // len(units), seconds=seconds / len(units))
 
 
+def _for_all_kinds(job: Job, aligned: Aligned) -> Selection:
+    """Each kind of log adds what it needs to what those before it chose. A stand comes first, since it shows most."""
+    first, *others = aligned.kinds
+    selection = choose(_stated(job, first), job.settings.identify, job.precedent, margin=_margin(job))
+    for kind in others:
+        own = choose(_stated(job, kind), job.settings.identify, selection.as_precedent(), margin=_margin(job))
+        selection = own.beside(selection)
+    return selection
+
+
 def _stated(job: Job, aligned: Aligned) -> Experiment:
-    return experiment_of(job, replace(aligned, holdout=()))
+    return fitted_experiment(job, replace(aligned, holdout=()))
 
 
 def _margin(job: Job) -> float:

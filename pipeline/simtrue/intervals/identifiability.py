@@ -40,8 +40,9 @@ def assess(cost: LocalCost, enough_data: bool) -> Identifiability:
     jacobian = cost.value_jacobian
     leaders = [cost.space.parameters[coordinate.moves[0]].entry for coordinate in cost.space.coordinates]
     is_pooled = np.array([entry.pooled and entry.prior is not None for entry in leaders], bool)
-    resampled = jackknife.delete_one(cost.by_group.with_prior(np.where(is_pooled, cost.precision, _NO_PRIOR)))
-    covariance = jacobian @ (resampled.covariance + cost.bias_allowance / cost.student**2) @ jacobian.T
+    posterior = cost.by_group.with_prior(np.where(is_pooled, cost.precision, _NO_PRIOR))
+    resampled = jackknife.delete_one(posterior)
+    covariance = jacobian @ (resampled.covariance + cost.bias_allowance(posterior) / cost.student**2) @ jacobian.T
     half_widths = cost.student * np.sqrt(np.diag(covariance))
     parameters = cost.space.parameters.values()
     limits = np.array([_informative_width(p, value) for p, value in zip(parameters, cost.values, strict=True)])

@@ -25,8 +25,10 @@ class LocalCost:
     """(parameter,)"""
     value_jacobian: Array
     """(parameter, coordinate): G = d value / d coordinate. It turns a covariance C of coordinates into G C Gᵀ."""
-    bias_allowance: Array
-    """(coordinate, coordinate): B, diagonal. The square of how far a nonsmooth cost may bias the estimate, at 95%."""
+    nonsmooth_bias: Array
+    """(coordinate,): how far a nonsmooth cost may bias the estimate, at 95%."""
+    of_walks: Array
+    """(coordinate, coordinate): the part of H that comes from walks."""
     by_block: Posterior
     groups: Array
     """(block,): the jackknife's group of each."""
@@ -42,11 +44,20 @@ class LocalCost:
             names=list(space.parameters),
             values=np.array(list(space.at(estimate.point).values())),
             value_jacobian=space.value_jacobian(estimate.point),
-            bias_allowance=np.diag(estimate.bias_allowance**2),
+            nonsmooth_bias=estimate.bias_allowance,
+            of_walks=by_block.blocks.hessians[estimate.blocks.of_walks].sum(axis=0),
             by_block=by_block,
             groups=groups,
             by_group=by_block.grouped(groups),
         )
+
+    def bias_allowance(self, posterior: Posterior) -> Array:
+        """B: the square of how far an error that no resampling shows may move that posterior's estimate, at 95%.
+
+        A walk's is 1.96² A⁻¹ H A⁻¹, since its weights say what its residuals are worth: see `walks.balance.WORTH`.
+        """
+        of_walks = posterior.covariance @ self.of_walks @ posterior.covariance
+        return np.asarray(np.diag(self.nonsmooth_bias**2) + jackknife.Z_95**2 * of_walks)
 
     @property
     def group_count(self) -> int:
@@ -60,7 +71,7 @@ class LocalCost:
     @property
     def precision(self) -> Array:
         """(coordinate,): that of the prior which the fit used."""
-        return np.diag(self.by_group.prior)
+        return self.space.prior(self.point)[1]
 
 
 def leading_rows(space: Space) -> Array:

@@ -8,7 +8,6 @@ from simtrue.arrays import Array
 from simtrue.intervals.local import LocalCost
 from simtrue.model.parameters import Resolved
 from simtrue.posterior.linalg import solve
-from simtrue.posterior.posterior import Posterior
 from simtrue.problem.experiment import Experiment
 from simtrue.problem.space import Space
 from simtrue.settings import Parameter
@@ -47,18 +46,18 @@ def _effect_on_fit(experiment: Experiment, estimate: Estimate, cost: LocalCost, 
     Split the Hessian into the fitted coordinates f and the measured ones m. The gradient in f stays 0 at the minimum,
     so a change σ in m moves the values by -G (H_ff + Λ)⁻¹ H_fm σ.
     """
-    experiment = estimate.plant_of(experiment)
     values = cost.space.at(cost.point)
     freed = {name: Resolved(name, "", Parameter(), cost.space.parameters[name].about) for name in sigmas}
     space = Space(cost.space.parameters | freed, around=values)
-    sample = sample_of_fit(experiment.rebuilt(space), estimate, _SECONDS, space.start)
-    equations = sample.linearize(sample.trial(space.start), estimate.noise).schur_complement
+    hessian = np.zeros((len(space), len(space)))
+    for kind, own in estimate.kinds(experiment):
+        sample = sample_of_fit(own.plant_of(kind).rebuilt(space), own, _SECONDS, space.start)
+        hessian += sample.linearize(sample.trial(space.start), own.noise).schur_complement.hessians.sum(axis=0)
     index_of = {coordinate.moves[0]: j for j, coordinate in enumerate(space.coordinates)}
     fitted = [index_of[coordinate.moves[0]] for coordinate in cost.space.coordinates]
     measured = [index_of[name] for name in sigmas]
 
-    hessian = Posterior.around(space, space.start, equations).information
-    fitted_hessian = hessian[np.ix_(fitted, fitted)] + np.diag(cost.precision)
+    fitted_hessian = hessian[np.ix_(fitted, fitted)] + cost.by_group.prior
     sensitivity = solve(fitted_hessian, hessian[np.ix_(fitted, measured)])
     scaled_sigmas = np.array(list(sigmas.values())) / space.scale[measured]
     return np.asarray(-(cost.value_jacobian @ sensitivity * scaled_sigmas))

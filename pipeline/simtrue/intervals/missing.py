@@ -78,6 +78,11 @@ class Diagnosis:
     why_untested: str = ""
     """Empty if the test was made. Otherwise there are no suspects, and that proves nothing."""
 
+    @classmethod
+    def of_all(cls, kinds: list[Diagnosis]) -> Diagnosis:
+        suspects = sorted((suspect for kind in kinds for suspect in kind.suspects), key=lambda suspect: -suspect.share)
+        return cls(tuple(suspects), "" if suspects else max(kind.why_untested for kind in kinds))
+
 
 def diagnose(experiment: Experiment, estimate: Estimate, is_unexplained: bool, with_effects: bool) -> Diagnosis:
     """The effects are tried only if an error is unexplained, and no usual parameter removes it all."""
@@ -169,7 +174,7 @@ def _joints_to_blame(experiment: Experiment, misfit: Misfit) -> list[int]:
     errors = misfit.excess / np.maximum(outputs.usual_spread(outputs.spread), np.finfo(float).tiny)
     by_joint: dict[int, float] = {}
     for channel, error in zip(outputs.channels, errors.tolist(), strict=True):
-        if channel.field in ("qpos", "qvel") and experiment.source.is_scalar(channel.owner) and error > 0:
+        if channel.joint is not None and experiment.source.is_scalar(channel.owner) and error > 0:
             by_joint[channel.owner] = max(by_joint.get(channel.owner, 0.0), error)
     suspected = [joint for joint, error in by_joint.items() if error >= _AS_BAD * max(by_joint.values())]
     return suspected if len(suspected) <= FEW_JOINTS else []

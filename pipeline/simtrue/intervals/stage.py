@@ -3,25 +3,25 @@
 from __future__ import annotations
 
 import time
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from simtrue import progress
 from simtrue.arrays import Array
 from simtrue.findings import Finding
-from simtrue.intervals import alarms, variation, widths
+from simtrue.intervals import alarms, scale, variation, widths
 from simtrue.intervals.identifiability import Identifiability, assess, singular_values
 from simtrue.intervals.local import LocalCost
 from simtrue.intervals.measurement import measurement_factors
-from simtrue.intervals.missing import diagnose
+from simtrue.intervals.missing import Diagnosis, diagnose
 from simtrue.intervals.other_minima import other_minima
-from simtrue.intervals.refinement import refine
+from simtrue.intervals.refinement import Refinement, refine
 from simtrue.intervals.uncertainty import Uncertainty
 from simtrue.job import Job
 from simtrue.logs.data import Aligned
 from simtrue.posterior import jackknife, model_error
-from simtrue.problem.experiment import Experiment, experiment_of
+from simtrue.problem.experiment import Experiment, fitted_experiment
 from simtrue.settings.schema import Intervals
 from simtrue.solve.estimate import Estimate
 
@@ -32,9 +32,10 @@ _BIAS_MARGIN = 1.1
 def intervals_and_diagnosis(job: Job, aligned: Aligned, estimate: Estimate) -> Uncertainty:
     """Where an effect explains the error, the values beside it are known, and the ranges must hold them."""
     uncertainty = intervals(job, aligned, estimate)
-    experiment = experiment_of(job, aligned, structure=estimate.physics)
+    experiment = fitted_experiment(job, aligned, estimate.physics)
     were_tried = job.settings.auto is True
-    diagnosis = diagnose(experiment, estimate, bool(uncertainty.unexplained.any()), with_effects=not were_tried)
+    kinds = zip(estimate.kinds(experiment), uncertainty.kinds, strict=True)
+    diagnosis = Diagnosis.of_all([diagnose(*kind, bool(own.unexplained.any()), not were_tried) for kind, own in kinds])
     values = experiment.space.at(estimate.point)
     shifts = [_shifts(values, suspect.values) for suspect in diagnosis.suspects if suspect.values]
     return replace(uncertainty, diagnosis=diagnosis).allowing_for(shifts)
@@ -42,7 +43,7 @@ def intervals_and_diagnosis(job: Job, aligned: Aligned, estimate: Estimate) -> U
 
 def intervals(job: Job, aligned: Aligned, estimate: Estimate) -> Uncertainty:
     """Those of the fit, and of the plain fit if that is another."""
-    own = _uncertainty(experiment_of(job, aligned, structure=estimate.physics), estimate, job.settings.intervals)
+    own = _uncertainty(fitted_experiment(job, aligned, estimate.physics), estimate, job.settings.intervals)
     if estimate.plain is None:
         return own
     plain = intervals(job, aligned, estimate.plain)
@@ -74,14 +75,14 @@ def _uncertainty(experiment: Experiment, estimate: Estimate, options: Intervals)
     above = above + others.max(axis=0, initial=0.0)
 
     # 4. Measure the simulator's own bias, and the error that is left without it.
-    refinement = refine(experiment, estimate)
-    bias = refinement.shift if estimate.simulators_bias is None else estimate.simulators_bias
-    discretization = cost.value_jacobian @ bias
-    absorbed = _absorbed(experiment, estimate, refinement.misfit.excess) * np.outer(identifiable, identifiable)
-    unexplained = model_error.matters(experiment, estimate.point, refinement.misfit.excess, np.diag(absorbed))
+    errors = [_model_error(*kind, identifiable) for kind in estimate.kinds(experiment)]
+    discretization = cost.value_jacobian @ sum(error.bias for error in errors)
+    absorbed = sum(error.absorbed * error.unexplained.any() for error in errors)
+    refinement = errors[0].refinement
 
     # 5. Test whether one set of values holds for all the data: from log to log, and along each log.
-    disagreement = variation.between_logs(estimate.blocks, cost.by_block, variation.informative_logs(experiment))
+    informative = {log: tells for own, _ in estimate.kinds(experiment) for log, tells in variation.informative_logs(own).items()}
+    disagreement = variation.between_logs(estimate.blocks, cost.by_block, informative)
     between_logs = variation.shrink_chance_correlations(disagreement.factors * identifiable[:, None], identifiable)
     per_log = alarms.estimates_per_log(cost, disagreement, identifiable)
     drifts = alarms.drifts(cost, variation.drift(estimate.blocks, cost.by_block), identifiable)
@@ -92,7 +93,8 @@ def _uncertainty(experiment: Experiment, estimate: Estimate, options: Intervals)
     other_values = [_shifts(values, space.at(rival.point)) for rival in estimate.rivals]
     if estimate.selection:
         other_values += [equal.shifts for equal in estimate.selection.equals]
-    to_priors = model_error.contradicted_priors(space, estimate.point) if unexplained.any() else {}
+    is_off = any(error.unexplained.any() for error in errors)
+    to_priors = model_error.contradicted_priors(space, estimate.point) if is_off else {}
     if to_priors:
         other_values.append(to_priors)
 
@@ -106,18 +108,22 @@ def _uncertainty(experiment: Experiment, estimate: Estimate, options: Intervals)
         *drifts,
         *alarms.odd_joints(estimate.structure, values),
         *alarms.far_from_priors(values, to_priors),
+        *scale.findings(experiment),
     )
-    return Uncertainty(
+
+    def to_train_over(factors: Array) -> Array:
+        return scale.at_one_scale(cost, factors) if scale.is_open(experiment) else factors
+    uncertainty = Uncertainty(
         names=tuple(cost.names),
         values=cost.values,
         determined=identifiability.determined,
         below=below + _BIAS_MARGIN * np.maximum(-discretization, 0),
         above=above + _BIAS_MARGIN * np.maximum(discretization, 0),
         discretization=discretization,
-        absorbed=widths.absorbed_factors(cost, absorbed * unexplained.any()),
-        unexplained=unexplained,
+        absorbed=to_train_over(widths.absorbed_factors(cost, absorbed)),
+        unexplained=errors[0].unexplained,
         misfit=refinement.misfit,
-        estimation=widths.estimation_factors(cost, identifiable),
+        estimation=to_train_over(widths.estimation_factors(cost, identifiable)),
         measurement=measurement,
         between_logs=cost.value_jacobian @ between_logs,
         between_units=np.zeros((len(cost.names), 0)),
@@ -135,11 +141,34 @@ def _uncertainty(experiment: Experiment, estimate: Estimate, options: Intervals)
         steps=experiment.plants.meter.steps,
         seconds=time.perf_counter() - began,
     ).allowing_for(other_values, is_one_sided=True)
+    of_others = (replace(uncertainty, unexplained=own.unexplained, misfit=own.refinement.misfit) for own in errors[1:])
+    return replace(uncertainty, others=tuple(of_others))
 
 
-def _absorbed(experiment: Experiment, estimate: Estimate, excess: Array) -> Array:
+@dataclass(frozen=True)
+class _ModelError:
+    """On one kind of log, and what that does to the coordinates of the joint fit."""
+
+    refinement: Refinement
+    unexplained: Array
+    bias: Array
+    absorbed: Array
+
+
+def _model_error(experiment: Experiment, estimate: Estimate, identifiable: Array) -> _ModelError:
+    """A kind that would move the values by d on its own moves them by A⁻¹ (A - H₀) d, with the other kinds' H₀."""
+    refinement = refine(experiment, estimate)
+    excess = refinement.misfit.excess
+    by_shooting = estimate.by_shooting()
+    posterior = by_shooting.posterior(experiment.space)
+    of_others = posterior.without(by_shooting.blocks.of(experiment.aligned)).information
+
+    bias = refinement.shift if estimate.simulators_bias is None else estimate.simulators_bias
+    bias = bias - posterior.covariance @ of_others @ bias
     cost = model_error.cost_of(experiment, excess, estimate.noise, experiment.aligned.samples)
-    return model_error.absorbed(experiment.space, estimate.by_shooting().posterior(experiment.space), cost)
+    absorbed = model_error.absorbed(experiment.space, posterior, cost, of_others) * np.outer(identifiable, identifiable)
+    unexplained = model_error.matters(experiment, estimate.point, excess, np.diag(absorbed))
+    return _ModelError(refinement, unexplained, bias, absorbed)
 
 
 def _undetermined(

@@ -69,6 +69,13 @@ class Uncertainty:
     one_sided: tuple[Array, ...] = ()
     """Those of them that are no reason to go as far the other way: the truth lies between the two."""
 
+    others: tuple[Uncertainty, ...] = ()
+    """The same, with the `unexplained` and the `misfit` of each of `Estimate.others`."""
+
+    @property
+    def kinds(self) -> tuple[Uncertainty, ...]:
+        return (self, *self.others)
+
     def allowing_for(self, shifts: Sequence[Mapping[str, float]], is_one_sided: bool = False) -> Uncertainty:
         """With these as further `other_values`, each by name, which the ranges must then hold."""
         if not shifts:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
 from simtrue.arrays import Array
@@ -26,7 +28,7 @@ def half_widths(cost: LocalCost, resampled: Array, measurement: Array, white_res
     most 1, is what the bounds leave on that side.
     """
     textbook = cost.by_group.covariance
-    covariance_95 = cost.bias_allowance + _studentized(resampled, textbook, cost.group_count, white_residuals)
+    covariance_95 = cost.bias_allowance(cost.by_group) + _studentized(resampled, textbook, cost.group_count, white_residuals)
     unbounded = np.sqrt(np.diag(cost.value_jacobian @ covariance_95 @ cost.value_jacobian.T))
     room_below, room_above = _room_inside_bounds(cost, textbook, covariance_95)
     from_measurement = Z_95 * np.linalg.norm(measurement, axis=1)
@@ -42,7 +44,7 @@ def estimation_factors(cost: LocalCost, identifiable: Array) -> Array:
     posterior = cost.by_group.with_prior(_training_precision(cost, identifiable))
     from_prior = posterior.left_open_by_prior
     from_data = jackknife.delete_one(posterior).covariance - from_prior
-    from_bias = identifiable * cost.bias_allowance / Z_95**2
+    from_bias = replace(cost, nonsmooth_bias=identifiable * cost.nonsmooth_bias).bias_allowance(posterior) / Z_95**2
     covariance = from_data * (cost.student / Z_95) ** 2 + from_prior + from_bias
     return np.asarray(cost.value_jacobian @ factorize(covariance))
 

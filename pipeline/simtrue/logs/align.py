@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -17,12 +19,15 @@ from simtrue.logs.data import MIN_SAMPLES, Aligned, Segment
 from simtrue.logs.forces import implied_forces
 from simtrue.logs.frozen import without_frozen_velocities
 from simtrue.logs.motions import motions_of
+from simtrue.logs.rigs import logs_by_rig, rig_of, widest_rig
 from simtrue.logs.sampling import sampling_of
 from simtrue.logs.segments import segments_of
 from simtrue.logs.signals import Feed
 from simtrue.logs.tables import Table, read_tables
 from simtrue.logs.turns import refuse_turns_off
 from simtrue.logs.vendors import refuse_contradicted
+from simtrue.logs.walks.detection import with_walks
+from simtrue.logs.walks.sensors import is_fixed_imu
 from simtrue.model.rig import rigged
 from simtrue.model.source import Source
 
@@ -32,7 +37,7 @@ _SHOWN_COLUMNS = 12
 
 def align(job: Job, paths: Mapping[str, Path] | None = None) -> Aligned:
     """`paths` are logs, by name, to take in place of the robot's own."""
-    _, source = rigged(job.bundle.lean, job.settings.rig)
+    _, source = rigged(job.bundle.lean, widest_rig(job.settings))
     tables, feeds, findings = read_tables(job, source, paths)
     findings += [Finding("repaired", (job.bundle.origin,), repair) for repair in job.bundle.repairs]
     refuse_contradicted(source, tables, feeds)
@@ -59,12 +64,50 @@ def align(job: Job, paths: Mapping[str, Path] | None = None) -> Aligned:
         columns={channel: feed.column for channel, feed in feeds.items() if channel in sampled},
         fit=fit,
         holdout=held_out,
-        sampling={name: sampling_of(fit, column) for column, name in enumerate(measured)},
+        sampling={},
         findings=(*findings, *frozen, *summary.findings_of(contexts)),
-        forces=implied_forces(source, measured, fit),
-        motions=motions_of(source, measured, fit),
     )
-    return without_contradicted_contacts(source, aligned) if job.settings.rig.contacts == "auto" else aligned
+    by_rig = logs_by_rig(job, logs)
+    kinds = [_of_kind(job, replace(aligned, rig_changes=changes), own) for changes, own in by_rig.items()]
+    first, *others = sorted(kinds, key=lambda kind: bool(kind.walk))
+    all_findings = tuple(dict.fromkeys(finding for kind in kinds for finding in kind.findings))
+    return replace(first, others=tuple(others), findings=all_findings)
+
+
+def _of_kind(job: Job, every: Aligned, logs: list[str]) -> Aligned:
+    """These logs alone, which share a rig."""
+    rig = rig_of(job.settings, every)
+    _, source = rigged(job.bundle.lean, rig)
+    aligned = _only(every, logs, source)
+    if not aligned.fit:
+        raise InputError(
+            f"params.yaml, holdout: of the logs on one rig, {listed(logs)}, nothing is left to fit. Hold out less of them."
+        )
+    aligned = replace(
+        aligned,
+        sampling={name: sampling_of(aligned.fit, column) for column, name in enumerate(aligned.channels)},
+        forces=implied_forces(source, aligned.channels, aligned.fit),
+        motions=motions_of(source, aligned.channels, aligned.fit),
+    )
+    if rig.contacts == "auto":
+        aligned = without_contradicted_contacts(source, aligned)
+    is_replayed = job.plugins or job.settings.identify.solver != "auto"
+    return aligned if is_replayed else with_walks(source, aligned)
+
+
+def _only(every: Aligned, logs: list[str], source: Source) -> Aligned:
+    """With the channels that they have, and that say something on their rig. An IMU on a stand says nothing."""
+    if len(logs) == len(every.logs) and set(every.channels) <= source.channels.keys():
+        return every
+    segments = [segment for segment in (*every.fit, *every.holdout) if segment.log in logs]
+    is_sampled = np.any([np.isfinite(segment.measured).any(axis=0) for segment in segments], axis=0)
+    kept = is_sampled & [name in source.channels and not is_fixed_imu(source, name) for name in every.channels]
+
+    def own(segments: tuple[Segment, ...]) -> tuple[Segment, ...]:
+        return tuple(replace(each, measured=each.measured[:, kept]) for each in segments if each.log in logs)
+
+    channels = tuple(compress(every.channels, kept))
+    return replace(every, channels=channels, weights=every.weights[kept], fit=own(every.fit), holdout=own(every.holdout))
 
 
 def _align_log(log: LogContext, table: Table, feeds: dict[str, Feed], measured: list[str]) -> list[Segment]:

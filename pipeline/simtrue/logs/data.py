@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
 from simtrue.arrays import Array
 from simtrue.findings import Finding
+from simtrue.logs.walks.walk import Walk
 from simtrue.model.source import Motion
 
 MIN_SAMPLES = 5
@@ -38,6 +40,8 @@ class Segment:
     """One row per stamp and one column per channel; NaN where a channel was not sampled."""
     commands: dict[str, Series]
     """Under a zero-order hold. They reach back before `time`, so that delays have a past to draw on."""
+    walk: Walk | None = None
+    """If the robot was on its feet. It spans at least the segment."""
 
     @property
     def duration(self) -> float:
@@ -89,6 +93,37 @@ class Aligned:
     """Likewise, what each joint did."""
     contacts_off: tuple[tuple[str, str], ...] = ()
     """The pairs of bodies whose contacts the fit data contradicts."""
+    grips: dict[str, float] = field(default_factory=dict)
+    """By the name of a foot's geom, or of the ground's: the least friction that the walks allow."""
+    rig_changes: str = "{}"
+    """As JSON: how the rig of these segments differs from the robot's own."""
+    others: tuple[Aligned, ...] = ()
+    """The logs on other rigs, walks last. Apart from `logs`, `columns` and `findings`, each kind has its own fields."""
+    is_balance: bool = False
+    """Whether the channels are those of `walks.balance`."""
+
+    @property
+    def kinds(self) -> tuple[Aligned, ...]:
+        """This one and the others, each alone."""
+        return (replace(self, others=()), *self.others)
+
+    def each(self, change: Callable[[Aligned], Aligned]) -> Aligned:
+        """With every kind changed."""
+        first, *others = map(change, self.kinds)
+        return replace(first, others=tuple(others))
+
+    @property
+    def walk(self) -> Walk | None:
+        """The first, if the segments are walks."""
+        return next((segment.walk for segment in (*self.fit, *self.holdout)), None)
+
+    @property
+    def signals(self) -> tuple[str, ...]:
+        """The logged channels whose bias, gain and delay act on a fit."""
+        if not self.is_balance or not self.walk:
+            return self.channels
+        read = ("force.", f"sensor.{self.walk.accelerometer}.")
+        return tuple(name for name in self.columns if name.startswith(read))
 
     @property
     def samples(self) -> Array:

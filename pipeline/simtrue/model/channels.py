@@ -8,6 +8,8 @@ from dataclasses import dataclass
 import mujoco
 
 SCALAR_JOINTS = (mujoco.mjtJoint.mjJNT_HINGE, mujoco.mjtJoint.mjJNT_SLIDE)
+IMU_SENSORS = (mujoco.mjtSensor.mjSENS_GYRO, mujoco.mjtSensor.mjSENS_ACCELEROMETER, mujoco.mjtSensor.mjSENS_FRAMEQUAT)
+
 PD_INPUTS = ("vel", "ff", "kp", "kd")
 """The optional inputs of a PD loop, beside its position target."""
 EXTRA_INPUT = "input."
@@ -53,6 +55,11 @@ class Channel:
     """The entry of `qpos` or `qvel` that it reads directly, if any."""
     optional: bool = False
     """A command that is 0 when it is not logged."""
+
+    @property
+    def joint(self) -> int | None:
+        """That whose position, velocity or torque it is."""
+        return self.owner if self.field in ("qpos", "qvel", "torque") else None
 
     @property
     def is_command(self) -> bool:

@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from simtrue.names import ParameterName
+
 from simtrue.model.structure import Pool
 
 
@@ -106,6 +108,27 @@ class Selection:
         shares = {tried.term.family: tried.share for tried in earlier.tried if tried.kept}
         tried = tuple(replace(each, share=shares.get(each.term.family, each.share)) for each in self.tried)
         return replace(self, tried=tried, equals=(*earlier.equals, *self.equals))
+
+    def beside(self, earlier: Selection) -> Selection:
+        """On another kind of log. What that kind does not have, such as a stand's tilt, stays as it was chosen."""
+        chosen = {term.family for term in self.terms}
+        properties = {ParameterName(key).on_all for key in self.parameters}
+        only_earlier = {key: entry for key, entry in earlier.parameters.items() if ParameterName(key).on_all not in properties}
+        lacking = tuple(tried for tried in earlier.tried if tried.kept and tried.term.family not in chosen)
+        return replace(
+            self,
+            parameters=only_earlier | self.parameters,
+            tried=lacking + self.after(earlier).tried,
+            values=self.values | earlier.values,
+            plain_values=self.plain_values | earlier.plain_values,
+            pools=self.pools | earlier.pools,
+            equals=(*earlier.equals, *self.equals),
+            disturbed=(*earlier.disturbed, *self.disturbed),
+            disturbed_share=max(earlier.disturbed_share, self.disturbed_share),
+            surplus=(*earlier.surplus, *self.surplus),
+            steps=earlier.steps + self.steps,
+            seconds=earlier.seconds + self.seconds,
+        )
 
     @classmethod
     def of_fleet(cls, units: Sequence[Selection]) -> Selection:

@@ -41,6 +41,8 @@ class Source:
     """The RMS force that the logs imply, by actuator name."""
     motions: dict[str, Motion] = field(default_factory=dict)
     """By joint name."""
+    grips: dict[str, float] = field(default_factory=dict)
+    """By geom name: the least friction that the logs allow."""
     link_encoders: frozenset[int] = frozenset()
     """The joints that are read behind their gear, and not at the motor."""
 
@@ -68,6 +70,12 @@ class Source:
         gyration_radii = np.sqrt(model.body_inertia.max(axis=1)[is_real] / model.body_mass[is_real])
         lengths = np.concatenate([link_lengths, mass_offsets, gyration_radii])
         return float(max(lengths.max(), _LEAST_SIZE))
+
+    @cached_property
+    def mass(self) -> float:
+        """Of the robot: all that has joints, or carries some."""
+        model = self.model
+        return float(model.body_mass[np.isin(model.body_rootid, model.body_rootid[model.jnt_bodyid])].sum())
 
     def dofs(self, joint: int) -> slice:
         """The joint's entries in `qvel`."""

@@ -35,10 +35,10 @@ def cost_of(experiment: Experiment, excess: Array, noise: NoiseModel, samples: A
     return float(np.sum(independent_samples * np.minimum(excess / noise.sigma, 1) ** 2))
 
 
-def absorbed(space: Space, posterior: Posterior, cost: float) -> Array:
-    """(coordinate, coordinate): the covariance of d."""
+def absorbed(space: Space, posterior: Posterior, cost: float, of_others: Array) -> Array:
+    """(coordinate, coordinate): the covariance of d. It pulls no more on `of_others`, the H of other kinds of log."""
     inverse = posterior.covariance
-    return np.asarray(cost * (inverse - inverse * space.stated_sigmas**-2.0 @ inverse))
+    return np.asarray(cost * (inverse - inverse @ (np.diag(space.stated_sigmas**-2.0) + of_others) @ inverse))
 
 
 def matters(experiment: Experiment, point: Array, excess: Array, variances: Array) -> Array:

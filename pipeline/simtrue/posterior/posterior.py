@@ -28,11 +28,16 @@ class Posterior:
     lower: Array
     upper: Array
     """These two bound the step."""
+    measured: Array | float = 0.0
+    """The part of Λ that is a measurement of the total mass, and so is data."""
 
     @classmethod
     def around(cls, space: Space, point: Array, blocks: SchurComplement) -> Posterior:
         mean, precision = space.prior(point)
-        return cls(blocks, np.diag(precision), precision * (point - mean), space.lower - point, space.upper - point)
+        slope, excess = space.weighing(point)
+        measured = np.outer(slope, slope)
+        pull = precision * (point - mean) + slope * excess
+        return cls(blocks, np.diag(precision) + measured, pull, space.lower - point, space.upper - point, measured)
 
     def __len__(self) -> int:
         """The number of blocks."""
@@ -128,7 +133,7 @@ class Posterior:
 
     def with_prior(self, precision: Array) -> Posterior:
         """With a prior of this diagonal precision about the point itself."""
-        return replace(self, prior=np.diag(precision), pull=np.zeros(len(precision)))
+        return replace(self, prior=np.diag(precision) + self.measured, pull=np.zeros(len(precision)))
 
     def shifted(self, step: Array) -> Posterior:
         """Around the point that `step` leads to."""

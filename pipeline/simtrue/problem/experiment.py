@@ -13,6 +13,7 @@ import numpy as np
 from simtrue.errors import InputError
 from simtrue.job import Job
 from simtrue.logs.data import Aligned
+from simtrue.logs.walks.balance import balance_of
 from simtrue.model.catalogue import Catalogue
 from simtrue.model.parameters import Resolved, resolve
 from simtrue.model.source import Source
@@ -75,6 +76,10 @@ class Experiment:
 
     def plant_of(self, log: str) -> Plant:
         return self.plants.by_file[self.conditions.model_files[log]]
+
+    def of(self, kind: Aligned, structure: Structure | None = None) -> Experiment:
+        """The same parameters, on another kind of log."""
+        return experiment_of(self.job, kind, self.space, meter=self.plants.meter, structure=structure or self.structure)
 
     def fixed_at(self, values: Mapping[str, float]) -> Experiment:
         """The same plants, with nothing to fit and the parameters at these values."""
@@ -151,6 +156,7 @@ def experiment_of(
         parameters = _seen_by_a_fit(_logged(resolve(job.settings, catalogue), aligned), catalogue)
         parameters = with_pools(parameters, structure.pools)
         space = Space(_without_effects(parameters, catalogue) if structure.plain else _whole(parameters, catalogue))
+    space = space.weighed(job.settings.total_mass, catalogue.source.mass)
     conditions = conditions_of(job, aligned, catalogue, space.ties)
     outputs = outputs_of(job, aligned, catalogue.source)
     names = list(dict.fromkeys([*space.parameters, *conditions.varying]))
@@ -164,9 +170,14 @@ def experiment_of(
         exported,
         meter or Meter(),
         structure,
-        aligned.contacts_off,
+        aligned,
     )
     return Experiment(job, aligned, space, plants, conditions, outputs, structure)
+
+
+def fitted_experiment(job: Job, aligned: Aligned, structure: Structure | None = None) -> Experiment:
+    """On the logs as they are fitted, which for walks is in the channels of their balance."""
+    return experiment_of(job, aligned.each(balance_of), structure=structure)
 
 
 def _seen_by_a_fit(parameters: dict[str, Resolved], catalogue: Catalogue) -> dict[str, Resolved]:
@@ -220,7 +231,7 @@ def _without_effects(parameters: dict[str, Resolved], catalogue: Catalogue) -> d
 def _logged(parameters: dict[str, Resolved], aligned: Aligned) -> dict[str, Resolved]:
     """Leave out the signal parameters of channels that no log has. An entry must keep at least one parameter."""
     unlogged = [name for name in map(ParameterName, parameters) if name.is_signal]
-    unlogged = [name for name in unlogged if name.element not in aligned.channels]
+    unlogged = [name for name in unlogged if name.element not in aligned.columns]
     kept = {name: parameter for name, parameter in parameters.items() if name not in unlogged}
     used_patterns = {parameter.pattern for parameter in kept.values()}
     for name in unlogged:

@@ -12,6 +12,7 @@ from simtrue import rotations
 from simtrue.arrays import Array
 from simtrue.job import Job
 from simtrue.logs.data import Aligned, Segment
+from simtrue.logs.walks import balance
 from simtrue.model.channels import Channel
 from simtrue.model.plugins import Transform
 from simtrue.model.source import Source
@@ -71,7 +72,8 @@ class Outputs:
 
 
 def outputs_of(job: Job, aligned: Aligned, source: Source) -> Outputs:
-    channels = [source.channels[name] for name in aligned.channels]
+    known = source.channels | balance.channels_of(source) if aligned.is_balance else source.channels
+    channels = [known[name] for name in aligned.channels]
     plugin = job.settings.plugins.transform
     transform = Transform(plugin, job.plugins[plugin].load()) if plugin else None
     return Outputs(channels, _spread_of(channels, aligned.fit), transform)

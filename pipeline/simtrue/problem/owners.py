@@ -25,7 +25,7 @@ def joint_of(experiment: Experiment, name: str) -> int | None:
 def channels_of(experiment: Experiment, joints: Collection[int | None]) -> Array:
     """(channel,): whether it reads the position or the velocity of one of these joints."""
     channels = experiment.outputs.channels
-    return np.array([channel.field in ("qpos", "qvel") and channel.owner in joints for channel in channels])
+    return np.array([channel.joint is not None and channel.joint in joints for channel in channels])
 
 
 def own_channels(experiment: Experiment) -> Array:
@@ -38,4 +38,4 @@ def own_channels(experiment: Experiment) -> Array:
 def measured_joints(experiment: Experiment) -> list[int]:
     """Those with a channel that is fitted."""
     channels = zip(experiment.outputs.channels, experiment.aligned.weights, strict=True)
-    return sorted({channel.owner for channel, weight in channels if weight and channel.field in ("qpos", "qvel")})
+    return sorted({channel.owner for channel, weight in channels if weight and channel.joint is not None})

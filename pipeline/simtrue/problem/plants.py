@@ -15,9 +15,9 @@ from simtrue import threads
 from simtrue.errors import InputError
 from simtrue.job import Job
 from simtrue.logs.data import Aligned
+from simtrue.logs.rigs import rig_of
 from simtrue.model.bundle import Bundle
 from simtrue.model.catalogue import Catalogue
-from simtrue.model.exclusions import BodyPair
 from simtrue.model.export import Export, export
 from simtrue.model.rig import rigged
 from simtrue.model.structure import Structure
@@ -89,12 +89,13 @@ class RiggedModel(NamedTuple):
 
 def rigged_models(job: Job, whole: bool, aligned: Aligned) -> dict[str, RiggedModel]:
     """By file. Unless they are `whole`, they lack what only the eye needs. The logs give their typical sizes."""
+    grips = {geom: grip for kind in aligned.kinds for geom, grip in kind.grips.items()}
     models = {}
     for file, full in job.models.items():
         bundle = full if whole else full.lean
-        spec, source = rigged(bundle, job.settings.rig, aligned.contacts_off)
+        spec, source = rigged(bundle, rig_of(job.settings, aligned), aligned.contacts_off)
         models[file] = RiggedModel(
-            bundle, spec, catalogue_of(replace(source, forces=aligned.forces, motions=aligned.motions))
+            bundle, spec, catalogue_of(replace(source, forces=aligned.forces, motions=aligned.motions, grips=grips))
         )
     return models
 
@@ -108,21 +109,22 @@ def build_plants(
     exported: Mapping[str, float] | None,
     meter: Meter,
     structure: Structure,
-    contacts_off: Sequence[BodyPair],
+    aligned: Aligned,
 ) -> Plants:
     """Plants that can hold the parameters `names`, of which `varying` differ from log to log.
 
     With `exported`, they run the XML that is written for those values, as the user will get it, in MuJoCo itself.
     """
     settings = job.settings
+    rig = rig_of(settings, aligned)
     plants = {}
     exports = {}
     for file, (bundle, spec, catalogue) in models.items():
         baked: set[str] = set()
         if exported is not None:
-            exports[file] = export(bundle, settings.rig, exported, job.editors, all_kinds(), structure)
+            exports[file] = export(bundle, rig, exported, job.editors, all_kinds(), structure)
             spec, _ = rigged(
-                exports[file].bundle, Rig(fix=settings.rig.fix, contacts=settings.rig.contacts), contacts_off
+                exports[file].bundle, Rig(fix=rig.fix, contacts=rig.contacts), aligned.contacts_off
             )
             baked = _left_to_the_xml(exports[file], catalogue, names, varying)
         plants[file] = build_plant(spec, catalogue, names, job.editors, baked, with_sensors, structure)

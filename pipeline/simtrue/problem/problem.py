@@ -91,6 +91,9 @@ class Problem:
         trials = [revise(part.setup, part.trial(trial), part.noise(noise), which[part.windows]) for part in self._parts]
         return self._joined(trials)
 
+    def by_setup(self, trial: Trial, noise: NoiseModel) -> list[tuple[Trial, NoiseModel]]:
+        return [(part.trial(trial), part.noise(noise)) for part in self._parts]
+
     def _joined(self, trials: list[Trial]) -> Trial:
         offsets = np.zeros((self.window_count, self._state_size))
         residuals = []

@@ -6,6 +6,7 @@ One unit thus means the same for every parameter, and the weak prior is a standa
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Mapping
 
 import numpy as np
@@ -14,6 +15,7 @@ from simtrue import inertia
 from simtrue.arrays import Array
 from simtrue.model.parameters import Resolved
 from simtrue.problem.coordinates import inertia_coordinates, leader_of, scalar_coordinate
+from simtrue.settings import TotalMass
 
 STEP = 1e-6
 """Of a forward difference, in scales. Rounding in a rollout is about 1e-12, and this is its square root."""
@@ -57,12 +59,29 @@ class Space:
         self.upper = self._scaled([coordinate.bounds[1] for coordinate in self.coordinates])
         starts = self._scaled([coordinate.start for coordinate in self.coordinates])
         self.start = np.clip(starts, self.lower, self.upper)
+        self._weighing: tuple[TotalMass, float] | None = None
 
     def __len__(self) -> int:
         return len(self.coordinates)
 
     def fixed_at(self, values: Mapping[str, float]) -> Space:
         return Space(self.parameters, fixed=values)
+
+    def weighed(self, total: TotalMass | None, nominal: float) -> Space:
+        """With what the robot weighs as a further prior. `nominal` is the model's total mass."""
+        space = copy.copy(self)
+        space._weighing = total and (total, nominal)
+        return space
+
+    def weighing(self, point: Array) -> tuple[Array, float]:
+        """The gradient of the total mass, and by how much that exceeds the measured one, both in its sigmas."""
+        if not self._weighing:
+            return np.zeros(len(self)), 0.0
+        total, nominal = self._weighing
+        masses = {name: p.about.nominal for name, p in self.parameters.items() if p.name.is_a("body", "mass")}
+        values = self.values(point + np.vstack([np.zeros(len(self)), STEP * np.eye(len(self))]))
+        here, *moved = np.full(len(self) + 1, nominal) + sum(values[name] - mass for name, mass in masses.items())
+        return (np.array(moved) - here) / STEP / total.sigma, float(here - total.measured) / total.sigma
 
     def values(self, points: Array) -> dict[str, Array]:
         """Every parameter's value at each row of `points`."""

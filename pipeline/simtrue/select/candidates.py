@@ -32,6 +32,11 @@ _FAR_OFF_PENALTY = 0.7
 """A value so many times off on the sample may, on all the data, reach where the verdict rejects it. So it must halve
 the squared error."""
 
+_TRUNK_SIGMA = 0.5
+"""A walker's trunk carries the battery, the computer and any payload, which its drawing often lacks."""
+_ACCELEROMETER_SIGMA = 0.3
+"""m/s². Data sheets of MEMS sensors allow a bias of some tens of milli-g."""
+
 
 class Candidates:
     def __init__(
@@ -138,9 +143,19 @@ class Candidates:
         priors = {}
         for family in self.elements:
             for name in self.names(self.on_all(family)):
-                if sigma := self.families[family].sigma * self.properties[name].typical:
+                if sigma := self._sigma(name, self.families[family]) * self.properties[name].typical:
                     priors[name] = Prior(sigma=float(f"{sigma:.2g}"))
         return priors
+
+    def _sigma(self, name: str, family: Family) -> float:
+        """In typical sizes."""
+        walk = self.base.aligned.walk
+        entry = self.base.catalogue.entries[name]
+        if walk and family.sigma and entry.kind.name == "body" and entry.id == self.base.source.model.jnt_bodyid[0]:
+            return _TRUNK_SIGMA
+        if walk and family.name == "signal.bias" and entry.element.startswith(f"sensor.{walk.accelerometer}."):
+            return _ACCELEROMETER_SIGMA
+        return family.sigma
 
 
 def without_families(terms: Terms, *families: str) -> Terms:

@@ -63,6 +63,7 @@ _FAMILIES = (
     Family("tendon", ("stiffness",), _USUAL),
     Family("body", ("gravcomp",), _RARE, is_global=True),
     Family("body", ("tilt_x", "tilt_y"), _RARE, shares=False, sigma=1.0),
+    Family("site", ("tilt_x", "tilt_y", "tilt_z"), _USUAL, shares=False, sigma=0.6),
     Family("actuator", ("lag",), _USUAL, is_nonsmooth=True),
     Family("joint", ("range_low",), _COMMON, shares=False, is_nonsmooth=True),
     Family("joint", ("range_high",), _COMMON, shares=False, is_nonsmooth=True),
@@ -87,7 +88,8 @@ FAMILIES = {family.name: family for family in _FAMILIES}
 
 GAIN = "actuator.kp"
 """Vendors' models have it wrong by factors, and friction then stands in for it. So it is fitted from the start."""
-WELL_KNOWN = ("body.mass", "actuator.strength")
+STRENGTH = "actuator.strength"
+WELL_KNOWN = ("body.mass", STRENGTH)
 """A drawing or a data sheet gives these."""
 COMMAND_DELAY = "actuator.delay"
 SENSOR_DELAY = "signal.delay"

@@ -18,7 +18,7 @@ def can_be_tried(experiment: Experiment, values: Mapping[str, float]) -> set[str
     catalogues = [plant.catalogue for plant in experiment.plants.by_file.values()]
     names = set()
     for name, entry in experiment.catalogue.entries.items():
-        is_unlogged = ParameterName(name).is_signal and entry.element not in experiment.aligned.channels
+        is_unlogged = ParameterName(name).is_signal and entry.element not in experiment.aligned.signals
         is_alike = all(_has_nominal(catalogue, name, entry.about.nominal) for catalogue in catalogues)
         if is_alike and not is_unlogged and (entry.kind.name, entry.element) not in edited:
             names.add(name)

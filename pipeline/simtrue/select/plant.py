@@ -89,7 +89,7 @@ def late_channels(fit: Fit) -> tuple[str, ...]:
     term = fit.terms[SENSOR_DELAY]
     delays = np.array([fit.values[name] for name in fit.candidates.names(term)])
     has_command_delay = any(ParameterName(name).is_a("actuator", "delay") for name in fit.values)
-    if has_command_delay and set(term.elements) >= set(base.aligned.channels):
+    if has_command_delay and set(term.elements) >= set(base.aligned.signals):
         delays -= max(delays.min(), 0)
     return tuple(compress(term.elements, np.abs(delays) >= base.plant.dt))
 
@@ -120,4 +120,5 @@ def _refining_may_help(fit: Fit) -> bool:
 
 
 def _can_be_refined(fit: Fit) -> bool:
-    return not fit.sample.is_refined and fit.sample.experiment.substeps > 1
+    experiment = fit.sample.experiment
+    return not fit.sample.is_refined and experiment.substeps > 1 and not experiment.aligned.is_balance

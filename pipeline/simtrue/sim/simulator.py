@@ -74,7 +74,7 @@ class Simulator:
     def advance(self, controls: Controls, record: Sequence[str]) -> dict[str, Array]:
         """Each recorded field of `MjData`, or `hidden`, as (simulation, step, ...), as it is after that step."""
         steps = controls.ctrl.shape[1]
-        gain_changes = _steps_with_new_gains(controls.pd_gains)
+        gain_changes = steps_with_new_gains(controls.pd_gains)
         if self._controller or self._effects:
             return self._step_by_step(controls, record, gain_changes)
         pieces = []
@@ -165,7 +165,7 @@ def _until_first_step(past: Controls | None, controls: Controls) -> tuple[Array,
     return joined("ctrl"), joined("command"), joined("gain")
 
 
-def _steps_with_new_gains(gains: dict[str, Array]) -> set[int]:
+def steps_with_new_gains(gains: dict[str, Array]) -> set[int]:
     steps = set()
     for gain in gains.values():
         changes = np.diff(gain, axis=1).any(axis=0)

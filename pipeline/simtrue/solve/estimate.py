@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from simtrue.arrays import Array
+from simtrue.logs.data import Aligned
 from simtrue.model.selection import Selection
 from simtrue.model.structure import Structure
 from simtrue.posterior.posterior import Posterior
@@ -38,6 +39,12 @@ class Blocks:
     start: Array
     end: Array
     equations: SchurComplement
+    of_walks: Array
+    """(block,): whether it is of a walk."""
+
+    def of(self, aligned: Aligned) -> Array:
+        """(block,): whether it is of this kind of log."""
+        return np.isin(self.logs, [segment.log for segment in aligned.fit])
 
     def overlapping(self, window: Window) -> Array:
         """(block,)"""
@@ -118,6 +125,14 @@ class Estimate:
     selection: Selection | None = None
     """Under `auto`. The estimate is then of the job and the data that `auto.entries.applied` makes of it."""
 
+    others: tuple[Estimate, ...] = ()
+    """For each of `Aligned.others`. All have the same `point` and `blocks`, which are those of the joint fit."""
+
+    def kinds(self, experiment: Experiment) -> list[tuple[Experiment, Estimate]]:
+        """Each kind of log that was fitted, with its own estimate."""
+        pairs = zip(experiment.aligned.others, self.others, strict=False)
+        return [(experiment, self), *((experiment.of(kind, own.structure), own) for kind, own in pairs)]
+
     @property
     def physics(self) -> Structure:
         """The structure that the values were fitted in. A learned torque comes after them."""
@@ -171,4 +186,5 @@ def blocks_of(windows: list[Window], equations: SchurComplement) -> Blocks:
         start=np.array([windows[w].start for w in firsts]),
         end=np.array([windows[w].start + windows[w].duration for w in lasts]),
         equations=SchurComplement(hessians, gradients),
+        of_walks=np.array([bool(windows[w].segment.walk) for w in firsts]),
     )

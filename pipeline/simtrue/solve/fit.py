@@ -10,7 +10,7 @@ import numpy as np
 from simtrue.arrays import Array
 from simtrue.problem.experiment import Experiment
 from simtrue.settings.schema import Identify
-from simtrue.solve import contacts
+from simtrue.solve import balance, contacts
 from simtrue.solve.checkpoints import Checkpoints
 from simtrue.solve.estimate import Estimate, blocks_of
 from simtrue.solve.search import Search
@@ -28,9 +28,12 @@ def estimate_of(
 
     `checkpoints` is a folder in which a run with the same `key` can resume.
     """
+    start = full.space.start if near is None else near
+    if full.aligned.is_balance:
+        return balance.estimate_of(full, options, start)
+
     began = time.perf_counter()
     kept = Checkpoints(checkpoints, key)
-    start = full.space.start if near is None else near
     for experiment in contacts.simplest_first(full):
         search = Search(experiment, options, kept, start, is_near=near is not None, is_fitted=is_fitted)
         setup, solution = search.run()

@@ -27,7 +27,6 @@ from simtrue.solve import (
     rivals,
     stalls,
     sticking,
-    walking,
     window_lengths,
 )
 from simtrue.solve.checkpoints import Checkpoints
@@ -114,8 +113,6 @@ class Search:
         experiment = self._experiment
         longest = fit_windows(experiment, self.length)
         has_parameters = len(experiment.space) > 0
-        if has_parameters and self._options.solver == "auto" and (walked := self._as_walking()):
-            return walked
         pilot = self._setup(evenly_spaced(longest, _CONTACT_WINDOWS)) if experiment.plant.contact_pairs else None
         if has_parameters and pilot and self._options.solver != "least_squares" and contacts.may_mostly_touch(pilot):
             self.nonsmooth = nonsmooth.is_nonsmooth(pilot, self._first_trial(pilot))
@@ -141,22 +138,6 @@ class Search:
     def longer(self) -> tuple[float, ...]:
         """The lengths of the schedule that the windows did not grow to."""
         return tuple(length for length in self._lengths if length > self.length)
-
-    def _as_walking(self) -> tuple[Setup, Solution] | None:
-        if not self._experiment.unseen_heights:
-            return None
-        length = self._options.window or min(self.length, walking.LONGEST_WINDOW)
-        windows = fit_windows(self._experiment, length)
-        if not walking.steps_about(self._setup(spanning(windows, *_FIRST_SAMPLE)), self._at.point):
-            return None
-        self.length = length
-        self.solver = "ensemble"
-        self.nonsmooth = True
-
-        def record(setup: Setup, trial: Trial) -> None:
-            self._record(setup, "walking", trial)
-
-        return walking.solve(self._experiment, windows, self._at.point, self._options.seed, record)
 
     def _restart(self, setup: Setup, solution: Solution) -> tuple[Setup, Solution]:
         """Search again from any start that leads to a clearly better minimum, and note those that are as good."""

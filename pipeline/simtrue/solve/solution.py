@@ -27,10 +27,6 @@ class Stop(enum.StrEnum):
         "MuJoCo's solver may be cut short, or the integration unstable: "
         "raise iterations and ls_iterations in the model's <option>, or shorten its timestep"
     )
-    WANDERS = (
-        "the steps do not settle, since the legs' motion says too little of these parameters. "
-        "Fit fewer of them, share them among like joints, or record for longer"
-    )
 
     @property
     def converged(self) -> bool:

@@ -24,6 +24,8 @@ _TIE = 0.04
 
 def is_open(experiment: Experiment) -> bool:
     """Whether there is dry friction, and the model leaves its softness at MuJoCo's default."""
+    if experiment.aligned.is_balance:  # which is the same either way
+        return False
     model = experiment.source.model
     default = mujoco.MjSpec().default.joint
     for solref, solimp in ((model.dof_solref, model.dof_solimp), (model.tendon_solref_fri, model.tendon_solimp_fri)):

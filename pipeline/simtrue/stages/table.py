@@ -22,8 +22,9 @@ from simtrue.stages import provenance
 from simtrue.stages.results import Results, results
 
 # The settings that each stage is given, for itself or for the stages before it.
-_ALIGN = ("model", "logs", "time", "signals", "holdout", "rig", "conditions", "align", "plugins")
-_IDENTIFY = (*_ALIGN, "parameters", "auto", "total_mass", "fleet", "identify")
+_READ = ("model", "logs", "time", "signals", "holdout", "rig", "conditions", "align", "plugins")
+_ALIGN = (*_READ, "identify.solver")
+_IDENTIFY = (*_READ, "parameters", "auto", "total_mass", "fleet", "identify")
 _INTERVALS = (*_IDENTIFY, "intervals")
 _RANGES = (*_INTERVALS, "ranges", "verdict.horizon")
 

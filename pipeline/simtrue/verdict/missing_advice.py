@@ -81,7 +81,7 @@ def _members(experiment: Experiment, label: str) -> list[str]:
     if pattern.element != "*":
         return [label]
     names = [name for name in map(ParameterName, experiment.catalogue.entries) if name.is_a(pattern.kind, pattern.prop)]
-    return [name for name in names if not name.is_signal or name.element in experiment.aligned.channels]
+    return [name for name in names if not name.is_signal or name.element in experiment.aligned.signals]
 
 
 def _simplest(members: dict[str, list[str]]) -> list[str]:

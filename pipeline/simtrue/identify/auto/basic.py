@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection
 from dataclasses import replace
 
-import numpy as np
 
 from simtrue import patterns
 from simtrue.errors import InputError
+from simtrue.identify.auto import walks
+from simtrue.model.source import Source
 from simtrue.model.catalogue import Entry
 from simtrue.model.parameters import resolve
 from simtrue.model.selection import Term
 from simtrue.names import ParameterName
 from simtrue.problem.experiment import Experiment
 from simtrue.select.candidates import Candidates, Terms
-from simtrue.select.families import COMMAND_DELAY, COMPANIONS, FAMILIES, PASSIVE
+from simtrue.select.families import COMMAND_DELAY, COMPANIONS, FAMILIES, GAIN, PASSIVE, STRENGTH
 from simtrue.select.free import can_be_tried
 
 
@@ -31,8 +32,7 @@ def candidates_of(stated: Experiment) -> Candidates:
 def basic_terms(candidates: Candidates) -> Terms:
     """What a policy feels of its drives, and whatever friction or inertia the model guesses.
 
-    A robot without any of that has its contacts, or else its joints' friction, or else its masses. On the ground,
-    like joints share their values, since contacts leave too little to tell them apart.
+    A robot without any of that has its contacts, or else its joints' friction, or else its masses.
     """
     stated = candidates.base
     source = stated.source
@@ -44,8 +44,11 @@ def basic_terms(candidates: Candidates) -> Terms:
 
     passive = [name for name, family in FAMILIES.items() if family.props[0] in PASSIVE]
     usual = _terms(candidates, [*passive, COMMAND_DELAY], is_basic)
-    if usual and stated.unseen_heights:
-        return {name: replace(term, shared=True) for name, term in usual.items()} | _of_walking(candidates)
+    if stated.job.settings.total_mass:
+        usual |= _terms(candidates, ["body.mass"], lambda entry: _is_root(source, entry))
+    if walk := stated.aligned.walk:
+        for family, wanted in walks.basic(source, walk).items():
+            usual |= _terms(candidates, [family], wanted)
     if usual or len(stated.space):
         return usual
     return (
@@ -55,22 +58,21 @@ def basic_terms(candidates: Candidates) -> Terms:
     )
 
 
-def with_earlier(candidates: Candidates, earlier: Iterable[Term]) -> Terms:
+def with_earlier(candidates: Candidates, earlier: Collection[Term]) -> Terms:
     """The basic terms, and as much of an earlier choice as the model and the settings still allow."""
     terms = basic_terms(candidates)
     for term in earlier:
+        if term.family == GAIN and STRENGTH not in (each.family for each in earlier):  # which does much the same
+            terms.pop(STRENGTH, None)
         wanted = {*term.elements, *(terms[term.family].elements if term.family in terms else ())}
         if elements := tuple(each for each in candidates.elements.get(term.family, ()) if each in wanted):
             terms[term.family] = replace(term, elements=elements)
     return terms
 
 
-def _of_walking(candidates: Candidates) -> Terms:
-    """The trunk's load and the feet's grip."""
-    model = candidates.base.source.model
-    trunks = model.jnt_bodyid[np.isin(model.jnt_qposadr + 2, candidates.base.unseen_heights)]
-    load = _terms(candidates, ["body.mass", "body.com_x"], lambda entry: entry.id in trunks)
-    return load | _terms(candidates, ["geom.friction"])
+def _is_root(source: Source, entry: Entry) -> bool:
+    """Whether it is the robot's base, which on a stand takes up what the scales show and the links do not."""
+    return bool(entry.id == source.model.body_rootid[source.model.jnt_bodyid[0]])
 
 
 def _terms(
@@ -90,12 +92,17 @@ def _may_show(experiment: Experiment, entry: Entry) -> bool:
     if entry.about.by_name:
         return False
     if entry.kind.name == "signal":
-        return entry.about.suspect and entry.element in experiment.aligned.channels
+        return entry.about.suspect and entry.element in experiment.aligned.signals
+    if entry.kind.name in ("geom", "site") and (walk := experiment.aligned.walk):
+        return walks.may_show(experiment.source, walk, entry)
+    if entry.kind.name == "site":
+        return False
     if entry.kind.name == "geom":
         body = model.geom_bodyid[entry.id]
         return bool(model.body_weldid[body]) and any(body in pair for pair in experiment.plant.contact_pairs)
     if entry.kind.name == "body" and not entry.prop.startswith("tilt"):
-        return bool(model.body_weldid[entry.id])
+        is_weighed = entry.prop == "mass" and experiment.job.settings.total_mass and _is_root(experiment.source, entry)
+        return bool(model.body_weldid[entry.id] or is_weighed)
     if entry.prop == "kp":
         return entry.about.nominal > 0 and f"ctrl.{entry.element}.kp" not in experiment.aligned.columns
     if entry.kind.name == "joint" and entry.kind.opt_in:

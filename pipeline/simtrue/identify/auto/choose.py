@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import math
 import time
+from collections.abc import Iterable
 from dataclasses import replace
 
 from simtrue import progress
-from simtrue.identify.auto import by_regression, disturbed, entries, equals
+from simtrue.identify.auto import by_regression, disturbed, entries, equals, walks
 from simtrue.identify.auto.basic import basic_terms, candidates_of, with_earlier
 from simtrue.identify.auto.first_fit import first_fit
 from simtrue.identify.auto.sample import PIECE, after_known_commands, surplus_of
@@ -18,6 +19,7 @@ from simtrue.select import plant
 from simtrue.select.backward import eliminate
 from simtrue.select.candidates import Terms, without_families
 from simtrue.select.families import GAIN
+from simtrue.select.candidates import Candidates
 from simtrue.select.fits import THOROUGH, Fit, encoders_of
 from simtrue.select.forward import MARGIN, Challenger, ForwardSelection
 from simtrue.settings.schema import Identify
@@ -60,10 +62,14 @@ def choose(
         selection = Selection(entries.of(candidates, locked, {}), encoders_of(locked), sticks, tried)
     else:
         sweeps = int(candidates.is_small and precedent is None)
-        forward = ForwardSelection(candidates.elements, locked, margin, sweeps)
+        forward = ForwardSelection(_shown(candidates, candidates.elements), locked, margin, sweeps)
         selection = _Search(fit, first.estimate, options, forward, locked, margin).selection(rounds)
     spent = time.perf_counter() - began
     return replace(selection, pools=first.pools, steps=stated.plants.meter.steps, seconds=spent)
+
+
+def _shown(candidates: Candidates, families: Iterable[str]) -> list[str]:
+    return [name for name in families if not (candidates.base.aligned.walk and name in walks.UNSEEN)]
 
 
 def _as_before(fit: Fit, locked: Terms, precedent: Precedent, options: Identify) -> Fit | None:
@@ -224,7 +230,7 @@ def _plain_fit(fit: Fit, rounds: int) -> Fit:
         return fit
     entries = candidates.base.catalogue.entries
     in_mjcf = [name for name in candidates.smooth if entries[candidates.names(candidates.on_all(name))[0]].kind.in_mjcf]
-    forward = ForwardSelection([name for name in in_mjcf if name not in terms], locked=terms)
+    forward = ForwardSelection([name for name in _shown(candidates, in_mjcf) if name not in terms], locked=terms)
     for _ in range(rounds):
         accepted = forward.step(plain)
         if not accepted:

@@ -15,6 +15,7 @@ from simtrue.identify.auto.basic import basic_terms, candidates_of
 from simtrue.identify.pooling import FEWEST_ALIKE
 from simtrue.job import Job
 from simtrue.logs.data import Aligned
+from simtrue.logs.walks.balance import balance_of
 from simtrue.manifest import Manifest
 from simtrue.model.catalogue import Catalogue
 from simtrue.model.selection import Selection
@@ -77,14 +78,15 @@ def applied(selection: Selection | None, job: Job, aligned: Aligned) -> tuple[Jo
     }
     chosen_job = replace(job, settings=settings.model_copy(update=changes), written=job.written or settings)
     chosen_job = chosen_job.with_encoders(selection.encoder)
-    return chosen_job, replace(aligned, fit=disturbed.without(aligned.fit, (*selection.disturbed, *selection.surplus)))
+    left_out = (*selection.disturbed, *selection.surplus)
+    return chosen_job, aligned.each(lambda kind: replace(kind, fit=disturbed.without(kind.fit, left_out)))
 
 
 def with_basic_terms(job: Job, aligned: Aligned) -> Job:
     """Before anything is chosen: with what `auto` always fits."""
     if not job.settings.chooses:
         return job
-    candidates = candidates_of(experiment_of(job, aligned))
+    candidates = candidates_of(experiment_of(job, balance_of(aligned.kinds[-1])))
     sticks = job.settings.identify.friction == "sticks"
     return applied(Selection(of(candidates, basic_terms(candidates), {}), {}, sticks, ()), job, aligned)[0]
 

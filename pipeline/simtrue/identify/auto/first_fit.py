@@ -9,7 +9,7 @@ from simtrue.identify.auto.sample import PIECE, sample_of
 from simtrue.identify.pooling import FEWEST_ALIKE
 from simtrue.model.structure import Pool
 from simtrue.select.candidates import Candidates
-from simtrue.select.families import FAMILIES, GAIN, PASSIVE
+from simtrue.select.families import FAMILIES, GAIN, PASSIVE, STRENGTH
 from simtrue.select.fits import Fit, Sample
 from simtrue.settings.schema import Identify
 from simtrue.solve.estimate import Estimate
@@ -29,13 +29,13 @@ class FirstFit:
 def first_fit(candidates: Candidates, options: Identify) -> FirstFit:
     """By the whole search. Like joints under servos first have one value, which no one joint's trouble can drag far."""
     terms = basic_terms(candidates)
-    if GAIN in candidates.elements:
+    if GAIN in candidates.elements and STRENGTH not in terms:
         terms[GAIN] = replace(candidates.on_all(GAIN), shared=True)
     alike = {}
     for name, term in terms.items():
         shared = replace(term, shared=True)
         has_like_joints = max(map(len, candidates.groups(shared))) >= FEWEST_ALIKE
-        if FAMILIES[name].props[0] in PASSIVE and has_like_joints and is_servoed(candidates.base):
+        if FAMILIES[name].props[0] in PASSIVE and has_like_joints and (is_servoed(candidates.base) or candidates.base.aligned.walk):
             alike[name] = shared
 
     data = replace(candidates.base, aligned=sample_of(candidates.base)).rebuilt()

@@ -26,18 +26,21 @@ class Law:
     limits: Array
 
 
+def is_affine(model: mujoco.MjModel, actuator: int) -> bool:
+    return bool(
+        model.actuator_gaintype[actuator] == mujoco.mjtGain.mjGAIN_FIXED
+        and int(model.actuator_biastype[actuator]) in _AFFINE
+        and int(model.actuator_dyntype[actuator]) in _FOLLOWS_COMMAND
+    )
+
+
 def law_of(grid: Grid, actuator: int, clips_command: bool = True) -> Law | None:
     """None unless the law is affine, and all that it depends on is logged."""
     source = grid.source
     model = source.model
     if actuator in source.pd:
         return _pd_law(grid, actuator)
-    is_affine = (
-        model.actuator_gaintype[actuator] == mujoco.mjtGain.mjGAIN_FIXED
-        and int(model.actuator_biastype[actuator]) in _AFFINE
-        and int(model.actuator_dyntype[actuator]) in _FOLLOWS_COMMAND
-    )
-    if not is_affine:
+    if not is_affine(model, actuator):
         return None
     command = grid.signals[grid.commands[actuator]]
     if clips_command:
@@ -66,8 +69,8 @@ def target_of(grid: Grid, actuator: int) -> Array:
     command = grid.signals[grid.commands[actuator]]
     if actuator in source.pd:
         return command
-    is_affine = model.actuator_gaintype[actuator] == mujoco.mjtGain.mjGAIN_FIXED
-    length_per_command = -model.actuator_gainprm[actuator, 0] / model.actuator_biasprm[actuator, 1] if is_affine else 1
+    is_fixed = model.actuator_gaintype[actuator] == mujoco.mjtGain.mjGAIN_FIXED
+    length_per_command = -model.actuator_gainprm[actuator, 0] / model.actuator_biasprm[actuator, 1] if is_fixed else 1
     return np.asarray(command * length_per_command / source.gear(actuator))
 
 

@@ -20,13 +20,13 @@ from simtrue.model.catalogue.body import Body, Site
 from simtrue.model.catalogue.contact import Geom, Pair
 from simtrue.model.catalogue.fields import Fields, ModelTarget
 from simtrue.model.catalogue.joint import Joint, Tendon
-from simtrue.model.catalogue.mounting import Mount, Stops
+from simtrue.model.catalogue.mounting import ImuMount, Mount, Stops
 from simtrue.model.catalogue.signal import Signal
 from simtrue.model.catalogue.writing import Writer
 from simtrue.model.source import Source
 from simtrue.names import ParameterName
 
-KINDS: tuple[Kind, ...] = (Joint(), Stops(), Tendon(), Actuator(), Body(), Mount(), Site(), Geom(), Pair(), Signal())
+KINDS: tuple[Kind, ...] = (Joint(), Stops(), Tendon(), Actuator(), Body(), Mount(), Site(), ImuMount(), Geom(), Pair(), Signal())
 """In the order of writing: a stop or a tendon follows its joints' zeros, and a pair overrides its geoms."""
 
 

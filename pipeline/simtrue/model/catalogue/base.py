@@ -56,6 +56,8 @@ class Property:
     """Properties of the same element that are undetermined whenever this one is."""
     binds_at: float | None = None
     """For a limit or a stop, which does nothing while it is far away: a value at which it would surely show."""
+    at_least: float | None = None
+    """What the logs show it to be at least, even where they do not determine it."""
     by_name: bool = False
     """Whether only its full name means it, and no pattern does. `auto` never chooses it."""
     in_place_of_nominal: float | None = None

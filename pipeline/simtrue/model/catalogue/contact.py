@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection
-from typing import NamedTuple
+from collections.abc import Callable, Collection
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import mujoco
 import numpy as np
@@ -20,6 +21,9 @@ _FRICTION_BOUNDS = (0.01, 5.0)
 """From below wet ice to above any rubber."""
 _LEAST_FRICTION = 1e-5
 """MuJoCo raises any lower friction to this."""
+_ABOVE_THE_GRIP = 1.25
+"""Feet that never slid had some friction to spare."""
+
 _LONGEST_TIME = 0.2
 """Seconds. A softer contact is bounded by `_SOLREF_FACTOR` times the model's own."""
 _SOLREF_FACTOR = 5
@@ -53,7 +57,11 @@ class Geom(Kind):
         if not len(source.can_touch(i)) and not len(_pairs(source, i)):
             return {}
         contact = _in_effect(source, i)
-        return _properties(source, float(contact.friction[0]), contact.solref)
+        properties = _properties(source, float(contact.friction[0]), contact.solref)
+        if grip := source.grips.get(source.model.geom(i).name):
+            guess = max(properties["friction"].nominal, _ABOVE_THE_GRIP * grip)
+            properties["friction"] = replace(properties["friction"], in_place_of_nominal=guess, at_least=grip)
+        return properties
 
     def why_not(self, source: Source, i: int, prop: str) -> str | None:
         if prop not in ("friction", "contact_time", "contact_damping"):
@@ -100,6 +108,17 @@ class Pair(Kind):
         pair = next(pair for pair in spec.pairs if pair.id == i)  # the compiler sorts pairs
         pair.friction = model.pair_friction[i]
         pair.solref = model.pair_solref[i]
+
+
+def friction_of(source: Source, foot: int, ground: int, value: Callable[[str, Any], Any]) -> Any:
+    """In their contacts. `value` gives a parameter's by its name, or else the value that it is passed."""
+    model = source.model
+    names = [f"geom.{model.geom(geom).name}.friction" for geom in (ground, foot)]
+    names += [f"pair.{model.pair(pair).name}.friction" for pair in np.intersect1d(_pairs(source, foot), _pairs(source, ground))]
+    friction = _in_effect(source, foot).friction[0]
+    for name in names:
+        friction = value(name, friction)
+    return friction
 
 
 def _properties(source: Source, friction: float, solref: Array) -> dict[str, Property]:

@@ -1,6 +1,6 @@
-"""How a robot differs from its drawing: its stops, its base's tilt, and a controller that carries its weight.
+"""How a robot differs from its drawing: its stops, its base's or IMU's tilt, and a controller that carries its weight.
 
-MJCF holds all three. A pattern must spell them out.
+MJCF holds them all. A pattern must spell them out.
 """
 
 from __future__ import annotations
@@ -8,23 +8,25 @@ from __future__ import annotations
 import math
 from collections.abc import Collection
 from dataclasses import replace
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import mujoco
 import numpy as np
 
 from simtrue import rotations
-from simtrue.arrays import Values
+from simtrue.arrays import Array, Values
 from simtrue.model.catalogue.base import Property, signed
-from simtrue.model.catalogue.body import Body, stated_orientation
+from simtrue.model.catalogue.body import Body, Site, stated_orientation
 from simtrue.model.catalogue.fields import element_of
 from simtrue.model.catalogue.joint import Joint, typical_travel
 from simtrue.model.catalogue.writing import Element, Target, Writer
+from simtrue.model.channels import IMU_SENSORS
 from simtrue.model.source import Source
 from simtrue.model.structure import HARD_STEPS
 
 STOPS = ("range_low", "range_high")
 TILTS = ("tilt_x", "tilt_y")
+SITE_TILTS = (*TILTS, "tilt_z")
 _NO_STOP = 1e4
 """In rad or m: the other end of the range, for a joint that had none."""
 _INSIDE = 0.005
@@ -89,19 +91,28 @@ class Stops(Joint):
 
 
 def write_mount(target: Target, given: Values, body: Element, quat: list[float]) -> None:
-    """The tilt is a rotation vector in the world's axes, whose quaternion (c, a, b, 0) multiplies the body's own."""
     if "gravcomp" in given:
         target.set("body_gravcomp", body, (0,), given["gravcomp"])
-    if any(prop in given for prop in TILTS):
-        about_x, about_y = (given.get(prop, 0.0) for prop in TILTS)
-        half_angle = np.hypot(about_x, about_y) / 2
-        c = np.cos(half_angle)
-        a = about_x * np.sinc(half_angle / np.pi) / 2
-        b = about_y * np.sinc(half_angle / np.pi) / 2
-        w, x, y, z = quat
-        product = (c * w - a * x - b * y, c * x + a * w + b * z, c * y + b * w - a * z, c * z + a * y - b * x)
-        for entry, value in enumerate(product):
-            target.set("body_quat", body, (0, entry), value)
+    write_tilt(target, given, body, quat)
+
+
+def write_tilt(target: Target, given: Values, element: Element, quat: list[float]) -> None:
+    """The tilt is a rotation vector in the parent's axes, whose quaternion (d, a, b, c) multiplies the element's own."""
+    if not any(prop in given for prop in SITE_TILTS):
+        return
+    about = [given.get(prop, 0.0) for prop in SITE_TILTS]
+    half_angle = np.sqrt(sum(angle**2 for angle in about)) / 2
+    d = np.cos(half_angle)
+    a, b, c = (angle * np.sinc(half_angle / np.pi) / 2 for angle in about)
+    w, x, y, z = quat
+    product = (
+        d * w - a * x - b * y - c * z,
+        d * x + a * w + b * z - c * y,
+        d * y + b * w + c * x - a * z,
+        d * z + c * w + a * y - b * x,
+    )
+    for entry, value in enumerate(product):
+        target.set(f"{element.kind}_quat", element, (0, entry), value)
 
 
 class Mount(Body):
@@ -136,7 +147,39 @@ class Mount(Body):
     def save(self, spec: mujoco.MjSpec, model: mujoco.MjModel, source: Source, i: int, given: dict[str, float]) -> None:
         body = spec.bodies[i]
         body.gravcomp = model.body_gravcomp[i]
-        if any(prop in given for prop in TILTS):  # in the body's own axes, the turn is the same inside any <frame>
-            turn = rotations.multiply(rotations.inverse(source.model.body_quat[i]), model.body_quat[i])
-            body.quat = rotations.multiply(stated_orientation(body), turn)
-            body.alt.type = mujoco.mjtOrientation.mjORIENTATION_QUAT
+        if any(prop in given for prop in TILTS):
+            _save_turn(body, source.model.body_quat[i], model.body_quat[i])
+
+
+class ImuMount(Site):
+    """An IMU is never quite square to its body."""
+
+    opt_in = True
+    groups: ClassVar = {"tilt": SITE_TILTS}
+
+    def properties(self, source: Source, i: int) -> dict[str, Property]:
+        model = source.model
+        is_own = (model.sensor_objtype == mujoco.mjtObj.mjOBJ_SITE) & (model.sensor_objid == i)
+        if not np.isin(model.sensor_type[is_own], np.array(IMU_SENSORS, int)).any():
+            return {}
+        return dict.fromkeys(SITE_TILTS, Property("rad", 0.0, _TYPICAL_TILT, (-_TILT_REACH, _TILT_REACH)))
+
+    def why_not(self, source: Source, i: int, prop: str) -> str | None:
+        return "only the site of an IMU has one" if prop in (*SITE_TILTS, "tilt") else None
+
+    def prepare(self, spec: mujoco.MjSpec, source: Source, i: int, props: Collection[str]) -> None:
+        """Nothing: MuJoCo derives what this needs in `mj_setConst`."""
+
+    def writer(self, source: Source, i: int) -> Writer:
+        model = source.model
+        return Writer(write_tilt, {"element": element_of(model, "site", i), "quat": model.site_quat[i].tolist()})
+
+    def save(self, spec: mujoco.MjSpec, model: mujoco.MjModel, source: Source, i: int, given: dict[str, float]) -> None:
+        _save_turn(spec.sites[i], source.model.site_quat[i], model.site_quat[i])
+
+
+def _save_turn(element: Any, before: Array, after: Array) -> None:
+    """In the element's own axes, the turn is the same inside any <frame>."""
+    turn = rotations.multiply(rotations.inverse(before), after)
+    element.quat = rotations.multiply(stated_orientation(element), turn)
+    element.alt.type = mujoco.mjtOrientation.mjORIENTATION_QUAT

@@ -6,6 +6,8 @@ no subsystem in common get one colour, and one perturbed rollout then gives all 
 
 from __future__ import annotations
 
+from itertools import compress
+
 import mujoco
 import numpy as np
 
@@ -45,7 +47,7 @@ def sparsity_of(experiment: Experiment, states: StateSpace) -> Sparsity:
         for name in map(ParameterName, coordinate.moves):
             entry = experiment.catalogue.entries.get(name)
             if name.is_signal:
-                reach.add(channel_labels[experiment.aligned.channels.index(name.element)])
+                reach |= set(compress(channel_labels, np.equal(experiment.aligned.channels, name.element)))
             elif name.is_a("joint", *WEIGHTS):
                 reach |= labels_of([int(model.joint(name.element).bodyid[0])])
             else:

@@ -1,0 +1,41 @@
+"""What `auto` may choose from on a robot's feet, and what it always fits there."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from simtrue.logs.walks.walk import Walk
+from simtrue.model.catalogue import Entry
+from simtrue.model.source import Source
+from simtrue.select.families import GEARS, STOPS
+
+UNSEEN = (*GEARS, *STOPS, "body.gravcomp", "body.tilt_x", "geom.contact_time", "geom.contact_damping")
+"""Families that a walk's balance does not hold. One that a stand has shown stays."""
+
+
+def may_show(source: Source, walk: Walk, entry: Entry) -> bool:
+    """Of the geoms and the sites. One floor hands its values to every foot, so it stands for them."""
+    model = source.model
+    if entry.kind.name == "site":
+        return bool(walk.accelerometer) and entry.id == model.sensor(walk.accelerometer).objid[0]
+    feet = walk.stance.feet
+    floor = feet[0].ground
+    if model.geom(floor).name and all(foot.ground == floor for foot in feet):
+        return entry.id == floor
+    return any(entry.id == foot.geom for foot in feet)
+
+
+def basic(source: Source, walk: Walk) -> dict[str, Callable[[Entry], bool]]:
+    """By family, the elements that have it: the trunk's load, the motors' strength, the feet's grip and the IMU's errors."""
+
+    def is_trunk(entry: Entry) -> bool:
+        return bool(entry.id == source.model.jnt_bodyid[0])
+
+    def is_accelerometer(entry: Entry) -> bool:
+        return entry.element.startswith(f"sensor.{walk.accelerometer}.")
+
+    def is_any(_: Entry) -> bool:
+        return True
+
+    of_trunk = dict.fromkeys(("body.mass", "body.com_x"), is_trunk)
+    return of_trunk | dict.fromkeys(("actuator.strength", "geom.friction", "site.tilt_x"), is_any) | {"signal.bias": is_accelerometer}

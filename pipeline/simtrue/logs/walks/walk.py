@@ -1,0 +1,80 @@
+"""What is known of a stretch of walking before any fit. The `align` stage stores it with the stretch."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from simtrue.arrays import Array
+from simtrue.logs.walks.cells import CELL, ROW, TAPS
+from simtrue.logs.walks.feet import Foot
+from simtrue.logs.walks.tree import Motion, Tree
+
+
+@dataclass(frozen=True)
+class Kinematics:
+    """The first axis of each array is the cells. Vectors are in the base's axes."""
+
+    start: float
+    """The first cell's, in seconds since the log began."""
+    positions: Array
+    speeds: Array
+    accelerations: Array
+    """These three are the joints'."""
+    speed_noise: Array
+    """(joint,)"""
+    spin: Array
+    base_acceleration: Array
+    """Angular and then linear, with gravity's share as an accelerometer at the base's origin would read it."""
+    axes: Array
+    """The base's, in the world."""
+
+    def __len__(self) -> int:
+        return len(self.positions)
+
+    @property
+    def time(self) -> Array:
+        """Of each cell's middle."""
+        return self.start + CELL * (np.arange(len(self)) + 0.5)
+
+    def motions(self, tree: Tree) -> dict[int, Motion]:
+        base = Motion(np.hstack([self.spin, 0 * self.spin]), self.base_acceleration)
+        return tree.motions(base, self.speeds, self.accelerations, tree.bodies)
+
+
+@dataclass(frozen=True)
+class Stance:
+    """The first axis of each array is the cells, and the second the feet where they differ."""
+
+    feet: tuple[Foot, ...]
+    up: Array
+    """The floor's normal, in the base's axes."""
+    swing: Array
+    """Above 0 only where the foot is surely in the air."""
+    sliding: Array
+    """Above 0 only where it surely slides under load."""
+    forces: Array
+    """Roughly the ground's on it, in the base's axes, on the scale of the model's masses."""
+    moments: Array
+    """Likewise, about its lowest point."""
+    velocity: Array
+    """The base's, in the world."""
+
+
+@dataclass(frozen=True, eq=False)
+class Walk:
+    kinematics: Kinematics
+    stance: Stance
+    sigmas: Array
+    """(cell, degree of freedom): the expected error of the base's accelerations and of the joints' torques."""
+    accelerometer: str
+    """The sensor's name; empty if none was logged."""
+    targets: dict[str, Array]
+    """By channel of the balance: its value at each row, or NaN."""
+
+    @property
+    def time(self) -> Array:
+        """Of each row's middle."""
+        rows = len(next(iter(self.targets.values())))
+        return self.kinematics.start + CELL * TAPS / 2 + ROW * np.arange(rows)
