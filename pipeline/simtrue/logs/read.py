@@ -122,9 +122,9 @@ class LogFile:
         pa.default_memory_pool().release_unused()
         return seconds, columns
 
-    def numbers(self, column: str) -> Array:
-        """One column, without the clock. A null is NaN."""
-        return self._floats(self._column(column), column, None)
+    def numbers(self, column: str, index: int | None = None) -> Array:
+        """One column, or one entry of its lists, without the clock. A null is NaN."""
+        return self._floats(self._column(column), column, index)
 
     def labels(self, column: str) -> list[str]:
         """The different values of a column, as text."""

@@ -1,11 +1,10 @@
-"""The `rig` section: whether the robot was on a stand, and whether its motors were sent position targets."""
+"""The `rig`, also of some logs alone: the stand, and whether the motors were sent position targets."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import replace
 
-import mujoco
 import numpy as np
 import scipy.signal
 
@@ -13,10 +12,11 @@ from simtrue.arrays import Array
 from simtrue.logs import naming
 from simtrue.model.channels import actuator_name
 from simtrue.model.source import Source
+from simtrue_flows.commands.guess.base import floating_base
+from simtrue_flows.commands.guess.log_patterns import covering
 from simtrue_flows.commands.guess.signals import column_of
 from simtrue_flows.commands.guess.text import quoted
 
-_IMU_WORDS = {"imu", "gyro", "gyroscope", "accelerometer", "acc", "quat", "quaternion", "orientation", "rpy", "qw"}
 _FOLLOWS = 0.4
 """A joint follows its command if their slow parts differ by less than this share of the command's."""
 _SLOW_PARTS = 6
@@ -70,30 +70,23 @@ def _slow_part(values: Array) -> Array:
     )
 
 
-def rig_section(source: Source, columns: list[str]) -> list[str]:
-    """What the logs suggest, and as comments what may hold too."""
-    model = source.model
+def rig_section(source: Source, columns: list[str], on_stand: Collection[str], on_ground: Collection[str]) -> list[str]:
+    """What the logs suggest, and as comments what may hold too. The logs go by their names."""
     lines = _pd_lines(source, columns)
-    bases = model.jnt_bodyid[model.jnt_type == mujoco.mjtJoint.mjJNT_FREE]
-    bases = bases[np.isin(bases, model.body_rootid[model.jnt_bodyid[list(source.sole_actuators)]])]
-    if len(bases) and (base := quoted(model.body(bases[0]).name)) != '""':
-        if _tells_of_base(source, columns):
-            lines.append(f"      # fix: [{base}]  # if the robot was on a stand")
+    conditions = []
+    base = floating_base(source)
+    if base is not None and (name := source.model.body(base).name):
+        fix = f"fix: [{quoted(name)}]"
+        if not on_stand:
+            lines.append(f"      # {fix}  # if the robot was on a stand")
+        elif not on_ground:
+            lines.append(f"      {fix}  # no log shows the base moving, so it is taken to be on a stand")
         else:
-            lines.append(
-                f"      fix: [{base}]  # no column tells of the base or an IMU, so it is taken to be on a stand"
+            conditions.append(
+                "    conditions:  # these logs do not show the base moving, so they are taken to be from a stand"
             )
-    return ["    rig:", *lines] if lines else []
-
-
-def _tells_of_base(source: Source, columns: list[str]) -> bool:
-    of_base = (
-        name
-        for name, channel in source.channels.items()
-        if channel.field == "sensordata"
-        or (channel.field in ("qpos", "qvel") and source.model.jnt_type[channel.owner] == mujoco.mjtJoint.mjJNT_FREE)
-    )
-    return any(naming.words(column) & _IMU_WORDS for column in columns) or not set(of_base).isdisjoint(columns)
+            conditions += [f"      {quoted(pattern)}: {{rig: {{{fix}}}}}" for pattern in covering(on_stand, on_ground)]
+    return ["    rig:", *lines, *conditions] if lines else conditions
 
 
 def _pd_lines(source: Source, columns: list[str]) -> list[str]:

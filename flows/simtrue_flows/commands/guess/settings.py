@@ -3,26 +3,28 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
-from itertools import islice
 from pathlib import Path
 
 from simtrue.logs import naming
-from simtrue.logs.read import LogFile, find_logs, numbers_in
+from simtrue.logs.read import find_logs, numbers_in
 from simtrue.model.bundle import load_bundle
 from simtrue.model.catalogue import Catalogue
 from simtrue.model.source import Source
 from simtrue.names import ParameterName
-from simtrue.settings.units import TIME_UNITS
 from simtrue_flows.commands.guess import lerobot, unitree
+from simtrue_flows.commands.guess.base import floating_base, free_channels
+from simtrue_flows.commands.guess.feet import feet_lines
+from simtrue_flows.commands.guess.imu import Imu, find_imu, imu_lines
+from simtrue_flows.commands.guess.recordings import LOGS_READ, Recording, columns_in, time_of
 from simtrue_flows.commands.guess.rig import rig_section, with_loops
 from simtrue_flows.commands.guess.section import Section, Undecided
-from simtrue_flows.commands.guess.signals import signals_section
-from simtrue_flows.commands.guess.text import quoted
+from simtrue_flows.commands.guess.signals import HEADER, column_of, signals_section
+from simtrue_flows.commands.guess.stand import stand_logs
+from simtrue_flows.commands.guess.text import comment, quoted
+from simtrue_flows.commands.guess.torques import torque_columns, torque_lines
 
-LOGS_READ = 10
-"""Enough to see how the values are scaled, also if a joint rests in some."""
 _GENERIC_FILE_NAMES = ("model", "scene", "robot")
 _EXAMPLES = {("joint", "damping"): "{bounds: [0, 5]}", ("body", "mass"): "{measured: 1.0, sigma: 0.01}"}
 """Written as comments, for the user to switch on."""
@@ -36,7 +38,8 @@ def load_source(root: Path, model: str, is_driven: bool = False) -> Source:
 def guess_settings(root: Path, model: str, logs: str, calibration: Mapping[str, int] | None = None) -> str:
     """`calibration` is a LeRobot arm's. Raises `Undecided` where a guess could be wrong unnoticed."""
     source = load_source(root, model)
-    files = [LogFile(path, path.name) for path in islice(find_logs(root, logs).values(), LOGS_READ)]
+    recordings = [Recording(name, path) for name, path in find_logs(root, logs).items()]
+    files = [recording.file for recording in recordings[:LOGS_READ]]
     columns = files[0].columns
     needs_motors = not source.model.nactuator and any("target" in naming.roles(column) for column in columns)
     if needs_motors:
@@ -45,14 +48,23 @@ def guess_settings(root: Path, model: str, logs: str, calibration: Mapping[str, 
     of_lerobot = lerobot.signals_section(source, files, calibration or {})
     is_unitrees = unitree.is_among(columns)
     source = with_loops(source, columns, partial(numbers_in, files), are_targets=bool(of_lerobot) or is_unitrees)
+
+    imu = find_imu(source, recordings)
+    on_stand = stand_logs(source, recordings, imu, _position_columns(source, columns))
+    on_ground = [recording for recording in recordings if recording.name not in on_stand]
+    of_imu, base_channels = _imu_lines(source, imu, recordings, is_fixed=not on_ground)
     logged = columns
+    torques: dict[int, str] = {}
     if of_lerobot:
         section = of_lerobot
     elif is_unitrees:
-        section, logged = unitree.signals_section(source, files)
+        section, logged, torques = unitree.signals_section(source, files)
     else:
-        section = Section(signals_section(source, columns))
+        section = Section(signals_section(source, columns, skipped=base_channels))
+        torques = torque_columns(source, columns_in(recordings))
     signals = section.lines
+    if of_sensors := [*torque_lines(source, recordings, torques), *of_imu, *feet_lines(source, on_ground, is_unitrees)]:
+        signals = [*(signals or [HEADER]), *of_sensors]
     if needs_motors and not source.pd and not any(line.lstrip().startswith("ctrl.") for line in signals):
         signals = [
             *(signals or ["    signals:"]),
@@ -68,12 +80,34 @@ def guess_settings(root: Path, model: str, logs: str, calibration: Mapping[str, 
         *signals,
         *_parameters_section(source),
         "    holdout: 0.3  # the end of each log is kept for the verdict; or a list of log patterns",
-        *rig_section(source, logged),
+        *rig_section(source, logged, on_stand, [recording.name for recording in on_ground]),
     ]
     text = "\n".join(lines) + "\n"
     if section.question:
         raise Undecided(section.question, text)
     return text
+
+
+def _position_columns(source: Source, columns: list[str]) -> list[str]:
+    """Of the driven joints."""
+    if unitree.is_among(columns):
+        return unitree.position_columns(columns)
+    channels = (f"qpos.{source.model.joint(joint).name}" for joint in source.sole_actuators)
+    found = (column_of(source, channel, columns) for channel in channels if channel in source.channels)
+    return [column for column in found if column]
+
+
+def _imu_lines(
+    source: Source, imu: Imu | None, recordings: Sequence[Recording], is_fixed: bool
+) -> tuple[list[str], list[str]]:
+    """And the channels that need no other line. A base that `is_fixed` loses its free joint."""
+    removed = free_channels(source, floating_base(source)) if is_fixed else []
+    if imu is None:
+        return [], removed
+    if is_fixed and imu.is_on_base:
+        return [comment("The IMU stands still on the stand, so it tells nothing and is left out")], removed
+    lines, mapped = imu_lines(source, imu, set(columns_in(recordings)))
+    return lines, [*removed, *mapped]
 
 
 def _robot_name(root: Path, model: str) -> str:
@@ -84,10 +118,9 @@ def _robot_name(root: Path, model: str) -> str:
 
 
 def _time_line(columns: list[str]) -> str:
-    column = naming.time_column(columns) or columns[0]
-    _, unit = naming.split_unit(column)
-    unit_entry = f", unit: {unit}" if unit in TIME_UNITS else ""
-    return f"    time: {{column: {quoted(column)}{unit_entry}}}  # integer times need a unit: s, ms, us or ns"
+    time = time_of(columns)
+    unit_entry = f", unit: {time.unit}" if time.unit else ""
+    return f"    time: {{column: {quoted(time.column)}{unit_entry}}}  # integer times need a unit: s, ms, us or ns"
 
 
 def _parameters_section(source: Source) -> list[str]:

@@ -6,13 +6,13 @@ A column's name is read as a role (target, force, position or velocity) and an e
 from __future__ import annotations
 
 import re
+from collections.abc import Container
 
 from simtrue.logs import naming
 from simtrue.logs.signals import PREFIXES
 from simtrue.model.channels import Channel
 from simtrue.model.source import Source
-from simtrue.settings.units import SIGNAL_UNITS
-from simtrue_flows.commands.guess.text import quoted
+from simtrue_flows.commands.guess.text import entry, quoted
 
 _FILLER = {"joint", "motor", "actuator", "servo", "measured", "est", "state", "states", "actual", "feedback"}
 """Words that tell no element from another."""
@@ -24,29 +24,30 @@ _GUESSED_FIELDS = ("ctrl", "qpos", "qvel")
 _MAX_LINES_WITHOUT_MODEL = 120
 """They are printed, and a recording may have thousands of columns."""
 
+HEADER = "    signals:  # channel: column. Confirm each; a column already named as a channel needs no line"
+
 _EXACT, _LIKELY, _LAST_RESORT = range(3)
 """How well a column suits a channel. The lowest wins."""
 
 
-def signals_section(source: Source, columns: list[str]) -> list[str]:
-    """Lines for the channels that no column is named after."""
+def signals_section(source: Source, columns: list[str], skipped: Container[str] = ()) -> list[str]:
+    """Lines for the commands and states that no column is named after, and that are not `skipped`."""
     candidates = _candidates(source, columns)
     mapped = []
     unmapped = []
     for name, channel in source.channels.items():
-        if name in columns or channel.field not in _GUESSED_FIELDS or channel.optional:
+        if name in columns or name in skipped or channel.field not in _GUESSED_FIELDS or channel.optional:
             continue
         if column := _column_by_name(source, channel, candidates):
-            mapped.append(f"      {_mapping(name, column)}")
+            mapped.append(_mapping(name, column))
         elif column := _column_by_place(source, channel, candidates):
-            mapped.append(f"      {_mapping(name, column)}  # by its place alone: confirm the order")
+            mapped.append(f"{_mapping(name, column)}  # by its place alone: confirm the order")
         elif channel.field != "qvel":
             required = "; required" if channel.is_command else ""
             unmapped.append(f"      # {quoted(name)}: COLUMN  # none was recognised{required}")
     if not mapped and not unmapped:
         return []
-    header = "    signals:  # channel: column. Confirm each; a column already named as a channel needs no line"
-    return [header, *mapped, *unmapped]
+    return [HEADER, *mapped, *unmapped]
 
 
 def column_of(source: Source, channel: str, columns: list[str]) -> str | None:
@@ -83,20 +84,16 @@ def _line_without_model(column: str) -> str:
     element = stem.removesuffix(".pos").rpartition(".")[2]
     if "." not in column or naming.roles(element):
         element = "JOINT" if field in ("qpos", "qvel") else "ACTUATOR"
-    comment = "# " if field == "force" or element.isupper() else ""
-    return f"      {comment}{_mapping(f'{field}.{element}', column)}"
+    return _mapping(f"{field}.{element}", column, is_on=field != "force" and not element.isupper())
 
 
 def _is_derived(column: str) -> bool:
     return bool(naming.words(column) & _DERIVED)
 
 
-def _mapping(channel: str, column: str) -> str:
-    """With the unit that the column's name gives, unless that is SI."""
-    _, unit = naming.split_unit(column)
-    if SIGNAL_UNITS.get(unit or "", 1) == 1:
-        return f"{quoted(channel)}: {quoted(column)}"
-    return f"{quoted(channel)}: {{column: {quoted(column)}, unit: {unit}}}"
+def _mapping(channel: str, column: str, is_on: bool = True) -> str:
+    """With the unit that the column's name gives."""
+    return entry(channel, column, unit=naming.split_unit(column)[1], is_on=is_on)
 
 
 def _column_by_name(source: Source, channel: Channel, columns: list[str]) -> str | None:
@@ -121,9 +118,10 @@ def _column_by_name(source: Source, channel: Channel, columns: list[str]) -> str
 
 
 def _element_names(source: Source, channel: Channel) -> list[str]:
-    """The channel's own element and, for a command, the joint that it drives."""
+    """The channel's own element and, for an actuator's, the joint that it drives."""
     names = [channel.name.partition(".")[2]]
-    joint = source.driven_joint(channel.owner) if channel.is_command else None
+    is_actuators = channel.is_command or channel.field == "actuator_force"
+    joint = source.driven_joint(channel.owner) if is_actuators else None
     if joint is not None:
         names.append(source.model.joint(joint).name)
     return names
@@ -151,7 +149,7 @@ def _rank_of_roles(channel: Channel, roles: list[str], is_servo: bool) -> int | 
     """None if a column with these roles cannot hold the channel."""
     main_role = roles[0] if roles else None
     if not channel.is_command:
-        return _EXACT if main_role == channel.field else None
+        return _EXACT if main_role == channel.name.partition(".")[0] else None
     if main_role == "target":
         commanded = "qpos" if is_servo else "force"
         if commanded in roles:
@@ -177,7 +175,7 @@ def _distinctive_words(name: str) -> set[str]:
 def _is_bare_component(channel: Channel, stem: str) -> bool:
     """As `x`, `qw` or `vx` are of a free joint."""
     element = channel.name.partition(".")[2]
-    return not channel.is_command and "." in element and stem == element.rpartition(".")[2]
+    return channel.field in ("qpos", "qvel") and "." in element and stem == element.rpartition(".")[2]
 
 
 def _column_by_place(source: Source, channel: Channel, columns: list[str]) -> str | None:

@@ -2,33 +2,51 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from itertools import islice
+from pathlib import Path
 
 import numpy as np
 
 from simtrue.errors import Contradicted
 from simtrue.findings import CONTRADICTIONS
-from simtrue.job import load_job
+from simtrue.job import Job, load_job
 from simtrue.logs.align import align
 from simtrue.logs.mistakes import mistakes
-from simtrue.logs.read import find_logs
+from simtrue.logs.read import LogFile, find_logs
 from simtrue.logs.stops import refuse_past_stops
+from simtrue.model.parameters import condition_key
 from simtrue.model.rig import rigged
 from simtrue.settings import Project
-from simtrue_flows.commands.guess.settings import LOGS_READ
+from simtrue_flows.commands.guess.recordings import LOGS_READ
 
 
 def try_signals(project: Project) -> None:
     """Raises `Contradicted` if the logs rule out an entry of `signals`, and another `InputError` if one is lacking."""
     [name] = project.names
     job = load_job(project, name, with_logs=False)
-    guessed = job.settings.signals.keys()
-    if not guessed:
+    if not job.settings.signals:
         return
-    aligned = align(job, dict(islice(find_logs(job.root, job.settings.logs).items(), LOGS_READ)))
+    job, paths = _on_own_rig(job)
+    guessed = job.settings.signals.keys()
+    aligned = align(job, paths)
     _, source = rigged(job.bundle.lean, job.settings.rig, aligned.contacts_off)
     for finding in mistakes(source, aligned):
         if finding.code in CONTRADICTIONS and not guessed.isdisjoint(finding.subjects):
             raise Contradicted(finding.message)
     readings = dict(zip(aligned.channels, np.vstack([segment.measured for segment in aligned.fit]).T, strict=True))
     refuse_past_stops(source, {channel: values for channel, values in readings.items() if channel in guessed})
+
+
+def _on_own_rig(job: Job) -> tuple[Job, dict[str, Path]]:
+    """The first few logs that no condition governs, and the job without the signals that only other logs have."""
+    settings = job.settings
+    logs = find_logs(job.root, settings.logs)
+    plain = (name for name in logs if condition_key(settings, name, logs) is None)
+    paths = {name: logs[name] for name in islice(plain, LOGS_READ)}
+    columns = {column for path in paths.values() for column in LogFile(path, path.name).columns}
+    signals = {}
+    for name, signal in settings.signals.items():
+        if "*" in name or (signal.column or name) in columns:
+            signals[name] = signal
+    return replace(job, settings=settings.model_copy(update={"signals": signals, "conditions": {}})), paths

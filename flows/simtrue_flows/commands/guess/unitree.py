@@ -2,33 +2,27 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping, Sequence
 
-import mujoco
-import numpy as np
-
-from simtrue.logs.read import LogFile, numbers_in
+from simtrue.logs.read import LogFile
 from simtrue.logs.unitree_messages import Entry, live_slots, motor_columns
 from simtrue.logs.unitree_slots import numbering_of
 from simtrue.model.source import Source
 from simtrue_flows.commands.guess.section import Section
 from simtrue_flows.commands.guess.text import quoted
 
-_IMU = re.compile(r".*\.imu(_state)?\.(?P<field>quaternion|gyroscope)\.(?P<number>\d)")
 _OF_STATE = {"qpos": "q", "qvel": "dq"}
 _OF_COMMAND = {"": "q", ".vel": "dq", ".ff": "tau", ".kp": "kp", ".kd": "kd"}
-_OF_IMU = {"quaternion": ("qpos", ("qw", "qx", "qy", "qz")), "gyroscope": ("qvel", ("wx", "wy", "wz"))}
-_STILL = 0.1
-"""Rad/s, RMS. A trunk on a stand turns less than this, and one that walks several times as fast."""
+_TORQUE = ("tau_est", "tauest")
+"""The measured torque, in the second SDK and in the first."""
 
 
 def is_among(columns: list[str]) -> bool:
     return {("state", "q"), ("cmd", "q")} <= {(entry.kind, entry.field) for entry in motor_columns(columns)}
 
 
-def signals_section(source: Source, files: Sequence[LogFile]) -> tuple[Section, list[str]]:
-    """And the channels that it maps."""
+def signals_section(source: Source, files: Sequence[LogFile]) -> tuple[Section, list[str], dict[int, str]]:
+    """With the channels that it maps, and the column of each actuator's measured torque."""
     motors = motor_columns(files[0].columns)
     live = live_slots(files, motors)
     joints = [source.model.joint(joint).name for joint in sorted(source.sole_actuators)]
@@ -48,9 +42,13 @@ def signals_section(source: Source, files: Sequence[LogFile]) -> tuple[Section, 
             "order seldom is the SDK's. Replace each <slot of …> under signals by that motor's number. "
             f"The slots with a motor are: {', '.join(map(str, live)) or 'none'}."
         )
-    mapped = _motor_channels(source, motors, slots) | _base_channels(source, files)
+    mapped = _motor_channels(source, motors, slots)
     lines = [f"      {quoted(channel)}: {quoted(column)}" for channel, column in mapped.items()]
-    return Section([f"    signals:  # {comment}", *lines], question), list(mapped)
+    return (
+        Section([f"    signals:  # {comment}", *lines], question),
+        list(mapped),
+        _torque_columns(source, motors, slots),
+    )
 
 
 def _motor_channels(source: Source, motors: Mapping[Entry, str], slots: Mapping[str, int | str]) -> dict[str, str]:
@@ -69,15 +67,14 @@ def _motor_channels(source: Source, motors: Mapping[Entry, str], slots: Mapping[
     return found
 
 
-def _base_channels(source: Source, files: Sequence[LogFile]) -> dict[str, str]:
-    """The column of each. There are none if the base stands still."""
-    matches = filter(None, map(_IMU.fullmatch, files[0].columns))
-    imu = {(match["field"], int(match["number"])): match.string for match in matches}
-    turning = [np.nanmean(numbers_in(files, column) ** 2) for (field, _), column in imu.items() if field == "gyroscope"]
-    found: dict[str, str] = {}
-    if source.model.jnt_type[0] == mujoco.mjtJoint.mjJNT_FREE and sum(turning) > _STILL**2:
-        of_base = [name for name, c in source.channels.items() if c.field in _OF_STATE and c.owner == 0]
-        for (field, number), column in imu.items():
-            kind, parts = _OF_IMU[field]
-            found |= {name: column for name in of_base if name.startswith(kind) and name.endswith(f".{parts[number]}")}
-    return found
+def _torque_columns(source: Source, motors: Mapping[Entry, str], slots: Mapping[str, int | str]) -> dict[int, str]:
+    examples = [column for entry, column in motors.items() if entry.kind == "state" and entry.field in _TORQUE]
+    if not examples:
+        return {}
+    array, _, field = examples[0].rsplit(".", 2)
+    actuators = {source.model.joint(joint).name: actuator for joint, actuator in source.sole_actuators.items()}
+    return {actuators[name]: f"{array}.{slot}.{field}" for name, slot in slots.items()}
+
+
+def position_columns(columns: list[str]) -> list[str]:
+    return [column for entry, column in motor_columns(columns).items() if (entry.kind, entry.field) == ("state", "q")]
