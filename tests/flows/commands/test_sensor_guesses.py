@@ -94,6 +94,13 @@ def test_g_and_degrees_are_told_by_the_data(tmp_path, motion):
     assert_imu_is_read(tmp_path, run)
 
 
+def test_units_are_told_also_where_the_first_logs_are_all_from_a_stand(tmp_path):
+    stand, ground = (run | {"gyro": np.degrees(run["gyro"])} for run in map(simulated, ("stand", "trot")))
+    guessed(tmp_path, {f"air{k}": log(stand) for k in range(10)} | {"run": log(ground), "run2": log(ground)})
+    assert_imu_is_read(tmp_path, simulated("trot"))
+    assert list(settings_in(tmp_path).conditions) == ["air*"]
+
+
 def test_readings_that_are_not_what_the_sensors_give_are_left_out(tmp_path):
     run = simulated("trot")
     logged = run | {"orientation": 0 * run["orientation"], "accelerometer": run["accelerometer"] - [0, 0, 9.81]}

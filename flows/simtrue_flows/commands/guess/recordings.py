@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -85,15 +86,13 @@ def columns_in(recordings: Iterable[Recording]) -> list[str]:
     return list(dict.fromkeys(column for recording in recordings for column in recording.file.columns))
 
 
-def samples_in(recordings: Iterable[Recording], keys: Sequence[ColumnKey]) -> list[Samples]:
-    """Of the first few logs that have these columns."""
-    found = []
-    for recording in recordings:
-        if samples := recording.samples(keys):
-            found.append(samples)
-        if len(found) == LOGS_READ:
-            break
-    return found
+def samples_in(recordings: Sequence[Recording], keys: Sequence[ColumnKey]) -> list[Samples]:
+    """Of a few logs that have these columns, spread over all, since logs of one kind tend to have like names."""
+    wanted = {column for column, _ in keys}
+    having = [recording for recording in recordings if wanted <= set(recording.file.columns)]
+    stride = max(1, math.ceil(len(having) / LOGS_READ))
+    found = (recording.samples(keys) for recording in having[::stride])
+    return [samples for samples in found if samples]
 
 
 def entries_of(recordings: Iterable[Recording], column: str) -> list[ColumnKey]:
