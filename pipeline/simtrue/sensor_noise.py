@@ -59,6 +59,13 @@ def sensor_noise(residuals: Sequence[Array], readings: Sequence[Array], period: 
     return SensorNoise(float(white), 0.0)
 
 
+def noise_in_readings(readings: Sequence[Array], quantum: float) -> SensorNoise:
+    """Where nothing predicts them. In a slow log of fast motion, this holds some of the motion too."""
+    differences = _differences(readings)
+    white = _quiet_level(differences) / _WHITE_GAIN if len(differences) >= _STRETCH else 0.0
+    return SensorNoise(float(max(white, quantum / np.sqrt(12))), 0.0)
+
+
 def rms_without_spikes(residuals: Sequence[Array]) -> float:
     return float(np.sqrt(np.mean(np.concatenate(_without_spikes(residuals)) ** 2)))
 

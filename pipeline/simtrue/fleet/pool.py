@@ -28,6 +28,7 @@ from simtrue.problem.normal_equations import SchurComplement
 from simtrue.problem.space import Space
 from simtrue.ranges.law import Law
 from simtrue.ranges.stage import Ranges
+from simtrue.sensor_noise import SensorNoise
 from simtrue.solve.estimate import Blocks, Estimate, Iteration
 
 _DIFFERENCES_SHOWN = 4
@@ -135,6 +136,11 @@ def _concatenated(parts: list[Blocks]) -> Blocks:
     )
 
 
+def _pooled_noise(units: list[SensorNoise]) -> SensorNoise:
+    size = np.sqrt(np.mean([unit.size**2 for unit in units]))
+    return SensorNoise(float(size), float(np.median([unit.time for unit in units])))
+
+
 def _pooled_ranges(law: Law, units: list[Ranges]) -> Ranges:
     """The widening is not calibrated again: the typical unit is none of the units, so it has no data of its own."""
     coverages = [unit.coverage for unit in units if unit.coverage is not None]
@@ -146,10 +152,10 @@ def _pooled_ranges(law: Law, units: list[Ranges]) -> Ranges:
         usual=float(np.median([unit.widening for unit in alike])),
         widenings=np.median(np.array([unit.widenings for unit in alike]), axis=0),
         coverage=float(np.mean(coverages)) if coverages else None,
-        noise=np.sqrt(np.mean([unit.noise**2 for unit in units], axis=0)),
-        noise_time=np.median([unit.noise_time for unit in units], axis=0),
+        noise={name: _pooled_noise([unit.noise[name] for unit in units if name in unit.noise]) for name in names},
     )
     names = shaken[0].torques if is_shaken else ()
+    names = dict.fromkeys(name for unit in units for name in unit.noise)
     return replace(pooled, torques={name: float(np.median([unit.torques[name] for unit in shaken])) for name in names})
 
 

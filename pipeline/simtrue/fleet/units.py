@@ -29,6 +29,10 @@ def split(job: Job, aligned: Aligned) -> dict[str, Aligned]:
     """The data of each unit that has some to fit. A unit that is held out whole only tests the ranges."""
     if not job.settings.fleet:
         return {ALONE: aligned}
+    if aligned.others:
+        raise InputError(
+            "params.yaml, conditions: a fleet's logs must all be from one rig. Fit each unit as a robot of its own."
+        )
     owners = _owners(job, aligned)
     units = {}
     for unit in job.settings.fleet:

@@ -36,7 +36,9 @@ def with_other_kinds(experiment: Experiment, estimate: Estimate, options: Identi
     blocks = blocks_of([window for setup in setups for window in setup.windows], solution.equations or _flat(problem))
 
     moved = []
-    for own, setup, (trial, noise) in zip(estimates, setups, problem.by_setup(solution.trial, solution.noise), strict=True):
+    for own, setup, (trial, noise) in zip(
+        estimates, setups, problem.by_setup(solution.trial, solution.noise), strict=True
+    ):
         moved.append(
             replace(
                 own,

@@ -36,9 +36,12 @@ def at_one_scale(cost: LocalCost, factors: Array) -> Array:
     """(parameter, factor), less the part along the scale: F - s aᵀF / aᵀs, with the direction s and a = A s."""
     names = [ParameterName(name) for name in cost.names]
     is_fitted = cost.value_jacobian.any(axis=1)
-    has_strength = {name.element for name, fitted in zip(names, is_fitted, strict=True) if fitted and name.prop == "strength"}
+    has_strength = {
+        name.element for name, fitted in zip(names, is_fitted, strict=True) if fitted and name.prop == "strength"
+    }
     scaled = [
-        name.prop in (*_FORCES, *MOMENTS, "strength") or (name.prop in ("kp", "kd") and name.element not in has_strength)
+        name.prop in (*_FORCES, *MOMENTS, "strength")
+        or (name.prop in ("kp", "kd") and name.element not in has_strength)
         for name in names
     ]
     to_coordinates = np.linalg.pinv(cost.value_jacobian)

@@ -27,6 +27,8 @@ from simtrue.solve.estimate import Estimate
 
 _BIAS_MARGIN = 1.1
 """The simulator's bias is extrapolated from a sample, with a Jacobian that is good to about a tenth."""
+_SMALL_ON_A_WALK = 0.05
+"""Of the signals' spread. A walk's noise comes and goes with its steps, and its intervals allow for so much error."""
 
 
 def intervals_and_diagnosis(job: Job, aligned: Aligned, estimate: Estimate) -> Uncertainty:
@@ -81,7 +83,9 @@ def _uncertainty(experiment: Experiment, estimate: Estimate, options: Intervals)
     refinement = errors[0].refinement
 
     # 5. Test whether one set of values holds for all the data: from log to log, and along each log.
-    informative = {log: tells for own, _ in estimate.kinds(experiment) for log, tells in variation.informative_logs(own).items()}
+    informative = {
+        log: tells for own, _ in estimate.kinds(experiment) for log, tells in variation.informative_logs(own).items()
+    }
     disagreement = variation.between_logs(estimate.blocks, cost.by_block, informative)
     between_logs = variation.shrink_chance_correlations(disagreement.factors * identifiable[:, None], identifiable)
     per_log = alarms.estimates_per_log(cost, disagreement, identifiable)
@@ -113,6 +117,7 @@ def _uncertainty(experiment: Experiment, estimate: Estimate, options: Intervals)
 
     def to_train_over(factors: Array) -> Array:
         return scale.at_one_scale(cost, factors) if scale.is_open(experiment) else factors
+
     uncertainty = Uncertainty(
         names=tuple(cost.names),
         values=cost.values,
@@ -168,6 +173,9 @@ def _model_error(experiment: Experiment, estimate: Estimate, identifiable: Array
     cost = model_error.cost_of(experiment, excess, estimate.noise, experiment.aligned.samples)
     absorbed = model_error.absorbed(experiment.space, posterior, cost, of_others) * np.outer(identifiable, identifiable)
     unexplained = model_error.matters(experiment, estimate.point, excess, np.diag(absorbed))
+    if experiment.aligned.is_balance:
+        unexplained &= excess > _SMALL_ON_A_WALK * experiment.outputs.usual_spread(experiment.outputs.spread)
+        unexplained &= experiment.outputs.spread > 0
     return _ModelError(refinement, unexplained, bias, absorbed)
 
 

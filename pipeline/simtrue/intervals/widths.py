@@ -28,7 +28,9 @@ def half_widths(cost: LocalCost, resampled: Array, measurement: Array, white_res
     most 1, is what the bounds leave on that side.
     """
     textbook = cost.by_group.covariance
-    covariance_95 = cost.bias_allowance(cost.by_group) + _studentized(resampled, textbook, cost.group_count, white_residuals)
+    covariance_95 = cost.bias_allowance(cost.by_group) + _studentized(
+        resampled, textbook, cost.group_count, white_residuals
+    )
     unbounded = np.sqrt(np.diag(cost.value_jacobian @ covariance_95 @ cost.value_jacobian.T))
     room_below, room_above = _room_inside_bounds(cost, textbook, covariance_95)
     from_measurement = Z_95 * np.linalg.norm(measurement, axis=1)

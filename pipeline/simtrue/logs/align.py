@@ -107,7 +107,9 @@ def _only(every: Aligned, logs: list[str], source: Source) -> Aligned:
         return tuple(replace(each, measured=each.measured[:, kept]) for each in segments if each.log in logs)
 
     channels = tuple(compress(every.channels, kept))
-    return replace(every, channels=channels, weights=every.weights[kept], fit=own(every.fit), holdout=own(every.holdout))
+    return replace(
+        every, channels=channels, weights=every.weights[kept], fit=own(every.fit), holdout=own(every.holdout)
+    )
 
 
 def _align_log(log: LogContext, table: Table, feeds: dict[str, Feed], measured: list[str]) -> list[Segment]:

@@ -212,6 +212,20 @@ class Disturbed(Part):
     """The held-out error without them."""
 
 
+class TestEvidence(Part):
+    """A further test on held-out data. Its keys are those of `Evidence`."""
+
+    method: Literal["forecast", "balance"]
+    """A `balance` is of a walk: the torques and accelerations that no force on the feet explains."""
+    holdout_logs: list[str]
+    holdout_seconds: float
+    horizon: float | None
+    nrmse: float | None
+    nrmse_nominal: float | None
+    channels: dict[str, ChannelEvidence]
+    bands: dict[str, BandScore]
+
+
 class Evidence(Part):
     holdout_logs: list[str]
     holdout_seconds: float
@@ -229,6 +243,8 @@ class Evidence(Part):
     channels: dict[str, ChannelEvidence] = {}
     bands: dict[str, BandScore] = {}
     """`ranges` is this manifest's distribution, `plain` that of the plain fit, and `broad` the nominal ± 50%."""
+    other_tests: list[TestEvidence] = []
+    """Forecasts of the logs on other rigs, and the balance of walks. The keys above are of the first rig's forecasts."""
     identifiability: Identifiability
     missing: list[Suspect] = []
     selection: SelectionEvidence | None = None

@@ -6,9 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from simtrue.names import ParameterName
-
 from simtrue.model.structure import Pool
+from simtrue.names import ParameterName
 
 
 @dataclass(frozen=True)
@@ -113,7 +112,9 @@ class Selection:
         """On another kind of log. What that kind does not have, such as a stand's tilt, stays as it was chosen."""
         chosen = {term.family for term in self.terms}
         properties = {ParameterName(key).on_all for key in self.parameters}
-        only_earlier = {key: entry for key, entry in earlier.parameters.items() if ParameterName(key).on_all not in properties}
+        only_earlier = {
+            key: entry for key, entry in earlier.parameters.items() if ParameterName(key).on_all not in properties
+        }
         lacking = tuple(tried for tried in earlier.tried if tried.kept and tried.term.family not in chosen)
         return replace(
             self,

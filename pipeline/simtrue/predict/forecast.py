@@ -66,7 +66,7 @@ class Forecast:
         self.leads = np.zeros(len(windows))
         """Each window's, in seconds."""
         starts = None
-        if lead_in and not estimate.nonsmooth:
+        if lead_in and not estimate.nonsmooth and predictor_of(experiment).fits_starts:
             leads = setup_of(self.experiment, [_lead_of(window) for window in windows], _NO_COORDINATES)
             fitted = fit_initial_states(leads, leads.trial(_NO_COORDINATES), estimate.noise)
             starts = leads.starts(fitted.offsets)

@@ -81,6 +81,11 @@ class Experiment:
         """The same parameters, on another kind of log."""
         return experiment_of(self.job, kind, self.space, meter=self.plants.meter, structure=structure or self.structure)
 
+    def plainly(self) -> Experiment:
+        """With no effects, and friction as the user's model has it."""
+        space = Space(_without_effects(self.space.parameters, self.catalogue))
+        return experiment_of(self.job, self.aligned, space, structure=Structure(plain=True))
+
     def fixed_at(self, values: Mapping[str, float]) -> Experiment:
         """The same plants, with nothing to fit and the parameters at these values."""
         return replace(self, space=self.space.fixed_at(values))

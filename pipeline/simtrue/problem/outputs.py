@@ -80,11 +80,11 @@ def outputs_of(job: Job, aligned: Aligned, source: Source) -> Outputs:
 
 
 def _spread_of(channels: Sequence[Channel], segments: Sequence[Segment]) -> Array:
-    """A quaternion's components move half as far as its angle."""
+    """A quaternion's components move half as far as its angle. A few slides are no motion to hold an error against."""
     spreads = np.zeros(len(channels))
     for column, channel in enumerate(channels):
         readings = np.concatenate([segment.measured[:, column] for segment in segments])
         sampled = readings[np.isfinite(readings)]
-        if len(sampled):
+        if len(sampled) and channel.field != balance.SLIDING:
             spreads[column] = sampled.std() * (2 if channel.quaternion else 1)
     return spreads

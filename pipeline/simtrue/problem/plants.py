@@ -123,9 +123,7 @@ def build_plants(
         baked: set[str] = set()
         if exported is not None:
             exports[file] = export(bundle, rig, exported, job.editors, all_kinds(), structure)
-            spec, _ = rigged(
-                exports[file].bundle, Rig(fix=rig.fix, contacts=rig.contacts), aligned.contacts_off
-            )
+            spec, _ = rigged(exports[file].bundle, Rig(fix=rig.fix, contacts=rig.contacts), aligned.contacts_off)
             baked = _left_to_the_xml(exports[file], catalogue, names, varying)
         plants[file] = build_plant(spec, catalogue, names, job.editors, baked, with_sensors, structure)
         if exported is not None:

@@ -167,6 +167,8 @@ class Law:
         least = REACH * np.linalg.norm(self._value_jacobian * self._floor, axis=1)
         for i, (name, value) in enumerate(zip(uncertainty.names, uncertainty.values, strict=True)):
             parameter = self._space.parameters[name]
+            if parameter.about.at_least and parameter.entry.fitted:
+                low[i] = max(low[i], min(parameter.about.at_least, value - below[i], value - least[i]))
             binds_at = parameter.about.binds_at
             if binds_at is None or not parameter.entry.fitted:
                 continue

@@ -93,7 +93,7 @@ class Torques:
         experiment = self._bands.experiment
         times = []
         for column, channel in enumerate(experiment.outputs.channels):
-            if channel.field == "qpos" and (tracks := forecast.tracks(column)):
+            if channel.field in ("qpos", "torque") and (tracks := forecast.tracks(column)):
                 period = experiment.aligned.sampling[channel.name].period
                 times.append(residuals.dissect([track.residual for track in tracks], period).correlation_time)
         lasting = [time for time in times if time > 0]

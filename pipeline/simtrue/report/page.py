@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from simtrue.intervals.uncertainty import Uncertainty
 from simtrue.manifest import Manifest
 from simtrue.manifest.schema import Check, Document, Finding
@@ -12,7 +14,7 @@ from simtrue.report.template import fill
 from simtrue.report.video import Video
 from simtrue.solve.estimate import Estimate
 from simtrue.verdict.checks import NOT_TESTED
-from simtrue.verdict.evidence import HeldOut
+from simtrue.verdict.tests import HeldOutTest
 
 LOG_FINDINGS = ("repaired", "dropped_channel")
 """The codes whose notes are shown with the logs, apart from the findings about the fit."""
@@ -34,19 +36,23 @@ TITLES = {
     "residual_torque": "Learned torque",
     "random_torque": "Random torque",
     "odd_joint": "Joints that differ",
+    "feet": "The feet",
+    "scale_by_convention": "The scale",
+    "no_accelerometer": "No accelerometer",
     "disturbed": "Something pushed on the robot",
 }
 """The heading of each code's findings. Any other code is its own heading."""
 
 
 def render(
-    document: Document, estimate: Estimate, uncertainty: Uncertainty, held_out: HeldOut | None, video: Video
+    document: Document, estimate: Estimate, uncertainty: Uncertainty, tests: Sequence[HeldOutTest], video: Video
 ) -> str:
     """The report's HTML."""
     warnings = [finding for finding in document.findings if finding.severity == "warning"]
     notes = [finding for finding in document.findings if finding.severity != "warning"]
     manifest = Manifest(document.model_dump(mode="json"))
     rows = summary.rows(manifest, [*uncertainty.names, *_random_torques(document)])
+    channels = plots.channel_rows(tests)
     return fill(
         "report",
         doc=document,
@@ -56,7 +62,8 @@ def render(
         notices=notice.urls(document.robot),
         rows=rows,
         per_unit=uncertainty.per_unit,
-        shares=plots.worst_first(held_out) if held_out else {},
+        channels=channels,
+        tests=tests,
         quality=_signal_quality(document),
         checks=_checks_by_outcome(document),
         warnings=warnings,
@@ -65,7 +72,7 @@ def render(
             "note": _by_title([note for note in notes if note.code not in LOG_FINDINGS]),
         },
         repairs=[note for note in notes if note.code in LOG_FINDINGS],
-        data=plots.data(document, estimate, uncertainty, held_out, rows),
+        data=plots.data(document, estimate, uncertainty, tests, channels, rows),
     )
 
 

@@ -3,18 +3,24 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from simtrue.arrays import Array
+from simtrue.errors import listed
 from simtrue.intervals.uncertainty import Uncertainty
-from simtrue.manifest.schema import Document
+from simtrue.manifest.schema import ChannelEvidence, Document
+from simtrue.predict.bands import Band
+from simtrue.predict.forecast import Forecast
 from simtrue.problem.tracks import Track, tracks_of
-from simtrue.report import friction
+from simtrue.report import feet, friction
 from simtrue.report.summary import Row
 from simtrue.solve.estimate import Estimate
 from simtrue.verdict.evidence import HeldOut
+from simtrue.verdict.tests import HeldOutTest
 
 _POINTS = 30_000
 """Per kind of curve, over all channels. It bounds the file's size."""
@@ -26,34 +32,64 @@ _MAX_CORRELATED = 120
 """The most parameters in the correlation matrix, whose size grows as their square."""
 
 
+@dataclass(frozen=True)
+class ChannelRow:
+    label: str
+    name: str
+    held_out: HeldOut
+    share: float
+    """Its error, over the spread of the signals in its unit."""
+
+    @property
+    def evidence(self) -> ChannelEvidence:
+        return self.held_out.channels[self.name]
+
+    @property
+    def inside(self) -> float | None:
+        """The share of its samples in the band."""
+        band = self.held_out.bands.get("ranges")
+        return band.channels[self.name]["coverage"] if band and self.name in band.channels else None
+
+
 def data(
-    document: Document, estimate: Estimate, uncertainty: Uncertainty, held_out: HeldOut | None, rows: list[Row]
+    document: Document,
+    estimate: Estimate,
+    uncertainty: Uncertainty,
+    tests: Sequence[HeldOutTest],
+    channels: list[ChannelRow],
+    rows: list[Row],
 ) -> dict[str, Any]:
     """What `report.js` draws, as JSON."""
     joints = []
-    if held_out and not held_out.identified.diverged:
+    if (held_out := tests[0].held_out) and not held_out.identified.diverged:
         experiment = held_out.shown.experiment
         joints = friction.plots(experiment, experiment.space.known, estimate.contacts)
-    channels = (
-        [_channel(name, held_out, document.verdict.accepted) for name in worst_first(held_out)] if held_out else []
-    )
+    points = min(_POINTS // max(len(channels), 1), _POINTS_PER_CHANNEL)
     return {
         "correlation": _correlation(uncertainty, rows),
         "history": [[step.phase, step.nrmse] for step in estimate.history],
         "singular": document.evidence.identifiability.singular_values,
-        "channels": channels,
+        "channels": [_channel(row, points, document.verdict.accepted) for row in channels],
         "joints": _rounded(joints),
+        "feet": _rounded(feet.plots(tests)),
     }
 
 
-def worst_first(held_out: HeldOut) -> dict[str, float]:
-    """Each channel's error, over the spread of the signals in its unit."""
-    experiment = held_out.shown.experiment
-    spreads = dict(zip(experiment.aligned.channels, experiment.outputs.usual_spread(held_out.spread), strict=True))
-    shares = {
-        name: channel.rms / spreads[name] if spreads[name] else 0.0 for name, channel in held_out.channels.items()
-    }
-    return dict(sorted(shares.items(), key=lambda pair: -pair[1]))
+def channel_rows(tests: Sequence[HeldOutTest]) -> list[ChannelRow]:
+    """Test by test, with those that were fitted first, and in each the worst channel first."""
+    rows = []
+    names = [name for test in tests if test.held_out for name in test.held_out.channels]
+    for test in sorted(tests, key=lambda test: test.uncertainty is None):
+        if not (held_out := test.held_out):
+            continue
+        experiment = held_out.shown.experiment
+        spreads = dict(zip(experiment.aligned.channels, experiment.outputs.usual_spread(held_out.spread), strict=True))
+        own = []
+        for name, channel in held_out.channels.items():
+            label = f"{name} in {listed(test.logs, 1)}" if names.count(name) > 1 else name
+            own.append(ChannelRow(label, name, held_out, channel.rms / spreads[name] if spreads[name] else 0.0))
+        rows += sorted(own, key=lambda row: -row.share)
+    return rows
 
 
 def _correlation(uncertainty: Uncertainty, rows: list[Row]) -> dict[str, Any]:
@@ -65,50 +101,53 @@ def _correlation(uncertainty: Uncertainty, rows: list[Row]) -> dict[str, Any]:
     return {"names": [row.label for row in shown], "matrix": np.round(normalized @ normalized.T, 2).tolist()}
 
 
-def _channel(name: str, held_out: HeldOut, has_ranges: bool) -> dict[str, Any]:
+def _channel(row: ChannelRow, points: int, has_ranges: bool) -> dict[str, Any]:
     """The windows that the band was drawn on, end to end on one time axis, as a piece each."""
+    held_out = row.held_out
     experiment = held_out.shown.experiment
-    column = experiment.aligned.channels.index(name)
+    column = experiment.aligned.channels.index(row.name)
     channel = experiment.outputs.channels[column]
     is_orientation = channel.quaternion is not None
-    lower_edges = _band_edge(held_out, 0, column)
-    upper_edges = _band_edge(held_out, 1, column)
     identified = {track.window: track.residual for track in held_out.identified.tracks(column)}
     nominal = {track.window: track.residual for track in held_out.nominal.tracks(column)}
+    edges = {}
+    if has_ranges and held_out.band:
+        edges = {
+            key: _band_edge(held_out.shown, held_out.band, side, column) for side, key in enumerate(("low", "high"))
+        }
 
-    samples = sum(len(track.residual) for track in lower_edges)
-    points = min(_POINTS // len(held_out.channels), _POINTS_PER_CHANNEL)
-    stride = 1 + samples // points
+    tracks = held_out.shown.tracks(column)
+    stride = 1 + sum(len(track.residual) for track in tracks) // points
+    if experiment.aligned.walk:  # whose steps are too quick to be thinned
+        tracks, stride = tracks[: max(len(tracks) // stride, 1)], 1
 
     pieces = []
     offset = 0.0
-    for lower, upper in zip(lower_edges, upper_edges, strict=True):
-        window = lower.window
-        measured = np.zeros(len(lower.residual)) if is_orientation else lower.measured
+    for k, track in enumerate(tracks):
+        window = track.window
+        measured = np.zeros(len(track.residual)) if is_orientation else track.measured
         curves = {
-            "time": offset + lower.elapsed,
+            "time": offset + track.elapsed,
             "measured": measured,
             "identified": measured + identified[window],
             "residual": identified[window],
         }
-        if has_ranges:
-            curves |= {"low": measured + lower.residual, "high": measured + upper.residual}
+        curves |= {key: measured + edge[k].residual for key, edge in edges.items()}
         if not held_out.nominal.diverged:
             curves["nominal"] = measured + nominal[window]
         thinned = {key: _rounded(curve[::stride]) for key, curve in curves.items()}
         pieces.append({"label": f"{window.segment.log}, from {window.start:.2f} s", **thinned})
         offset += window.duration
 
-    evidence = held_out.channels[name]
-    unit = "rad from the measured orientation" if is_orientation else evidence.unit
-    joint = channel.owner if channel.field in ("qpos", "qvel") else None
-    return {"name": name, "unit": unit, "pieces": pieces, "horizon": evidence.error_by_horizon, "joint": joint}
+    unit = "rad from the measured orientation" if is_orientation else row.evidence.unit
+    joint = None if experiment.aligned.walk else channel.joint
+    return {"name": row.label, "unit": unit, "pieces": pieces, "horizon": row.evidence.error_by_horizon, "joint": joint}
 
 
-def _band_edge(held_out: HeldOut, side: int, column: int) -> list[Track]:
+def _band_edge(shown: Forecast, band: Band, side: int, column: int) -> list[Track]:
     """The band's lower (0) or upper (1) edge, as residuals from the measurements, per window."""
-    edge = [edges[side] for edges in held_out.band.edges]
-    return tracks_of(held_out.shown.setup, edge, held_out.shown.scored, column)
+    edge = [edges[side] for edges in band.edges]
+    return tracks_of(shown.setup, edge, shown.scored, column)
 
 
 def _rounded(tree: Any) -> Any:

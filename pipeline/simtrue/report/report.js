@@ -38,6 +38,7 @@ function drawChannel() {
     xaxis: time("held-out seconds, forecasts end to end"), yaxis: axis(`error, ${channel.unit}`, { zeroline: true }),
     margin: { l: 70, r: 10, t: 4, b: 44 },
   });
+  byId("horizon").hidden = !channel.horizon.length;
   const growth = { x: channel.horizon.map((h) => h[0]), y: channel.horizon.map((h) => h[1]), line: { color: colour("blue") } };
   const tickvals = [0.001, 0.01, 0.1, 1, 10, 100].flatMap((decade) => [decade, 2 * decade, 5 * decade]);
   draw("horizon", [growth], 240, {
@@ -82,6 +83,26 @@ function drawFriction() {
       xaxis: axis(`${panel.quantity}, ${panel.unit}`), yaxis: axis(`${label}, ${joint.unit}`, { zeroline: true, rangemode: "tozero" }),
     });
   }
+}
+
+function drawFeet() {
+  const { time, feet } = data.feet;
+  const xaxis = (title) => axis(title, { range: [time[0], time.at(-1)] });
+  const colours = ["blue", "orange", "ink", "green"];
+  const forces = feet.flatMap((foot, k) => {
+    const line = { color: colour(colours[k % colours.length]), width: 1.4 }, name = text(foot.name);
+    return [
+      { x: time, y: foot.normal, name, legendgroup: name, mode: "lines", line },
+      { x: time, y: foot.along, name: `${name}, along the floor`, legendgroup: name, showlegend: false, mode: "lines", line: { ...line, dash: "dot" } },
+    ];
+  });
+  draw("feet", forces, 300, { showlegend: true, xaxis: xaxis(""), yaxis: axis("% of the weight; dotted along the floor") });
+  const colorscale = [[0, colour("paper")], [0.5, colour("blue")], [1, colour("orange")]];
+  const states = { type: "heatmap", x: time, y: feet.map((foot) => text(foot.name)), z: feet.map((foot) => foot.state), zmin: 0, zmax: 2, ygap: 4 };
+  draw("footfalls", [{ ...states, colorscale, showscale: false, hoverinfo: "skip" }], 70 + 24 * feet.length, {
+    xaxis: xaxis("seconds; blue where a foot stands, orange where it slides"), yaxis: axis("", { autorange: "reversed", ticks: "" }),
+    margin: { l: 70, r: 10, t: 4, b: 44 },
+  });
 }
 
 function drawCorrelation() {
@@ -139,5 +160,6 @@ keepDrawn(() => {
   drawChosen();
   if (data.correlation.names.length) drawCorrelation();
   drawConvergence();
+  if (data.feet) drawFeet();
 });
 if (channel) for (const id of ["signals", "residuals"]) byId(id).on("plotly_relayout", shareZoom);

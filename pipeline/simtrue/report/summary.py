@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from simtrue import wording
+from simtrue.errors import listed
 from simtrue.findings import CONTRADICTIONS
 from simtrue.manifest import Manifest
 from simtrue.names import ParameterName
@@ -103,23 +104,37 @@ def error_in_words(manifest: Manifest) -> str:
     over = f", over forecasts of {wording.number(evidence['horizon'], 2)} s" if evidence["horizon"] else ""
     nominal = evidence["nrmse_nominal"]
     before = "the nominal model diverges" if nominal is None else f"the nominal model's is {wording.percent(nominal)}"
-    return f"{whose} held-out error is {wording.percent(evidence['nrmse'])} of the motion{over}; {before}."
+    sentences = [f"{whose} held-out error is {wording.percent(evidence['nrmse'])} of the motion{over}; {before}."]
+    for test in (test for test in evidence["other_tests"] if test["nrmse"] is not None):
+        what = (
+            "Of the walk's torques and accelerations"
+            if test["method"] == "balance"
+            else f"In {listed(test['holdout_logs'], 3)}"
+        )
+        sentences.append(
+            f"{what} it is {wording.percent(test['nrmse'])}, against {wording.percent(test['nrmse_nominal'])}."
+        )
+    return " ".join(sentences)
 
 
 def is_covered(manifest: Manifest) -> bool:
-    band = manifest["evidence"]["bands"].get("ranges")
-    return not band or band["coverage"] >= _SHORT_COVERAGE
+    share = _least_coverage(manifest)
+    return share is None or share >= _SHORT_COVERAGE
 
 
 def coverage(manifest: Manifest) -> str:
     """Empty if there are no ranges."""
-    band = manifest["evidence"]["bands"].get("ranges")
-    if not band or not manifest.accepted:
+    if not manifest.accepted or (least := _least_coverage(manifest)) is None:
         return ""
-    share = wording.percent(band["coverage"])
+    share = wording.percent(least)
     if is_covered(manifest):
         return f"The ranges' 90% band holds {share} of the held-out samples."
     return f"The ranges fall short: their 90% band holds only {share} of the held-out samples."
+
+
+def _least_coverage(manifest: Manifest) -> float | None:
+    tests = [manifest["evidence"], *manifest["evidence"]["other_tests"]]
+    return min((test["bands"]["ranges"]["coverage"] for test in tests if "ranges" in test["bands"]), default=None)
 
 
 def next_steps(manifest: Manifest) -> list[Step]:

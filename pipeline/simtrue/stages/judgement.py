@@ -8,6 +8,7 @@ from dataclasses import asdict, dataclass, replace
 from simtrue.arrays import Array
 from simtrue.findings import Finding
 from simtrue.fleet import summary
+from simtrue.intervals import scale
 from simtrue.intervals.missing import EXPLAINS
 from simtrue.intervals.uncertainty import Uncertainty
 from simtrue.job import Job
@@ -33,9 +34,11 @@ from simtrue.verdict import (
     selection,
     slow_motion,
     solver_settings,
+    walks,
 )
 from simtrue.verdict.causes import Causes, in_order
 from simtrue.verdict.plain import plain_fit
+from simtrue.verdict.tests import HeldOutTest, tests_of
 
 _SINGULAR = 1e-7
 """The eigenvalues of JᵀJ are rounding errors below the square of this ratio, so no condition number is given."""
@@ -47,7 +50,7 @@ class Judgement:
     model: Bundle
     """The exported one. Unless the fit has effects that it cannot hold, the verdict was reached on it."""
     twin: str
-    held_out: evidence.HeldOut | None
+    tests: list[HeldOutTest]
 
 
 def judge(
@@ -67,35 +70,57 @@ def judge(
     plain = plain_fit(experiment, estimate, ranges)
     saved = (plain.reloaded if plain else reloaded).plants.exports[job.settings.model]
 
-    held_out = evidence.held_out(experiment, reloaded, estimate, ranges, plain)
+    tests = tests_of(experiment, reloaded, estimate, uncertainty, ranges, plain)
+    held_out = tests[0].held_out
+    fitted = [(test, test.uncertainty) for test in tests if test.uncertainty]
     implausible = plausibility.implausible_values(experiment.space, uncertainty)
-    unexplained = [] if members else prediction.unexplained_error(experiment, uncertainty, held_out)
+    unexplained = (
+        []
+        if members
+        else [
+            finding
+            for test, own in fitted
+            for finding in prediction.unexplained_error(test.experiment, own, test.held_out)
+        ]
+    )
 
     def verdict_with(causes: Causes) -> schema.Verdict:
         limits = job.settings.verdict
-        return checks.verdict(limits, aligned, estimate, uncertainty, held_out, causes, implausible)
+        return checks.verdict(limits, aligned, estimate, uncertainty, tests, causes, implausible)
 
     causes = Causes(aligned.findings, uncertainty.held_back)
     verdict = verdict_with(causes)
     if members:
         verdict = summary.verdict(members, verdict, diverges=bool(held_out and held_out.identified.diverged))
     elif unexplained or not verdict.accepted:  # a fit that predicts the logs down to their noise refutes any mistake
-        likely_mistakes = mistakes(experiment.source, aligned, experiment.space.parameters)
+        logged = [test.experiment for test in tests if not test.experiment.aligned.is_balance]
+        likely_mistakes = [
+            each for kind in logged for each in mistakes(kind.source, kind.aligned, kind.space.parameters)
+        ]
         causes = replace(causes, of_logs=[*likely_mistakes, *aligned.findings])
         verdict = verdict_with(causes)
 
     advice = missing_advice.findings(experiment, suspects, causes.first)
     is_the_cause = bool(suspects) and suspects[0].share >= EXPLAINS
-    is_explained = not uncertainty.unexplained.any()
-    disturbed = selection.disturbed(reloaded, estimate) if estimate.selection and held_out else None
+    first_fitted = fitted[0][0]
+    disturbed = (
+        selection.disturbed(first_fitted.experiment if aligned.walk else reloaded, estimate)
+        if estimate.selection and held_out
+        else None
+    )
     ordered = in_order(
         [
             *causes.first,
-            *([] if members else selection.findings(estimate.selection, disturbed, held_out)),
+            *([] if members else selection.findings(estimate.selection, disturbed, first_fitted.held_out)),
             *([*advice, *unexplained] if is_the_cause else [*unexplained, *advice]),
             *plausibility.findings(implausible),
             *uncertainty.findings,
-            *prediction.low_coverage(held_out, is_explained),
+            *(
+                each
+                for test, own in fitted
+                for each in prediction.low_coverage(test.held_out, not own.unexplained.any())
+            ),
+            *walks.findings(tests, uncertainty),
             *exported.findings(experiment, estimate, saved, held_out),
             *exported.random_torque(ranges),
             *solver_settings.findings(experiment, estimate, held_out),
@@ -118,7 +143,12 @@ def judge(
         plain_distribution=_law(plain.ranges, verdict.accepted) if plain else None,
         structure=_structure(experiment, estimate),
         evidence=shown.model_copy(
-            update={"selection": selection.evidence(job, estimate, ranges), "disturbed": disturbed}
+            update={
+                "selection": selection.evidence(job, estimate, ranges),
+                "disturbed": disturbed,
+                "other_tests": [test.evidence() for test in tests[1:]],
+                "fit": shown.fit | {"scale": "measured" if scale.is_measured(experiment) else "convention"},
+            }
         ),
         fleet=summary.entries(members),
         provenance=provenance.for_manifest(job, experiment.source.model),
@@ -127,7 +157,7 @@ def judge(
     twin = twin_source(
         job, values | ranges.torques, estimate.structure, experiment.conditions.varying, aligned.contacts_off
     )
-    return Judgement(document, saved.bundle, twin, held_out)
+    return Judgement(document, saved.bundle, twin, tests)
 
 
 def _for_manifest(findings: Iterable[Finding]) -> list[schema.Finding]:
@@ -195,7 +225,7 @@ def _evidence(
             "solver": estimate.solver,
             "backend": estimate.backend.name,
             "why_not_compiled": estimate.backend.why_not_compiled,
-            "seconds_of_data": seconds(aligned.fit),
+            "seconds_of_data": sum(seconds(kind.fit) for kind in aligned.kinds),
             "window": estimate.window,
             "iterations": len(estimate.history),
             "widening": ranges.widening,

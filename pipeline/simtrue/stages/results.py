@@ -68,13 +68,13 @@ def fleet_results(
 
 def _files(judged: Judgement, job: Job, estimate: Estimate, uncertainty: Uncertainty) -> dict[str, bytes]:
     document = judged.document
-    video = film(job, judged.held_out) if job.settings.report.video else Video()
+    video = film(job, judged.tests[0].held_out) if job.settings.report.video else Video()
     progress.say("writing the report")
     model_files = {f"model/{name}": content for name, content in judged.model.files().items()}
     return {
         "manifest.json": json_bytes(document.model_dump(mode="json")),
         "metrics.json": json_bytes(_metrics(document, estimate, uncertainty)),
-        "report.html": render(document, estimate, uncertainty, judged.held_out, video).encode(),
+        "report.html": render(document, estimate, uncertainty, judged.tests, video).encode(),
         f"model/{SOURCE_FILE}": job.bundle.xml.encode(),  # values refer to it, so samples are applied through it
         f"model/{TWIN_FILE}": judged.twin.encode(),
         "plots/cost.csv": _cost_table(estimate),
@@ -88,6 +88,8 @@ def _metrics(document: schema.Document, estimate: Estimate, uncertainty: Uncerta
     evidence = document.evidence
     ranges = evidence.bands.get("ranges")
     broad = evidence.bands.get("broad")
+    balance = next((test for test in evidence.other_tests if test.method == "balance"), None)
+    of_balance = balance.bands.get("ranges") if balance else None
     fitted = [entry for entry in document.parameters.values() if entry.source == "estimated"]
     return {
         "accepted": int(document.verdict.accepted),
@@ -104,6 +106,9 @@ def _metrics(document: schema.Document, estimate: Estimate, uncertainty: Uncerta
         "range_coverage_broad": broad.coverage if broad else None,
         "range_width_broad": broad.width if broad else None,
         "range_crps_broad": broad.crps if broad else None,
+        "balance_nrmse": balance.nrmse if balance else None,
+        "balance_nrmse_nominal": balance.nrmse_nominal if balance else None,
+        "balance_coverage": of_balance.coverage if of_balance else None,
         "parameters_fitted": len(fitted),
         "parameters_undetermined": sum(not entry.determined for entry in fitted),
         "findings": len(document.findings),

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from simtrue import patterns
 from simtrue.errors import InputError, listed, suggest
 from simtrue.intervals.missing import Diagnosis
 from simtrue.intervals.uncertainty import Uncertainty
 from simtrue.logs.data import Aligned, seconds
+from simtrue.logs.walks.balance import balance_of
 from simtrue.manifest import schema
 from simtrue.manifest.schema import Check
 from simtrue.settings.schema import Verdict
@@ -17,6 +18,7 @@ from simtrue.verdict import plausibility, prediction, stability
 from simtrue.verdict.causes import Causes
 from simtrue.verdict.evidence import HeldOut
 from simtrue.verdict.plausibility import Implausible
+from simtrue.verdict.tests import HeldOutTest
 from simtrue.wording import number, percent
 
 NOT_TESTED = "Not tested"
@@ -34,12 +36,12 @@ _LIMITS = {
 
 def check_limits(settings: Verdict, aligned: Aligned) -> None:
     """Refuse a limit that applies to no channel."""
+    names = [name for kind in aligned.kinds for each in (kind, balance_of(kind)) for name in each.channels]
     for key in _LIMITS:
         for pattern in getattr(settings, key):
-            if not any(patterns.matches(pattern, name) for name in aligned.channels):
+            if not any(patterns.matches(pattern, name) for name in names):
                 raise InputError(
-                    f"params.yaml, verdict.{key}: no logged channel is '{pattern}'. "
-                    f"{suggest(pattern, aligned.channels)}"
+                    f"params.yaml, verdict.{key}: no logged channel is '{pattern}'. {suggest(pattern, names)}"
                 )
 
 
@@ -48,25 +50,44 @@ def verdict(
     aligned: Aligned,
     estimate: Estimate,
     uncertainty: Uncertainty,
-    held_out: HeldOut | None,
+    tests: Sequence[HeldOutTest],
     causes: Causes,
     implausible: list[Implausible],
 ) -> schema.Verdict:
     check_limits(settings, aligned)
-    checks = [
-        _converged(estimate),
-        _enough_fit_data(aligned, uncertainty),
-        _enough_holdout(settings, aligned, held_out),
-    ]
-    if held_out:
+    checks = [_converged(estimate), _enough_fit_data(aligned, uncertainty)]
+    checks += _of_all({test.label: _of_prediction(settings, test) for test in tests})
+    checks += [causes.check(), plausibility.check(implausible), _nothing_missing(settings, uncertainty.diagnosis)]
+
+    simulated = [test.held_out for test in tests if test.held_out and not test.experiment.aligned.is_balance]
+    if simulated and not any(held_out.identified.diverged for held_out in simulated):
+        checks.append(stability.check(next((each.diverging for each in simulated if each.diverging), None)))
+    return schema.Verdict(accepted=all(check.passed for check in checks), checks=checks)
+
+
+def _of_prediction(settings: Verdict, test: HeldOutTest) -> list[Check]:
+    aligned = test.experiment.aligned
+    checks = [] if aligned.is_balance else [_enough_holdout(settings, aligned, test.held_out)]
+    if held_out := test.held_out:
         checks += prediction.checks(settings, held_out)
         checks += [_within_limit(settings, key, held_out) for key in _LIMITS if getattr(settings, key)]
-    checks.append(causes.check())
-    checks.append(plausibility.check(implausible))
-    checks.append(_nothing_missing(settings, uncertainty.diagnosis))
-    if held_out and not held_out.identified.diverged:
-        checks.append(stability.check(held_out.diverging))
-    return schema.Verdict(accepted=all(check.passed for check in checks), checks=checks)
+    return checks
+
+
+def _of_all(by_test: dict[str, list[Check]]) -> list[Check]:
+    """One of each name. Where several tests make it, it tells of those that failed, or else of all."""
+    by_name: dict[str, dict[str, Check]] = {}
+    for label, own in by_test.items():
+        for check in own:
+            by_name.setdefault(check.name, {})[label] = check
+    checks = []
+    for name, made in by_name.items():
+        passed = all(check.passed for check in made.values())
+        details = [
+            f"{label}: " * (len(made) > 1) + check.detail for label, check in made.items() if check.passed == passed
+        ]
+        checks.append(Check(name=name, passed=passed, detail=" ".join(details)))
+    return checks
 
 
 def graded(verdict: schema.Verdict, findings: Iterable[schema.Finding]) -> schema.Verdict:
@@ -80,7 +101,7 @@ def _converged(estimate: Estimate) -> Check:
 
 
 def _enough_fit_data(aligned: Aligned, uncertainty: Uncertainty) -> Check:
-    detail = f"{seconds(aligned.fit):.3g} s were fitted, in {uncertainty.group_count} independent stretches."
+    detail = f"{sum(seconds(kind.fit) for kind in aligned.kinds):.3g} s were fitted, in {uncertainty.group_count} independent stretches."
     if not uncertainty.enough_data:
         detail += " That is too few to say how sure the fit is; record for longer."
     return Check(name="enough_fit_data", passed=uncertainty.enough_data, detail=detail)

@@ -127,11 +127,11 @@ def _random_torque(catalogue: Catalogue, name: str, value: float) -> Entry:
 def _signal_quality(aligned: Aligned, catalogue: Catalogue, ranges: Ranges) -> dict[str, Entry]:
     """What a trainer needs to make its observations as imperfect as the robot's."""
     by_name = {}
-    for column, channel in enumerate(aligned.channels):
-        sampling = aligned.sampling[channel]
+    samplings = {channel: own for kind in reversed(aligned.kinds) for channel, own in kind.sampling.items()}
+    for channel, sampling in samplings.items():
         measured = {
-            "noise": ranges.noise[column],
-            "noise_time": ranges.noise_time[column],
+            "noise": ranges.noise[channel].size,
+            "noise_time": ranges.noise[channel].time,
             "quantum": sampling.quantum,
             "jitter": sampling.jitter,
             "dropout": sampling.dropout,

@@ -11,11 +11,10 @@ from simtrue import progress, residuals
 from simtrue.arrays import Array
 from simtrue.logs.data import Aligned, Segment
 from simtrue.manifest.schema import BandScore, ChannelEvidence
-from simtrue.model.structure import Structure
 from simtrue.names import ParameterName
 from simtrue.predict.bands import Band, band
 from simtrue.predict.forecast import Forecast, windows_for
-from simtrue.problem.experiment import Experiment, experiment_of
+from simtrue.problem.experiment import Experiment
 from simtrue.problem.predictors.base import LONGEST_HORIZON, SHORTEST_HORIZON
 from simtrue.problem.space import Space
 from simtrue.problem.tracks import noise_of
@@ -57,8 +56,8 @@ class HeldOut:
     nominal: Forecast
     shown: Forecast
     """The windows that the bands were drawn on."""
-    band: Band
-    """That of the ranges."""
+    band: Band | None
+    """That of the ranges. A walk's forecasts have none: they err by their start and their contacts, not by a value."""
     diverging: Divergence | None
     """If some draws from the ranges, or from the plain fit's, cannot be simulated."""
     spread: Array
@@ -97,6 +96,8 @@ def held_out(
         return None
 
     progress.say("verdict: predicting the held-out data")
+    is_balance = experiment.aligned.is_balance
+    has_bands = is_balance or not experiment.aligned.walk
     values = experiment.space.at(estimate.point)
     nominal_values = {name: parameter.about.nominal for name, parameter in experiment.space.parameters.items()}
     identified = Forecast(reloaded, estimate, windows, values)
@@ -109,7 +110,7 @@ def held_out(
     if not scored.any():
         return None
 
-    by_horizon = _forecasts_by_horizon(experiment, estimate, segments, values, identified)
+    by_horizon = [] if is_balance else _forecasts_by_horizon(experiment, estimate, segments, values, identified)
     channels = {}
     white_noise = np.zeros(len(scored))
     for column in np.flatnonzero(scored).tolist():
@@ -120,22 +121,28 @@ def held_out(
         channels[experiment.aligned.channels[column]] = channel
         white_noise[column] = channel.white_noise
     spread = experiment.outputs.spread_in(segments)
-    moving = (spread > _MOTION_OVER_NOISE * np.maximum(white_noise, ranges.noise)) & (spread > _ROUNDING)
+    noise = ranges.noise_of(experiment.aligned)
+    moving = (spread > _MOTION_OVER_NOISE * np.maximum(white_noise, noise)) & (spread > _ROUNDING)
 
     progress.say("verdict: testing the ranges")
     shown = Forecast(experiment, estimate, affordable_windows(windows, experiment.plant.model), values)
     count = experiment.job.settings.ranges.samples
     random = np.random.default_rng(1)  # other draws than those that the ranges were calibrated with
-    samples = ranges.sample(count, random)
-    bands = {"ranges": band(shown, samples, ranges.noise)}
-    diverging = divergence(shown, ranges.distribution, samples, bands["ranges"])
-    unchanged = shown if as_shipped is experiment else Forecast(as_shipped, estimate, shown.windows, values)
-    bands["broad"] = band(unchanged, _broad_samples(as_shipped.space, count, random), ranges.noise)
+    bands: dict[str, Band] = {}
+
+    def divergence_of(key: str, forecast: Forecast, own: Ranges) -> Divergence | None:
+        samples = own.sample(count, random)
+        if has_bands:
+            bands[key] = band(forecast, samples, noise)
+        return None if is_balance else divergence(forecast, own.distribution, samples, bands.get(key))
+
+    diverging = divergence_of("ranges", shown, ranges)
+    if has_bands:
+        unchanged = shown if as_shipped is experiment else Forecast(as_shipped, estimate, shown.windows, values)
+        bands["broad"] = band(unchanged, _broad_samples(as_shipped.space, count, random), noise)
     if plain and alone and not alone.diverged:
         without_effects = Forecast(plain.experiment, estimate, shown.windows, plain.values)
-        samples = plain.ranges.sample(count, random)
-        bands["plain"] = band(without_effects, samples, ranges.noise)
-        diverging = diverging or divergence(without_effects, plain.ranges.distribution, samples, bands["plain"])
+        diverging = divergence_of("plain", without_effects, plain.ranges) or diverging
 
     without_residual = None
     if estimate.structure.residuals:
@@ -143,7 +150,7 @@ def held_out(
 
     short_windows = evenly_spaced(cut(whole(segments), SHORTEST_HORIZON), _COMPARED_FORECASTS)
     short, nominal_short = identified, nominal
-    if [window.rows for window in short_windows] != [window.rows for window in windows]:
+    if not is_balance and [window.rows for window in short_windows] != [window.rows for window in windows]:
         pairs = (experiment, values), (as_shipped, nominal_values)
         short, nominal_short = (
             Forecast(contacts.as_needed(each, estimate.contacts, short_windows), estimate, short_windows, at)
@@ -164,7 +171,7 @@ def held_out(
         identified=identified,
         nominal=nominal,
         shown=shown,
-        band=bands["ranges"],
+        band=bands.get("ranges"),
         diverging=diverging,
         spread=spread,
         noise=white_noise,
@@ -186,7 +193,7 @@ def _as_shipped(experiment: Experiment) -> Experiment:
     """With no effects, and friction as the user's model has it."""
     if not experiment.structure.sticks and not experiment.plant.effects:
         return experiment
-    return experiment_of(experiment.job, experiment.aligned, structure=Structure(plain=True))
+    return experiment.plainly()
 
 
 def holdout_segments(experiment: Experiment) -> tuple[Segment, ...]:
@@ -202,6 +209,8 @@ def _forecasts_by_horizon(
     usual: Forecast,
 ) -> list[Forecast]:
     """Short forecasts straight from the logged state, the verdict's usual ones, and long ones if the logs allow."""
+    if experiment.aligned.walk:
+        return [usual]
     short_windows = spanning(cut(usual.windows, SHORTEST_HORIZON), seconds=0.0, least=_SHORT_FORECASTS)
     experiment = contacts.as_needed(experiment, estimate.contacts, usual.windows)
     forecasts = [Forecast(experiment, estimate, short_windows, values, lead_in=False), usual]

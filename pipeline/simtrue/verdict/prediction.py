@@ -34,7 +34,19 @@ _WORST_SHOWN = 3
 
 
 def checks(settings: Verdict, held_out: HeldOut) -> list[Check]:
+    if held_out.identified.experiment.aligned.is_balance:
+        return [_balances(settings, held_out), _beats_nominal(held_out)]
     return [_predicts_holdout(settings, held_out), _beats_nominal(held_out), _beats_trivial(held_out)]
+
+
+def _balances(settings: Verdict, held_out: HeldOut) -> Check:
+    """The feet's forces are fitted too, and take up about half of any error. So half as much is allowed."""
+    limit = settings.max_nrmse / 2
+    detail = (
+        f"Of the held-out torques and accelerations, no force on the feet explains {percent(held_out.nrmse)} of their "
+        f"spread, and {percent(held_out.beyond_noise)} without the sensors' noise. The limit is {percent(limit)}."
+    )
+    return Check(name="balances_holdout", passed=held_out.beyond_noise <= limit, detail=detail)
 
 
 def _predicts_holdout(settings: Verdict, held_out: HeldOut) -> Check:
@@ -109,6 +121,7 @@ def unexplained_error(experiment: Experiment, uncertainty: Uncertainty, held_out
     if held_out and not held_out.identified.diverged:
         held_out_error = np.sqrt(np.nan_to_num(held_out.identified.mean_squares()))
         is_large = held_out_error > _LARGE_ERROR * outputs.usual_spread(np.maximum(held_out.spread, outputs.spread))
+        is_large &= outputs.spread > 0 if experiment.aligned.is_balance else True
         concerned = concerned | (is_large & (held_out_error > _WELL_ABOVE_NOISE * np.maximum(noise, held_out.noise)))
         error = np.maximum(error, held_out_error)
     if not concerned.any():
@@ -129,7 +142,7 @@ def unexplained_error(experiment: Experiment, uncertainty: Uncertainty, held_out
 
 def low_coverage(held_out: HeldOut | None, is_explained: bool) -> list[Finding]:
     """Where the model `is_explained`, a miss is the simulator's and is worth telling only if the error is large."""
-    if held_out is None or not held_out.moves:
+    if held_out is None or held_out.band is None or not held_out.moves:
         return []
     outputs = held_out.identified.experiment.outputs
     inside = held_out.band.inside

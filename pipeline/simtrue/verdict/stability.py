@@ -12,7 +12,7 @@ from simtrue.manifest.distribution import Distribution
 from simtrue.manifest.schema import Check
 from simtrue.predict.bands import Band
 from simtrue.predict.forecast import Forecast
-from simtrue.problem.windows import cut, evenly_spaced
+from simtrue.problem.windows import cut, evenly_spaced, whole
 
 _DRAWS = 300
 """If 1% of the draws diverge, so many show one 19 times in 20."""
@@ -30,11 +30,12 @@ class Divergence:
     """In words: the parameters by which the draws that diverged stand out most."""
 
 
-def divergence(forecast: Forecast, law: Distribution, samples: Values, band: Band) -> Divergence | None:
+def divergence(forecast: Forecast, law: Distribution, samples: Values, band: Band | None) -> Divergence | None:
     """Among the `samples` behind the `band` of that forecast, or else among many more on short stretches of it."""
-    if band.diverged.any():
+    if band and band.diverged.any():
         return _described(law, samples, band.diverged)
-    windows = evenly_spaced(cut(forecast.windows, _STEPS * forecast.experiment.plant.dt), _WINDOWS) or forecast.windows
+    spans = whole(forecast.experiment.aligned.holdout) if forecast.experiment.aligned.walk else forecast.windows
+    windows = evenly_spaced(cut(spans, _STEPS * forecast.experiment.plant.dt), _WINDOWS) or forecast.windows
     short = forecast.from_logged_states(windows)
     shape = (-(-_DRAWS // len(windows)), len(windows))
     draws = law.sample(shape[0] * shape[1], np.random.default_rng(2))

@@ -5,14 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Collection
 from dataclasses import replace
 
-
 from simtrue import patterns
 from simtrue.errors import InputError
 from simtrue.identify.auto import walks
-from simtrue.model.source import Source
 from simtrue.model.catalogue import Entry
 from simtrue.model.parameters import resolve
 from simtrue.model.selection import Term
+from simtrue.model.source import Source
 from simtrue.names import ParameterName
 from simtrue.problem.experiment import Experiment
 from simtrue.select.candidates import Candidates, Terms

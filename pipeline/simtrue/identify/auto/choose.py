@@ -17,9 +17,8 @@ from simtrue.model.selection import Equal, Precedent, Selection, Stretch, Tried
 from simtrue.problem.experiment import Experiment
 from simtrue.select import plant
 from simtrue.select.backward import eliminate
-from simtrue.select.candidates import Terms, without_families
+from simtrue.select.candidates import Candidates, Terms, without_families
 from simtrue.select.families import GAIN
-from simtrue.select.candidates import Candidates
 from simtrue.select.fits import THOROUGH, Fit, encoders_of
 from simtrue.select.forward import MARGIN, Challenger, ForwardSelection
 from simtrue.settings.schema import Identify

@@ -35,7 +35,11 @@ def first_fit(candidates: Candidates, options: Identify) -> FirstFit:
     for name, term in terms.items():
         shared = replace(term, shared=True)
         has_like_joints = max(map(len, candidates.groups(shared))) >= FEWEST_ALIKE
-        if FAMILIES[name].props[0] in PASSIVE and has_like_joints and (is_servoed(candidates.base) or candidates.base.aligned.walk):
+        if (
+            FAMILIES[name].props[0] in PASSIVE
+            and has_like_joints
+            and (is_servoed(candidates.base) or candidates.base.aligned.walk)
+        ):
             alike[name] = shared
 
     data = replace(candidates.base, aligned=sample_of(candidates.base)).rebuilt()

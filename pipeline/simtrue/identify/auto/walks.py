@@ -26,7 +26,7 @@ def may_show(source: Source, walk: Walk, entry: Entry) -> bool:
 
 
 def basic(source: Source, walk: Walk) -> dict[str, Callable[[Entry], bool]]:
-    """By family, the elements that have it: the trunk's load, the motors' strength, the feet's grip and the IMU's errors."""
+    """By family, the elements that have it: the trunk's load, the motors' strength, the feet's grip and the sensors' errors."""
 
     def is_trunk(entry: Entry) -> bool:
         return bool(entry.id == source.model.jnt_bodyid[0])
@@ -38,4 +38,8 @@ def basic(source: Source, walk: Walk) -> dict[str, Callable[[Entry], bool]]:
         return True
 
     of_trunk = dict.fromkeys(("body.mass", "body.com_x"), is_trunk)
-    return of_trunk | dict.fromkeys(("actuator.strength", "geom.friction", "site.tilt_x"), is_any) | {"signal.bias": is_accelerometer}
+    return (
+        of_trunk
+        | dict.fromkeys(("actuator.strength", "geom.friction", "site.tilt_x", "joint.encoder_bias"), is_any)
+        | {"signal.bias": is_accelerometer}
+    )

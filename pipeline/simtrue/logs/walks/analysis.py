@@ -71,9 +71,12 @@ class Analysis:
         forces, moments = self._forces(feet, Projection(self.tree, feet, up, sigmas, swing), self._needed() - given)
         loads = np.sum(forces * up[:, None], axis=2) / self._weight
         along_floor = np.linalg.norm(slips - np.sum(slips * up[:, None], axis=2, keepdims=True) * up[:, None], axis=2)
-        sliding = stance.sliding_of(along_floor, loads, abs(np.median(heights.min(axis=1))), self._gravity, self._period)
+        sliding = stance.sliding_of(
+            along_floor, loads, abs(np.median(heights.min(axis=1))), self._gravity, self._period
+        )
 
-        found = Stance(feet, up, swing, sliding * bool(self._sensors.accelerometer), forces, moments, velocity)
+        height = -np.average(heights, axis=1, weights=np.clip(loads - stance.UNLOADED, 1e-6, None))
+        found = Stance(feet, up, swing, sliding * bool(self._sensors.accelerometer), forces, moments, height, velocity)
         return Walk(self.kinematics, found, sigmas, self._accelerometer, self._targets(found, pilot))
 
     def _needed(self) -> Array:

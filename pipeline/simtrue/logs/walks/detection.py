@@ -83,8 +83,12 @@ def with_walks(source: Source, aligned: Aligned) -> Aligned:
     pilot = pilot_of([analyses[k].for_pilot(feet) for k in liveliest[:enough]])
 
     analyses += [Analysis(source, aligned, _sensors(source, aligned, segment), segment) for segment in held_out]
-    walks = [replace(segment, walk=each.walk(feet, pilot)) for segment, each in zip(fit + held_out, analyses, strict=True)]
-    return replace(aligned, fit=tuple(walks[: len(fit)]), holdout=tuple(walks[len(fit) :]), grips=_grips(source, walks[: len(fit)]))
+    walks = [
+        replace(segment, walk=each.walk(feet, pilot)) for segment, each in zip(fit + held_out, analyses, strict=True)
+    ]
+    return replace(
+        aligned, fit=tuple(walks[: len(fit)]), holdout=tuple(walks[len(fit) :]), grips=_grips(source, walks[: len(fit)])
+    )
 
 
 def _grips(source: Source, segments: list[Segment]) -> dict[str, float]:
@@ -100,7 +104,9 @@ def _grips(source: Source, segments: list[Segment]) -> dict[str, float]:
         return {}
     ratios = np.linalg.norm(forces - normal[..., None] * up, axis=2)[is_loaded] / normal[is_loaded]
     geoms = (geom for foot in stances[0].feet for geom in (foot.ground, foot.geom))
-    return dict.fromkeys(filter(None, (model.geom(geom).name for geom in geoms)), float(np.quantile(ratios, _GRIP_QUANTILE)))
+    return dict.fromkeys(
+        filter(None, (model.geom(geom).name for geom in geoms)), float(np.quantile(ratios, _GRIP_QUANTILE))
+    )
 
 
 def _sensors(source: Source, aligned: Aligned, segment: Segment) -> Sensors:

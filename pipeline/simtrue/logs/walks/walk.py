@@ -58,6 +58,8 @@ class Stance:
     """Roughly the ground's on it, in the base's axes, on the scale of the model's masses."""
     moments: Array
     """Likewise, about its lowest point."""
+    height: Array
+    """The base's, above the feet that carry it."""
     velocity: Array
     """The base's, in the world."""
 

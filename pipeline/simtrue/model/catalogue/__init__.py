@@ -26,7 +26,19 @@ from simtrue.model.catalogue.writing import Writer
 from simtrue.model.source import Source
 from simtrue.names import ParameterName
 
-KINDS: tuple[Kind, ...] = (Joint(), Stops(), Tendon(), Actuator(), Body(), Mount(), Site(), ImuMount(), Geom(), Pair(), Signal())
+KINDS: tuple[Kind, ...] = (
+    Joint(),
+    Stops(),
+    Tendon(),
+    Actuator(),
+    Body(),
+    Mount(),
+    Site(),
+    ImuMount(),
+    Geom(),
+    Pair(),
+    Signal(),
+)
 """In the order of writing: a stop or a tendon follows its joints' zeros, and a pair overrides its geoms."""
 
 

@@ -114,7 +114,10 @@ def friction_of(source: Source, foot: int, ground: int, value: Callable[[str, An
     """In their contacts. `value` gives a parameter's by its name, or else the value that it is passed."""
     model = source.model
     names = [f"geom.{model.geom(geom).name}.friction" for geom in (ground, foot)]
-    names += [f"pair.{model.pair(pair).name}.friction" for pair in np.intersect1d(_pairs(source, foot), _pairs(source, ground))]
+    names += [
+        f"pair.{model.pair(pair).name}.friction"
+        for pair in np.intersect1d(_pairs(source, foot), _pairs(source, ground))
+    ]
     friction = _in_effect(source, foot).friction[0]
     for name in names:
         friction = value(name, friction)

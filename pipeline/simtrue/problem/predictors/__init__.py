@@ -26,4 +26,4 @@ def predictor_of(experiment: Experiment) -> Predictor:
 def _kinds() -> list[type[Predictor]]:
     for file in pkgutil.iter_modules(__path__):
         importlib.import_module(f"{__name__}.{file.name}")
-    return Predictor.__subclasses__()
+    return [*Predictor.__subclasses__(), *Rollout.__subclasses__()]

@@ -75,6 +75,8 @@ class Predictor:
     name: ClassVar[str]
     has_outliers: ClassVar[bool] = True
     """Whether its largest residuals are taken for faults, and count less."""
+    fits_starts: ClassVar[bool] = True
+    """Whether a forecast fits its initial state to a short lead. Otherwise it starts from the guess."""
 
     def __init__(self, experiment: Experiment) -> None:
         self.experiment = experiment

@@ -22,7 +22,16 @@ from simtrue.trainers.export.module import Module, late_sensors, left_out, open_
 
 _RECOMPUTE = {
     "set_const": {"body_mass", "body_ipos", "body_gravcomp"},
-    "set_const_0": {"body_inertia", "body_pos", "body_quat", "site_pos", "site_quat", "dof_armature", "tendon_armature", "qpos0"},
+    "set_const_0": {
+        "body_inertia",
+        "body_pos",
+        "body_quat",
+        "site_pos",
+        "site_quat",
+        "dof_armature",
+        "tendon_armature",
+        "qpos0",
+    },
 }
 """mjlab's levels, the most thorough first, each with the fields that call for it."""
 _TRANSMISSIONS = {

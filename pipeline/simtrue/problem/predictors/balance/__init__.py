@@ -40,6 +40,7 @@ _INERTIAL_FIELDS = ("body_mass", "body_ipos", "body_inertia", "body_iquat")
 
 class Balance(Predictor):
     name = "balance"
+    fits_starts = False
 
     def __init__(self, experiment: Experiment) -> None:
         super().__init__(experiment)
@@ -113,7 +114,12 @@ class Balance(Predictor):
             for name in names[joint]:
                 values[name] = candidates.values[name][np.resize(examples, count)][:, candidates.group].ravel()
         structure = self.experiment.structure
-        wiring = wire(plant.catalogue, [name for name in values if not structure.plain or plant.catalogue.entries[name].kind.in_mjcf], structure.residuals, also=joints)
+        wiring = wire(
+            plant.catalogue,
+            [name for name in values if not structure.plain or plant.catalogue.entries[name].kind.in_mjcf],
+            structure.residuals,
+            also=joints,
+        )
         assert wiring
         torques = joint_torques(plant, wiring, motion, values, count, self.experiment.plants.random)
         return torques, np.hstack([np.eye(count)[which] for _, which in variants.values()])
@@ -121,7 +127,9 @@ class Balance(Predictor):
     def _joints(self, name: str) -> int | None:
         return joint_of(self.experiment, name)
 
-    def _in_channels(self, out: Array, unexplained: Array, candidates: _Candidates, w: int, feet: tuple[Foot, ...]) -> None:
+    def _in_channels(
+        self, out: Array, unexplained: Array, candidates: _Candidates, w: int, feet: tuple[Foot, ...]
+    ) -> None:
         group = candidates.group[w]
         names = self.experiment.aligned.channels
         dofs = self.experiment.plant.model.nv
@@ -132,7 +140,9 @@ class Balance(Predictor):
         allowed = candidates.friction(feet)[:, group, None] * unexplained[..., NORMAL]
         out[..., names.index(balance.SLIDING)] = (allowed - along_floor) / candidates.scales[:, group, :1]
 
-    def _of_logged_forces(self, out: Array, logged: Array, torques: JointTorques, choices: Array, candidates: _Candidates, w: int) -> None:
+    def _of_logged_forces(
+        self, out: Array, logged: Array, torques: JointTorques, choices: Array, candidates: _Candidates, w: int
+    ) -> None:
         """A sample catches each step of a command early or late, always alike. So what a shift in time explains is left out."""
         source = self.experiment.source
         cells = (len(logged) - 1) * CELLS_PER_ROW + TAPS
@@ -141,11 +151,18 @@ class Balance(Predictor):
                 continue
             joint = source.driven_joint(channel.owner) - 1
             own = choices.reshape(len(choices), len(torques.motor), -1)[:, joint]
-            force, command = (own @ (_taps(x[joint, :, w, :cells], axis=1) @ KERNEL) for x in (torques.motor, torques.command))
-            gain, bias = (candidates.value(f"signal.{channel.name}.{prop}", usual)[:, candidates.group[w], None] for prop, usual in (("gain", 1.0), ("bias", 0.0)))
+            force, command = (
+                own @ (_taps(x[joint, :, w, :cells], axis=1) @ KERNEL) for x in (torques.motor, torques.command)
+            )
+            gain, bias = (
+                candidates.value(f"signal.{channel.name}.{prop}", usual)[:, candidates.group[w], None]
+                for prop, usual in (("gain", 1.0), ("bias", 0.0))
+            )
             residual = gain * force / source.gear(channel.owner) + bias - logged[:, column]
             shift = np.gradient(command, axis=1)
-            out[..., column] = residual - shift * np.sum(shift * residual, axis=1, keepdims=True) / (np.sum(shift**2, axis=1, keepdims=True) + np.finfo(float).tiny)
+            out[..., column] = residual - shift * np.sum(shift * residual, axis=1, keepdims=True) / (
+                np.sum(shift**2, axis=1, keepdims=True) + np.finfo(float).tiny
+            )
 
 
 class _Candidates:
@@ -169,7 +186,9 @@ class _Candidates:
         now = [fields.get(field, getattr(plant.model, field)[None])[:, self.bodies] for field in _INERTIAL_FIELDS]
         now[0] = np.broadcast_to(now[0], (count * len(logs), len(self.bodies)))
         now[1] = np.broadcast_to(now[1], (count * len(logs), len(self.bodies), 3))
-        changes = inertial_values(*now) - inertial_values(*(getattr(plant.source.model, field)[self.bodies] for field in _INERTIAL_FIELDS))
+        changes = inertial_values(*now) - inertial_values(
+            *(getattr(plant.source.model, field)[self.bodies] for field in _INERTIAL_FIELDS)
+        )
         self._mass = 1 + changes[..., 0].sum(axis=1).reshape(self._shape) / plant.source.mass
 
         errors = {name: error for name, entry in entries.items() if (error := error_of(entry))}
@@ -189,7 +208,11 @@ class _Candidates:
         for joint, actuator in plant.source.sole_actuators.items():
             kp = ParameterName.of("actuator", plant.actuators[actuator], "kp")
             gain = self.value(kp.sibling("strength"), 1.0)
-            if kp in self.values and f"ctrl.{kp.element}.kp" not in self._logged and (nominal := plant.catalogue.entries[kp].about.nominal):
+            if (
+                kp in self.values
+                and f"ctrl.{kp.element}.kp" not in self._logged
+                and (nominal := plant.catalogue.entries[kp].about.nominal)
+            ):
                 gain = gain * np.maximum(self.values[kp] / nominal, np.finfo(float).eps)
             scales[..., BASE + joint - 1] = gain
         return scales

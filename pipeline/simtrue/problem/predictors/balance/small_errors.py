@@ -99,7 +99,9 @@ class SmallErrors:
             centre = tree.centre_of(body)
             forces[body] = [(centre, tree.model.body_mass[body] * motion.acceleration_at(centre))]
         for k, foot in enumerate(stance.feet):
-            forces[foot.body].append((foot.lowest(tree, stance.up) + foot.radii.mean() * stance.up, -stance.forces[:, k]))
+            forces[foot.body].append(
+                (foot.lowest(tree, stance.up) + foot.radii.mean() * stance.up, -stance.forces[:, k])
+            )
         return forces
 
     @cached_property
@@ -128,7 +130,9 @@ class SmallErrors:
 
     def _imu_shifted(self, shift: Array) -> Array:
         place, motion = self._at_imu
-        return turned(self._base_columns[..., 3:], motion.acceleration_at(place) - motion.acceleration_at(place + shift))
+        return turned(
+            self._base_columns[..., 3:], motion.acceleration_at(place) - motion.acceleration_at(place + shift)
+        )
 
     def _misread(self, axis: Array, prop: str) -> Array:
         """The truth is (reading(t + delay) - bias) / gain."""

@@ -83,11 +83,20 @@ def joint_torques(
     controls = replay.controls()
 
     def by_simulation(table: Array) -> Array:
-        return np.broadcast_to(table, (motion.cells, variants, *table.shape[2:])).reshape(motion.cells, len(values[""]), -1)
+        return np.broadcast_to(table, (motion.cells, variants, *table.shape[2:])).reshape(
+            motion.cells, len(values[""]), -1
+        )
 
     command, feedforward = _inputs(controls, wiring)
     noise = random.standard_normal(command.shape) if random and wiring.is_random else np.zeros((motion.cells, 1, 1))
-    inputs = (command, by_simulation(motion.positions), by_simulation(motion.motor_speeds), 0 * noise, feedforward, noise)
+    inputs = (
+        command,
+        by_simulation(motion.positions),
+        by_simulation(motion.motor_speeds),
+        0 * noise,
+        feedforward,
+        noise,
+    )
     motor, load, friction, damping, armature = _through_drives(replay, wiring, controls, inputs).reshape(
         5, motion.cells, variants, windows, -1
     )
@@ -96,7 +105,9 @@ def joint_torques(
     net -= friction * motion.directions
     net -= damping * motion.damper_speeds
     net -= armature * motion.accelerations
-    fields = plant.fields_at({name: x for name, x in values.items() if name.endswith((".stiffness", ".springref"))}, variants * windows)
+    fields = plant.fields_at(
+        {name: x for name, x in values.items() if name.endswith((".stiffness", ".springref"))}, variants * windows
+    )
     stiffness = fields.get("jnt_stiffness", plant.model.jnt_stiffness[None])[:, 1:]
     if stiffness.any():
         rest = fields.get("qpos_spring", plant.model.qpos_spring[None])[:, BASE + 1 :]
@@ -129,9 +140,13 @@ def _through_drives(replay: Replay, wiring: Wiring, controls: Controls, inputs: 
             drives = Drives(np, wiring, {**replay.values, **gains}, CELL)
         if not first:
             commands, feedforwards = _inputs(past or controls, wiring)
-            state = drives.initial_state(Inputs(commands[:1], now.position[:1], now.velocity[:1], feedforward=feedforwards[:1]))
+            state = drives.initial_state(
+                Inputs(commands[:1], now.position[:1], now.velocity[:1], feedforward=feedforwards[:1])
+            )
             for k in range(len(commands) if past else 0):
-                state = drives.follow(state, now._replace(command=commands[k : k + 1], feedforward=feedforwards[k : k + 1]))
+                state = drives.follow(
+                    state, now._replace(command=commands[k : k + 1], feedforward=feedforwards[k : k + 1])
+                )
         state, out = drives.step(state, now)
         others = out.applied - out.torque + out.plain_torque
         for table, x in zip(outputs, (out.torque, others, out.frictionloss, out.damping, out.armature), strict=True):
