@@ -14,6 +14,7 @@ from simtrue.files import digest_of, json_bytes, write_file
 from simtrue.logs.read import find_logs
 from simtrue.model.bundle import Bundle, load_bundle
 from simtrue.model.plugins import Plugin, read_plugin
+from simtrue.model.policy import PolicyFiles, read_policy
 from simtrue.model.selection import Precedent
 from simtrue.names import ParameterName
 from simtrue.settings import Project, Robot
@@ -39,6 +40,8 @@ class Job:
     """Under `auto`: the champion's choice, which a scheduled refit left in `precedent_file`."""
     written: Robot | None = None
     """The user's own settings, once `settings` holds what `auto` chose."""
+    policy: PolicyFiles | None = None
+    """Those that `settings.policy` names."""
 
     @property
     def bundle(self) -> Bundle:
@@ -70,7 +73,7 @@ class Job:
 
 
 def load_job(project: Project, name: str, with_logs: bool = True) -> Job:
-    """Read a robot's models and plug-ins, and hash its logs. Without `with_logs`, these need not exist."""
+    """Read a robot's models, plug-ins and policy, and hash its logs. Without `with_logs`, these need not exist."""
     settings = project.robot(name)
     root = project.root
     return Job(
@@ -81,6 +84,7 @@ def load_job(project: Project, name: str, with_logs: bool = True) -> Job:
         plugins={reference: read_plugin(root, reference) for reference in plugin_references(settings)},
         logs=log_digests(root, settings.logs) if with_logs else {},
         precedent=_read_precedent(root, name) if settings.chooses else None,
+        policy=read_policy(root, settings.policy) if settings.policy else None,
     )
 
 

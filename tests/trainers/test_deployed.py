@@ -1,14 +1,19 @@
 import json
+import runpy
 
+import mujoco
 import numpy as np
 import pytest
+import yaml
 from onnx import TensorProto, helper, numpy_helper, save
 from pytest import approx
 from scipy.spatial.transform import Rotation
 
+import published_policies
 import rigs
 from simtrue import InputError
 from simtrue.job import load_job
+from simtrue.model.source import Source
 from simtrue.settings import load_project
 from simtrue.trainers import Dynamics
 from simtrue.trainers.evaluate.deployed.task import load_deployed
@@ -115,6 +120,9 @@ def test_a_recurrent_network_keeps_each_episodes_memory(tmp_path):
         ({"histroy": 2}, r"policy\.yaml.*Did you mean 'history'"),
         ({"observation": ["gravity"]}, "no free joint"),
         ({"default_pose": [1, 2]}, "there are 2 numbers"),
+        ({"observation": [{"term": "goal", "site": "imu"}]}, "goal has no site"),
+        ({"observation": [{"term": "gravity", "joints": ["slide"]}]}, "no entry per joint"),
+        ({"observation": [{"term": "goal", "joints": ["slid"]}]}, "there is no joint 'slid'"),
         ({"task": {}}, "does not say what the policy is for"),
         ("observation: [", r"yaml, line \d.*brackets"),
         ("observation: &a [*a]", "alias holds itself|observation"),
@@ -216,3 +224,58 @@ def test_the_failures_beside_a_reward_add_to_the_stated_ones(tmp_path, monkeypat
     task = load_deployed(str(tmp_path / "policy.onnx"), f"{tmp_path}/too_fast.py:reward", simulator.plant.source)
     qpos, qvel = np.array([[0.2], [0.5], [0.2]]), np.array([[0.0], [0], [2]])
     assert task.failed(State(2, qpos, qvel, np.zeros((3, 0)), {"goal": 0.2})).tolist() == [False, True, True]
+
+
+def seen_by_policy(folder, simulator, observation, size, state):
+    """Through a network that passes its input on."""
+    task = deployed(folder, simulator, np.eye(size), {"observation": observation, "task": {"command": {"vx": [0, 0]}}})
+    return task.act(state).ravel()
+
+
+def test_terms_at_a_site_are_what_mujocos_sensors_read_there(tmp_path):
+    imu = '<body pos="0.1 0 0" euler="0 30 0"><site name="imu" pos="0 0.2 0.1" euler="20 0 70"/></body>'
+    sensors = '<sensor><velocimeter site="imu"/><gyro site="imu"/></sensor></mujoco>'
+    xml = LEGGED.replace("<freejoint/>", f"<freejoint/>{imu}").replace("</mujoco>", sensors)
+    *_, simulator = set_up(tmp_path, {"joint.a.damping": (0, 0, 1)}, xml)
+    model = mujoco.MjModel.from_xml_string(xml)
+    data = mujoco.MjData(model)
+    data.qpos[3:7] = Rotation.from_rotvec([0.3, -0.2, 1.0]).as_quat(scalar_first=True)
+    data.qvel[:] = np.random.default_rng(0).normal(size=8)
+    mujoco.mj_forward(model, data)
+    terms = [{"term": term, "site": "imu"} for term in ("linear_velocity", "angular_velocity", "gravity", "gravity")]
+    seen = seen_by_policy(
+        tmp_path, simulator, terms, 12, State(0.0, data.qpos[None], data.qvel[None], np.zeros((1, 6)))
+    )
+    assert seen[:9] == approx([*data.sensordata, *-data.site("imu").xmat[6:]], abs=1e-6)
+
+
+def test_a_clock_has_a_phase_per_leg_and_joints_may_be_left_out_or_zeroed(tmp_path):
+    *_, simulator = set_up(tmp_path, {"joint.a.damping": (0, 0, 1)}, LEGGED)
+    terms = [
+        {"term": "clock", "period": 0.6, "phases": [0, 0.25], "first": "cos"},
+        {"term": "joint_position", "joints": ["b"], "scale": {"b": 2}},
+        {"term": "joint_velocity", "scale": {"a": 0}},
+        {"term": "joint_velocity", "joints": ["a"]},
+    ]
+    state = State(0.1, np.array([[0, 0, 1, 1, 0, 0, 0, 0.3, 0.4]]), np.array([[0.0] * 6 + [5, 7]]), np.zeros((1, 0)))
+    root = 3**0.5 / 2
+    assert seen_by_policy(tmp_path, simulator, terms, 8, state) == approx([0.5, -root, root, 0.5, 0.8, 0, 7, 5])
+
+
+@pytest.mark.parametrize("robot", ["go1", "biped", "g1"])
+def test_a_published_policy_acts_as_its_reference_loop_does(tmp_path, shared, robot):
+    case = shared / "cases/policies" / robot
+    published_policies.project(case, tmp_path)
+    spec = yaml.safe_load((case / "gait.yaml").read_text(encoding="utf-8"))
+    reference = runpy.run_path(str(shared / "gait.py"))["Policy"](spec, case)
+    model = mujoco.MjModel.from_xml_path(str(case / "model.xml"))
+    task = load_deployed(str(tmp_path / "policy.onnx"), None, Source(model))
+    data = mujoco.MjData(model)
+    data.qpos[:] = spec["pose"]
+    command = np.array(spec["commands"][0])
+    memory, action = {"command": command[None]}, None
+    for step in range(50):
+        action = task.act(State(0.02 * step, data.qpos[None], data.qvel[None], np.zeros((1, 0)), memory, action))[:, 0]
+        data.ctrl = reference(data.qpos, data.qvel, command)
+        assert action[0] == approx(data.ctrl, abs=1e-4)
+        mujoco.mj_step(model, data, round(0.02 / model.opt.timestep))

@@ -15,6 +15,7 @@ from simtrue.logs.mistakes import mistakes
 from simtrue.model.parameters import Resolved
 from simtrue.problem.experiment import experiment_of
 from simtrue.settings import Project, load_project
+from simtrue.trainers.evaluate.walks import check_policy
 from simtrue.verdict import slow_motion, unmeasured
 from simtrue.verdict.checks import check_limits
 from simtrue_flows import terminal
@@ -29,6 +30,7 @@ def check(robots: list[str]) -> int:
 def _check_robot(project: Project, robot: str) -> int:
     freshness.review(project, robot).show()
     job = load_job(project, robot)
+    check_policy(job)
     aligned = align(job)
     experiment = experiment_of(with_basic_terms(job, aligned), aligned)
     check_limits(job.settings.verdict, aligned)

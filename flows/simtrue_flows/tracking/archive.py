@@ -64,12 +64,15 @@ def _archive_logs(job: Job, folder: Path, logs_place: str) -> dict[str, Any]:
 
 def _copy_originals(project: Project, job: Job, folder: Path) -> bool:
     """Copy the user's files byte for byte. True if they all lie in the project, and still give this job."""
-    named_paths = [Path(name) for name in (job.settings.logs, *job.models, *job.plugins)]
+    policy_files = job.policy.contents if job.policy else {}
+    named_paths = [Path(name) for name in (job.settings.logs, *job.models, *job.plugins, *policy_files)]
     if any(path.is_absolute() or ".." in path.parts for path in named_paths):
         return False
     try:
         for file in _source_files(job):
             copy_file(file, folder / file.relative_to(job.root))
+        for name, content in policy_files.items():
+            write_file(folder / name, content)
         write_file(folder / FILE, _original_settings(project, job))
         reloaded = load_job(load_project(folder), job.name, with_logs=False)
     except (ValueError, FileNotFoundError, InputError):
@@ -96,7 +99,7 @@ def _original_settings(project: Project, job: Job) -> bytes:
 
 def _write_self_contained(job: Job, folder: Path) -> str:
     """Write each model as one XML with its assets, and settings that name them. Return the new place of the logs."""
-    new_names = _write_models(job, folder) | _write_plugins(job, folder)
+    new_names = _write_models(job, folder) | _write_plugins(job, folder) | _write_policy(job, folder)
     settings = job.settings.model_dump(mode="json", exclude_defaults=True, by_alias=True)
     _rename_files(settings, new_names)
     logs = job.root / job.settings.logs
@@ -125,8 +128,16 @@ def _write_plugins(job: Job, folder: Path) -> dict[str, str]:
     return new_references
 
 
+def _write_policy(job: Job, folder: Path) -> dict[str, str]:
+    new_names = {}
+    for name, content in job.policy.contents.items() if job.policy else ():
+        new_names[name] = f"policy{Path(name).suffix}"
+        write_file(folder / new_names[name], content)
+    return new_names
+
+
 def _rename_files(settings: dict[str, Any], new_names: dict[str, str]) -> None:
-    """In each section that can name a model or a plug-in."""
+    """In each section that can name a model, a plug-in or the policy."""
     conditions = settings.get("conditions", {})
     plugins = settings.get("plugins", {})
     for section in (settings, *conditions.values(), plugins, plugins.get("parameters", {})):

@@ -3,21 +3,18 @@
 The classes' names and docstrings, and those of their fields, are published in `docs/manifest.schema.json`.
 """
 
+# ruff: noqa: RUF012 (pydantic copies a mutable default, but ruff does not see that `Part` is one of its models)
+
 from __future__ import annotations
 
 import sys
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, JsonValue
+from pydantic import ConfigDict, Field, JsonValue
 
 from simtrue.files import json_bytes
+from simtrue.manifest.part import Part
 from simtrue.manifest.upgrade import FORMAT
-
-
-class Part(BaseModel):
-    """Later releases may add keys."""
-
-    model_config = ConfigDict(allow_inf_nan=False, use_attribute_docstrings=True)
 
 
 class Check(Part):

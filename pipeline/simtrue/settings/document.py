@@ -42,24 +42,31 @@ def parse(path: Path, name: str = FILE) -> Any:
         cure = "Use patterns to shorten it" if name == FILE else "Check that it is the right file"
         raise InputError(f"{name} is larger than {MAX_BYTES:,} bytes. {cure}.")
     try:
+        return parse_bytes(path.read_bytes(), name)
+    except OSError as error:
+        raise InputError(f"{name} cannot be read: {error.strerror}. Restore it.") from None
+
+
+def parse_bytes(content: bytes, name: str) -> Any:
+    try:
         yaml = YAML()
-        root = yaml.compose(path.read_bytes())
+        root = yaml.compose(content)
         for found in meant_as_text.find(root) if root else ():
             found.node.tag = meant_as_text.TEXT
         return yaml.constructor.construct_document(root) if root else None
     except MarkedYAMLError as error:
-        raise _syntax_error(path, name, error) from None
-    except (YAMLError, ValueError, OSError, RecursionError) as error:
+        raise _syntax_error(content, name, error) from None
+    except (YAMLError, ValueError, RecursionError) as error:
         raise InputError(f"{name} cannot be read: {_on_one_line(str(error))}. Save it as UTF-8 text.") from None
 
 
-def _syntax_error(path: Path, name: str, error: MarkedYAMLError) -> InputError:
+def _syntax_error(content: bytes, name: str, error: MarkedYAMLError) -> InputError:
     problem = _on_one_line(f"{error.context or ''} {error.problem}")
     # A key without its colon is noticed only on a later line.
     mark = error.context_mark if "simple key" in problem else error.problem_mark
     index = mark.line if mark else 0
-    line = _line_without_comment(path, index)
-    line_before = _line_without_comment(path, index - 1) if index else ""
+    line = _line_without_comment(content, index)
+    line_before = _line_without_comment(content, index - 1) if index else ""
 
     if _UNQUOTED_STAR.search(line) and "alias" not in problem:
         problem += " in an alias"
@@ -73,8 +80,8 @@ def _on_one_line(text: str) -> str:
     return " ".join(text.split())
 
 
-def _line_without_comment(path: Path, index: int) -> str:
-    lines = path.read_text(encoding="utf-8", errors="replace").splitlines()
+def _line_without_comment(content: bytes, index: int) -> str:
+    lines = content.decode("utf-8", errors="replace").splitlines()
     return lines[index].partition("#")[0] if index < len(lines) else ""
 
 

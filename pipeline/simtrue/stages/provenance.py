@@ -41,8 +41,10 @@ def settings_of(job: Job) -> dict[str, Any]:
 def sources(job: Job) -> dict[str, Any]:
     """Hashes of the files that a fit reads, and the versions of the code that reads them."""
     precedent = {"precedent": digest(asdict(job.precedent))} if job.precedent else {}
+    policy = {"policy": job.policy.digests()} if job.policy else {}
     return {
         **precedent,
+        **policy,
         "logs": dict(job.logs),
         "models": {name: bundle.digest() for name, bundle in job.models.items()},
         "plugins": {reference: digest(plugin.code) for reference, plugin in job.plugins.items()},

@@ -20,11 +20,13 @@ from simtrue.stages import provenance
 from simtrue.stages.pieces import Spread, compute, here
 from simtrue.stages.results import Results
 from simtrue.stages.table import STAGES, before
+from simtrue.trainers.evaluate.walks import check_policy
 
 
 def fit_robot(project: Project, robot: str) -> manifest.Manifest:
     """Every stage in a row, in memory. Only the last one's files are written."""
     job = load_job(project, robot)
+    check_policy(job)
     values: list[Any] = []
     with exclusive(job):
         for stage in STAGES.values():
@@ -43,6 +45,7 @@ def exclusive(job: Job) -> Iterator[None]:
 
 def write_inputs(job: Job) -> None:
     """Record what each stage depends on. DVC sees neither includes and meshes, nor which settings a stage reads."""
+    check_policy(job)
     for stage in STAGES.values():
         write_file(job.results / stage.inputs_file, json_bytes(stage.inputs(job)))
 

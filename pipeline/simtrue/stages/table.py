@@ -49,11 +49,12 @@ class Stage:
         """The job as the stage gets it. All other settings are at their defaults, so none can change its value."""
         if self.sections is None:
             return job
-        return replace(job, settings=_only(job.settings, self.sections))
+        return replace(job, settings=_only(job.settings, self.sections), policy=None)
 
     def inputs(self, job: Job) -> dict[str, Any]:
         """All that can change the stage's value. When this stays the same, the stage need not run again."""
-        return {"settings": provenance.settings_of(self.view_of(job)), **provenance.sources(job)}
+        view = self.view_of(job)
+        return {"settings": provenance.settings_of(view), **provenance.sources(view)}
 
 
 def _only(settings: Robot, sections: tuple[str, ...]) -> Robot:

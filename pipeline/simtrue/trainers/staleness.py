@@ -21,6 +21,7 @@ from simtrue.logs.read import has_logs
 from simtrue.manifest import Manifest
 from simtrue.model.bundle import SOURCE_FILE, Bundle, load_bundle
 from simtrue.model.plugins import read_plugin
+from simtrue.model.policy import read_policy
 from simtrue.settings import FILE, Project, Robot, load_project
 
 _NO_PART_OF_A_FIT = ("excite", "report", "metadata")
@@ -36,7 +37,7 @@ class Differences:
 
     changes: list[str] = field(default_factory=list)
     not_compared: list[str] = field(default_factory=list)
-    """The model and plug-in files that are not on this machine."""
+    """The model, plug-in and policy files that are not on this machine."""
     absent_logs: list[str] = field(default_factory=list)
     """By name. Whether they were removed, or just not pulled, is for the caller to tell."""
     logs: str = ""
@@ -57,6 +58,7 @@ def differences(project: Project, robot: str, fit: Manifest) -> Differences:
         found.changes.append(f"{FILE} changed in {listed(keys)}")
     _compare_models(project.root, robot, settings, origin, found)
     _compare_plugins(project.root, settings, origin, found)
+    _compare_policy(project.root, settings, origin, found)
     _compare_logs(project.root, settings, origin, found)
     return found
 
@@ -183,6 +185,18 @@ def _compare_plugins(root: Path, settings: Robot, origin: dict[str, Any], found:
             continue
         if digest(code) != recorded[reference]:
             found.changes.append(f"the plug-in {reference} changed")
+
+
+def _compare_policy(root: Path, settings: Robot, origin: dict[str, Any], found: Differences) -> None:
+    """The verdict rests on it. One that was added, removed or renamed shows in the settings."""
+    if not settings.policy or settings.policy != origin["settings"].get("policy"):
+        return
+    current = read_policy(root, settings.policy).digests()
+    for file, fitted_digest in origin.get("policy", {}).items():
+        if file not in current:
+            found.not_compared.append(file)
+        elif current[file] != fitted_digest:
+            found.changes.append(f"the policy's {file} changed")
 
 
 def _compare_logs(root: Path, settings: Robot, origin: dict[str, Any], found: Differences) -> None:

@@ -5,6 +5,7 @@ policy → delay → controller → lag → PD loop → effects → MuJoCo → t
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -14,10 +15,12 @@ from simtrue.errors import InputError
 from simtrue.job import Job
 from simtrue.manifest import Manifest
 from simtrue.model.channels import Channel
+from simtrue.model.exclusions import BodyPair
 from simtrue.model.rig import rigged
 from simtrue.model.source import Source
 from simtrue.model.structure import Structure
 from simtrue.names import ParameterName
+from simtrue.settings import Rig
 from simtrue.sim.actuation import Layout
 from simtrue.sim.effect_kinds import catalogue_of
 from simtrue.sim.layout import layout_of
@@ -86,13 +89,14 @@ class _Plans:
         return np.asarray(action)
 
 
-class Simulator:
-    def __init__(self, job: Job, manifest: Manifest, rate: float, on_rig: bool = False) -> None:
-        """The policy acts `rate` times a second. Its actions are `ctrl`; under `rig.pd`, position targets."""
-        self.plant, self._layout = _robot_of(job, manifest, on_rig)
-        self.substeps = _substeps(rate, self.plant.dt)
-        self.period = self.substeps * self.plant.dt
-        self.jitter = usual_jitter(manifest.parameters)
+class ClosedLoop:
+    def __init__(self, job: Job, plant: Plant, layout: Layout, substeps: int, jitter: float = 0.0) -> None:
+        """The policy acts every `substeps` physics steps. Its actions are `ctrl`; under `rig.pd`, position targets."""
+        self.plant = plant
+        self._layout = layout
+        self.substeps = substeps
+        self.period = substeps * plant.dt
+        self.jitter = jitter
 
         plugins = job.settings.plugins
         self.controller = LiveController(job.plugins[plugins.controller]) if plugins.controller else None
@@ -222,36 +226,53 @@ class Simulator:
         return Episodes(rewards.sum(axis=0), failed, np.where(settles, settling_time, np.inf))
 
 
-def _robot_of(job: Job, manifest: Manifest, on_rig: bool) -> tuple[Plant, Layout]:
-    """The model, with plain motors; and all that lies between a command and those."""
+class Simulator(ClosedLoop):
+    """The robot of a manifest, under a policy that acts `rate` times a second."""
+
+    def __init__(self, job: Job, manifest: Manifest, rate: float, on_rig: bool = False) -> None:
+        plant, layout = _fitted_robot(job, manifest, on_rig)
+        super().__init__(job, plant, layout, substeps_of(rate, plant.dt, "--rate"), usual_jitter(manifest.parameters))
+
+
+def _fitted_robot(job: Job, manifest: Manifest, on_rig: bool) -> tuple[Plant, Layout]:
     same_model = manifest["provenance"]["models"].get(job.settings.model) == job.bundle.digest()
     same_plugins = job.editors.keys() <= manifest.parameters.keys()
     if not (same_model and same_plugins):
         raise InputError(f"{job.settings.model} or a plug-in has changed since the fit. Run `simtrue fit {job.name}`.")
 
     rig = rig_of(manifest)
-    bundle = job.bundle if job.editors else job.bundle.lean
+    highest = {name: entry["range"][1] for name, entry in manifest.parameters.items()}
+    if not on_rig:
+        return robot_of(job, rig.off_stand, highest, Structure.of(manifest))
     contacts_off = [(first, second) for first, second in manifest["structure"]["contacts_off"]]
-    spec, source = rigged(bundle, rig, contacts_off) if on_rig else rigged(bundle, rig.off_stand)
+    return robot_of(job, rig, highest, Structure.of(manifest), contacts_off)
+
+
+def robot_of(
+    job: Job, rig: Rig, highest: Mapping[str, float], structure: Structure, contacts_off: Sequence[BodyPair] = ()
+) -> tuple[Plant, Layout]:
+    """The model, with plain motors; and all that lies between a command and those.
+
+    `highest` has the largest value that each parameter will take.
+    """
+    spec, source = rigged(job.bundle if job.editors else job.bundle.lean, rig, contacts_off)
     if not source.model.nu:
         raise InputError(f"{job.settings.model} has no actuator for a policy to command.")
     if any(np.isnan(kp) for kp, _ in source.pd.values()):
         raise InputError("params.yaml, rig.pd: the gains that the policy will run with are needed. Give kp, and refit.")
 
-    structure = Structure.of(manifest)
-    in_model = [name for name in manifest.parameters if not ParameterName(name).is_a("actuator", "delay", "lag")]
+    in_model = [name for name in highest if not ParameterName(name).is_a("actuator", "delay", "lag")]
     with_plain_motors = catalogue_of(Source(source.model))
     plant = build_plant(spec, with_plain_motors, in_model, job.editors, structure=structure)
-    highest = {name: entry["range"][1] for name, entry in manifest.parameters.items()}
     return replace(plant, effects=None), layout_of(catalogue_of(source), highest, structure.residuals)
 
 
-def _substeps(rate: float, dt: float) -> int:
+def substeps_of(rate: float, dt: float, stated_in: str) -> int:
     """Physics steps per action."""
     substeps = round(1 / rate / dt)
     if abs(substeps * dt * rate - 1) > _RATE_TOLERANCE:
         nearest_rate = 1 / dt / max(substeps, 1)
-        raise InputError(f"--rate {rate:g} is no whole number of the model's steps. Try {nearest_rate:.10g}.")
+        raise InputError(f"{stated_in} {rate:g} is no whole number of the model's steps. Try {nearest_rate:.10g}.")
     return substeps
 
 

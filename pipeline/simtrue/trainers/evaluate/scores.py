@@ -44,7 +44,7 @@ def score(episodes: Episodes) -> Score:
     return Score(
         mean_return=_bootstrapped(episodes.returns, _mean),
         worst_return=_bootstrapped(episodes.returns, worst_tenth),
-        failure_rate=_binomial_rate(int(episodes.failed.sum()), len(episodes.failed)),
+        failure_rate=binomial_rate(int(episodes.failed.sum()), len(episodes.failed)),
         settling_time=_bootstrapped(episodes.settling, _upper_median),
     )
 
@@ -79,7 +79,7 @@ def _upper_median(values: Array) -> Array:
     return np.sort(values)[..., values.shape[-1] // 2]
 
 
-def _binomial_rate(events: int, trials: int) -> Figure:
+def binomial_rate(events: int, trials: int) -> Figure:
     """With Clopper and Pearson's exact interval. Unlike a bootstrap, it also holds where there was no event."""
     low, high = stats.binomtest(events, trials).proportion_ci(_CONFIDENCE, method="exact")
     return Figure(events / trials, float(low), float(high))

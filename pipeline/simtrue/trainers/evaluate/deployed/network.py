@@ -16,9 +16,10 @@ _TYPES = {"tensor(float)": np.float32, "tensor(double)": np.float64, "tensor(flo
 
 
 class Network:
-    def __init__(self, file: Path, output: str | None, memory: Mapping[str, str]) -> None:
+    def __init__(self, file: Path, output: str | None, memory: Mapping[str, str], content: bytes | None = None) -> None:
+        """With `content`, the file is not opened, and only gives its name to messages."""
         self._file = file
-        self._session = _session(file)
+        self._session = _session(file, content)
         self._inputs = {given.name: given for given in self._session.get_inputs()}
         outputs = [given.name for given in self._session.get_outputs()]
         self._outputs = [output or outputs[0], *memory.values()]
@@ -79,21 +80,24 @@ def _shape(given: Any, open_size: int) -> list[int]:
     return [1, *shape[1:]] if _is_batched(given) else shape
 
 
-def _session(file: Path) -> Any:
+def _session(file: Path, content: bytes | None) -> Any:
     try:
         import onnxruntime
     except ImportError:
         raise InputError(f"{file} needs ONNX Runtime. Install it with: pip install 'simtrue[onnx]'") from None
-    if not file.is_file():
+    if content is None and not file.is_file():
         raise InputError(f"There is no {file}. Name the network under onnx, relative to the policy's YAML file.")
     onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1  # so that results do not depend on the number of cores
     options.log_severity_level = 4  # its errors come as exceptions too
+    source = str(file) if content is None else content
     try:
-        return onnxruntime.InferenceSession(str(file), options, providers=["CPUExecutionProvider"])
+        return onnxruntime.InferenceSession(source, options, providers=["CPUExecutionProvider"])
     except Exception as error:
-        raise InputError(f"{file} cannot be loaded as ONNX: {_brief(error)}. Export it again.") from None
+        raise InputError(
+            f"{file} cannot be loaded as ONNX: {_brief(error)}. Export it again, with its weights in the one file."
+        ) from None
 
 
 def _brief(error: Exception) -> str:

@@ -8,7 +8,7 @@ from simtrue.arrays import Array
 from simtrue.errors import InputError, listed
 from simtrue.trainers.evaluate.deployed.network import Network
 from simtrue.trainers.evaluate.deployed.robot import Robot
-from simtrue.trainers.evaluate.deployed.schema import Deployment, Term
+from simtrue.trainers.evaluate.deployed.schema import ByJoint, Deployment, Term
 from simtrue.trainers.evaluate.task import State
 
 
@@ -21,6 +21,7 @@ class Policy:
         self._scale = robot.per_joint(stated.action.scale, "action.scale", default=1.0)
         offset = stated.action.offset
         self._offset = self.pose if offset is None else robot.per_joint(offset, "action.offset")
+        self._scalings: dict[int, tuple[list[int], Array, Array]] = {}
         self._inputs = [term.input or network.observed[0] for term in stated.observation]
         if set(self._inputs) != set(network.observed):
             raise InputError(
@@ -44,7 +45,7 @@ class Policy:
 
     def _observations(self, state: State) -> dict[str, Array]:
         history = self._stated.history
-        now = [self._scaled(term, self._value(term, state)) for term in self._stated.observation]
+        now = [self._scaled(k, self._value(term, state)) for k, term in enumerate(self._stated.observation)]
         first = now if history.start == "repeated" else [np.zeros_like(value) for value in now]
         steps = state.memory["observed"] = [*state.memory.get("observed", [first] * history.steps)[1:], now]
         steps = steps if history.newest == "last" else steps[::-1]
@@ -57,10 +58,25 @@ class Policy:
             observations[name] = np.hstack(by_step if history.order == "by_step" else by_term)
         return observations
 
-    def _scaled(self, term: Term, value: Array) -> Array:
-        offset = self._robot.per_entry(term.offset, value.shape[1], f"observation, the offset of {term.term}")
-        scale = self._robot.per_entry(term.scale, value.shape[1], f"observation, the scale of {term.term}")
-        return _clipped((value - offset) * scale, self._stated.clip)
+    def _scaled(self, k: int, value: Array) -> Array:
+        """The observation's term `k`."""
+        if k not in self._scalings:
+            self._scalings[k] = self._scaling(self._stated.observation[k], value.shape[1])
+        columns, offset, scale = self._scalings[k]
+        return _clipped((value[:, columns] - offset) * scale, self._stated.clip)
+
+    def _scaling(self, term: Term, width: int) -> tuple[list[int], Array, Array]:
+        """The columns of the term's value that the policy sees, with the offset and the scale of each."""
+        robot = self._robot
+        columns = robot.places(term.joints, f"observation, {term.term}") if term.joints else list(range(width))
+
+        def per_column(stated: ByJoint, key: str, default: float) -> Array:
+            where = f"observation, the {key} of {term.term}"
+            if isinstance(stated, dict):
+                return robot.per_joint(stated, where, default)[columns]
+            return robot.per_entry(stated, len(columns), where)
+
+        return columns, per_column(term.offset, "offset", 0.0), per_column(term.scale, "scale", 1.0)
 
     def _value(self, term: Term, state: State) -> Array:
         robot = self._robot
@@ -77,18 +93,19 @@ class Policy:
                     (state.action[:, robot.controls] - self._offset) / np.where(self._scale, self._scale, 1)
                 )
             case "angular_velocity":
-                return robot.angular_velocity(state)
+                return robot.angular_velocity(state, term.site)
             case "linear_velocity":
-                return robot.linear_velocity(state)
+                return robot.linear_velocity(state, term.site)
             case "gravity":
-                return robot.gravity(state)
+                return robot.gravity(state, term.site)
             case "command":
                 return np.asarray(state.memory["command"])
             case "goal":
                 return np.asarray(state.memory["goal"] - self.pose)
             case "clock" if term.period:
-                phase = 2 * np.pi * state.time / term.period
-                return np.tile([np.sin(phase), np.cos(phase)], (count, 1))
+                phases = 2 * np.pi * (state.time / term.period + np.array(term.phases))
+                waves = (np.sin, np.cos) if term.first == "sin" else (np.cos, np.sin)
+                return np.tile(np.concatenate([wave(phases) for wave in waves]), (count, 1))
             case "sensor" if term.name:
                 return robot.sensor(state, term.name)
             case "constant" if term.value:

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, ValidationError
+from pydantic import Field, ValidationError, model_validator
 
 from simtrue.errors import InputError
 from simtrue.settings import document
@@ -14,6 +14,8 @@ from simtrue.settings.section import NonNegative, Number, Positive, Section
 
 _LONGEST = 1000
 """Steps of history, or of a chunk."""
+_OF_THE_BASE = ("angular_velocity", "linear_velocity", "gravity")
+_PER_JOINT = ("joint_position", "joint_velocity", "last_action", "goal")
 
 Numbers = Number | tuple[Number, ...]
 """One for all entries, or one each."""
@@ -37,20 +39,36 @@ class Term(Section):
         "sensor",
         "constant",
     ]
-    scale: Numbers = 1.0
-    offset: Numbers = 0.0
+    scale: ByJoint = 1.0
+    offset: ByJoint = 0.0
     input: str | None = None
     """The network's input that it belongs to, if there are several."""
     name: str | None = None
     """Of a sensor."""
+    site: str | None = None
+    """Of the base's velocity or of gravity: where it is measured, and in whose axes. By default, the base's own."""
+    joints: tuple[str, ...] = ()
+    """Of a term with an entry per joint: the names or patterns of those that it has. By default, all."""
     period: Positive | None = None
-    """Of a clock, which is the sine and cosine of its phase."""
+    """Of a clock, which is the sines of its phases and their cosines."""
+    phases: Annotated[tuple[Number, ...], Field(min_length=1)] = (0.0,)
+    """Those at the start, in cycles. A gait has one per leg."""
+    first: Literal["sin", "cos"] = "sin"
     value: tuple[Number, ...] = ()
     """Of a constant."""
 
     @classmethod
     def _expand(cls, data: Any) -> Any:
         return {"term": data} if isinstance(data, str) else data
+
+    @model_validator(mode="after")
+    def _keys_suit_the_term(self) -> Self:
+        if self.site and self.term not in _OF_THE_BASE:
+            raise ValueError(f"{self.term} has no site. Remove it")
+        names_joints = self.joints or isinstance(self.scale, dict) or isinstance(self.offset, dict)
+        if names_joints and self.term not in _PER_JOINT:
+            raise ValueError(f"{self.term} has no entry per joint. Name no joints in it")
+        return self
 
 
 class History(Section):
@@ -106,11 +124,19 @@ def read(file: Path) -> Deployment:
         raise InputError(
             f"There is no {file}. Write there what the policy observes and commands: see docs/training.md."
         )
+    return _validated(document.parse(file, str(file)), str(file))
+
+
+def from_bytes(content: bytes, file: str) -> Deployment:
+    return _validated(document.parse_bytes(content, file), file)
+
+
+def _validated(parsed: Any, file: str) -> Deployment:
     try:
-        return Deployment.model_validate(document.plain(document.parse(file, str(file)), str(file)))
+        return Deployment.model_validate(document.plain(parsed, file))
     except RecursionError:
         raise InputError(f"{file}: an alias holds itself. Write it out.") from None
     except ValidationError as error:
         first = error.errors()[0]
         keys = [str(key) for key in first["loc"] if "[" not in str(key)]  # without the names of a union's members
-        raise InputError(f"{', '.join(filter(None, [str(file), '.'.join(keys)]))}: {explain(first)}") from None
+        raise InputError(f"{', '.join(filter(None, [file, '.'.join(keys)]))}: {explain(first)}") from None
