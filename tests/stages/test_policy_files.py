@@ -5,6 +5,7 @@ import pickle
 import shutil
 import sys
 
+import onnx
 import pytest
 
 import simtrue
@@ -72,6 +73,13 @@ def test_a_bad_policy_is_refused_before_the_fit(tmp_path, log, spoil, message):
         with pytest.raises(InputError, match=message):
             start()
     assert not job.results.exists()
+
+
+def test_weights_in_a_second_file_are_refused(tmp_path, log, monkeypatch):
+    monkeypatch.chdir(stepping.project(tmp_path, log))
+    onnx.save(onnx.load("walk.onnx"), "walk.onnx", save_as_external_data=True, size_threshold=0)
+    with pytest.raises(InputError, match="with its weights in the one file"):
+        check_policy(job_of(tmp_path))
 
 
 def test_a_missing_extra_is_refused_before_the_fit(tmp_path, log, monkeypatch):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -91,6 +92,8 @@ def _session(file: Path, content: bytes | None) -> Any:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1  # so that results do not depend on the number of cores
     options.log_severity_level = 4  # its errors come as exceptions too
+    if content is not None:  # or it takes weights from the current folder, which are neither hashed nor sent along
+        options.add_session_config_entry("session.model_external_initializers_file_folder_path", os.devnull)
     source = str(file) if content is None else content
     try:
         return onnxruntime.InferenceSession(source, options, providers=["CPUExecutionProvider"])
