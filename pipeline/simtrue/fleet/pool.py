@@ -147,15 +147,15 @@ def _pooled_ranges(law: Law, units: list[Ranges]) -> Ranges:
     shaken = [unit for unit in units if unit.torques]
     is_shaken = 2 * len(shaken) >= len(units)
     alike = shaken if is_shaken else [unit for unit in units if not unit.torques]
+    channels = dict.fromkeys(name for unit in units for name in unit.noise)
     pooled = Ranges.of(
         law,
         usual=float(np.median([unit.widening for unit in alike])),
         widenings=np.median(np.array([unit.widenings for unit in alike]), axis=0),
         coverage=float(np.mean(coverages)) if coverages else None,
-        noise={name: _pooled_noise([unit.noise[name] for unit in units if name in unit.noise]) for name in names},
+        noise={name: _pooled_noise([unit.noise[name] for unit in units if name in unit.noise]) for name in channels},
     )
     names = shaken[0].torques if is_shaken else ()
-    names = dict.fromkeys(name for unit in units for name in unit.noise)
     return replace(pooled, torques={name: float(np.median([unit.torques[name] for unit in shaken])) for name in names})
 
 

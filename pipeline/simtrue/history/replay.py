@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from simtrue.errors import InputError, listed
+from simtrue.logs.rigs import rig_of
 from simtrue.manifest import Manifest
 from simtrue.model.bundle import Bundle
 from simtrue.model.catalogue import Catalogue
@@ -51,7 +52,7 @@ def forecast_of(experiment: Experiment, fit: Manifest, windows: Sequence[Window]
 def experiment_for(today: Experiment, source: Bundle, fit: Manifest) -> Experiment:
     """The fit's values on its own source model, under today's rig and conditions, with the plug-ins that it had."""
     job = today.job
-    _, rigged_source = rigged(source.lean, job.settings.rig)
+    _, rigged_source = rigged(source.lean, rig_of(job.settings, today.aligned))
     lacking = [name for name in today.aligned.channels if name not in rigged_source.channels]
     if lacking:
         raise InputError(f"{source.origin} has no channel {listed(lacking)}.")

@@ -88,6 +88,8 @@ def diagnose(experiment: Experiment, estimate: Estimate, is_unexplained: bool, w
     """The effects are tried only if an error is unexplained, and no usual parameter removes it all."""
     if estimate.nonsmooth or not estimate.converged:
         return Diagnosis(why_untested="that needs a smooth cost at its minimum")
+    if experiment.aligned.is_balance and not with_effects:  # `auto` has just tried them all, on the same residuals
+        return Diagnosis()
     progress.say("intervals: looking for parameters that are missing")
     estimate = estimate.by_shooting()
     experiment = estimate.plant_of(experiment)
@@ -114,6 +116,8 @@ def diagnose(experiment: Experiment, estimate: Estimate, is_unexplained: bool, w
         challengers = challenge(fine, _strongest(fine, False, _EFFECTS_REFITTED))
         challengers += tournament(fit, _nonsmooth(fit), _FIRST_LOOK, _NONSMOOTH_REFITTED)
         suspects += _suspects(challengers, fine, are_usual=False)
+    if experiment.aligned.is_balance and not is_unexplained:  # something always imitates a part of the method's own error
+        suspects = [suspect for suspect in suspects if suspect.share > _BEYOND_CHANCE]
     return Diagnosis(tuple(sorted(suspects, key=lambda suspect: -suspect.share)))
 
 
@@ -209,6 +213,8 @@ def _share(before: Fit, after: Fit) -> float:
 def _share_removed(challenger: Challenger, fine: Fit) -> float:
     """Of the model's own error, which is what `fine` leaves. A term that removes no more than that may imitate it."""
     before, after = challenger.incumbent, challenger.fit
+    if before.setup.experiment.aligned.is_balance:  # whose noise cannot be told from its error
+        return max(challenger.gain.share, 0.0)
     share = _share(before, after)
     simulators_share = _share(before, fine)
     share = min(share / (1 - simulators_share), 1.0) if share > simulators_share else 0.0

@@ -13,6 +13,7 @@ from typing import Any, Literal
 from pydantic import ConfigDict, Field, JsonValue
 
 from simtrue.files import json_bytes
+from simtrue.manifest.gait import GaitEvidence
 from simtrue.manifest.part import Part
 from simtrue.manifest.upgrade import FORMAT
 
@@ -249,6 +250,8 @@ class Evidence(Part):
     disturbed: Disturbed | None = None
     """Under `auto`: the stretches in which something else pushed on the robot, if there are any."""
     delay_budget: DelayBudget | None = None
+    gait: GaitEvidence | None = None
+    """With `policy`: how it walks in simulation, against the held-out log."""
     fit: dict[str, JsonValue]
 
 

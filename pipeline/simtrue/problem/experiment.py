@@ -103,7 +103,9 @@ class Experiment:
         plants = self.plants
         space = self.space if space is None else space
         job = self.job.with_encoders(encoders)
-        other = experiment_of(job, self.aligned, space, meter=plants.meter, structure=structure or self.structure)
+        is_same_source = job.settings.rig == self.job.settings.rig and not plants.exports
+        catalogues = {file: plant.catalogue for file, plant in plants.by_file.items() if is_same_source}
+        other = experiment_of(job, self.aligned, space, None, plants.meter, structure or self.structure, catalogues)
         if plants.substeps:
             other = other.refined()
         return other if self.plant.contact_pairs else other.without_contacts()
@@ -152,9 +154,14 @@ def experiment_of(
     exported: Mapping[str, float] | None = None,
     meter: Meter | None = None,
     structure: Structure | None = None,
+    catalogues: Mapping[str, Catalogue] = {},
 ) -> Experiment:
-    """`space` replaces that of the settings. With `exported`, the plants run the XML written for those values."""
+    """`space` replaces that of the settings. With `exported`, the plants run the XML written for those values.
+
+    `catalogues` are those of the same models and logs, by file, if they have been made already.
+    """
     models = rigged_models(job, whole=exported is not None or bool(job.editors), aligned=aligned)
+    models |= {file: models[file]._replace(catalogue=known) for file, known in catalogues.items()}
     catalogue = models[job.settings.model].catalogue
     structure = structure or Structure(sticks=job.settings.identify.friction == "sticks")
     if space is None:

@@ -67,7 +67,12 @@ class Outputs:
 
     def by_unit(self, among: Array) -> list[Array]:
         """A mask of channels per unit. A sensor of an unknown unit stands alone."""
-        units = np.array([channel.unit or f"sensor {channel.owner}" for channel in self.channels])
+        units = np.array(
+            [
+                channel.field if channel.field in balance.UNJUDGED else channel.unit or f"sensor {channel.owner}"
+                for channel in self.channels
+            ]
+        )
         return [(units == unit) & among for unit in sorted(set(units[among]))]
 
 
@@ -80,11 +85,11 @@ def outputs_of(job: Job, aligned: Aligned, source: Source) -> Outputs:
 
 
 def _spread_of(channels: Sequence[Channel], segments: Sequence[Segment]) -> Array:
-    """A quaternion's components move half as far as its angle. A few slides are no motion to hold an error against."""
+    """A quaternion's components move half as far as its angle. A channel that is not judged has none."""
     spreads = np.zeros(len(channels))
     for column, channel in enumerate(channels):
         readings = np.concatenate([segment.measured[:, column] for segment in segments])
         sampled = readings[np.isfinite(readings)]
-        if len(sampled) and channel.field != balance.SLIDING:
+        if len(sampled) and channel.field not in balance.UNJUDGED:
             spreads[column] = sampled.std() * (2 if channel.quaternion else 1)
     return spreads

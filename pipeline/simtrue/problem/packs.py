@@ -8,6 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from simtrue.arrays import Array, Values
+from simtrue.logs.walks.cells import ROW
 from simtrue.problem.experiment import Experiment
 from simtrue.problem.windows import Window
 from simtrue.sim.logged_commands import LoggedCommands
@@ -56,10 +57,11 @@ def packed(experiment: Experiment, windows: Sequence[Window]) -> list[Pack]:
     packs = []
     for plant in experiment.plants.by_file.values():
         left = [w for w, window in enumerate(windows) if experiment.plant_of(window.segment.log) is plant]
+        step = ROW / 4 if experiment.aligned.is_balance else plant.dt
         left.sort(key=lambda w: -windows[w].duration)
         while left:
             longest = windows[left[0]].duration
-            room = max(2, int(PACK_SAMPLES / (channels * (longest / plant.dt + 2))))
+            room = max(2, int(PACK_SAMPLES / (channels * (longest / step + 2))))
             similar = [w for w in left if windows[w].duration >= _SIMILAR_LENGTH * longest]
             packs_needed = math.ceil(len(similar) / room)
             ids = sorted(similar[: math.ceil(len(similar) / packs_needed)])

@@ -31,9 +31,7 @@ def plots(tests: Sequence[HeldOutTest]) -> dict[str, Any] | None:
 
     model = experiment.source.model
     weight = experiment.source.mass * np.linalg.norm(model.opt.gravity)
-    forces = stance.forces[cells] / weight
-    normal = np.sum(forces * stance.up[cells, None], axis=2)
-    along = np.linalg.norm(forces - normal[..., None] * stance.up[cells, None], axis=2)
+    normal, along = (force[cells] / weight for force in stance.split_forces)
     feet = [
         {
             "name": name_of(model, foot.body),

@@ -39,6 +39,8 @@ TITLES = {
     "feet": "The feet",
     "scale_by_convention": "The scale",
     "no_accelerometer": "No accelerometer",
+    "gait_differs": "The twin walks differently",
+    "gait_not_compared": "The policy was not run",
     "disturbed": "Something pushed on the robot",
 }
 """The heading of each code's findings. Any other code is its own heading."""

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
 
+from simtrue.logs.walks.feet import trunks_of
 from simtrue.model.catalogue.base import Property
 from simtrue.model.likeness import like_groups
 from simtrue.model.parameters import Resolved
@@ -34,6 +35,8 @@ the squared error."""
 
 _TRUNK_SIGMA = 0.5
 """A walker's trunk carries the battery, the computer and any payload, which its drawing often lacks."""
+_ZERO_SIGMA = 0.2
+"""That is 0.02 rad. A robot whose joints were zeroed much worse would not walk."""
 _ACCELEROMETER_SIGMA = 0.3
 """m/s². Data sheets of MEMS sensors allow a bias of some tens of milli-g."""
 
@@ -151,8 +154,15 @@ class Candidates:
         """In typical sizes."""
         walk = self.base.aligned.walk
         entry = self.base.catalogue.entries[name]
-        if walk and family.sigma and entry.kind.name == "body" and entry.id == self.base.source.model.jnt_bodyid[0]:
+        if (
+            walk
+            and family.sigma
+            and entry.kind.name == "body"
+            and entry.id in trunks_of(self.base.source, walk.stance.feet)
+        ):
             return _TRUNK_SIGMA
+        if walk and family.name == "joint.encoder_bias":
+            return _ZERO_SIGMA
         if walk and family.name == "signal.bias" and entry.element.startswith(f"sensor.{walk.accelerometer}."):
             return _ACCELEROMETER_SIGMA
         return family.sigma

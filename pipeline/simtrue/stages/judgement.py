@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, replace
 
+import numpy as np
+
 from simtrue.arrays import Array
 from simtrue.findings import Finding
 from simtrue.fleet import summary
@@ -15,12 +17,14 @@ from simtrue.job import Job
 from simtrue.logs.data import Aligned, seconds
 from simtrue.logs.mistakes import mistakes
 from simtrue.manifest import FORMAT, schema
+from simtrue.manifest.gait import GaitEvidence
 from simtrue.model.bundle import Bundle
 from simtrue.model.structure import loose_settings
 from simtrue.problem.experiment import Experiment, experiment_of
 from simtrue.ranges.stage import Ranges
 from simtrue.solve.estimate import Estimate
-from simtrue.stages import provenance
+from simtrue.stages import gait_verdict, provenance
+from simtrue.stages.gait import DRAWS, gait_evidence
 from simtrue.trainers.twin import twin_source
 from simtrue.verdict import (
     checks,
@@ -83,10 +87,13 @@ def judge(
             for finding in prediction.unexplained_error(test.experiment, own, test.held_out)
         ]
     )
+    gait = _gait(tests[-1].experiment, aligned.kinds[-1], estimate, ranges)
 
     def verdict_with(causes: Causes) -> schema.Verdict:
         limits = job.settings.verdict
-        return checks.verdict(limits, aligned, estimate, uncertainty, tests, causes, implausible)
+        usual = checks.verdict(limits, aligned, estimate, uncertainty, tests, causes, implausible)
+        every = [*usual.checks, *gait_verdict.checks(job, gait)]
+        return schema.Verdict(accepted=all(check.passed for check in every), checks=every)
 
     causes = Causes(aligned.findings, uncertainty.held_back)
     verdict = verdict_with(causes)
@@ -125,6 +132,7 @@ def judge(
             *exported.random_torque(ranges),
             *solver_settings.findings(experiment, estimate, held_out),
             *slow_motion.findings(experiment, uncertainty),
+            *gait_verdict.findings(job, gait),
             *causes.of_logs,
         ]
     )
@@ -146,6 +154,7 @@ def judge(
             update={
                 "selection": selection.evidence(job, estimate, ranges),
                 "disturbed": disturbed,
+                "gait": gait,
                 "other_tests": [test.evidence() for test in tests[1:]],
                 "fit": shown.fit | {"scale": "measured" if scale.is_measured(experiment) else "convention"},
             }
@@ -158,6 +167,22 @@ def judge(
         job, values | ranges.torques, estimate.structure, experiment.conditions.varying, aligned.contacts_off
     )
     return Judgement(document, saved.bundle, twin, tests)
+
+
+def _gait(experiment: Experiment, logs: Aligned, estimate: Estimate, ranges: Ranges) -> GaitEvidence | None:
+    """Of the last kind of log, which is the walks if there are any."""
+    if not experiment.job.settings.policy:
+        return None
+    return gait_evidence(
+        experiment.job,
+        logs.holdout,
+        logs.channels,
+        nominal={name: parameter.about.nominal for name, parameter in experiment.space.parameters.items()},
+        values=experiment.space.at(estimate.point),
+        draws=ranges.sample(DRAWS, np.random.default_rng(0)),
+        structure=estimate.structure,
+        conditions=experiment.conditions,
+    )
 
 
 def _for_manifest(findings: Iterable[Finding]) -> list[schema.Finding]:

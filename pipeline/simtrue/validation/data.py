@@ -17,6 +17,7 @@ from simtrue.job import Job, load_model
 from simtrue.logs.align import align
 from simtrue.logs.data import Aligned, Segment
 from simtrue.logs.read import find_logs
+from simtrue.logs.rigs import logs_by_rig
 from simtrue.manifest import Manifest
 from simtrue.problem.experiment import Experiment, experiment_of
 from simtrue.settings import Project
@@ -31,17 +32,19 @@ class NewLog:
     segments: tuple[Segment, ...]
     unit: str
     """The fleet's unit that it is held against; empty for the typical unit, or for a robot that is no fleet."""
+    rig_changes: str
+    """As in `Aligned`."""
     unknown_conditions: str
     """Why the fit does not know what it was recorded under; empty if it does."""
 
 
 @dataclass(frozen=True)
 class Data:
-    experiment: Experiment
-    """At the fit's values. Its `fit` segments are the fit's own."""
+    experiments: dict[str, Experiment]
+    """By `rig_changes`, at the fit's values. Their `fit` segments are the fit's own."""
     logs: list[NewLog]
-    references: dict[str, tuple[Segment, ...]]
-    """What was fitted, by unit."""
+    references: dict[tuple[str, str], tuple[Segment, ...]]
+    """What was fitted, by `rig_changes` and unit."""
     notes: list[str]
 
 
@@ -73,19 +76,40 @@ def gather(project: Project, robot: str, fit: Manifest, paths: Mapping[str, Path
     new = align(
         replace(job, logs=digests, settings=job.settings.model_copy(update={"holdout": 0.0, "rig": rig})), paths
     )
-    segments = [_with_channels(segment, new.channels, fitted.channels) for segment in new.fit]
     files = job.logs | digests
+    job = replace(job, logs=files)
+    rigs = {log: changes for changes, own in logs_by_rig(job, new.logs).items() for log in own}
+    kinds = {kind.rig_changes: kind for kind in fitted.kinds}
+    segments = [_like(segment, kind, kinds.get(rigs[segment.log], kind)) for kind in new.kinds for segment in kind.fit]
+
     logs = []
     for name, digest in digests.items():
         own = tuple(segment for segment in segments if name in patterns.log_names(segment.log, digests))
-        episodes = dict.fromkeys(segment.log for segment in own)
-        reasons = (unknown_conditions(log, files, fitted.logs, job.settings, project.robot(robot)) for log in episodes)
-        logs.append(NewLog(name, digest, own, unit or _unit_of(name, job, fit), next(filter(None, reasons), "")))
+        episodes = [log for log in new.logs if name in patterns.log_names(log, digests)]
+        reasons = [unknown_conditions(log, files, fitted.logs, job.settings, project.robot(robot)) for log in episodes]
+        reasons += [
+            f"No log on the rig of {log} was fitted. Fit again with it." for log in episodes if rigs[log] not in kinds
+        ]
+        if len({rigs[log] for log in episodes}) > 1:
+            raise InputError(
+                f"The episodes of {name} are from several rigs. Validate those of each rig as a file of its own."
+            )
+        logs.append(
+            NewLog(
+                name, digest, own, unit or _unit_of(name, job, fit), rigs[episodes[0]], next(filter(None, reasons), "")
+            )
+        )
 
-    references = {"": fitted.fit} | {name: own.fit for name, own in split(job, fitted).items()}
-    both = replace(fitted, logs=tuple(dict.fromkeys(fitted.logs + new.logs)), holdout=tuple(segments))
-    today = experiment_of(replace(job, logs=files), both)
-    return Data(experiment_for(today, job.bundle, fit), logs, references, _notes(fitted, new))
+    experiments = {}
+    references = {}
+    for changes in {log.rig_changes for log in logs if not log.unknown_conditions}:
+        kind = kinds[changes]
+        own = tuple(segment for segment in segments if rigs[segment.log] == changes)
+        both = replace(kind, logs=tuple(dict.fromkeys(fitted.logs + new.logs)), holdout=own)
+        experiments[changes] = experiment_for(experiment_of(job, both), job.bundle, fit)
+        references |= {(changes, name): part.fit for name, part in ({"": kind} | split(job, kind)).items()}
+    notes = [note for kind in new.kinds for note in _notes(fitted, kinds.get(rigs[kind.fit[0].log], kind), kind)]
+    return Data(experiments, logs, references, list(dict.fromkeys(notes)))
 
 
 def _job_with_logs(project: Project, robot: str, fit: Manifest) -> tuple[Job, dict[str, Path]]:
@@ -105,7 +129,13 @@ def _job_with_logs(project: Project, robot: str, fit: Manifest) -> tuple[Job, di
     return replace(job, models=models, logs={name: recorded[name] for name in intact}), intact
 
 
-def _with_channels(segment: Segment, own: Sequence[str], wanted: Sequence[str]) -> Segment:
+def _like(segment: Segment, new: Aligned, fitted: Aligned) -> Segment:
+    """With the channels that were fitted."""
+    own, wanted = new.channels, fitted.channels
+    if fitted.walk and not segment.walk:
+        raise InputError(
+            f"The log {segment.log} is too short to be a walk, or lacks the IMU or a joint. Log what was fitted, for longer."
+        )
     shared = [name for name in wanted if name in own]
     if not shared:
         raise InputError(
@@ -122,8 +152,8 @@ def _unit_of(log: str, job: Job, fit: Manifest) -> str:
     return owners[winner] if winner and owners[winner] in fit["fleet"] else ""
 
 
-def _notes(fitted: Aligned, new: Aligned) -> list[str]:
-    known = {finding.message for finding in fitted.findings}
+def _notes(every: Aligned, fitted: Aligned, new: Aligned) -> list[str]:
+    known = {finding.message for finding in every.findings}
     notes = [finding.message for finding in new.findings if finding.message not in known]
     if lacking := [name for name in fitted.channels if name not in new.channels]:
         notes.append(f"The new logs lack {listed(lacking)}, so less is tested.")

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from simtrue.arrays import Array
+from simtrue.logs.walks.balance import UNJUDGED
 from simtrue.predict.forecast import Forecast
 
 FAR_WORSE = 2.0
@@ -53,7 +54,7 @@ def channel_errors(
 
     errors = []
     for column, rms in enumerate(np.sqrt(new.mean_squares())):
-        if np.isfinite(rms) and worst[column] > 0:
+        if np.isfinite(rms) and worst[column] > 0 and outputs.channels[column].field not in UNJUDGED:
             track = max(new.tracks(column), key=lambda track: np.abs(track.residual).max())
             time = track.window.start + float(track.elapsed[np.abs(track.residual).argmax()])
             channel = outputs.channels[column]

@@ -9,6 +9,7 @@ from simtrue import progress
 from simtrue.errors import InputError
 from simtrue.history.replay import forecast_of, is_rough
 from simtrue.logs.data import Segment, seconds
+from simtrue.logs.walks.balance import balance_of, rows_in
 from simtrue.manifest import Manifest
 from simtrue.predict.forecast import Forecast
 from simtrue.problem.experiment import Experiment
@@ -56,10 +57,12 @@ def judge(data: Data, fit: Manifest) -> Validation:
 
     forecasts = {}
     untested = []
-    for unit in dict.fromkeys(log.unit for log in known):
-        logs = [log for log in known if log.unit == unit]
+    for rig_changes, unit in dict.fromkeys((log.rig_changes, log.unit) for log in known):
+        logs = [log for log in known if (log.rig_changes, log.unit) == (rig_changes, unit)]
         progress.say("validate: replaying the data that was fitted")
-        tests = _Tests(data, fit, unit, logs)
+        tests = _Tests(
+            _of_unit(data.experiments[rig_changes], fit, unit), data.references[rig_changes, unit], fit, unit, logs
+        )
         shown_by_any: set[str] = set()
         for log in logs:
             progress.say(f"validate: {log.name}")
@@ -71,17 +74,22 @@ def judge(data: Data, fit: Manifest) -> Validation:
 
 
 class _Tests:
-    """With their baselines, from one unit's data."""
+    """With their baselines, from one unit's data on one rig. A walk is tested by its balance."""
 
-    def __init__(self, data: Data, fit: Manifest, unit: str, logs: Sequence[NewLog]) -> None:
+    def __init__(
+        self, logged: Experiment, reference: tuple[Segment, ...], fit: Manifest, unit: str, logs: Sequence[NewLog]
+    ) -> None:
         self._fit = fit
-        reference = data.references[unit]
-        self._length = min(fit["evidence"]["horizon"] or LONGEST_HORIZON, _WINDOW, seconds(reference) / PARTS)
+        experiment = logged.of(balance_of(logged.aligned)) if logged.aligned.walk else logged
+        self._balance_channels = experiment.aligned.channels if logged.aligned.walk else None
+        horizon = _WINDOW if logged.aligned.walk else fit["evidence"]["horizon"] or LONGEST_HORIZON
+        self._length = min(horizon, _WINDOW, seconds(reference) / PARTS)
+
         windows = self._windows(reference, _SECONDS_REPLAYED)
         every = [*windows, *(window for log in logs for window in self._windows(log.segments, _SECONDS_REPLAYED))]
-        self._experiment = contacts.as_needed(_of_unit(data.experiment, fit, unit), False, every)
+        self._experiment = contacts.as_needed(experiment, False, every)
         self._forecast = forecast_of(self._experiment, fit, windows)
-        self._envelope = Envelope(self._experiment, cut(whole(reference), self._length))
+        self._envelope = Envelope(logged, cut(whole(reference), self._length))
         tested = self._windows(reference, 2 * _SECONDS_TESTED)
         self._changes = ChangeTest(self._experiment, fit, tested, bool(unit), is_rough(fit))
         self._shortest = min(window.duration for window in tested)
@@ -92,7 +100,8 @@ class _Tests:
         """Also the parameters that the log shows. Less than one window shows none: the limits are for whole ones."""
         windows = self._windows(log.segments, _SECONDS_REPLAYED)
         forecast = forecast_of(self._experiment, self._fit, windows)
-        faster = self._envelope.speed_factors(windows, self._rested)
+        as_logged = cut(whole(log.segments), self._length)
+        faster = self._envelope.speed_factors(spanning(as_logged, _SECONDS_REPLAYED, least=1), self._rested)
         change, shown = self._changes.run(self._windows(log.segments, _SECONDS_TESTED), chance)
         if seconds(log.segments) < self._shortest:
             shown = set()
@@ -103,7 +112,7 @@ class _Tests:
             seconds=seconds(log.segments),
             change=change,
             errors=channel_errors(forecast, self._forecast, faster, self._rested),
-            excesses=self._envelope.exceeded_by(cut(whole(log.segments), self._length)),
+            excesses=self._envelope.exceeded_by(as_logged),
             diverged=forecast.diverged and not self._forecast.diverged,
             untested=self.untested([log], shown),
             not_shown=sorted((self._expected([log]) & self._estimated) - shown),
@@ -121,6 +130,8 @@ class _Tests:
         return self._changes.shown_in_fit - always
 
     def _windows(self, segments: Sequence[Segment], most_seconds: float) -> list[Window]:
+        if self._balance_channels:
+            segments = [rows_in(segment, self._balance_channels) for segment in segments]
         windows = cut(whole(segments), self._length)
         if not windows:
             raise InputError(f"The log {segments[0].log} has too few samples in {self._length:.2g} s. Log faster.")

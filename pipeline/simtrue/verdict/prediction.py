@@ -36,6 +36,10 @@ _WORST_SHOWN = 3
 def checks(settings: Verdict, held_out: HeldOut) -> list[Check]:
     if held_out.identified.experiment.aligned.is_balance:
         return [_balances(settings, held_out), _beats_nominal(held_out)]
+    if (
+        held_out.identified.experiment.aligned.walk
+    ):  # its commands answer to the motion, so a wrong model may replay them better
+        return [_predicts_holdout(settings, held_out), _beats_trivial(held_out)]
     return [_predicts_holdout(settings, held_out), _beats_nominal(held_out), _beats_trivial(held_out)]
 
 
@@ -93,6 +97,9 @@ def _defeat_by(baseline: Array, held_out: HeldOut) -> str:
     usual_spread = outputs.usual_spread(held_out.spread)
     allowed = _CHANNEL_TIE_RATIO * np.sqrt(baseline) + _TIE_MARGIN * usual_spread
     moves = held_out.spread > _REAL_MOTION * usual_spread
+    moves &= (
+        not held_out.identified.experiment.aligned.walk
+    )  # there an ankle goes where its foot's first touch sends it
     defeats = []
     for column in np.flatnonzero(applies & moves & (np.sqrt(ours) > allowed)):
         channel = outputs.channels[column]
@@ -127,7 +134,7 @@ def unexplained_error(experiment: Experiment, uncertainty: Uncertainty, held_out
     if not concerned.any():
         return []
 
-    share = error / np.maximum(outputs.usual_spread(outputs.spread), error)
+    share = error / np.maximum(outputs.usual_spread(outputs.spread), error + np.finfo(float).tiny)
     columns = sorted(np.flatnonzero(concerned).tolist(), key=lambda column: -share[column])
     worst = outputs.channels[columns[0]]
     size = f"{number(error[columns[0]], 2)} {worst.unit}".strip()

@@ -42,4 +42,7 @@ def _of_feet(aligned: Aligned, uncertainty: Uncertainty) -> list[Finding]:
         grip = min(aligned.grips.values())
         message = f"The logs show only that the feet's friction is at least {grip:.2g}, "
         message += "so its range starts there." if names else "and it is not fitted."
-    return [Finding("feet", names, f"{message} To train for other floors, give it a range under `randomize`.")]
+    message += " To train for other floors, give it a range under `randomize`."
+    if any(name.prop == "contact_time" for name in determined):
+        message += " A walk does not tell how soft the feet are, so that has a wide range about the model's value."
+    return [Finding("feet", names, message)]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from simtrue.logs.walks.feet import trunks_of
 from simtrue.logs.walks.walk import Walk
 from simtrue.model.catalogue import Entry
 from simtrue.model.source import Source
@@ -29,7 +30,7 @@ def basic(source: Source, walk: Walk) -> dict[str, Callable[[Entry], bool]]:
     """By family, the elements that have it: the trunk's load, the motors' strength, the feet's grip and the sensors' errors."""
 
     def is_trunk(entry: Entry) -> bool:
-        return bool(entry.id == source.model.jnt_bodyid[0])
+        return entry.id in trunks_of(source, walk.stance.feet)
 
     def is_accelerometer(entry: Entry) -> bool:
         return entry.element.startswith(f"sensor.{walk.accelerometer}.")
@@ -40,6 +41,8 @@ def basic(source: Source, walk: Walk) -> dict[str, Callable[[Entry], bool]]:
     of_trunk = dict.fromkeys(("body.mass", "body.com_x"), is_trunk)
     return (
         of_trunk
-        | dict.fromkeys(("actuator.strength", "geom.friction", "site.tilt_x", "joint.encoder_bias"), is_any)
+        | dict.fromkeys(
+            ("actuator.strength", "geom.friction", "geom.contact_time", "site.tilt_x", "joint.encoder_bias"), is_any
+        )
         | {"signal.bias": is_accelerometer}
     )

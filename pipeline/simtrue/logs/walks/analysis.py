@@ -26,8 +26,8 @@ _TORQUE_ERROR = 0.03
 """Of the RMS torque of the joint, and of the usual joint."""
 _ACCELERATION_ERROR = 0.03
 """Of the acceleration's spread, beside the sensor's noise."""
-_ODOMETRY_ERROR = 0.5
-"""Likewise, where the acceleration comes from the legs."""
+_ODOMETRY_ERROR = 0.1
+"""Of gravity, where the acceleration comes from the legs."""
 _LEAST_ERRORS = np.repeat([0.1, 0.01], 3)
 """rad/s² and m/s²."""
 
@@ -138,7 +138,7 @@ class Analysis:
         if accelerometer := self._sensors.accelerometer:
             of_base[3:] = np.hypot(of_base[3:], self._noise_in_a_row(accelerometer))
         else:
-            of_base[3:] = _ODOMETRY_ERROR * self._gravity / 3
+            of_base[3:] = _ODOMETRY_ERROR * self._gravity
 
         sizes = np.sqrt(np.mean(rows_of(self.torques.of_motors(0.0)) ** 2, axis=0))
         of_joints = _TORQUE_ERROR * np.hypot(sizes, sizes.mean() / 3) + np.finfo(float).eps
@@ -167,7 +167,7 @@ class Analysis:
 
     def _targets(self, found: Stance, pilot: Pilot) -> dict[str, Array]:
         table = rows_of(np.hstack([self.kinematics.base_acceleration, self.torques.of_motors(pilot.delay)]))
-        channels = balance.by_degree_of_freedom(self._source)
+        channels = balance.by_degree_of_freedom(self._source, bool(self._sensors.accelerometer))
         targets = {channel.name: column for channel, column in zip(channels, table.T, strict=True)}
 
         for column, name in enumerate(self._aligned.channels):
@@ -175,9 +175,7 @@ class Analysis:
             if is_force and np.isfinite(self._segment.measured[:, column]).any():
                 targets[name] = rows_of(self._on_cells(column))
 
-        normal = np.sum(found.forces * found.up[:, None], axis=2, keepdims=True)
-        along_floor = np.linalg.norm(found.forces - normal * found.up[:, None], axis=2)
-        friction = rows_of(np.sum(found.sliding * along_floor, axis=1))
+        friction = rows_of(np.sum(found.sliding * found.split_forces[1], axis=1))
         return targets | {balance.SLIDING: np.where(rows_of(found.sliding.sum(axis=1)) > 0.1, friction, np.nan)}
 
     def _on_cells(self, column: int) -> Array:

@@ -3,6 +3,7 @@
 | channel | predicted minus measured |
 |---|---|
 | `acceleration.<base>.x` … `.rz` | The base's acceleration, along and about its own axes |
+| `odometry.<base>.x` … `.z` | The same, where it comes from the legs for lack of an accelerometer |
 | `torque.<joint>` | The torque that the motion needs, less what the motor gave. It is on the scale of the model's motor. |
 | `force.<actuator>` | Where that was logged: what its law gives, less the reading |
 | `sliding` | Of the feet that slide: the friction that their load allows, less their force along the floor |
@@ -20,6 +21,10 @@ from simtrue.model.channels import Channel, is_linear
 from simtrue.model.source import Source
 
 SLIDING = "sliding"
+_ODOMETRY = "odometry"
+UNJUDGED = (SLIDING, _ODOMETRY)
+"""The fields of channels that are fitted, but are too rough to hold a fit against."""
+
 _OF_BASE = {"rx": "rad/s^2", "ry": "rad/s^2", "rz": "rad/s^2", "x": "m/s^2", "y": "m/s^2", "z": "m/s^2"}
 _FEWEST_ROWS = 5
 
@@ -29,14 +34,14 @@ mostly the method's and the model's own error: impacts between samples, and a to
 resampling shows what that does to the values, and more strides do not lessen it. docs/measurements.md has the coverage."""
 
 
-def by_degree_of_freedom(source: Source) -> list[Channel]:
+def by_degree_of_freedom(source: Source, has_accelerometer: bool) -> list[Channel]:
     """The base's, angular first, and then the joints'."""
     model = source.model
     base = model.body(model.jnt_bodyid[0]).name or "base"
-    channels = [
-        Channel(f"acceleration.{base}.{axis}", "acceleration", k, unit, owner=0)
-        for k, (axis, unit) in enumerate(_OF_BASE.items())
-    ]
+    channels = []
+    for k, (axis, unit) in enumerate(_OF_BASE.items()):
+        field = "acceleration" if has_accelerometer or axis.startswith("r") else _ODOMETRY
+        channels.append(Channel(f"{field}.{base}.{axis}", field, k, unit, owner=0))
     for joint in range(1, model.njnt):
         actuator = source.sole_actuators.get(joint)
         unit = "N" if actuator is not None and is_linear(model, actuator) else "N m"
@@ -47,7 +52,11 @@ def by_degree_of_freedom(source: Source) -> list[Channel]:
 
 def channels_of(source: Source) -> dict[str, Channel]:
     """Those that are not the model's own."""
-    channels = [*by_degree_of_freedom(source), Channel(SLIDING, SLIDING, 0, "N", owner=0)]
+    channels = [
+        *by_degree_of_freedom(source, True),
+        *by_degree_of_freedom(source, False),
+        Channel(SLIDING, SLIDING, 0, "N", owner=0),
+    ]
     return {channel.name: channel for channel in channels}
 
 
@@ -59,7 +68,7 @@ def balance_of(walks: Aligned) -> Aligned:
     names = tuple(dict.fromkeys(name for segment in segments if segment.walk for name in segment.walk.targets))
 
     def converted(segments: tuple[Segment, ...]) -> tuple[Segment, ...]:
-        rows = (_rows(segment, names) for segment in segments)
+        rows = (rows_in(segment, names) for segment in segments)
         return tuple(segment for segment in rows if len(segment.time) >= _FEWEST_ROWS)
 
     fit = converted(walks.fit)
@@ -76,7 +85,7 @@ def balance_of(walks: Aligned) -> Aligned:
     )
 
 
-def _rows(segment: Segment, names: tuple[str, ...]) -> Segment:
+def rows_in(segment: Segment, names: tuple[str, ...]) -> Segment:
     """The segment may be only a part of its walk."""
     walk = segment.walk
     assert walk

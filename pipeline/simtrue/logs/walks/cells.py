@@ -19,9 +19,14 @@ TAPS = 3 * CELLS_PER_ROW
 KERNEL = np.sin(np.pi * (np.arange(TAPS) + 0.5) / TAPS) ** 2 / (TAPS / 2)
 
 
-def under_rows(cells: Array) -> Array:
-    """A view as (row, …, tap), of an array whose first axis is the cells."""
-    return np.lib.stride_tricks.sliding_window_view(cells, TAPS, axis=0)[::CELLS_PER_ROW]
+def cells_under(rows: int) -> int:
+    return (rows - 1) * CELLS_PER_ROW + TAPS
+
+
+def taps_of(cells: Array, axis: int) -> Array:
+    """A view with the rows in place of the cells on that axis, and each row's cells on a new last one."""
+    every = (slice(None),) * axis + (slice(None, None, CELLS_PER_ROW),)
+    return np.lib.stride_tricks.sliding_window_view(cells, TAPS, axis=axis)[every]
 
 
 def rows_of(cells: Array) -> Array:

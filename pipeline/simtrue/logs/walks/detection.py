@@ -13,7 +13,7 @@ from simtrue import progress
 from simtrue.errors import InputError
 from simtrue.logs.data import Aligned, Segment, seconds
 from simtrue.logs.mistakes.forces import is_affine
-from simtrue.logs.walks import stance
+from simtrue.logs.walks import grip
 from simtrue.logs.walks.analysis import Analysis
 from simtrue.logs.walks.feet import feet_of, grounds_of
 from simtrue.logs.walks.pilot import pilot_of
@@ -29,8 +29,6 @@ _MOST_SECONDS = 240.0
 _PILOT_SECONDS = 12.0
 _POSES = 500
 """In which the feet are looked for."""
-_GRIP_QUANTILE = 0.95
-"""Of the ratios of a loaded foot's forces along and across the floor. The noise alone puts a few above the true limit."""
 
 
 def why_replayed(source: Source, names: Sequence[str]) -> str:
@@ -83,30 +81,16 @@ def with_walks(source: Source, aligned: Aligned) -> Aligned:
     pilot = pilot_of([analyses[k].for_pilot(feet) for k in liveliest[:enough]])
 
     analyses += [Analysis(source, aligned, _sensors(source, aligned, segment), segment) for segment in held_out]
-    walks = [
-        replace(segment, walk=each.walk(feet, pilot)) for segment, each in zip(fit + held_out, analyses, strict=True)
-    ]
-    return replace(
-        aligned, fit=tuple(walks[: len(fit)]), holdout=tuple(walks[len(fit) :]), grips=_grips(source, walks[: len(fit)])
-    )
+    walks = [analysis.walk(feet, pilot) for analysis in analyses]
 
-
-def _grips(source: Source, segments: list[Segment]) -> dict[str, float]:
-    """By the name of each geom under or of a foot: the friction that the feet are seen to have had at least."""
-    model = source.model
-    stances = [segment.walk.stance for segment in segments if segment.walk]
-    forces = np.concatenate([each.forces for each in stances])
-    up = np.concatenate([each.up for each in stances])[:, None]
-    normal = np.sum(forces * up, axis=2)
-    weight = model.body_subtreemass[model.jnt_bodyid[0]] * np.linalg.norm(model.opt.gravity)
-    is_loaded = normal > stance.LOADED * weight
-    if not is_loaded.any():
-        return {}
-    ratios = np.linalg.norm(forces - normal[..., None] * up, axis=2)[is_loaded] / normal[is_loaded]
-    geoms = (geom for foot in stances[0].feet for geom in (foot.ground, foot.geom))
-    return dict.fromkeys(
-        filter(None, (model.geom(geom).name for geom in geoms)), float(np.quantile(ratios, _GRIP_QUANTILE))
-    )
+    stances = [walk.stance for walk in walks[: len(fit)]]
+    least = grip.least_friction(stances)
+    if not grip.slides_are_real(stances, least):
+        walks = list(map(grip.without_slides, walks))
+    segments = [replace(segment, walk=walk) for segment, walk in zip(fit + held_out, walks, strict=True)]
+    names = (source.model.geom(geom).name for foot in feet for geom in (foot.ground, foot.geom))
+    grips = dict.fromkeys(filter(None, names), least)
+    return replace(aligned, fit=tuple(segments[: len(fit)]), holdout=tuple(segments[len(fit) :]), grips=grips)
 
 
 def _sensors(source: Source, aligned: Aligned, segment: Segment) -> Sensors:

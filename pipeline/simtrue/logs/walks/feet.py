@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import mujoco
@@ -81,6 +82,17 @@ def feet_of(source: Source, tree: Tree, up: Array) -> tuple[Foot, ...]:
         moments = _moment_axes(points[on_sole], _ON_THE_SOLE * stature)
         feet.append(Foot(body, geom, grounds[geom], points[on_sole], radii[on_sole], moments))
     return tuple(feet)
+
+
+def trunks_of(source: Source, feet: Sequence[Foot]) -> set[int]:
+    """The base, and the heaviest body that is no part of a leg, as a humanoid's torso is."""
+    model = source.model
+    masses = np.where(model.body_weldid > 0, model.body_mass, 0.0)
+    for body in (foot.body for foot in feet):
+        while body != model.jnt_bodyid[0]:
+            masses[body] = 0.0
+            body = model.body_parentid[body]
+    return {int(model.jnt_bodyid[0]), int(masses.argmax())}
 
 
 def grounds_of(source: Source) -> dict[int, int]:

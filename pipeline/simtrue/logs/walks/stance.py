@@ -72,8 +72,9 @@ def odometry(relative: Array, loads: Array, acceleration: Array | None) -> Array
     from scipy.linalg import solveh_banded  # slow to import
 
     stiffness = 1 / (_ACCELERATION_ERROR**2 * CELL)
+    tolerance = _ODOMETRY_ERROR
     if acceleration is None:
-        stiffness, acceleration = 2 / _ODOMETRY_ERROR**2, 0 * relative[:, 0]
+        stiffness, acceleration, tolerance = 1 / _ODOMETRY_ERROR**2, 0 * relative[:, 0], 10 * _ODOMETRY_ERROR
     steps = np.pad(CELL * (acceleration[1:] + acceleration[:-1]) / 2, [(1, 1), (0, 0)])
     neighbours = np.pad(np.full(len(loads) - 2, 2.0), 1, constant_values=1.0)
 
@@ -83,7 +84,7 @@ def odometry(relative: Array, loads: Array, acceleration: Array | None) -> Array
         bands = [stiffness * neighbours + weights.sum(axis=1), np.full(len(loads), -stiffness)]
         right = -stiffness * np.diff(steps, axis=0) - np.einsum("nf,nfi->ni", weights, relative)
         velocity = solveh_banded(bands, right, lower=True)
-        weights = shares / (1 + np.sum((velocity[:, None] + relative) ** 2, axis=2) / _ODOMETRY_ERROR**2)
+        weights = shares / (1 + np.sum((velocity[:, None] + relative) ** 2, axis=2) / tolerance**2)
     return np.asarray(velocity)
 
 

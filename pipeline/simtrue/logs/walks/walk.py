@@ -63,6 +63,12 @@ class Stance:
     velocity: Array
     """The base's, in the world."""
 
+    @property
+    def split_forces(self) -> tuple[Array, Array]:
+        """Their sizes across the floor, and along it."""
+        normal = np.sum(self.forces * self.up[:, None], axis=2)
+        return normal, np.linalg.norm(self.forces - normal[..., None] * self.up[:, None], axis=2)
+
 
 @dataclass(frozen=True, eq=False)
 class Walk:
@@ -73,10 +79,13 @@ class Walk:
     accelerometer: str
     """The sensor's name; empty if none was logged."""
     targets: dict[str, Array]
-    """By channel of the balance: its value at each row, or NaN."""
+    """By channel of the balance: its value at each row, or NaN. Those of the degrees of freedom come first."""
 
     @property
     def time(self) -> Array:
         """Of each row's middle."""
         rows = len(next(iter(self.targets.values())))
         return self.kinematics.start + CELL * TAPS / 2 + ROW * np.arange(rows)
+
+    def row_at(self, time: float) -> int:
+        return round((time - self.kinematics.start - CELL * TAPS / 2) / ROW)

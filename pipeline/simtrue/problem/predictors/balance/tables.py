@@ -45,6 +45,7 @@ class Tables:
 
         forces, errors = projection.split(np.broadcast_to(np.eye(model.nv), (len(stance.up), model.nv, model.nv)))
         errors[:, :BASE] *= -1  # e is the measured acceleration less the predicted one
+        errors *= (walk.sigmas.min(axis=0) / walk.sigmas)[..., None]  # a stop, or friction at rest, may bear anything
         by_foot = forces[:, projection.firsts[:, None] + np.arange(3)]
         of_sliding = _sliding_directions(walk).reshape(len(errors), 3, -1) @ by_foot.reshape(len(errors), -1, model.nv)
         self._operator = np.concatenate([errors, of_sliding], axis=1)
@@ -75,12 +76,12 @@ class Tables:
             self._of_bodies[body] = self._table(forces, [*range(BASE), *(BASE + joint for joint in joints)])
         return self._of_bodies[body]
 
-    def of_errors(self, errors: list[Error]) -> Array:
-        """Per unit of each."""
+    def of_errors(self, errors: list[Error]) -> list[Array]:
+        """One column for each, as (row, channel)."""
         if new := [error for error in errors if error not in self._of_errors]:
             table = self._table(np.dstack([self._small_errors.slope(error) for error in new]))
             self._of_errors.update(zip(new, table, strict=True))
-        return np.array([self._of_errors[error] for error in errors])
+        return [self._of_errors[error] for error in errors]
 
     def _table(self, forces: Array, dofs: list[int] | slice = slice(None)) -> Array:
         return np.ascontiguousarray(rows_of(self._operator[..., dofs] @ forces).transpose(2, 0, 1))

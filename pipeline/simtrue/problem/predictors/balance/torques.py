@@ -14,140 +14,173 @@ import mujoco
 import numpy as np
 
 from simtrue.arrays import Array, Values
-from simtrue.logs.walks.cells import CELL, CELLS_PER_ROW, ROW, TAPS
+from simtrue.logs.walks.cells import CELL, CELLS_PER_ROW, TAPS, cells_under
 from simtrue.logs.walks.pilot import direction
 from simtrue.logs.walks.tree import BASE
 from simtrue.names import ParameterName
-from simtrue.problem.packs import Pack
+from simtrue.problem.experiment import Experiment
+from simtrue.problem.owners import joint_of
+from simtrue.problem.packs import Pack, plant_of
 from simtrue.problem.predictors.rollout import GEAR_PROPERTIES
 from simtrue.sim.drives import Drives, Inputs, Wiring
 from simtrue.sim.logged_commands import LoggedCommands
-from simtrue.sim.plant import Plant
 from simtrue.sim.replay import Replay
 from simtrue.sim.simulator import Controls, steps_with_new_gains
+from simtrue.sim.wiring import wire
+
+_NOT_OF_THE_DRIVE = (*GEAR_PROPERTIES, "gear_damping", "encoder_bias", "range_low", "range_high")
+"""A gear's twist is a state that no sensor shows, so a walk takes every gear as rigid."""
 
 
 @dataclass(frozen=True)
 class JointTorques:
-    """Each is (joint, variant, window, cell)."""
+    """A Jacobian has hundreds of candidates, and only a few of them differ on any one joint. Those are its variants."""
 
     net: Array
     """After the joint's friction, damping, armature and spring."""
     motor: Array
     command: Array
+    """These three are (joint, variant, window, cell)."""
+    choices: Array
+    """(joint, candidate, variant): 1 for the variant that is the candidate's."""
 
 
-class PackMotion:
-    """The joints' motion under the rows of a pack's windows. The arrays are (cell, 1, window, joint)."""
+class PackDrives:
+    """The drives along the motion under a pack's windows. Its arrays are (cell, 1, window, joint)."""
 
-    def __init__(self, pack: Pack, plant: Plant) -> None:
-        self.cells = (pack.elapsed.shape[1] - 1) * CELLS_PER_ROW + TAPS
-        self.first_rows = []
-        """Of each window, in its walk."""
+    def __init__(self, experiment: Experiment, pack: Pack) -> None:
+        self._experiment = experiment
+        self._plant = plant = plant_of(experiment, pack)
+        self._cells = cells_under(pack.elapsed.shape[1])
+        self._wirings: dict[tuple[str, ...], tuple[Wiring, list[list[str]]]] = {}
+
         tables = []
         for window in pack.windows:
             walk = window.segment.walk
             assert walk
-            self.first_rows.append(round((window.start - walk.kinematics.start - CELL * TAPS / 2) / ROW))
             motion = walk.kinematics
-            cells = np.minimum(self.first_rows[-1] * CELLS_PER_ROW + np.arange(self.cells), len(motion) - 1)
-            noise = np.broadcast_to(motion.speed_noise, (self.cells, len(motion.speed_noise)))
+            cells = np.minimum(walk.row_at(window.start) * CELLS_PER_ROW + np.arange(self._cells), len(motion) - 1)
+            noise = np.tile(motion.speed_noise, (self._cells, 1))
             tables.append([motion.positions[cells], motion.speeds[cells], motion.accelerations[cells], noise])
-        self.positions, speeds, self.accelerations, noise = np.transpose(tables, (1, 2, 0, 3))[:, :, None].copy()
+        self._positions, speeds, self._accelerations, noise = np.transpose(tables, (1, 2, 0, 3))[:, :, None].copy()
 
         option = plant.model.opt
         half_step = plant.dt / 2 * plant.staggers_velocity
         is_euler = option.integrator == mujoco.mjtIntegrator.mjINT_EULER
         damps_explicitly = is_euler and option.disableflags & int(mujoco.mjtDisableBit.mjDSBL_EULERDAMP)
-        before, after = speeds - half_step * self.accelerations, speeds + half_step * self.accelerations
-        self.motor_speeds = before if is_euler else after
-        self.damper_speeds = before if damps_explicitly else after
-        self.directions = direction(after, noise)
+        before = speeds - half_step * self._accelerations
+        after = speeds + half_step * self._accelerations
+        self._motor_speeds = before if is_euler else after
+        self._damper_speeds = before if damps_explicitly else after
+        self._directions = direction(after, noise)
 
         starts = [window.start - CELL * TAPS / 2 + half_step for window in pack.windows]
-        self.commands = LoggedCommands([window.segment for window in pack.windows], starts)
+        self._commands = LoggedCommands([window.segment for window in pack.windows], starts)
 
+    def torques(self, values: Values, groups: Array, count: int) -> JointTorques:
+        """Each of `values` is (candidate, group), and `groups` has each window's."""
+        wiring, by_joint = self._wiring(tuple(values))
+        variants = [_distinct([values[name] for name in names], count) for names in by_joint]
+        most = max(len(examples) for examples, _ in variants)
+        own = {"": np.zeros(most * len(groups))}  # so that there is one, which gives the number of simulations
+        for names, (examples, _) in zip(by_joint, variants, strict=True):
+            own |= {name: values[name][np.resize(examples, most)][:, groups].ravel() for name in names}
+        self._experiment.plants.meter.add(most * len(groups) * self._cells)
 
-def is_modelled(name: str) -> bool:
-    """A gear's twist is a state that no sensor shows, so a walk takes every gear as rigid."""
-    return ParameterName(name).prop not in (*GEAR_PROPERTIES, "gear_damping")
+        replay = Replay(replace(self._plant, effects=wiring), self._commands, own, most, CELL, self._cells)
+        controls = replay.controls()
+        inputs = self._inputs(controls, wiring, most)
+        shape = (self._cells, most, *self._positions.shape[2:])
+        motor, net, friction, damping, armature = _through_drives(replay, controls, inputs).reshape(-1, *shape)
+        net += motor
+        net -= friction * self._directions
+        net -= damping * self._damper_speeds
+        net -= armature * self._accelerations
+        self._add_springs(net.reshape(inputs.position.shape), own, inputs.position)
 
+        tables = (table.reshape(shape).transpose(3, 1, 2, 0) for table in (net, motor, inputs.command))
+        return JointTorques(*tables, np.eye(most)[[which for _, which in variants]])
 
-def joint_torques(
-    plant: Plant, wiring: Wiring, motion: PackMotion, values: Values, variants: int, random: np.random.Generator | None
-) -> JointTorques:
-    """Each of `values` is (variant × window,). The `wiring` is of every joint, in order."""
-    windows = len(motion.commands)
-    values = {"": np.zeros(variants * windows), **values}
-    replay = Replay(replace(plant, effects=wiring), motion.commands, values, variants, CELL, motion.cells)
-    controls = replay.controls()
+    def _wiring(self, names: tuple[str, ...]) -> tuple[Wiring, list[list[str]]]:
+        """That of every joint in order, and the parameters of each one's drive."""
+        if names not in self._wirings:
+            catalogue = self._plant.catalogue
+            structure = self._experiment.structure
+            joints = range(1, self._plant.model.njnt)
+            acting = [
+                name
+                for name in names
+                if joint_of(self._experiment, name) and ParameterName(name).prop not in _NOT_OF_THE_DRIVE
+            ]
+            acting = [name for name in acting if catalogue.entries[name].kind.in_mjcf or not structure.plain]
+            wiring = wire(catalogue, acting, structure.residuals, also=joints)
+            assert wiring
+            owners = {name: joint_of(self._experiment, name) for name in acting}
+            self._wirings[names] = wiring, [[name for name in acting if owners[name] == joint] for joint in joints]
+        return self._wirings[names]
 
-    def by_simulation(table: Array) -> Array:
-        return np.broadcast_to(table, (motion.cells, variants, *table.shape[2:])).reshape(
-            motion.cells, len(values[""]), -1
+    def _inputs(self, controls: Controls, wiring: Wiring, variants: int) -> Inputs:
+        """Each is (cell, simulation, joint), or can be broadcast to that."""
+        command, feedforward = _commands(controls, wiring)
+        position, velocity = (
+            np.repeat(x, variants, axis=1).reshape(command.shape) for x in (self._positions, self._motor_speeds)
         )
+        zeros = np.zeros((self._cells, 1, 1))
+        random = self._experiment.plants.random
+        noise = random.standard_normal(command.shape) if random and wiring.is_random else zeros
+        return Inputs(command, position, velocity, zeros, feedforward, noise)
 
-    command, feedforward = _inputs(controls, wiring)
-    noise = random.standard_normal(command.shape) if random and wiring.is_random else np.zeros((motion.cells, 1, 1))
-    inputs = (
-        command,
-        by_simulation(motion.positions),
-        by_simulation(motion.motor_speeds),
-        0 * noise,
-        feedforward,
-        noise,
-    )
-    motor, load, friction, damping, armature = _through_drives(replay, wiring, controls, inputs).reshape(
-        5, motion.cells, variants, windows, -1
-    )
-
-    net = motor + load
-    net -= friction * motion.directions
-    net -= damping * motion.damper_speeds
-    net -= armature * motion.accelerations
-    fields = plant.fields_at(
-        {name: x for name, x in values.items() if name.endswith((".stiffness", ".springref"))}, variants * windows
-    )
-    stiffness = fields.get("jnt_stiffness", plant.model.jnt_stiffness[None])[:, 1:]
-    if stiffness.any():
-        rest = fields.get("qpos_spring", plant.model.qpos_spring[None])[:, BASE + 1 :]
-        net -= (stiffness * (inputs[1] - rest)).reshape(net.shape)
-    return JointTorques(*(x.reshape(net.shape).transpose(3, 1, 2, 0) for x in (net, motor, command)))
+    def _add_springs(self, net: Array, values: Values, positions: Array) -> None:
+        model = self._plant.model
+        of_springs = {name: x for name, x in values.items() if name.endswith((".stiffness", ".springref"))}
+        if of_springs or model.jnt_stiffness.any():
+            fields = self._plant.fields_at(of_springs, positions.shape[1])
+            rest = fields.get("qpos_spring", model.qpos_spring[None])[:, BASE + 1 :]
+            net -= fields.get("jnt_stiffness", model.jnt_stiffness[None])[:, 1:] * (positions - rest)
 
 
-def _inputs(controls: Controls, wiring: Wiring) -> tuple[Array, Array]:
-    """The commands, and what PD loops add to them, as (cell, simulation, joint)."""
+def _distinct(columns: list[Array], count: int) -> tuple[list[int], list[int]]:
+    """One candidate of each kind, and each candidate's kind."""
+    rows = np.hstack([np.zeros((count, 1)), *columns])
+    last_of = {row.tobytes(): k for k, row in enumerate(rows)}
+    examples = sorted(last_of.values())
+    return examples, [examples.index(last_of[row.tobytes()]) for row in rows]
+
+
+def _commands(controls: Controls, wiring: Wiring) -> tuple[Array, Array]:
+    """And what PD loops add to them, as (cell, simulation, joint)."""
     assert controls.command is not None and controls.gain is not None
     feedforward = controls.ctrl - controls.gain * controls.command
     return controls.command.swapaxes(0, 1)[..., wiring.controls], feedforward.swapaxes(0, 1)[..., wiring.controls]
 
 
-def _through_drives(replay: Replay, wiring: Wiring, controls: Controls, inputs: tuple[Array, ...]) -> Array:
-    """(motor's torque, other torque, friction, damping, armature; cell; simulation; joint).
+def _through_drives(replay: Replay, controls: Controls, inputs: Inputs) -> Array:
+    """(the motor's torque, any other, friction, damping, armature; cell; simulation; joint).
 
     Drives without a state take all the cells in one call, or all up to the next change of a logged gain.
     """
-    cells = len(inputs[0])
-    new_gains = {0, *steps_with_new_gains(controls.pd_gains)}
+    wiring = replay.plant.effects
+    assert wiring
     past = replay.past_of_effects()
-    edges = range(cells + 1) if past or wiring.is_random else [*sorted(new_gains), cells]
+    new_gains = {0, *steps_with_new_gains(controls.pd_gains)}
+    edges = range(replay.steps + 1) if past or wiring.is_random else [*sorted(new_gains), replay.steps]
 
-    outputs = np.empty((5, *inputs[0].shape))
+    def drives_at(cell: int) -> Drives:
+        gains = {name: gain[:, cell] for name, gain in controls.pd_gains.items()}
+        return Drives(np, wiring, {**replay.values, **gains}, CELL)
+
+    drives = drives_at(0)
+    commands, feedforwards = (x[:, None] for x in _commands(past or controls, wiring))
+    at_first = Inputs(commands[0], inputs.position[:1], inputs.velocity[:1], feedforward=feedforwards[0])
+    state = drives.initial_state(at_first)
+    for command, feedforward in zip(commands, feedforwards, strict=True) if past else ():
+        state = drives.follow(state, at_first._replace(command=command, feedforward=feedforward))
+
+    outputs = np.empty((5, *inputs.position.shape))
     for first, end in pairwise(edges):
-        now = Inputs(*(x[first:end] for x in inputs))
-        if first in new_gains:
-            gains = {name: gain[:, first] for name, gain in controls.pd_gains.items()}
-            drives = Drives(np, wiring, {**replay.values, **gains}, CELL)
-        if not first:
-            commands, feedforwards = _inputs(past or controls, wiring)
-            state = drives.initial_state(
-                Inputs(commands[:1], now.position[:1], now.velocity[:1], feedforward=feedforwards[:1])
-            )
-            for k in range(len(commands) if past else 0):
-                state = drives.follow(
-                    state, now._replace(command=commands[k : k + 1], feedforward=feedforwards[k : k + 1])
-                )
-        state, out = drives.step(state, now)
+        if first and first in new_gains:
+            drives = drives_at(first)
+        state, out = drives.step(state, Inputs(*(x[first:end] for x in inputs)))
         others = out.applied - out.torque + out.plain_torque
         for table, x in zip(outputs, (out.torque, others, out.frictionloss, out.damping, out.armature), strict=True):
             table[first:end] = x
