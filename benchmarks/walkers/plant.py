@@ -55,7 +55,7 @@ class Walker:
         trunk = f"body.{model.body(1).name}.mass"
         return replace(self, truth=self.truth | {trunk: self.truth[trunk] + share * model.body_mass.sum()})
 
-    def model(self, on_stand: bool = False) -> mujoco.MjModel:
+    def model(self) -> mujoco.MjModel:
         spec = mujoco.MjSpec.from_file(str(self.folder / "model.xml"))
         spec.option.timestep, spec.option.iterations, spec.option.ls_iterations = _STEP, 50, 50
         spec.option.integrator, spec.option.cone = mujoco.mjtIntegrator.mjINT_IMPLICITFAST, mujoco.mjtCone.mjCONE_ELLIPTIC
@@ -71,9 +71,8 @@ class Walker:
             joint.solref_friction = [0.004, 1]
             joint.solimp_friction[:2] = 0.99
         for name, value in self.truth.items():
-            _write(spec, *name.split("."), value=value) if name.count(".") == 2 else None
-        if on_stand:
-            spec.add_equality(type=mujoco.mjtEq.mjEQ_WELD, objtype=mujoco.mjtObj.mjOBJ_BODY, name1=spec.bodies[1].name)
+            if not name.startswith("signal."):
+                _write(spec, *name.split("."), value=value)
         return spec.compile()
 
     def vector(self, pattern: str) -> np.ndarray:

@@ -9,10 +9,11 @@ from pathlib import Path
 from simtrue.identify.auto.choose import choose
 from simtrue.identify.auto.entries import applied
 from simtrue.identify.listed import fit_listed
+from simtrue.identify.softness import with_softness
 from simtrue.job import Job
 from simtrue.logs.data import Aligned
 from simtrue.model.selection import Precedent, Selection
-from simtrue.problem.experiment import Experiment, fitted_experiment
+from simtrue.problem.experiment import Experiment, experiment_of, fitted_experiment
 from simtrue.problem.windows import evenly_spaced
 from simtrue.select.forward import MARGIN
 from simtrue.solve.estimate import Estimate
@@ -32,7 +33,7 @@ def identify(
     """
     options = job.settings.identify
     if not job.settings.chooses:
-        return fit_listed(fitted_experiment(job, aligned), options, checkpoints, key)
+        return _with_feet(job, aligned, fit_listed(fitted_experiment(job, aligned), options, checkpoints, key))
     if of_fleet is None:
         selection = _for_all_kinds(job, aligned)
     else:
@@ -40,6 +41,7 @@ def identify(
     job, aligned = applied(selection, job, aligned)
     start = selection if selection.values else None
     estimate = fit_listed(fitted_experiment(job, aligned), job.settings.identify, checkpoints, key, start)
+    estimate = _with_feet(job, aligned, estimate)
     steps = estimate.steps + selection.steps
     return replace(estimate, selection=selection, steps=steps, seconds=estimate.seconds + selection.seconds)
 
@@ -67,7 +69,21 @@ def _for_all_kinds(job: Job, aligned: Aligned) -> Selection:
     for kind in others:
         own = choose(_stated(job, kind), job.settings.identify, selection.as_precedent(), margin=_margin(job))
         selection = own.beside(selection)
+        if kind.walk and job.settings.total_mass:  # together they tell a gain from a load, which a stand cannot
+            is_of_gain = (all(name.endswith(".kp") for name in equal.chosen) for equal in selection.equals)
+            selection = replace(
+                selection,
+                equals=tuple(equal for equal, of_gain in zip(selection.equals, is_of_gain, strict=True) if not of_gain),
+            )
     return selection
+
+
+def _with_feet(job: Job, aligned: Aligned, estimate: Estimate) -> Estimate:
+    walks = aligned.kinds[-1]
+    if not walks.walk:
+        return estimate
+    logged = experiment_of(job, aligned, structure=estimate.physics).of(walks)
+    return replace(with_softness(logged, estimate), plain=estimate.plain and _with_feet(job, aligned, estimate.plain))
 
 
 def _stated(job: Job, aligned: Aligned) -> Experiment:

@@ -78,7 +78,8 @@ def _uncertainty(experiment: Experiment, estimate: Estimate, options: Intervals)
 
     # 4. Measure the simulator's own bias, and the error that is left without it.
     errors = [_model_error(*kind, identifiable) for kind in estimate.kinds(experiment)]
-    discretization = cost.value_jacobian @ sum(error.bias for error in errors)
+    bias = np.sum([error.bias for error in errors], axis=0)
+    discretization = cost.value_jacobian @ bias
     absorbed = sum(error.absorbed * error.unexplained.any() for error in errors)
     refinement = errors[0].refinement
 
@@ -88,7 +89,10 @@ def _uncertainty(experiment: Experiment, estimate: Estimate, options: Intervals)
     }
     disagreement = variation.between_logs(estimate.blocks, cost.by_block, informative)
     between_logs = variation.shrink_chance_correlations(disagreement.factors * identifiable[:, None], identifiable)
-    per_log = alarms.estimates_per_log(cost, disagreement, identifiable)
+    is_telling = np.linalg.norm(disagreement.factors, axis=1) > np.abs(bias) * bool(
+        estimate.others
+    )  # each kind has its own
+    per_log = alarms.estimates_per_log(cost, disagreement, identifiable & is_telling)
     drifts = alarms.drifts(cost, variation.drift(estimate.blocks, cost.by_block), identifiable)
     if refinement.is_refined and not refinement.misfit.excess.any():  # what seems to drift is the simulator's error
         drifts = []

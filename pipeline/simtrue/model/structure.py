@@ -78,6 +78,12 @@ def loose_settings(option: Any) -> dict[str, float]:
     return loose | ({"tolerance": option.tolerance} if option.tolerance > _LOOSEST_TOLERANCE else {})
 
 
+def damps_implicitly(option: Any) -> bool:
+    """Whether a step takes the joints' damping at its end. Models made for training on a GPU often switch that off."""
+    is_switched_off = option.disableflags & int(mujoco.mjtDisableBit.mjDSBL_EULERDAMP)
+    return not (option.integrator == mujoco.mjtIntegrator.mjINT_EULER and is_switched_off)
+
+
 def make_friction_stick(spec: mujoco.MjSpec) -> None:
     """On every joint and tendon. A constraint that is as hard as MuJoCo allows stops any creep within a step."""
     moving = [joint for joint in spec.joints if joint.type != mujoco.mjtJoint.mjJNT_FREE]

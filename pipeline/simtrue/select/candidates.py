@@ -35,8 +35,8 @@ the squared error."""
 
 _TRUNK_SIGMA = 0.5
 """A walker's trunk carries the battery, the computer and any payload, which its drawing often lacks."""
-_ZERO_SIGMA = 0.2
-"""That is 0.02 rad. A robot whose joints were zeroed much worse would not walk."""
+_ON_A_WALKER = {"body.mass": 0.08, "joint.encoder_bias": 0.2}
+"""Its limbs are mostly motors of a known weight. With joints zeroed much worse than 0.02 rad, it would not walk."""
 _ACCELEROMETER_SIGMA = 0.3
 """m/s². Data sheets of MEMS sensors allow a bias of some tens of milli-g."""
 
@@ -161,8 +161,8 @@ class Candidates:
             and entry.id in trunks_of(self.base.source, walk.stance.feet)
         ):
             return _TRUNK_SIGMA
-        if walk and family.name == "joint.encoder_bias":
-            return _ZERO_SIGMA
+        if walk and family.name in _ON_A_WALKER:
+            return _ON_A_WALKER[family.name]
         if walk and family.name == "signal.bias" and entry.element.startswith(f"sensor.{walk.accelerometer}."):
             return _ACCELEROMETER_SIGMA
         return family.sigma

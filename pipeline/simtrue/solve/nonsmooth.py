@@ -15,7 +15,7 @@ from simtrue.solve.solution import Solution
 
 _DISAGREEMENT = 0.5
 """Gradients that differ by this share of their size, in the usual window, are no guide."""
-_RISE = 0.2
+RISE = 0.2
 """Values whose cost is within this share of the least are not told apart."""
 _WIDER = 2.0
 """A cloud that ends where the cost has risen by that follows the deepest chance dip, and takes it for curvature."""
@@ -104,7 +104,7 @@ def _independent_samples(setup: Setup, noise: NoiseModel) -> Array:
 
 
 def _distance_of_rise(setup: Setup, trial: Trial, noise: NoiseModel) -> Array:
-    """Along each coordinate, about the distance at which the cost has risen by `_RISE`. It is taken as quadratic."""
+    """Along each coordinate, about the distance at which the cost has risen by `RISE`. It is taken as quadratic."""
     space = setup.space
     least = setup.window_costs(trial, noise).sum()
     radius = np.full(len(space), _FIRST_RADIUS)
@@ -112,6 +112,6 @@ def _distance_of_rise(setup: Setup, trial: Trial, noise: NoiseModel) -> Array:
         points = np.clip(trial.point + np.vstack([np.diag(radius), -np.diag(radius)]), space.lower, space.upper)
         costs = setup.population_costs(points, trial.offsets, noise).sum(axis=1)
         rise = costs.reshape(2, len(space)).mean(axis=0) / least - 1
-        correction = np.clip(np.sqrt(_RISE / np.maximum(rise, 1e-9)), 0.2, 3)
+        correction = np.clip(np.sqrt(RISE / np.maximum(rise, 1e-9)), 0.2, 3)
         radius = np.minimum(radius * correction, _LARGEST_RADIUS)
     return radius

@@ -43,6 +43,6 @@ def _of_feet(aligned: Aligned, uncertainty: Uncertainty) -> list[Finding]:
         message = f"The logs show only that the feet's friction is at least {grip:.2g}, "
         message += "so its range starts there." if names else "and it is not fitted."
     message += " To train for other floors, give it a range under `randomize`."
-    if any(name.prop == "contact_time" for name in determined):
-        message += " A walk does not tell how soft the feet are, so that has a wide range about the model's value."
+    if any(name.prop == "contact_time" and not is_so for name, is_so in determined.items()):
+        message += " The logs do not tell how soft the feet are, so that has a wide range about the model's value."
     return [Finding("feet", names, message)]

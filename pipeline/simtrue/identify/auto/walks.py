@@ -27,7 +27,11 @@ def may_show(source: Source, walk: Walk, entry: Entry) -> bool:
 
 
 def basic(source: Source, walk: Walk) -> dict[str, Callable[[Entry], bool]]:
-    """By family, the elements that have it: the trunk's load, the motors' strength, the feet's grip and the sensors' errors."""
+    """By family, the elements that have it: the masses, the motors' strength, the feet and the sensors' errors.
+
+    A small error in any of them hardly shows in the residuals, and yet moves the others. Left out, it would make their
+    intervals too narrow.
+    """
 
     def is_trunk(entry: Entry) -> bool:
         return entry.id in trunks_of(source, walk.stance.feet)
@@ -38,11 +42,12 @@ def basic(source: Source, walk: Walk) -> dict[str, Callable[[Entry], bool]]:
     def is_any(_: Entry) -> bool:
         return True
 
-    of_trunk = dict.fromkeys(("body.mass", "body.com_x"), is_trunk)
-    return (
-        of_trunk
-        | dict.fromkeys(
-            ("actuator.strength", "geom.friction", "geom.contact_time", "site.tilt_x", "joint.encoder_bias"), is_any
-        )
-        | {"signal.bias": is_accelerometer}
+    everywhere = (
+        "body.mass",
+        "actuator.strength",
+        "geom.friction",
+        "geom.contact_time",
+        "site.tilt_x",
+        "joint.encoder_bias",
     )
+    return dict.fromkeys(everywhere, is_any) | {"body.com_x": is_trunk, "signal.bias": is_accelerometer}

@@ -16,7 +16,10 @@ from simtrue.problem.windows import Window
 _HORIZON = 0.1
 """Seconds. Without its policy a gait drifts off within a step or two, and the true model's does so like any other."""
 _SINK = 0.005
-"""Of the base's height. The feet that stand start so far in the floor, so that they touch it."""
+"""Of the base's height. The feet that stand start at least so far in the floor, so that all of them touch it."""
+_DEEPEST = 0.1
+"""In robot sizes."""
+_BISECTIONS = 7
 
 
 class WalkReplay(Rollout):
@@ -42,14 +45,30 @@ class WalkReplay(Rollout):
         return np.asarray(pack.sampled & (self.channels.weights > 0) & np.logical_or(is_gyro, of_joint))
 
     def guess_starts(self, pack: Pack, points: Array) -> Array:
-        model = plant_of(self.experiment, pack).model
         starts = np.zeros((len(points), len(pack.windows), self.start_size))
-        starts[..., : self.motion_size] = [_motion_at(model, window) for window in pack.windows]
+        for own, point in zip(starts, points, strict=True):
+            model = plant_of(self.experiment, pack).model_at(self.experiment.space.at(point))
+            data = mujoco.MjData(model)
+            heavier = model.body_subtreemass[model.jnt_bodyid[0]] / self.experiment.source.mass
+            for start, window in zip(own, pack.windows, strict=True):
+                start[: self.motion_size], load = _motion_at(model, window)
+                start[2] = _sunk(model, data, start[: model.nq], heavier * load, _DEEPEST * self.experiment.source.size)
         return starts
 
 
-def _motion_at(model: mujoco.MjModel, window: Window) -> Array:
-    """`qpos` and `qvel` at the window's start, turned so that the floor that the robot stood on is level."""
+def _sunk(model: mujoco.MjModel, data: mujoco.MjData, qpos: Array, load: float, deepest: float) -> float:
+    """The base's height, lowered until the model's feet bear this load."""
+    data.qpos = qpos
+    low, high = qpos[2] - deepest, qpos[2]
+    for _ in range(_BISECTIONS):
+        data.qpos[2] = (low + high) / 2
+        mujoco.mj_inverse(model, data)
+        low, high = (data.qpos[2], high) if data.qfrc_constraint[2] > load else (low, data.qpos[2])
+    return float(high)
+
+
+def _motion_at(model: mujoco.MjModel, window: Window) -> tuple[Array, float]:
+    """`qpos` and `qvel` at the window's start, turned so that the robot's floor is level; and the feet's load."""
     walk = window.segment.walk
     assert walk
     kinematics, stance = walk.kinematics, walk.stance
@@ -68,4 +87,6 @@ def _motion_at(model: mujoco.MjModel, window: Window) -> Array:
     )
     position = [0.0, 0.0, level + (1 - _SINK) * at_start(stance.height)]
     velocity = [to_floor @ at_start(stance.velocity), at_start(kinematics.spin), at_start(kinematics.speeds)]
-    return np.concatenate([position, orientation, at_start(kinematics.positions), *velocity])
+    return np.concatenate([position, orientation, at_start(kinematics.positions), *velocity]), float(
+        np.sum(stance.forces[edge] @ stance.up[edge])
+    )

@@ -258,5 +258,6 @@ class _Assembly:
             self._qvel[j],
             self._inverse_inertias[j],
             self._dt,
+            implicit_dampers=self._mechanism.implicit_dampers,
             implicit_actuators=self._mechanism.implicit_actuators,
         )

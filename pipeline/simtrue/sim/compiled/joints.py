@@ -86,6 +86,7 @@ def joint(
     velocity: Number,
     inverse_inertia: Number,
     dt: Number,
+    implicit_dampers: bool,
     implicit_actuators: bool,
 ) -> Joint:
     """`inverse_inertia` is `dof_invweight0`."""
@@ -93,7 +94,7 @@ def joint(
     motors = clip(effort.torque, least, most)
     is_free = (effort.torque > least) & (effort.torque < most)
     passive = -p["jnt_stiffness"] * (position - p["qpos_spring"]) - p["dof_damping"] * velocity
-    damping = p["dof_damping"] + where(is_free & implicit_actuators, effort.damping, 0.0)
+    damping = (p["dof_damping"] if implicit_dampers else 0.0) + where(is_free & implicit_actuators, effort.damping, 0.0)
     friction = _row(p["dof_solref"], p["dof_solimp"], 0.0, velocity, inverse_inertia, dt)
 
     low, high = _limits(p["jnt_limited"], p["jnt_range"])

@@ -8,7 +8,7 @@ import mujoco
 import numpy as np
 
 from simtrue.model.catalogue.actuator import FILTERS
-from simtrue.model.structure import loose_settings
+from simtrue.model.structure import damps_implicitly, loose_settings
 from simtrue.sim.compiled.unsupported import Unsupported
 
 _MOST_JOINTS = 32
@@ -24,6 +24,7 @@ _MAY_BE_OFF = (
     "NATIVECCD",
     "ISLAND",
     "MULTICCD",
+    "EULERDAMP",
 )
 _LACKING = {
     "tendons": ("ntendon",),
@@ -55,6 +56,7 @@ class Mechanism(NamedTuple):
     driven: tuple[int, ...]
     filters: tuple[int, ...]
     """These two are per actuator: its joint, and its place in `act` or -1."""
+    implicit_dampers: bool
     implicit_actuators: bool
 
 
@@ -73,6 +75,7 @@ def mechanism_of(model: mujoco.MjModel) -> Mechanism:
         is_simple=tuple((model.body_simple[model.jnt_bodyid] == _ONLY_SLIDES).tolist()),
         driven=tuple(model.actuator_trnid[:, 0].tolist()),
         filters=tuple(model.actuator_actadr.tolist()),
+        implicit_dampers=damps_implicitly(model.opt),
         implicit_actuators=model.opt.integrator == mujoco.mjtIntegrator.mjINT_IMPLICITFAST,
     )
 

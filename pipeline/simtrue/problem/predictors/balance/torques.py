@@ -17,6 +17,7 @@ from simtrue.arrays import Array, Values
 from simtrue.logs.walks.cells import CELL, CELLS_PER_ROW, TAPS, cells_under
 from simtrue.logs.walks.pilot import direction
 from simtrue.logs.walks.tree import BASE
+from simtrue.model.structure import damps_implicitly
 from simtrue.names import ParameterName
 from simtrue.problem.experiment import Experiment
 from simtrue.problem.owners import joint_of
@@ -67,11 +68,10 @@ class PackDrives:
         option = plant.model.opt
         half_step = plant.dt / 2 * plant.staggers_velocity
         is_euler = option.integrator == mujoco.mjtIntegrator.mjINT_EULER
-        damps_explicitly = is_euler and option.disableflags & int(mujoco.mjtDisableBit.mjDSBL_EULERDAMP)
         before = speeds - half_step * self._accelerations
         after = speeds + half_step * self._accelerations
         self._motor_speeds = before if is_euler else after
-        self._damper_speeds = before if damps_explicitly else after
+        self._damper_speeds = after if damps_implicitly(option) else before
         self._directions = direction(after, noise)
 
         starts = [window.start - CELL * TAPS / 2 + half_step for window in pack.windows]
