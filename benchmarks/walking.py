@@ -37,7 +37,7 @@ def outcome(name: str, seed: int, asked: argparse.Namespace) -> dict:
             """A policy that falls is stood up again, as in a lab."""
             file.mkdir(parents=True, exist_ok=True)
             while seconds > 2:
-                log = plant.record(walker, seconds, random, asked.torques)[:: asked.every]
+                log = plant.record(walker, seconds, random, asked.torques, asked.push)[:: asked.every]
                 seconds -= max(len(log) * asked.every / 200, 1)
                 log = log[[column for column in log if not any(word in column for word in asked.without)]]
                 if len(log):
@@ -112,6 +112,7 @@ def main() -> None:
     parser.add_argument("--every", type=int, default=1, help="keep one row in so many: 4 gives 50 Hz")
     parser.add_argument("--without", nargs="*", default=[], help="words in the names of columns to leave out")
     parser.add_argument("--torques", action="store_true", help="log the motors' torques too")
+    parser.add_argument("--push", type=float, default=0.25, help="as a share of the weight")
     parser.add_argument("--quick", action="store_true", help="do not validate")
     parser.add_argument("--keep", help="a folder for the projects")
     parser.add_argument("--jobs", type=int, default=2)

@@ -1,6 +1,6 @@
 """A simulated robot under its published policy, on a plant that its model gets wrong in many ways.
 
-The plant is MuJoCo at 1 ms, with an implicit integrator, round friction cones and friction that sticks. Its feet are
+The plant is MuJoCo at 0.5 ms, with an implicit integrator, round friction cones and friction that sticks. Its feet are
 softer and of another size, its floor slopes, its IMU is askew and biased, its encoders are off, and it is pushed.
 """
 
@@ -18,7 +18,7 @@ import yaml
 from numpy.random import Generator
 
 SHARED = Path(os.environ.get("SIMTRUE_SHARED", ""))
-_STEP, _STEPS_PER_SAMPLE, _STEPS_PER_ACTION = 0.001, 5, 20
+_STEP, _STEPS_PER_SAMPLE, _STEPS_PER_ACTION = 0.0005, 10, 40
 _NOISE = {"qpos": 1e-3, "qvel": 0.1, "gyro": 0.02, "accelerometer": 0.2, "orientation": 2e-3, "force": 0.2}
 _COMMANDS = {"go1": (1.0, 0.6, 1.0), "biped": (0.6, 0.4, 0.7), "g1": (0.6, 0.3, 0.5)}
 """The largest vx, vy and wz."""
@@ -87,7 +87,7 @@ def drawn(name: str, random: Generator) -> Walker:
     truth[f"body.{trunk.name}.mass"] = trunk.mass[0] * random.uniform(0.95, 1.4)
     truth |= {f"body.{trunk.name}.com_{axis}": x + random.uniform(-0.015, 0.015) for axis, x in zip("xyz", trunk.ipos)}
 
-    strength, delay = random.uniform(0.85, 1.05), random.integers(3, 17) * _STEP
+    strength, delay = random.uniform(0.85, 1.05), random.integers(6, 34) * _STEP
     batch = {"armature": random.uniform(1, 2), "damping": random.uniform(0.85, 1.25), "frictionloss": random.uniform(0.5, 1.5)}
     for i in range(model.nu):
         joint = model.joint(model.actuator_trnid[i, 0])
@@ -103,7 +103,7 @@ def drawn(name: str, random: Generator) -> Walker:
     return Walker(name, truth, random.normal(0, 0.025, 2), random.uniform(0.01, 0.035), random.uniform(0.9, 1.15))
 
 
-def record(walker: Walker, seconds: float, random: Generator, with_torques: bool = False, push: float = 0.25) -> pd.DataFrame:
+def record(walker: Walker, seconds: float, random: Generator, with_torques: bool, push: float) -> pd.DataFrame:
     """At 200 Hz, under a joystick. Every few seconds it is pushed for 0.1 s, by this share of its weight. A fall ends it."""
     gait = oracle()
     model = walker.model()
@@ -118,12 +118,13 @@ def record(walker: Walker, seconds: float, random: Generator, with_torques: bool
 
     rows = []
     for step in range(round(seconds / _STEP)):
-        if step % 4000 == 0:
+        if step % round(4 / _STEP) == 0:
             command = random.uniform(-1, 1, 3) * _COMMANDS[walker.name]
-        if step % 3500 == 3000:
+        until_push = (step - round(3 / _STEP)) % round(3.5 / _STEP)
+        if until_push == 0:
             heading = random.uniform(0, 2 * np.pi)
             data.xfrc_applied[1, :2] = push * 9.81 * model.body_mass.sum() * np.array([np.cos(heading), np.sin(heading)])
-        elif step % 3500 == 3100:
+        elif until_push == round(0.1 / _STEP):
             data.xfrc_applied[1] = 0
         if step % _STEPS_PER_SAMPLE == 0:
             qpos = np.r_[data.qpos[:7], data.qpos[7:] + offsets + random.normal(0, _NOISE["qpos"], model.nu)]

@@ -50,7 +50,7 @@ def refine(experiment: Experiment, estimate: Estimate) -> Refinement:
     """The search kept its windows short if the error grew in longer ones, so short ones may hide it in the noise."""
     estimate = estimate.by_shooting()
     experiment = estimate.plant_of(experiment)
-    sample = sample_of_fit(experiment, estimate)
+    sample = estimate.setup(experiment) if experiment.aligned.is_balance else sample_of_fit(experiment, estimate)
     trial = sample.trial(estimate.point)
     refinement = Refinement(np.zeros(len(sample.space)), misfit_of(sample, trial))
     if estimate.nonsmooth or not estimate.converged or trial.failed.any():

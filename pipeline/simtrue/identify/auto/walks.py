@@ -18,7 +18,7 @@ def may_show(source: Source, walk: Walk, entry: Entry) -> bool:
     """Of the geoms and the sites. One floor hands its values to every foot, so it stands for them."""
     model = source.model
     if entry.kind.name == "site":
-        return bool(walk.accelerometer) and entry.id == model.sensor(walk.accelerometer).objid[0]
+        return entry.element == walk.imu
     feet = walk.stance.feet
     floor = feet[0].ground
     if model.geom(floor).name and all(foot.ground == floor for foot in feet):

@@ -77,7 +77,7 @@ class Analysis:
 
         height = -np.average(heights, axis=1, weights=np.clip(loads - stance.UNLOADED, 1e-6, None))
         found = Stance(feet, up, swing, sliding * bool(self._sensors.accelerometer), forces, moments, height, velocity)
-        return Walk(self.kinematics, found, sigmas, self._accelerometer, self._targets(found, pilot))
+        return Walk(self.kinematics, found, sigmas, self._accelerometer, self._imu, self._targets(found, pilot))
 
     def _needed(self) -> Array:
         """M a + c, as (cell, degree of freedom, 1)."""
@@ -186,6 +186,11 @@ class Analysis:
     def _period(self) -> float:
         assert self._sensors.positions[0] is not None
         return self._aligned.sampling[self._aligned.channels[self._sensors.positions[0]]].period
+
+    @property
+    def _imu(self) -> str:
+        sensor = self._sensors.accelerometer or self._sensors.orientation
+        return str(self._source.model.site(sensor.site).name) if sensor and sensor.site is not None else ""
 
     @property
     def _accelerometer(self) -> str:

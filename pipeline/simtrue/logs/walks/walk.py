@@ -78,6 +78,8 @@ class Walk:
     """(cell, degree of freedom): the expected error of the base's accelerations and of the joints' torques."""
     accelerometer: str
     """The sensor's name; empty if none was logged."""
+    imu: str
+    """The name of its site, or else of the orientation's; empty if that has none."""
     targets: dict[str, Array]
     """By channel of the balance: its value at each row, or NaN. Those of the degrees of freedom come first."""
 

@@ -45,7 +45,7 @@ class SmallErrors:
         self._tree = tree
         self._motions = motions
         self._base_columns = base_columns
-        self._imu = int(tree.model.sensor(self._sensor).objid[0]) if self._sensor else None
+        self._imu = int(tree.model.site(walk.imu).id) if walk.imu else None
 
     def slope(self, error: Error) -> Array:
         """(cell, degree of freedom), per unit of the parameter."""
@@ -58,7 +58,7 @@ class SmallErrors:
         if error.kind == "body" and (body := model.body(error.element).id) in tree.bodies:
             shift = tree.axes[model.body_parentid[body]] @ unit
             return self._displaced(body, np.hstack([0 * shift, shift]), first_joint=0)
-        if error.kind == "site" and model.site(error.element).id == self._imu:
+        if error.kind == "site" and self._imu is not None and model.site(error.element).id == self._imu:
             axis = tree.axes[model.site_bodyid[self._imu]] @ unit
             return self._imu_turned(axis) if error.prop.startswith("tilt") else self._imu_shifted(axis)
         sensor, _, component = error.element.rpartition(".")
