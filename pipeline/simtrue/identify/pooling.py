@@ -19,6 +19,7 @@ from scipy.special import chdtri
 
 from simtrue import progress
 from simtrue.arrays import Array
+from simtrue.identify.encoder_errors import pools_of_biases
 from simtrue.model.likeness import like_groups
 from simtrue.model.structure import Pool, Structure
 from simtrue.posterior import jackknife
@@ -45,6 +46,8 @@ _SCATTERS = np.geomspace(1e-3, 10, 81)
 def pooled(experiment: Experiment, estimate: Estimate) -> Estimate:
     """The estimate again, under the priors that its `pooled` parameters give each other."""
     structure = _with_pools(experiment, estimate)
+    if biases := pools_of_biases(experiment, estimate):
+        structure = replace(structure, pools={**structure.pools, **biases})
     if structure is estimate.structure:
         return estimate
     progress.say("identify: pooling like joints")

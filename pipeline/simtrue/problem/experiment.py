@@ -208,7 +208,8 @@ def with_pools(parameters: dict[str, Resolved], pools: Mapping[str, Pool]) -> di
     for name, pool in pools.items():
         if name in parameters and not pool.stands_apart:
             parameter = parameters[name]
-            entry = parameter.entry.model_copy(update={"prior": Prior(mean=pool.mean, sigma=pool.sigma)})
+            prior = Prior(mean=pool.mean if parameter.entry.pooled else None, sigma=pool.sigma)
+            entry = parameter.entry.model_copy(update={"prior": prior})
             pooled[name] = Resolved(name, parameter.pattern, entry, parameter.about)
     return parameters | pooled
 

@@ -12,7 +12,7 @@ from simtrue.logs.walks.balance import SLIDING
 from simtrue.logs.walks.cells import CELL
 from simtrue.logs.walks.walk import Stance, Walk
 
-_QUANTILE = 0.95
+_QUANTILE = 0.995
 """Of the ratios of a foot's forces along and across the floor. Noise alone puts a few above the true limit."""
 _LEAST_SLIDING = 0.5
 """Seconds, of all feet together. A foot that scuffs as it lands or lifts passes for sliding now and then."""
