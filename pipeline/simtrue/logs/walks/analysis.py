@@ -13,7 +13,7 @@ from simtrue.logs.walks import balance, stance
 from simtrue.logs.walks.cells import CELL, ROW, TAPS, rows_of, smoothed, well_inside
 from simtrue.logs.walks.feet import Foot
 from simtrue.logs.walks.kinematics import kinematics_of, series_of
-from simtrue.logs.walks.pilot import Pilot, Torques, direction
+from simtrue.logs.walks.pilot import Pilot, Torques
 from simtrue.logs.walks.projection import Projection
 from simtrue.logs.walks.sensors import Sensor, Sensors
 from simtrue.logs.walks.spline import Spline
@@ -77,7 +77,8 @@ class Analysis:
 
         height = -np.average(heights, axis=1, weights=np.clip(loads - stance.UNLOADED, 1e-6, None))
         found = Stance(feet, up, swing, sliding * bool(self._sensors.accelerometer), forces, moments, height, velocity)
-        return Walk(self.kinematics, found, sigmas, self._accelerometer, self._imu, self._targets(found, pilot))
+        names = self._name(self._sensors.accelerometer), self._name(self._sensors.gyro), self._imu
+        return Walk(self.kinematics, found, sigmas, *names, self._targets(found, pilot))
 
     def _needed(self) -> Array:
         """M a + c, as (cell, degree of freedom, 1)."""
@@ -151,7 +152,7 @@ class Analysis:
         sigmas = self._steady_sigmas.copy()
         steady = sigmas[0, BASE:]
 
-        at_rest = smoothed(1 - direction(kinematics.speeds, kinematics.speed_noise) ** 2, ROW / 2)
+        at_rest = smoothed(1 - kinematics.directions() ** 2, ROW / 2)
         friction = np.maximum(model.dof_frictionloss[BASE:], 2 * steady)
         low, high = np.where(model.jnt_limited[1:, None], model.jnt_range[1:], [-np.inf, np.inf]).T
         is_free = (kinematics.positions > low + _NEAR_A_STOP) & (kinematics.positions < high - _NEAR_A_STOP)
@@ -192,7 +193,8 @@ class Analysis:
         sensor = self._sensors.accelerometer or self._sensors.orientation
         return str(self._source.model.site(sensor.site).name) if sensor and sensor.site is not None else ""
 
-    @property
-    def _accelerometer(self) -> str:
-        sensor = self._sensors.accelerometer
-        return self._aligned.channels[sensor.columns[0]].rpartition(".")[0].removeprefix("sensor.") if sensor else ""
+    def _name(self, sensor: Sensor | None) -> str:
+        """Empty unless it is at the IMU's site."""
+        if not sensor or sensor.site is None or self._source.model.site(sensor.site).name != self._imu:
+            return ""
+        return self._aligned.channels[sensor.columns[0]].rpartition(".")[0].removeprefix("sensor.")

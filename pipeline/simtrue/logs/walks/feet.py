@@ -81,7 +81,7 @@ def feet_of(source: Source, tree: Tree, up: Array) -> tuple[Foot, ...]:
         geom = int(geoms[shares.argmax()])
         moments = _moment_axes(points[on_sole], _ON_THE_SOLE * stature)
         feet.append(Foot(body, geom, grounds[geom], points[on_sole], radii[on_sole], moments))
-    return tuple(feet)
+    return tuple(sorted(feet, key=lambda foot: foot.body))
 
 
 def trunks_of(source: Source, feet: Sequence[Foot]) -> set[int]:

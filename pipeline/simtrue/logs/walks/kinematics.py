@@ -16,7 +16,6 @@ from simtrue.logs.walks.walk import Kinematics
 
 _LEVELLING = 4.0
 """Seconds over which a walker's acceleration averages out, and leaves gravity."""
-_MEDIAN_IN_SIGMAS = 0.6745
 
 
 def kinematics_of(model: mujoco.MjModel, sensors: Sensors, segment: Segment) -> tuple[Kinematics, Tree]:
@@ -32,7 +31,7 @@ def kinematics_of(model: mujoco.MjModel, sensors: Sensors, segment: Segment) -> 
         return tree.motions(Motion(*base), speeds, accelerations, tree.path(sensor.body))[sensor.body]
 
     if gyro := sensors.gyro:
-        rate, change, _ = _means(edges, [series_of(segment, column) for column in gyro.columns])
+        rate, change, _ = _means(edges, _rates(segment, gyro, sensors.orientation))
     else:
         assert sensors.orientation
         gyro = sensors.orientation
@@ -55,9 +54,7 @@ def kinematics_of(model: mujoco.MjModel, sensors: Sensors, segment: Segment) -> 
     if not accelerometer:
         base[1, :, 3:] = -model.opt.gravity @ in_world
 
-    jitter = np.abs(speeds - smoothed(speeds, 2 * CELL))
-    noise = 2 * np.median(jitter, axis=0) / _MEDIAN_IN_SIGMAS
-    return Kinematics(start, positions, speeds, accelerations, noise, base[0, :, :3], base[1], in_world), tree
+    return Kinematics(start, positions, speeds, accelerations, base[0, :, :3], base[1], in_world), tree
 
 
 def series_of(segment: Segment, column: int) -> Series:
@@ -74,6 +71,15 @@ def _joints(sensors: Sensors, segment: Segment, edges: Array) -> Array:
         for position, speed in zip(positions, speeds, strict=True)
     ]
     return np.stack([spline.means() for spline in splines], axis=-1)
+
+
+def _rates(segment: Segment, gyro: Sensor, orientation: Sensor | None) -> list[Series]:
+    """If they lag behind the orientation, they are put on its time. An orientation that lags has a filter of its own."""
+    rates = [series_of(segment, column) for column in gyro.columns]
+    if orientation is None or (orientation.body, orientation.site) != (gyro.body, gyro.site):
+        return rates
+    lag = max(_lag(list(zip(_angles_turned(segment, orientation), rates, strict=True))), 0.0)
+    return [Series(rate.time - lag, rate.values) for rate in rates]
 
 
 def _lag(pairs: list[tuple[Series, Series]]) -> float:

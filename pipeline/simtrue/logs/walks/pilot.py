@@ -54,18 +54,13 @@ class Torques:
         passive = (
             model.dof_armature[BASE:] * kinematics.accelerations,
             model.dof_damping[BASE:] * kinematics.speeds,
-            model.dof_frictionloss[BASE:] * direction(kinematics.speeds, kinematics.speed_noise),
+            model.dof_frictionloss[BASE:] * kinematics.directions(),
         )
         return np.stack([self.of_motors(delay), *np.negative(passive)], axis=-1)
 
     def _at(self, time: Array, values: Array) -> Array:
         known = np.flatnonzero(np.isfinite(values))
         return np.asarray(np.interp(time, self._times[known], values[known]))
-
-
-def direction(speeds: Array, noise: Array) -> Array:
-    """The sign of a speed, on average over what its noise leaves open."""
-    return np.asarray(np.tanh(speeds / np.maximum(noise, np.finfo(float).eps)))
 
 
 def pilot_of(stretches: Sequence[tuple[Torques, Projection, Array, Array]]) -> Pilot:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from simtrue.arrays import Array
-from simtrue.logs.walks.cells import CELL, ROW, TAPS
+from simtrue.logs.walks.cells import CELL, ROW, TAPS, smoothed
 from simtrue.logs.walks.feet import Foot
 from simtrue.logs.walks.tree import Motion, Tree
 
@@ -22,8 +22,6 @@ class Kinematics:
     speeds: Array
     accelerations: Array
     """These three are the joints'."""
-    speed_noise: Array
-    """(joint,)"""
     spin: Array
     base_acceleration: Array
     """Angular and then linear, with gravity's share as an accelerometer at the base's origin would read it."""
@@ -37,6 +35,13 @@ class Kinematics:
     def time(self) -> Array:
         """Of each cell's middle."""
         return self.start + CELL * (np.arange(len(self)) + 0.5)
+
+    def directions(self, ahead: Array | float = 0.0) -> Array:
+        """The sign of each joint's speed, so many seconds `ahead`. It is the mean over what the noise leaves open."""
+        speeds = self.speeds + ahead * self.accelerations
+        jitter = speeds - smoothed(speeds, 2 * CELL)
+        noise = 2 * np.sqrt(smoothed(jitter**2, ROW))
+        return np.asarray(np.tanh(speeds / np.maximum(noise, np.finfo(float).eps)))
 
     def motions(self, tree: Tree) -> dict[int, Motion]:
         base = Motion(np.hstack([self.spin, 0 * self.spin]), self.base_acceleration)
@@ -77,9 +82,10 @@ class Walk:
     sigmas: Array
     """(cell, degree of freedom): the expected error of the base's accelerations and of the joints' torques."""
     accelerometer: str
-    """The sensor's name; empty if none was logged."""
+    gyro: str
+    """The sensors' names; empty if the IMU logged none."""
     imu: str
-    """The name of its site, or else of the orientation's; empty if that has none."""
+    """The name of the accelerometer's site, or else of the orientation's; empty if that has none."""
     targets: dict[str, Array]
     """By channel of the balance: its value at each row, or NaN. Those of the degrees of freedom come first."""
 

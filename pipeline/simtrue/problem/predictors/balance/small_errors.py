@@ -41,7 +41,7 @@ def error_of(entry: Entry) -> Error | None:
 class SmallErrors:
     def __init__(self, walk: Walk, tree: Tree, motions: dict[int, Motion], base_columns: Array) -> None:
         self._stance = walk.stance
-        self._sensor = walk.accelerometer
+        self._misreadings = {f"sensor.{walk.accelerometer}": self._misread, f"sensor.{walk.gyro}": self._misread_rate}
         self._tree = tree
         self._motions = motions
         self._base_columns = base_columns
@@ -62,8 +62,8 @@ class SmallErrors:
             axis = tree.axes[model.site_bodyid[self._imu]] @ unit
             return self._imu_turned(axis) if error.prop.startswith("tilt") else self._imu_shifted(axis)
         sensor, _, component = error.element.rpartition(".")
-        if error.kind == "signal" and self._imu is not None and sensor == f"sensor.{self._sensor}":
-            return self._misread(tree.site(self._imu)[1][..., int(component)], error.prop)
+        if error.kind == "signal" and self._imu is not None and sensor in self._misreadings:
+            return self._misreadings[sensor](tree.site(self._imu)[1][..., int(component)], error.prop)
         return np.zeros(self._base_columns.shape[:2])
 
     def _displaced(self, top: int, twist: Array, first_joint: int) -> Array:
@@ -140,3 +140,10 @@ class SmallErrors:
         reading = np.sum(axis * motion.acceleration_at(place), axis=1, keepdims=True)
         change = {"bias": -1.0, "gain": -reading, "delay": np.gradient(reading, CELL, axis=0)}[prop]
         return turned(self._base_columns[..., 3:], axis * change)
+
+    def _misread_rate(self, axis: Array, prop: str) -> Array:
+        """A gyro's error counts through its derivative, so a bias does not."""
+        place, motion = self._at_imu
+        reading = np.sum(axis * motion.acceleration[:, :3], axis=1, keepdims=True)
+        angular = axis * {"bias": 0 * reading, "gain": -reading, "delay": np.gradient(reading, CELL, axis=0)}[prop]
+        return turned(self._base_columns, np.hstack([angular, -cross(angular, place)]))

@@ -15,7 +15,6 @@ import numpy as np
 
 from simtrue.arrays import Array, Values
 from simtrue.logs.walks.cells import CELL, CELLS_PER_ROW, TAPS, cells_under
-from simtrue.logs.walks.pilot import direction
 from simtrue.logs.walks.tree import BASE
 from simtrue.model.structure import damps_implicitly
 from simtrue.names import ParameterName
@@ -55,24 +54,27 @@ class PackDrives:
         self._cells = cells_under(pack.elapsed.shape[1])
         self._wirings: dict[tuple[str, ...], tuple[Wiring, list[list[str]]]] = {}
 
+        half_step = plant.dt / 2 * plant.staggers_velocity
         tables = []
+        directions = {}
         for window in pack.windows:
             walk = window.segment.walk
             assert walk
             motion = walk.kinematics
             cells = np.minimum(walk.row_at(window.start) * CELLS_PER_ROW + np.arange(self._cells), len(motion) - 1)
-            noise = np.tile(motion.speed_noise, (self._cells, 1))
-            tables.append([motion.positions[cells], motion.speeds[cells], motion.accelerations[cells], noise])
-        self._positions, speeds, self._accelerations, noise = np.transpose(tables, (1, 2, 0, 3))[:, :, None].copy()
+            if id(motion) not in directions:
+                directions[id(motion)] = motion.directions(_friction_looks_ahead(plant.model) - half_step)
+            own = motion.positions, motion.speeds, motion.accelerations, directions[id(motion)]
+            tables.append([table[cells] for table in own])
+        by_cell = np.transpose(tables, (1, 2, 0, 3))[:, :, None].copy()
+        self._positions, speeds, self._accelerations, self._directions = by_cell
 
         option = plant.model.opt
-        half_step = plant.dt / 2 * plant.staggers_velocity
         is_euler = option.integrator == mujoco.mjtIntegrator.mjINT_EULER
         before = speeds - half_step * self._accelerations
         after = speeds + half_step * self._accelerations
         self._motor_speeds = before if is_euler else after
         self._damper_speeds = after if damps_implicitly(option) else before
-        self._directions = direction(after, noise)
 
         starts = [window.start - CELL * TAPS / 2 + half_step for window in pack.windows]
         self._commands = LoggedCommands([window.segment for window in pack.windows], starts)
@@ -137,6 +139,13 @@ class PackDrives:
             fields = self._plant.fields_at(of_springs, positions.shape[1])
             rest = fields.get("qpos_spring", model.qpos_spring[None])[:, BASE + 1 :]
             net -= fields.get("jnt_stiffness", model.jnt_stiffness[None])[:, 1:] * (positions - rest)
+
+
+def _friction_looks_ahead(model: mujoco.MjModel) -> Array:
+    """(joint,), in seconds. MuJoCo's dry friction opposes v + a / b, where b is the damping that its `solref` stands for."""
+    time_constant, direct_damping = model.dof_solref[BASE:].T
+    damping = np.where(time_constant > 0, 2 / np.maximum(time_constant, 2 * model.opt.timestep), -direct_damping)
+    return np.asarray(model.dof_solimp[BASE:, 1] / damping)
 
 
 def _distinct(columns: list[Array], count: int) -> tuple[list[int], list[int]]:
