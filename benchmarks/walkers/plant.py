@@ -58,7 +58,10 @@ class Walker:
     def model(self) -> mujoco.MjModel:
         spec = mujoco.MjSpec.from_file(str(self.folder / "model.xml"))
         spec.option.timestep, spec.option.iterations, spec.option.ls_iterations = _STEP, 50, 50
-        spec.option.integrator, spec.option.cone = mujoco.mjtIntegrator.mjINT_IMPLICITFAST, mujoco.mjtCone.mjCONE_ELLIPTIC
+        spec.option.integrator, spec.option.cone = (
+            mujoco.mjtIntegrator.mjINT_IMPLICITFAST,
+            mujoco.mjtCone.mjCONE_ELLIPTIC,
+        )
         spec.option.disableflags, spec.option.impratio = 0, 10
         floor = spec.geom("floor")
         floor.quat = [1, *self.slope / 2, 0]
@@ -83,17 +86,33 @@ class Walker:
 def drawn(name: str, random: Generator) -> Walker:
     model = mujoco.MjModel.from_xml_path(str(SHARED / "cases/policies" / name / "model.xml"))
     trunk = model.body(1)
-    truth = {f"body.{model.body(i).name}.mass": model.body_mass[i] * random.uniform(0.95, 1.05) for i in range(2, model.nbody)}
+    truth = {
+        f"body.{model.body(i).name}.mass": model.body_mass[i] * random.uniform(0.95, 1.05)
+        for i in range(2, model.nbody)
+    }
     truth[f"body.{trunk.name}.mass"] = trunk.mass[0] * random.uniform(0.95, 1.4)
-    truth |= {f"body.{trunk.name}.com_{axis}": x + random.uniform(-0.015, 0.015) for axis, x in zip("xyz", trunk.ipos)}
+    truth |= {
+        f"body.{trunk.name}.com_{axis}": x + random.uniform(-0.015, 0.015)
+        for axis, x in zip("xyz", trunk.ipos, strict=True)
+    }
 
     strength, delay = random.uniform(0.85, 1.05), random.integers(6, 34) * _STEP
-    batch = {"armature": random.uniform(1, 2), "damping": random.uniform(0.85, 1.25), "frictionloss": random.uniform(0.5, 1.5)}
+    batch = {
+        "armature": random.uniform(1, 2),
+        "damping": random.uniform(0.85, 1.25),
+        "frictionloss": random.uniform(0.5, 1.5),
+    }
     for i in range(model.nu):
         joint = model.joint(model.actuator_trnid[i, 0])
-        truth |= {f"joint.{joint.name}.{prop}": getattr(joint, prop)[0] * x * random.uniform(0.9, 1.1) for prop, x in batch.items()}
+        truth |= {
+            f"joint.{joint.name}.{prop}": getattr(joint, prop)[0] * x * random.uniform(0.9, 1.1)
+            for prop, x in batch.items()
+        }
         truth[f"joint.{joint.name}.encoder_bias"] = random.normal(0, 0.008)
-        truth |= {f"actuator.{model.actuator(i).name}.strength": strength, f"actuator.{model.actuator(i).name}.delay": delay}
+        truth |= {
+            f"actuator.{model.actuator(i).name}.strength": strength,
+            f"actuator.{model.actuator(i).name}.delay": delay,
+        }
 
     truth["geom.floor.friction"] = random.uniform(0.4, 1.0)
     imu = _imu(model)
@@ -104,7 +123,7 @@ def drawn(name: str, random: Generator) -> Walker:
 
 
 def record(walker: Walker, seconds: float, random: Generator, with_torques: bool, push: float) -> pd.DataFrame:
-    """At 200 Hz, under a joystick. Every few seconds it is pushed for 0.1 s, by this share of its weight. A fall ends it."""
+    """At 200 Hz, under a joystick. Now and then this share of its weight pushes it for 0.1 s. A fall ends it."""
     gait = oracle()
     model = walker.model()
     data = mujoco.MjData(model)
@@ -123,7 +142,9 @@ def record(walker: Walker, seconds: float, random: Generator, with_torques: bool
         until_push = (step - round(3 / _STEP)) % round(3.5 / _STEP)
         if until_push == 0:
             heading = random.uniform(0, 2 * np.pi)
-            data.xfrc_applied[1, :2] = push * 9.81 * model.body_mass.sum() * np.array([np.cos(heading), np.sin(heading)])
+            data.xfrc_applied[1, :2] = (
+                push * 9.81 * model.body_mass.sum() * np.array([np.cos(heading), np.sin(heading)])
+            )
         elif until_push == round(0.1 / _STEP):
             data.xfrc_applied[1] = 0
         if step % _STEPS_PER_SAMPLE == 0:
@@ -146,7 +167,7 @@ def record(walker: Walker, seconds: float, random: Generator, with_torques: bool
     names = ["time", "input.vx", "input.vy", "input.wz"]
     for field, elements in (("ctrl", actuators), ("qpos", joints), ("qvel", joints), ("force", actuators)):
         names += [f"{field}.{element}" for element in elements]
-    log = dict(zip(names, table.T))
+    log = dict(zip(names, table.T, strict=True))
     for name in names[-model.nu :]:
         log[name] = log[name] + random.normal(0, _NOISE["force"], len(table))
     for kind, sensor in imu.items():

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from pathlib import Path
 
+from simtrue.errors import listed
 from simtrue.fleet import units
 from simtrue.identify.auto.basic import candidates_of
 from simtrue.identify.auto.entries import with_basic_terms
@@ -13,7 +14,8 @@ from simtrue.logs.align import align
 from simtrue.logs.data import Aligned, seconds
 from simtrue.logs.mistakes import mistakes
 from simtrue.model.parameters import Resolved
-from simtrue.problem.experiment import experiment_of
+from simtrue.model.source import Source
+from simtrue.problem.experiment import Experiment, experiment_of
 from simtrue.settings import Project, load_project
 from simtrue.trainers.evaluate.walks import check_policy
 from simtrue.verdict import slow_motion, unmeasured
@@ -35,33 +37,45 @@ def _check_robot(project: Project, robot: str) -> int:
     experiment = experiment_of(with_basic_terms(job, aligned), aligned)
     check_limits(job.settings.verdict, aligned)
     data_by_unit = units.split(job, aligned)
+    kinds = [experiment, *(experiment.of(kind, experiment.structure) for kind in aligned.others)]
+    fitted, held_out = (sum(seconds(getattr(kind, part)) for kind in aligned.kinds) for part in ("fit", "holdout"))
     terminal.out.print(
-        f"{robot}: {len(experiment.space)} values would be fitted to {seconds(aligned.fit):.3g} s of data, "
-        f"with {seconds(aligned.holdout):.3g} s held out. Logs: {len(aligned.logs)}."
+        f"{robot}: {len(experiment.space)} values would be fitted to {fitted:.3g} s of data, "
+        f"with {held_out:.3g} s held out. Logs: {len(aligned.logs)}."
     )
     for unit in job.settings.fleet:
         use = f"{seconds(data_by_unit[unit].fit):.3g} s fitted" if unit in data_by_unit else "not fitted"
         terminal.out.print(f"  Unit {unit}: {use}.")
-    _show_channels(aligned)
+    for kind in kinds:
+        if aligned.others:
+            logs = dict.fromkeys(segment.log for segment in (*kind.aligned.fit, *kind.aligned.holdout))
+            terminal.out.print(f"  On one rig: {listed(logs)}.")
+        _show_channels(kind.aligned, kind.source)
     _show_parameters(experiment.space.parameters)
     if job.settings.chooses and (families := candidates_of(experiment).elements):
         terminal.out.print(f"  auto would choose more from: {', '.join(families)}.")
-    for line in unmeasured.described(experiment):
+    for line in dict.fromkeys(line for kind in kinds for line in _remarks(kind)):
         terminal.out.print(f"  {line}")
-    likely_mistakes = mistakes(experiment.source, aligned, experiment.space.parameters)
-    for finding in (*likely_mistakes, *aligned.findings, *slow_motion.findings(experiment)):
-        terminal.out.print(f"  {finding.code}: {finding.message}")
     return terminal.DONE
 
 
-def _show_channels(aligned: Aligned) -> None:
+def _remarks(kind: Experiment) -> list[str]:
+    likely_mistakes = mistakes(kind.source, kind.aligned, kind.space.parameters)
+    findings = (*likely_mistakes, *kind.aligned.findings, *slow_motion.findings(kind))
+    return [*unmeasured.described(kind), *(f"{finding.code}: {finding.message}" for finding in findings)]
+
+
+def _show_channels(aligned: Aligned, source: Source) -> None:
     uses = {}
     for name, weight in zip(aligned.channels, aligned.weights, strict=True):
         role = "fitted" if weight else "starts windows"
         period = aligned.sampling[name].period
         rate = f"{1 / period:.4g} Hz" if period else "only in the held-out data"
         uses[name] = f"{role}, {rate}"
-    rows = [[f"  {name}", column, uses.get(name, "command")] for name, column in aligned.columns.items()]
+    uses |= {
+        name: "command" for name in aligned.columns if name not in source.channels or source.channels[name].is_command
+    }
+    rows = [[f"  {name}", column, uses[name]] for name, column in aligned.columns.items() if name in uses]
     terminal.table(["  channel", "column", "use"], rows)
 
 

@@ -13,6 +13,7 @@ from __future__ import annotations
 import numpy as np
 
 from simtrue.model.structure import Pool
+from simtrue.names import ParameterName
 from simtrue.problem.experiment import Experiment
 from simtrue.solve.estimate import Estimate
 
@@ -26,7 +27,7 @@ def pools_of_biases(experiment: Experiment, estimate: Estimate) -> dict[str, Poo
     names = {
         j: each.moves[0]
         for j, each in enumerate(space.coordinates)
-        if each.moves[0].prop == "encoder_bias" and np.isinf(space.stated_sigmas[j])
+        if ParameterName(each.moves[0]).prop == "encoder_bias" and np.isinf(space.stated_sigmas[j])
     }
     if not experiment.aligned.is_balance or len(names) < 2:
         return {}

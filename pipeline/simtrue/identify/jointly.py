@@ -26,8 +26,7 @@ def with_other_kinds(experiment: Experiment, estimate: Estimate, options: Identi
     estimates = [estimate]
     setups = [estimate.setup(experiment)]
     for kind in experiment.aligned.others:
-        own = experiment.of(kind, structure)
-        estimates.append(estimate_of(own, as_chosen, near=estimate.point, is_fitted=True))
+        estimates.append(estimate_of(experiment.of(kind, structure), as_chosen, near=estimate.point, is_fitted=True))
         setups.append(estimates[-1].setup(experiment.of(kind, estimates[-1].structure)))
 
     progress.say("identify: all the kinds of log together")

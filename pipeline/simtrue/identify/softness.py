@@ -71,5 +71,6 @@ def _informed(estimate: Estimate, point: Array, sigmas: Array) -> Estimate:
     blocks = estimate.blocks
     shares = blocks.of_walks / blocks.of_walks.sum()
     hessians = blocks.equations.hessians + shares[:, None, None] * np.diag(sigmas**-2.0)
-    moved = {"point": point, "blocks": replace(blocks, equations=SchurComplement(hessians, blocks.equations.gradients))}
-    return replace(estimate, **moved, others=tuple(replace(other, **moved) for other in estimate.others))
+    blocks = replace(blocks, equations=SchurComplement(hessians, blocks.equations.gradients))
+    others = tuple(replace(other, point=point, blocks=blocks) for other in estimate.others)
+    return replace(estimate, point=point, blocks=blocks, others=others)

@@ -35,7 +35,7 @@ def is_open(experiment: Experiment) -> bool:
 def at_one_scale(cost: LocalCost, factors: Array) -> Array:
     """(parameter, factor), less the part along the scale: F - s aᵀF / aᵀs, with the direction s and a = A s."""
     names = [ParameterName(name) for name in cost.names]
-    is_fitted = cost.value_jacobian.any(axis=1)
+    is_fitted = np.asarray(cost.value_jacobian.any(axis=1))
     has_strength = {
         name.element for name, fitted in zip(names, is_fitted, strict=True) if fitted and name.prop == "strength"
     }

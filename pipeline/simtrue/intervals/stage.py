@@ -80,7 +80,7 @@ def _uncertainty(experiment: Experiment, estimate: Estimate, options: Intervals)
     errors = [_model_error(*kind, identifiable) for kind in estimate.kinds(experiment)]
     bias = np.sum([error.bias for error in errors], axis=0)
     discretization = cost.value_jacobian @ bias
-    absorbed = sum(error.absorbed * error.unexplained.any() for error in errors)
+    absorbed = np.sum([error.absorbed * error.unexplained.any() for error in errors], axis=0)
     refinement = errors[0].refinement
 
     # 5. Test whether one set of values holds for all the data: from log to log, and along each log.

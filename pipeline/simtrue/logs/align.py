@@ -81,7 +81,7 @@ def _of_kind(job: Job, every: Aligned, logs: list[str]) -> Aligned:
     aligned = _only(every, logs, source)
     if not aligned.fit:
         raise InputError(
-            f"params.yaml, holdout: of the logs on one rig, {listed(logs)}, nothing is left to fit. Hold out less of them."
+            f"params.yaml, holdout: of the logs on one rig, {listed(logs)}, nothing is left to fit. Hold out less."
         )
     aligned = replace(
         aligned,

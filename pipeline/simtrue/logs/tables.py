@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,6 +18,7 @@ from simtrue.logs import signals
 from simtrue.logs.data import MIN_SAMPLES
 from simtrue.logs.no_target import without_stop_values
 from simtrue.logs.read import LogFile, find_logs
+from simtrue.logs.rigs import logs_by_rig
 from simtrue.logs.signals import Feed
 from simtrue.model.source import Source
 
@@ -82,7 +83,7 @@ def read_tables(
             _require_commands(job, source, tables[log])
     if aborted:
         findings.append(Finding("repaired", tuple(aborted), f"Dropped {listed(aborted)}: too few rows to use."))
-    findings += _missing_channels(tables, feeds)
+    findings += _missing_channels(tables, feeds, logs_by_rig(job, tables).values())
     return tables, feeds, findings
 
 
@@ -122,11 +123,15 @@ def _require_commands(job: Job, source: Source, table: Table) -> None:
             )
 
 
-def _missing_channels(tables: dict[str, Table], feeds: dict[str, Feed]) -> list[Finding]:
-    """Channels that have a column, but no values in some or all of the logs."""
-    lacking = {channel: [log for log, table in tables.items() if channel not in table.values] for channel in feeds}
-    nowhere = [channel for channel, logs in lacking.items() if len(logs) == len(tables)]
-    in_some = [channel for channel, logs in lacking.items() if 0 < len(logs) < len(tables)]
+def _missing_channels(tables: dict[str, Table], feeds: dict[str, Feed], rigs: Iterable[list[str]]) -> list[Finding]:
+    """Channels that have a column, but no values in any log, or in some of those on one rig."""
+    lacking: dict[str, list[str]] = {channel: [] for channel in feeds}
+    for logs in rigs:
+        for channel, without in lacking.items():
+            if any(channel in tables[log].values for log in logs):
+                without += [log for log in logs if channel not in tables[log].values]
+    nowhere = [channel for channel in feeds if not any(channel in table.values for table in tables.values())]
+    in_some = [channel for channel, logs in lacking.items() if logs]
     some_logs = dict.fromkeys(log for channel in in_some for log in lacking[channel])
     findings = []
     for channels, where in ((nowhere, "any log"), (in_some, f"some logs ({listed(some_logs)})")):

@@ -242,7 +242,7 @@ class Evidence(Part):
     bands: dict[str, BandScore] = {}
     """`ranges` is this manifest's distribution, `plain` that of the plain fit, and `broad` the nominal ± 50%."""
     other_tests: list[TestEvidence] = []
-    """Forecasts of the logs on other rigs, and the balance of walks. The keys above are of the first rig's forecasts."""
+    """Forecasts of the logs on other rigs, and the balance of walks. The keys above are the first rig's forecasts."""
     identifiability: Identifiability
     missing: list[Suspect] = []
     selection: SelectionEvidence | None = None

@@ -70,7 +70,7 @@ class Space:
     def weighed(self, total: TotalMass | None, nominal: float) -> Space:
         """With what the robot weighs as a further prior. `nominal` is the model's total mass."""
         space = copy.copy(self)
-        space._weighing = total and (total, nominal)
+        space._weighing = (total, nominal) if total else None
         return space
 
     def weighing(self, point: Array) -> tuple[Array, float]:

@@ -101,7 +101,7 @@ def gather(project: Project, robot: str, fit: Manifest, paths: Mapping[str, Path
         )
 
     experiments = {}
-    references = {}
+    references: dict[tuple[str, str], tuple[Segment, ...]] = {}
     for changes in {log.rig_changes for log in logs if not log.unknown_conditions}:
         kind = kinds[changes]
         own = tuple(segment for segment in segments if rigs[segment.log] == changes)
@@ -134,7 +134,8 @@ def _like(segment: Segment, new: Aligned, fitted: Aligned) -> Segment:
     own, wanted = new.channels, fitted.channels
     if fitted.walk and not segment.walk:
         raise InputError(
-            f"The log {segment.log} is too short to be a walk, or lacks the IMU or a joint. Log what was fitted, for longer."
+            f"The log {segment.log} is too short to be a walk, or lacks the IMU or a joint. "
+            "Log what was fitted, for longer."
         )
     shared = [name for name in wanted if name in own]
     if not shared:

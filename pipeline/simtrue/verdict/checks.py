@@ -101,7 +101,8 @@ def _converged(estimate: Estimate) -> Check:
 
 
 def _enough_fit_data(aligned: Aligned, uncertainty: Uncertainty) -> Check:
-    detail = f"{sum(seconds(kind.fit) for kind in aligned.kinds):.3g} s were fitted, in {uncertainty.group_count} independent stretches."
+    fitted = sum(seconds(kind.fit) for kind in aligned.kinds)
+    detail = f"{fitted:.3g} s were fitted, in {uncertainty.group_count} independent stretches."
     if not uncertainty.enough_data:
         detail += " That is too few to say how sure the fit is; record for longer."
     return Check(name="enough_fit_data", passed=uncertainty.enough_data, detail=detail)

@@ -59,7 +59,7 @@ def tests_of(
 ) -> list[HeldOutTest]:
     """The first is the forecasts of the first kind, with its `reloaded` XML and its `plain` fit."""
     values = experiment.space.at(estimate.point)
-    tests = []
+    tests: list[HeldOutTest] = []
     for (kind, own), of_kind in zip(estimate.kinds(experiment), uncertainty.kinds, strict=True):
         if tests:
             reloaded = experiment_of(kind.job, kind.aligned, kind.space, exported=values, structure=own.structure)

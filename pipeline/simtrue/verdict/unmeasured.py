@@ -6,7 +6,11 @@ import mujoco
 import numpy as np
 
 from simtrue.errors import listed
+from simtrue.intervals import scale
+from simtrue.logs.walks.detection import has_legs, why_replayed
+from simtrue.logs.walks.sensors import sensors_of
 from simtrue.problem.experiment import Experiment
+from simtrue.verdict.walks import WITHOUT_ACCELEROMETER
 
 _ORIENTING = (mujoco.mjtSensor.mjSENS_FRAMEQUAT, mujoco.mjtSensor.mjSENS_FRAMEZAXIS, mujoco.mjtSensor.mjSENS_FRAMEXAXIS)
 
@@ -24,7 +28,13 @@ def described(experiment: Experiment) -> list[str]:
     def names(joints: np.ndarray) -> str:
         return listed([model.joint(joint).name or f"joint {joint}" for joint in np.flatnonzero(joints)])
 
+    if experiment.aligned.walk:
+        return _of_walks(experiment)
     lines = [_of_base(experiment, joint) for joint in np.flatnonzero(is_free & is_unlogged).tolist()]
+    if has_legs(experiment.source) and (reason := why_replayed(experiment.source, experiment.aligned.channels)):
+        lines.append(
+            f"These logs are replayed through contacts, which is slower and rougher than a walk's fit: {reason}."
+        )
     if follows.any():
         lines.append(
             f"No channel reads {names(follows)}. They follow from the logged joints, through the model's equalities "
@@ -32,6 +42,30 @@ def described(experiment: Experiment) -> list[str]:
         )
     if (alone := is_unlogged & ~is_free & ~follows).any():
         lines.append(f"No channel reads {names(alone)}. They are estimated from what they do to the other channels.")
+    return lines
+
+
+def _of_walks(experiment: Experiment) -> list[str]:
+    """The feet that were found, and each thing that would tell more."""
+    walk = experiment.aligned.walk
+    assert walk
+    source = experiment.source
+    sensors = sensors_of(source, experiment.aligned.channels)
+    feet = listed([source.model.body(foot.body).name or f"body {foot.body}" for foot in walk.stance.feet])
+    lines = [f"These logs are fitted as walks, on the feet {feet}."]
+    if not walk.accelerometer:
+        lines.append(WITHOUT_ACCELEROMETER)
+    if None in sensors.speeds:
+        lines.append(
+            "Not every joint's speed is logged. At 100 Hz or less, the speeds make armature and friction surer."
+        )
+    if scale.is_open(experiment):
+        lines.append(
+            "A robot moves the same when its masses and its motors' strength are scaled together, so only their ratio "
+            "is identified. Weigh the robot, and give `total_mass`."
+        )
+    if experiment.job.settings.policy is None:
+        lines.append("Give `policy`, and the verdict also compares the gait of the fitted model with the logs'.")
     return lines
 
 
@@ -45,9 +79,7 @@ def _of_base(experiment: Experiment, joint: int) -> str:
     if not any(0 in model.body_weldid[list(pair)] for pair in experiment.plant.contact_pairs):
         return f"The position of {body} is not logged, and the model has no floor, so it would fall. {on_stand}"
     line = (
-        f"The position and the speed of {body} are not logged. They are estimated from the feet, on the model's floor. "
-        "The legs' motion still tells its mass and centre of mass, and the joints' armature, friction and delay. "
-        "The floor's friction shows only where feet slide, and the servos' gain only if the mass is known."
+        f"The position and the speed of {body} are not logged. They are estimated from the feet, on the model's floor."
     )
     if not any(kind in sensors for kind in map(int, _ORIENTING)):
         line += f" Its orientation is not logged either, so it is taken as level: log the IMU's. {on_stand}"

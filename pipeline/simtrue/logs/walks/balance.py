@@ -4,7 +4,7 @@
 |---|---|
 | `acceleration.<base>.x` … `.rz` | The base's acceleration, along and about its own axes |
 | `odometry.<base>.x` … `.z` | The same, where it comes from the legs for lack of an accelerometer |
-| `torque.<joint>` | The torque that the motion needs, less what the motor gave. It is on the scale of the model's motor. |
+| `torque.<joint>` | The torque that the motion needs, less what the motor gave, on the scale of the model's motor |
 | `force.<actuator>` | Where that was logged: what its law gives, less the reading |
 | `sliding` | Of the feet that slide: the friction that their load allows, less their force along the floor |
 """
@@ -31,7 +31,8 @@ _FEWEST_ROWS = 5
 WORTH = 1000
 """However long walks are, their residuals count as this many. They repeat with every stride, since what they hold is
 mostly the method's and the model's own error: impacts between samples, and a torque that is rebuilt from them. No
-resampling shows what that does to the values, and more strides do not lessen it. docs/measurements.md has the coverage."""
+resampling shows what that does to the values, and more strides do not lessen it.
+docs/measurements.md has the coverage."""
 
 
 def by_degree_of_freedom(source: Source, has_accelerometer: bool) -> list[Channel]:

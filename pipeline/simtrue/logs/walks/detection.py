@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import replace
@@ -101,7 +102,7 @@ def _sensors(source: Source, aligned: Aligned, segment: Segment) -> Sensors:
         base = source.model.body(source.model.jnt_bodyid[0]).name
         raise InputError(
             f"The log {segment.log} cannot be fitted as a walk, as the others are: in it, {reason}. If it is from a "
-            f"stand, write in params.yaml, conditions: {{{segment.log}: {{rig: {{fix: [{base}]}}}}}}. Or else remove it."
+            f"stand, write in params.yaml, conditions: {{{segment.log}: {{rig: {{fix: [{base}]}}}}}}. Or remove it."
         )
     return sensors_of(source, names)
 
@@ -112,7 +113,7 @@ def _stretches(segments: Sequence[Segment]) -> list[Segment]:
     for segment in segments:
         parts = math.ceil(segment.duration / _LONGEST)
         edges = np.linspace(0, len(segment.time), parts + 1).astype(int)
-        for first, end in zip(edges[:-1], edges[1:], strict=True):
+        for first, end in itertools.pairwise(edges):
             stretches.append(replace(segment, time=segment.time[first:end], measured=segment.measured[first:end]))
     stretches = [stretch for stretch in stretches if stretch.duration >= _SHORTEST]
 

@@ -70,7 +70,7 @@ def feet_of(source: Source, tree: Tree, up: Array) -> tuple[Foot, ...]:
     floor = np.min([heights.min(axis=1) for _, _, heights, _ in shapes.values()], axis=0)
     stature = abs(float(np.median(floor)))
     feet = []
-    for body, (points, radii, heights, geoms) in shapes.items():
+    for body, (points, radii, heights, owners) in shapes.items():
         lowest = heights.min(axis=1)
         is_down = lowest < floor + _NEAR_THE_GROUND * stature
         has_lower_end = any(body in tree.path(other)[:-1] for other in shapes)
@@ -78,7 +78,7 @@ def feet_of(source: Source, tree: Tree, up: Array) -> tuple[Foot, ...]:
             continue
         shares = np.mean(heights[is_down] < lowest[is_down, None] + _ON_THE_SOLE * stature, axis=0)
         on_sole = shares >= min(_OFTEN, shares.max())
-        geom = int(geoms[shares.argmax()])
+        geom = int(owners[shares.argmax()])
         moments = _moment_axes(points[on_sole], _ON_THE_SOLE * stature)
         feet.append(Foot(body, geom, grounds[geom], points[on_sole], radii[on_sole], moments))
     return tuple(sorted(feet, key=lambda foot: foot.body))
@@ -101,7 +101,7 @@ def grounds_of(source: Source) -> dict[int, int]:
     if model.opt.disableflags & int(mujoco.mjtDisableBit.mjDSBL_CONTACT):
         return {}
     is_fixed = model.body_weldid[model.geom_bodyid] == 0
-    pairs = [(int(geom), int(fixed)) for fixed in np.flatnonzero(is_fixed) for geom in source.can_touch(fixed)]
+    pairs = [(int(geom), int(fixed)) for fixed in np.flatnonzero(is_fixed) for geom in source.can_touch(int(fixed))]
     for ends in zip(model.pair_geom1.tolist(), model.pair_geom2.tolist(), strict=True):
         pairs += [(geom, fixed) for geom, fixed in (ends, ends[::-1]) if is_fixed[fixed] and not is_fixed[geom]]
     return dict(reversed(pairs))

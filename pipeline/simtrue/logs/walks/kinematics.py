@@ -74,7 +74,7 @@ def _joints(sensors: Sensors, segment: Segment, edges: Array) -> Array:
 
 
 def _rates(segment: Segment, gyro: Sensor, orientation: Sensor | None) -> list[Series]:
-    """If they lag behind the orientation, they are put on its time. An orientation that lags has a filter of its own."""
+    """A gyro that lags is put on the orientation's time. An orientation that lags has a filter of its own."""
     rates = [series_of(segment, column) for column in gyro.columns]
     if orientation is None or (orientation.body, orientation.site) != (gyro.body, gyro.site):
         return rates

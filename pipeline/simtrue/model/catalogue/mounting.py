@@ -97,7 +97,7 @@ def write_mount(target: Target, given: Values, body: Element, quat: list[float])
 
 
 def write_tilt(target: Target, given: Values, element: Element, quat: list[float]) -> None:
-    """The tilt is a rotation vector in the parent's axes, whose quaternion (d, a, b, c) multiplies the element's own."""
+    """The tilt is a rotation vector in the parent's axes. Its quaternion (d, a, b, c) multiplies the element's."""
     if not any(prop in given for prop in SITE_TILTS):
         return
     about = [given.get(prop, 0.0) for prop in SITE_TILTS]

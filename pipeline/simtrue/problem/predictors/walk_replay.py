@@ -34,7 +34,7 @@ class WalkReplay(Rollout):
         return _HORIZON
 
     def scored(self, pack: Pack) -> Array:
-        """The joints and the gyro. The robot is stood on a level floor, and an impact's moment is no model's to know."""
+        """The joints and the gyro. The robot is stood on a level floor, and no model knows an impact's moment."""
         model = self.experiment.plant.model
         channels = self.experiment.outputs.channels
         is_gyro = [

@@ -1,8 +1,8 @@
 """The predictor of a robot on its feet: the equations of motion along the logs, without the feet's forces.
 
 `logs.walks.projection` has the method, and `logs.walks.balance` the channels. A robot moves the same when its masses,
-frictions and motors are all scaled, and a lighter one would leave smaller torques unexplained. So the base's channels are
-divided by the robot's mass, and a joint's by its motor's gain, each as a share of the model's. That also keeps the
+frictions and motors are all scaled, and a lighter one would leave smaller torques unexplained. So the base's channels
+are divided by the robot's mass, and a joint's by its motor's gain, each as a share of the model's. That also keeps the
 sensors' noise from biasing those two, as in total least squares.
 """
 
@@ -61,7 +61,7 @@ class Balance(Predictor):
             for column, channel in self._logged_forces.items():
                 own[..., column] = self._of_logged_force(channel, window.measured[:, column], w, candidates, torques)
         residuals[:, ~pack.sampled] = 0.0
-        return residuals, ~np.isfinite(residuals).all(axis=(2, 3))
+        return residuals, np.asarray(~np.isfinite(residuals).all(axis=(2, 3)))
 
     def _of_motion(self, out: Array, window: Window, w: int, candidates: Candidates, torques: JointTorques) -> None:
         """The rows are linear in the inertias, in the small errors, and in each joint's torque."""
@@ -99,7 +99,7 @@ class Balance(Predictor):
     def _of_logged_force(
         self, channel: Channel, logged: Array, w: int, candidates: Candidates, torques: JointTorques
     ) -> Array:
-        """Samples catch each step of a command early or late, always alike. So what a shift in time explains is left out."""
+        """Samples catch a command's steps early or late, always alike. So what a shift in time explains is left out."""
         source = self.experiment.source
         joint = source.model.actuator_trnid[channel.owner, 0] - 1
 

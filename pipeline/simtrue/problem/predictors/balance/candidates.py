@@ -20,7 +20,7 @@ _INERTIAL_FIELDS = ("body_mass", "body_ipos", "body_inertia", "body_iquat")
 
 
 class Candidates:
-    """For windows of these `logs`. Those fall into groups that have the same values, and arrays are (candidate, group, …)."""
+    """For windows of these `logs`. Those with the same values form a group. Arrays are (candidate, group, …)."""
 
     def __init__(self, experiment: Experiment, plant: Plant, logs: list[str], values: Values, count: int) -> None:
         self.plant = plant

@@ -66,7 +66,7 @@ class PackDrives:
                 directions[id(motion)] = motion.directions(_friction_looks_ahead(plant.model) - half_step)
             own = motion.positions, motion.speeds, motion.accelerations, directions[id(motion)]
             tables.append([table[cells] for table in own])
-        by_cell = np.transpose(tables, (1, 2, 0, 3))[:, :, None].copy()
+        by_cell: Array = np.transpose(tables, (1, 2, 0, 3))[:, :, None].copy()
         self._positions, speeds, self._accelerations, self._directions = by_cell
 
         option = plant.model.opt
@@ -100,8 +100,8 @@ class PackDrives:
         net -= armature * self._accelerations
         self._add_springs(net.reshape(inputs.position.shape), own, inputs.position)
 
-        tables = (table.reshape(shape).transpose(3, 1, 2, 0) for table in (net, motor, inputs.command))
-        return JointTorques(*tables, np.eye(most)[[which for _, which in variants]])
+        net, motor, command = (table.reshape(shape).transpose(3, 1, 2, 0) for table in (net, motor, inputs.command))
+        return JointTorques(net, motor, command, np.eye(most)[[which for _, which in variants]])
 
     def _wiring(self, names: tuple[str, ...]) -> tuple[Wiring, list[list[str]]]:
         """That of every joint in order, and the parameters of each one's drive."""
@@ -142,7 +142,7 @@ class PackDrives:
 
 
 def _friction_looks_ahead(model: mujoco.MjModel) -> Array:
-    """(joint,), in seconds. MuJoCo's dry friction opposes v + a / b, where b is the damping that its `solref` stands for."""
+    """(joint,), in seconds. MuJoCo's dry friction opposes v + a / b, where b is the damping of its `solref`."""
     time_constant, direct_damping = model.dof_solref[BASE:].T
     damping = np.where(time_constant > 0, 2 / np.maximum(time_constant, 2 * model.opt.timestep), -direct_damping)
     return np.asarray(model.dof_solimp[BASE:, 1] / damping)
