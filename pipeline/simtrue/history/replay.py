@@ -60,8 +60,9 @@ def experiment_for(today: Experiment, source: Bundle, fit: Manifest) -> Experime
     signals = {name: p for name, p in today.space.parameters.items() if p.name.is_signal}
     space = Space(known | signals, fixed=Space(known).known)  # today's signal entries decide which samples count
     job = job.with_encoders(fit["structure"]["encoder"])
+    unweighed = {"total_mass": None}  # the robot may have gained weight since
     settings = job.settings.model_copy(
-        update={"plugins": _plugins_of(fit), "conditions": _spelt_out(today, space.known)}
+        update={"plugins": _plugins_of(fit), "conditions": _spelt_out(today, space.known)} | unweighed
     )
     models = job.models | {job.settings.model: source}
     return experiment_of(
