@@ -10,6 +10,7 @@ from simtrue.fleet.pool import merged_estimate
 from simtrue.history.replay import experiment_for
 from simtrue.job import Job
 from simtrue.logs.data import Aligned
+from simtrue.logs.walks.balance import balance_of
 from simtrue.manifest import Manifest
 from simtrue.model.bundle import Bundle
 from simtrue.predict.forecast import Forecast, windows_for
@@ -21,13 +22,21 @@ from simtrue.verdict.evidence import holdout_segments
 def holdout_error(
     job: Job, aligned: Aligned, estimates: Mapping[str, Estimate], source: Bundle, fit: Manifest
 ) -> float:
-    """Every fit is scored on the same forecasts. If it diverges, or lacks today's channels, its error is infinite."""
-    today = experiment_of(job, aligned)
-    try:
-        experiment = experiment_for(today, source, fit)
-    except InputError:  # its model does not suit today's channels, rig or conditions
-        return math.inf
-    estimate = merged_estimate(estimates)
-    segments = holdout_segments(today)
-    windows = windows_for(today, estimate, segments, job.settings.verdict.horizon)
-    return Forecast(experiment, estimate, windows, experiment.space.known).nrmse(today.outputs.spread_in(segments))
+    """Every fit is scored on the same forecasts, or on walks by their balance. It is the RMS over the kinds of log.
+
+    If a fit diverges, or lacks today's channels, its error is infinite.
+    """
+    squares = []
+    for kind, estimate in merged_estimate(estimates).kinds(experiment_of(job, aligned)):
+        today = kind.of(balance_of(kind.aligned))
+        if not (segments := holdout_segments(today)):
+            continue
+        try:
+            experiment = experiment_for(kind, source, fit)
+        except InputError:  # its model does not suit today's channels, rig or conditions
+            return math.inf
+        experiment = experiment.of(today.aligned)
+        windows = windows_for(today, estimate, segments, job.settings.verdict.horizon)
+        forecast = Forecast(experiment, estimate, windows, experiment.space.known)
+        squares.append(forecast.nrmse(today.outputs.spread_in(segments)) ** 2)
+    return math.sqrt(sum(squares) / len(squares)) if squares else math.inf

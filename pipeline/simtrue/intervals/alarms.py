@@ -71,8 +71,11 @@ def not_converged(space: Space) -> list[Finding]:
     return [Finding("undetermined", names, message)]
 
 
-def undetermined(identifiability: Identifiability) -> list[Finding]:
-    """One finding per set of parameters that trade off, and one for those that hardly show at all."""
+def undetermined(identifiability: Identifiability, has_walks: bool) -> list[Finding]:
+    """One finding per set of parameters that trade off, and one for those that hardly show at all.
+
+    A walker's feet have a finding of their own.
+    """
     findings = []
     coupled_sets = _coupled_sets(identifiability.base_parameters)
     for members in coupled_sets:
@@ -85,6 +88,7 @@ def undetermined(identifiability: Identifiability) -> list[Finding]:
         findings.append(Finding("undetermined", tuple(names), message))
     coupled = set[str]().union(*coupled_sets)
     uncoupled = [name for name in identifiability.undetermined if name not in coupled]
+    uncoupled = [name for name in uncoupled if not (has_walks and ParameterName(name).kind == "geom")]
     if uncoupled:
         message = (
             f"The data says too little about {listed(uncoupled)} for an interval. {_remedy(uncoupled)} would help."

@@ -190,7 +190,7 @@ def _undetermined(
         return alarms.not_converged(cost.space)
     if not enough_data:
         return alarms.too_little_data(cost.space, cost.group_count)
-    return alarms.undetermined(identifiability)
+    return alarms.undetermined(identifiability, bool(estimate.blocks.of_walks.any()))
 
 
 def _shifts(values: dict[str, float], others: dict[str, float]) -> dict[str, float]:

@@ -12,7 +12,8 @@ from simtrue.history.replay import experiment_for, forecast_of
 from simtrue.job import load_job
 from simtrue.logs.align import align
 from simtrue.logs.data import Aligned, Segment
-from simtrue.problem.experiment import experiment_of
+from simtrue.manifest import Manifest
+from simtrue.problem.experiment import Experiment, experiment_of
 from simtrue.problem.predictors.base import LONGEST_HORIZON
 from simtrue.problem.windows import cut, whole
 from simtrue.settings import load_project
@@ -24,11 +25,12 @@ _FORECAST_COLUMNS = ["log", "time", "ahead", "channel", "measured", "predicted",
 
 def aligned_logs(project: str | PathLike[str], robot: str) -> pd.DataFrame:
     aligned = align(load_job(load_project(project), robot))
-    parts = sorted([*aligned.fit, *aligned.holdout], key=lambda segment: (segment.log, segment.time[0]))
-    held_out = set(map(id, aligned.holdout))
+    parts = [(kind, segment) for kind in aligned.kinds for segment in (*kind.fit, *kind.holdout)]
+    parts.sort(key=lambda part: (part[1].log, part[1].time[0]))
+    held_out = {id(segment) for kind in aligned.kinds for segment in kind.holdout}
     tables = [
-        _table(aligned, segment).assign(log=segment.log, segment=number, held_out=id(segment) in held_out)
-        for number, segment in enumerate(parts)
+        _table(kind, segment).assign(log=segment.log, segment=number, held_out=id(segment) in held_out)
+        for number, (kind, segment) in enumerate(parts)
     ]
     table = pd.concat(tables, ignore_index=True)
     first = ["log", "segment", "held_out", "time"]
@@ -51,16 +53,23 @@ def forecasts(project: str | PathLike[str], robot: str) -> pd.DataFrame:
     fit = manifest.load(job.results)
     if changes := differences(loaded, robot, fit).changes:
         raise InputError(f"Since the fit of {robot}, {'; '.join(changes)}. Fit it again first.")
-    today = experiment_of(job, align(job))
+    tests = (fit["evidence"], *fit["evidence"].get("other_tests", ()))
+    horizons = [test["horizon"] for test in tests if test.get("method") != "balance"]
+    tables = []
+    for kind, horizon in zip(align(job).kinds, horizons, strict=False):
+        tables += _forecasts_of(experiment_of(job, kind), fit, horizon or LONGEST_HORIZON)
+    return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame(columns=_FORECAST_COLUMNS)
+
+
+def _forecasts_of(today: Experiment, fit: Manifest, horizon: float) -> list[pd.DataFrame]:
     segments = holdout_segments(today)
     if not segments:
-        return pd.DataFrame(columns=_FORECAST_COLUMNS)
-    windows = cut(whole(segments), fit["evidence"]["horizon"] or LONGEST_HORIZON)
-    forecast = forecast_of(experiment_for(today, job.bundle, fit), fit, windows)
+        return []
+    forecast = forecast_of(experiment_for(today, today.job.bundle, fit), fit, cut(whole(segments), horizon))
     tables = []
     for column, name in enumerate(today.aligned.channels):
         for track in forecast.tracks(column):
             when = (track.window.segment.log, track.window.start + track.elapsed, track.elapsed)
             values = (name, track.measured, track.measured + track.residual, track.residual)
             tables.append(pd.DataFrame(dict(zip(_FORECAST_COLUMNS, (*when, *values), strict=True))))
-    return pd.concat(tables, ignore_index=True)
+    return tables

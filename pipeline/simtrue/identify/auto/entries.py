@@ -10,6 +10,7 @@ from typing import Any
 from ruamel.yaml import YAML
 from ruamel.yaml.comments import CommentedMap
 
+from simtrue import patterns
 from simtrue.identify.auto import disturbed
 from simtrue.identify.auto.basic import basic_terms, candidates_of
 from simtrue.identify.pooling import FEWEST_ALIKE
@@ -97,6 +98,9 @@ def as_chosen_in(fit: Manifest | None, job: Job, aligned: Aligned) -> Job:
     if fit is None or selection is None:
         return with_basic_terms(job, aligned)
     parameters = YAML(typ="safe").load(selection["settings"])["parameters"]
+    of_signals = [name for name in map(ParameterName, parameters) if name.is_signal]
+    unlogged = [name for name in of_signals if not patterns.select(name.element, aligned.columns)]
+    parameters = {name: entry for name, entry in parameters.items() if name not in unlogged}
     structure = fit["structure"]
     return applied(Selection(parameters, structure["encoder"], structure["friction"] == "sticks", ()), job, aligned)[0]
 
