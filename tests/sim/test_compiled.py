@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import mujoco
 import numpy as np
 import pytest
 
@@ -166,3 +167,10 @@ def test_an_effect_that_cannot_be_traced_runs_beside_mujoco_and_that_is_reported
 def test_a_mistake_in_an_effect_is_not_taken_for_a_limit_of_the_back_end(tmp_path):
     with pytest.raises(TypeError, match="has no len"):
         backend_of(with_load(tmp_path, lambda xp, v: len(0.1)).plant)
+
+
+def test_explicit_damping_acts_as_in_mujoco(tmp_path):
+    own = experiment(tmp_path, random_model(0), PLAIN)
+    own.plant.model.opt.integrator = mujoco.mjtIntegrator.mjINT_EULER
+    own.plant.model.opt.disableflags |= mujoco.mjtDisableBit.mjDSBL_EULERDAMP
+    assert_as_in_mujoco(with_plant(own))

@@ -7,10 +7,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from simtrue.arrays import Array
+from simtrue.logs.walks.balance import WORTH
+from simtrue.names import ParameterName
 from simtrue.posterior import jackknife
 from simtrue.posterior.posterior import Posterior
 from simtrue.problem.space import Space
 from simtrue.solve.estimate import Estimate
+
+_LEAST_ABSORBED = 0.05
+"""Of a walk's squared error. The values that `auto` fits on a quadruped absorb about this much."""
 
 
 @dataclass(frozen=True)
@@ -55,8 +60,14 @@ class LocalCost:
         """B: the square of how far an error that no resampling shows may move that posterior's estimate, at 95%.
 
         A walk's is 1.96² A⁻¹ H A⁻¹, since its weights say what its residuals are worth: see `walks.balance.WORTH`.
+        That lets each of the p = tr(A⁻¹ H) values absorb 1 / WORTH of the error. But a physical error resembles the
+        first few values most, so together they are taken to absorb `_LEAST_ABSORBED` at least.
         """
-        of_walks = posterior.covariance @ self.of_walks @ posterior.covariance
+        determined = np.sum(posterior.covariance * self.of_walks)
+        widening = np.sqrt(max(_LEAST_ABSORBED * WORTH / max(determined, 1.0), 1.0))
+        of_balance = [ParameterName(each.moves[0]).prop != "contact_time" for each in self.space.coordinates]
+        response = np.where(of_balance, widening, 1.0)[:, None] * posterior.covariance
+        of_walks = response @ self.of_walks @ response.T
         return np.asarray(np.diag(self.nonsmooth_bias**2) + jackknife.Z_95**2 * of_walks)
 
     @property

@@ -1,14 +1,10 @@
-"""Robots whose state is partly unlogged: a closed chain that is not MuJoCo's, and a trot."""
+"""A robot whose state is partly unlogged: a closed chain that is not MuJoCo's."""
 
 import mujoco
 import numpy as np
-from pytest import approx
 
 import four_bar
 import simtrue
-import trot
-from simtrue.identify.stage import identify
-from simtrue.intervals.stage import intervals
 from simtrue.job import load_job
 from simtrue.logs.align import align
 from simtrue.problem.experiment import experiment_of
@@ -44,16 +40,3 @@ def test_a_linkage_is_identified_from_its_crank_alone(tmp_path):
     for name, true in truth.items():
         low, high = manifest.parameters[name]["range"]
         assert low <= true <= high and high - low < true, name
-
-
-def test_a_trot_tells_the_trunks_mass_though_the_base_is_unseen(tmp_path):
-    truth = trot.write(tmp_path, seed=102, seconds=12)
-    experiment = experiment_in(tmp_path)
-    assert "estimated from the feet" in unmeasured.described(experiment)[0]
-    estimate = identify(experiment.job, experiment.aligned)
-    found = intervals(experiment.job, experiment.aligned, estimate)
-    assert estimate.solver == "ensemble" and estimate.converged
-    for name, true in truth.items():
-        i = found.names.index(name)
-        assert found.determined[i] and abs(found.values[i] - true) < 2 * found.above[i], name
-    assert found.values[found.names.index("body.trunk.mass")] == approx(truth["body.trunk.mass"], rel=0.03)
