@@ -116,9 +116,8 @@ def diagnose(experiment: Experiment, estimate: Estimate, is_unexplained: bool, w
         challengers = challenge(fine, _strongest(fine, False, _EFFECTS_REFITTED))
         challengers += tournament(fit, _nonsmooth(fit), _FIRST_LOOK, _NONSMOOTH_REFITTED)
         suspects += _suspects(challengers, fine, are_usual=False)
-    if (
-        experiment.aligned.is_balance and not is_unexplained
-    ):  # something always imitates a part of the method's own error
+    if experiment.aligned.is_balance and not is_unexplained:
+        # Something always imitates a part of the method's own error.
         suspects = [suspect for suspect in suspects if suspect.share > _BEYOND_CHANCE]
     return Diagnosis(tuple(sorted(suspects, key=lambda suspect: -suspect.share)))
 

@@ -89,9 +89,8 @@ def _uncertainty(experiment: Experiment, estimate: Estimate, options: Intervals)
     }
     disagreement = variation.between_logs(estimate.blocks, cost.by_block, informative)
     between_logs = variation.shrink_chance_correlations(disagreement.factors * identifiable[:, None], identifiable)
-    is_telling = np.linalg.norm(disagreement.factors, axis=1) > np.abs(bias) * bool(
-        estimate.others
-    )  # each kind has its own
+    between_kinds = np.abs(bias) * bool(estimate.others)  # each kind of log has a bias of its own
+    is_telling = np.linalg.norm(disagreement.factors, axis=1) > between_kinds
     per_log = alarms.estimates_per_log(cost, disagreement, identifiable & is_telling)
     drifts = alarms.drifts(cost, variation.drift(estimate.blocks, cost.by_block), identifiable)
     if refinement.is_refined and not refinement.misfit.excess.any():  # what seems to drift is the simulator's error

@@ -36,9 +36,8 @@ _WORST_SHOWN = 3
 def checks(settings: Verdict, held_out: HeldOut) -> list[Check]:
     if held_out.identified.experiment.aligned.is_balance:
         return [_balances(settings, held_out), _beats_nominal(held_out)]
-    if (
-        held_out.identified.experiment.aligned.walk
-    ):  # its commands answer to the motion, so a wrong model may replay them better
+    if held_out.identified.experiment.aligned.walk:
+        # Its commands answer to the motion, so a wrong model may replay them better than the right one.
         return [_predicts_holdout(settings, held_out), _beats_trivial(held_out)]
     return [_predicts_holdout(settings, held_out), _beats_nominal(held_out), _beats_trivial(held_out)]
 
@@ -97,9 +96,8 @@ def _defeat_by(baseline: Array, held_out: HeldOut) -> str:
     usual_spread = outputs.usual_spread(held_out.spread)
     allowed = _CHANNEL_TIE_RATIO * np.sqrt(baseline) + _TIE_MARGIN * usual_spread
     moves = held_out.spread > _REAL_MOTION * usual_spread
-    moves &= (
-        not held_out.identified.experiment.aligned.walk
-    )  # there an ankle goes where its foot's first touch sends it
+    # On a walk, an ankle goes where its foot's first touch sends it.
+    moves &= not held_out.identified.experiment.aligned.walk
     defeats = []
     for column in np.flatnonzero(applies & moves & (np.sqrt(ours) > allowed)):
         channel = outputs.channels[column]
