@@ -86,9 +86,9 @@ def _files(judged: Judgement, job: Job, estimate: Estimate, uncertainty: Uncerta
 def _metrics(document: schema.Document, estimate: Estimate, uncertainty: Uncertainty) -> dict[str, float | None]:
     """The same keys for every robot; null where nothing could be measured."""
     evidence = document.evidence
+    ranges = evidence.bands.get("ranges")
+    broad = evidence.bands.get("broad")
     balance = next((test for test in evidence.other_tests if test.method == "balance"), None)
-    bands = evidence.bands or (balance.bands if balance else {})
-    ranges, broad = bands.get("ranges"), bands.get("broad")
     of_balance = balance.bands.get("ranges") if balance else None
     fitted = [entry for entry in document.parameters.values() if entry.source == "estimated"]
     return {
