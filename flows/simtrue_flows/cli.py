@@ -156,7 +156,7 @@ def import_(
     only: Annotated[list[str] | None, typer.Option(help="A pattern of topics, arrays or columns to keep.")] = None,
     skip: Annotated[list[str] | None, typer.Option(help="A pattern of those to leave out.")] = None,
 ) -> None:
-    """Convert CSV, ROS bags, LeRobot, JSON, MATLAB or NPZ recordings to Parquet logs."""
+    """Convert CSV, ROS bags, PX4 ULog, LeRobot, JSON, MATLAB or NPZ recordings to Parquet logs."""
     from simtrue.logs.importing import Options
     from simtrue_flows.commands.import_ import import_
 

@@ -40,7 +40,7 @@ def test_files_without_a_clock_are_put_side_by_side(tmp_path):
         ("run.json", '[{"t": 0}, ', "ends too soon"),
         *(
             (f"run.{suffix}", "nonsense" * 40, rf"run\.{suffix}")
-            for suffix in ("npz", "mat", "bag", "mcap", "json", "h5", "parquet", "xls")
+            for suffix in ("npz", "mat", "bag", "mcap", "ulg", "json", "h5", "parquet", "xls")
         ),
     ],
     ids=lambda value: value[:12],

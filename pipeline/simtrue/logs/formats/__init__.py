@@ -7,6 +7,7 @@ from pathlib import Path
 from simtrue.logs.formats import array_files, delimited, lerobot, parquet, records
 from simtrue.logs.formats.bags.containers import kind_of
 from simtrue.logs.formats.chunks import Chunks, Reader, Source
+from simtrue.logs.formats.ulog import reader as ulog
 
 
 def _read_bag(source: Source) -> Chunks:
@@ -25,6 +26,7 @@ BY_SUFFIX: dict[str, Reader] = {
     ".bag": _read_bag,
     ".mcap": _read_bag,
     ".db3": _read_bag,
+    ".ulg": ulog.read,
     ".jsonl": records.read_lines,
     ".ndjson": records.read_lines,
     ".h5": array_files.read_hdf5,

@@ -65,7 +65,7 @@ class Source:
                 f"it has more than {MAX_COLUMNS:,} columns. Pick some with --only, or leave some out with --skip."
             )
 
-    def wants(self, name: str, or_a_part: bool = False) -> bool:
+    def wants(self, name: str, or_a_part: bool = False, or_a_clock: bool = True) -> bool:
         """A topic, an array or a column. A pattern also stands for all that lies below what it names."""
         if name == self.time or not (self.only or self.skip):
             return True
@@ -79,7 +79,8 @@ class Source:
         may_hold = or_a_part and any(
             each.startswith(enclosing[-1]) or enclosing[-1].startswith(each) for each in beginnings
         )
-        return not is_among(self.skip) and (not self.only or is_among(self.only) or may_hold or is_clock(name))
+        may_be_time = or_a_clock and is_clock(name)
+        return not is_among(self.skip) and (not self.only or is_among(self.only) or may_hold or may_be_time)
 
     def selected(self, table: pa.Table) -> pa.Table:
         return table.select([name for name in table.column_names if self.wants(name)])

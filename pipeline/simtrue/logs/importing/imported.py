@@ -28,6 +28,8 @@ class Imported:
     schema: pa.Schema = field(default_factory=lambda: pa.schema([]))
     """Every column of any part."""
     rows: int = 0
+    cells: int = 0
+    """In the parts, each of which has only its own columns."""
 
     @property
     def has_clock(self) -> bool:
@@ -50,6 +52,7 @@ class Imported:
         pq.write_table(table, part, compression="lz4", use_dictionary=False, write_statistics=False)
         self.parts.append(part)
         self.rows += len(table)
+        self.cells += len(table) * table.num_columns
 
     def tables(self, rows: int) -> Iterator[pa.Table]:
         """With every column, in pieces of exactly `rows` but for the last."""
@@ -71,17 +74,24 @@ class Imported:
             self.note(f"There are no values under {empty}.")
         self.schema = pa.schema([_float_if_untyped(column) for column in self.schema])
         with pq.ParquetWriter(path, self.schema, use_dictionary=False) as writer:
-            for table in self.tables(rows=ROW_GROUP_CELLS // len(self.schema) + 1):
+            for table in self.tables(self._rows_per_group()):
                 writer.write_table(table)
+
+    def _rows_per_group(self) -> int:
+        """The columns that a part lacks take no memory, so a log of narrow parts gets fewer and longer groups."""
+        width = len(self.schema)
+        sparseness = max(self.rows * width // max(self.cells, 1), 1)
+        return (ROW_GROUP_CELLS // width + 1) * sparseness
 
     def _with_every_column(self, table: pa.Table) -> pa.Table:
         present = set(table.column_names)
+        nulls = {kind: pa.nulls(len(table), kind) for kind in set(self.schema.types)}
         columns = []
         for column in self.schema:
             if column.name in present:
                 columns.append(table[column.name].cast(column.type, safe=False))
             else:
-                columns.append(pa.nulls(len(table), column.type))
+                columns.append(nulls[column.type])
         return pa.Table.from_arrays(columns, schema=self.schema)
 
 

@@ -1,0 +1,1 @@
+"""PX4's ULog files, through pyulog. Each message becomes a row, and the rows of one topic stay together."""
