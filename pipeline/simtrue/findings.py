@@ -10,11 +10,12 @@ Severity = Literal["note", "warning"]
 NOTES = frozenset(
     {"repaired", "dropped_channel", "undetermined", "not_exported", "residual_torque", "random_torque", "odd_joint"}
     | {"constant_command", "hardly_moves", "saturation", "contacts_off", "solver_settings", "slow_motion"}
-    | {"scale_by_convention", "feet", "no_accelerometer"}
+    | {"scale_by_convention", "feet", "no_accelerometer", "off_its_feet"}
 )
 """The manifest is still right with these: the log was mended, or the ranges allow for them. All others are warnings."""
 CONTRADICTIONS = frozenset(
     {"degrees", "flipped_sign", "flipped_axis", "swapped_joints", "quaternion_order", "velocity_frame", "clock_rate"}
+    | {"imu_misread"}
 )
 """The log cannot be of this model as it is mapped. Unless the fit predicts it down to its noise, it is rejected."""
 

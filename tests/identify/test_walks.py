@@ -123,6 +123,58 @@ def test_a_log_without_the_imu_beside_walks_is_refused_with_the_cure(tmp_path):
         align(job_in(tmp_path))
 
 
+def lifted(time, data):
+    height = 0.3 + 0.25 * min(1, time - 4, 8 - time)
+    force = np.array([0, 0, 120 + 800 * (height - data.qpos[2])]) - [30, 30, 120] * data.qvel[:3]
+    return (4 < time < 8) * np.concatenate([force, -60 * data.qpos[4:7] * [1, 1, 0] - 2 * data.cvel[1, :3]])
+
+
+def toppled(time, _):
+    return [0, 0, 0, 40 * (9 < time < 9.35), 0, 0]
+
+
+@pytest.mark.parametrize("outside", [lifted, toppled])
+def test_what_the_feet_do_not_carry_is_left_out(tmp_path, outside):
+    truth = trot.write(tmp_path, SEED, seconds=1)
+    model, _, random = trot.robot(SEED)
+    trot.log(model, random, 16, outside).to_parquet(tmp_path / "logs/run.parquet")
+    aligned = align(job_in(tmp_path))
+    assert "off_its_feet" in [finding.code for finding in aligned.findings]
+    assert aligned.grips["floor"] < 1.05 * truth["geom.floor.friction"]
+    assert estimated(tmp_path)[MASS][0] == approx(truth[MASS], rel=0.02)
+
+
+def scaled(factor, *columns):
+    return lambda log: log.assign(**factor * log[list(columns)])
+
+
+def with_opposed_torque(log):
+    return log.assign(**{"force.FL_calf": trot.KP * (log["qpos.FL_calf"] - log["ctrl.FL_calf"])})
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        (scaled(-1, "sensor.gyro.1"), "sensor.gyro.1 reads the turning about -y"),
+        (scaled(1 / 9.81, *(f"sensor.accelerometer.{axis}" for axis in range(3))), "unit: g"),
+        (with_opposed_torque, "force.FL_calf go against"),
+    ],
+    ids=["gyro", "accelerometer", "torque"],
+)
+def test_a_misread_sensor_is_named_and_rejects_the_fit(tmp_path, change, words):
+    trot.write(tmp_path, SEED, seconds=10)
+    rewrite(tmp_path, change)
+    fit = simtrue.fit(tmp_path, "rig")
+    assert not fit.accepted and words in fit.findings[0]["message"]
+
+
+def test_a_weight_that_no_mass_can_meet_is_refused(tmp_path):
+    trot.write(tmp_path, SEED, seconds=3)
+    trot.settle(tmp_path, parameters={"body.trunk.com": {}}, total_mass={"measured": 30, "sigma": 0.1})
+    with pytest.raises(InputError, match="no mass is fitted"):
+        simtrue.fit(tmp_path, "rig")
+
+
 def test_auto_finds_mass_over_strength_and_does_not_widen_along_their_scale(tmp_path):
     trot.write(tmp_path, SEED, seconds=16, strength=STRENGTH)
     trot.settle(tmp_path, auto=True)
@@ -194,3 +246,15 @@ class TestStandAndGround:
         [judgement] = validate(load_project(folder), "rig", fit, {"later": tmp_path / "later.parquet"}).judgements
         assert (judgement.verdict == "changed") == bool(payload)
         assert not payload or judgement.change.parameter == MASS
+
+    @pytest.mark.parametrize("how", ["slower", "standing"])
+    def test_validate_cannot_tell_from_a_poorer_log(self, both, tmp_path, monkeypatch, how):
+        folder, _, fit = both
+        if how == "standing":
+            targets = trot._targets
+            monkeypatch.setattr(trot, "_targets", lambda _, gait, __: targets(0.0, gait, np.array([1.0, 0, 0, 0])))
+        log = trot.log(trot.robot(SEED, strength=STRENGTH)[0], np.random.default_rng(2), 8)
+        log.iloc[:: 5 if how == "slower" else 1].to_parquet(tmp_path / "later.parquet")
+        assert (
+            validate(load_project(folder), "rig", fit, {"later": tmp_path / "later.parquet"}).verdict == "cannot_tell"
+        )

@@ -48,7 +48,7 @@ def test_the_report_has_a_colour_for_each_grade_and_no_tick_for_what_was_not_tes
     _, (_, estimates, uncertainties, *_) = fit
     colours = set()
     for grade in ("good", "rejected", "caution"):
-        html = render(graded(fit, grade), *estimates.values(), *uncertainties.values(), None, Video())
+        html = render(graded(fit, grade), *estimates.values(), *uncertainties.values(), [], Video())
         (tmp_path / "report.html").write_text(html, encoding="utf-8")
         page.goto((tmp_path / "report.html").as_uri())
         banner = page.locator("#verdict")

@@ -93,8 +93,8 @@ def _targets(time, gait, quaternion):
     return np.column_stack([sideways * np.cos(phase), bend - np.arctan2(x, z), -2 * bend]).ravel()
 
 
-def log(model, random, seconds):
-    """On a stand, the legs follow tones."""
+def log(model, random, seconds, outside=None):
+    """On a stand, the legs follow tones. `outside(time, data)` gives a force and a moment on the trunk."""
     gait = random.uniform(2.8, 3.6), random.uniform(0.03, 0.06), random.uniform(0, 2 * np.pi, 3)
     is_free = model.nv > 12
     data = mujoco.MjData(model)
@@ -109,10 +109,12 @@ def log(model, random, seconds):
         elif step % 5 == 0:
             data.ctrl = _targets(step * TIMESTEP, gait, data.qpos[3:7] + 1e-3 * random.standard_normal(4))
         state = np.concatenate([data.qpos[-12:], data.qvel[-12:]])
+        if outside:
+            data.xfrc_applied[1] = outside(step * TIMESTEP, data)
         mujoco.mj_step(model, data)
         readings = np.concatenate([state, data.sensordata]) + _NOISE * random.standard_normal(len(_NOISE))
         rows.append([step * TIMESTEP, *data.ctrl, *readings])
-    assert not is_free or data.qpos[2] > 0.2, "it fell"
+    assert not is_free or outside or data.qpos[2] > 0.2, "it fell"
     joints = [f"{leg}_{part}" for leg in LEGS for part in PARTS]
     columns = [f"{field}.{joint}" for field in ("ctrl", "qpos", "qvel") for joint in joints]
     sizes = {"orientation": 4, "gyro": 3, "accelerometer": 3}

@@ -333,4 +333,5 @@ def _blank_log(time: Array, channels: list[str]) -> Aligned:
     """A log with the signal's stamps, whose readings are all 0. Fisher information needs no readings."""
     sampling = dict.fromkeys(channels, Sampling(float(time[1]), 0.0, 0.0, 0.0))
     blank = Segment(_LOG, time, np.zeros((len(time), len(channels))), {})
-    return Aligned((_LOG,), tuple(channels), np.ones(len(channels)), {}, (blank,), (), sampling, ())
+    columns = {name: name for name in channels}
+    return Aligned((_LOG,), tuple(channels), np.ones(len(channels)), columns, (blank,), (), sampling, ())

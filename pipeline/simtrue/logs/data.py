@@ -122,7 +122,7 @@ class Aligned:
         """The logged channels whose bias, gain and delay act on a fit."""
         if not self.is_balance or not self.walk:
             return self.channels
-        read = ("force.", f"sensor.{self.walk.accelerometer}.")
+        read = ("force.", f"sensor.{self.walk.accelerometer}.", f"sensor.{self.walk.gyro}.")
         return tuple(name for name in self.columns if name.startswith(read))
 
     @property

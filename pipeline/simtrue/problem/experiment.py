@@ -35,6 +35,8 @@ _FINE_TIMESTEP = 2.5e-4
 _SUBSTEPS = (2, 8)
 """The fewest and the most by which a timestep is divided to come near that."""
 
+_WEIGHING_SIGMAS = 3.0
+
 
 @dataclass(frozen=True, eq=False)
 class Experiment:
@@ -168,6 +170,7 @@ def experiment_of(
         parameters = _seen_by_a_fit(_logged(resolve(job.settings, catalogue), aligned), catalogue)
         parameters = with_pools(parameters, structure.pools)
         space = Space(_without_effects(parameters, catalogue) if structure.plain else _whole(parameters, catalogue))
+        _check_weighing(job, space, catalogue.source.mass)
     space = space.weighed(job.settings.total_mass, catalogue.source.mass)
     conditions = conditions_of(job, aligned, catalogue, space.ties)
     outputs = outputs_of(job, aligned, catalogue.source)
@@ -239,6 +242,16 @@ def _without_effects(parameters: dict[str, Resolved], catalogue: Catalogue) -> d
             entry = entry.model_copy(update={"tie": None})
         plain[name] = Resolved(name, parameter.pattern, entry, parameter.about)
     return plain
+
+
+def _check_weighing(job: Job, space: Space, nominal: float) -> None:
+    total = job.settings.total_mass
+    slope, excess = space.weighed(total, nominal).weighing(space.start)
+    if total and not job.settings.chooses and not slope.any() and abs(excess) > _WEIGHING_SIGMAS:
+        raise InputError(
+            f"params.yaml, total_mass: the model weighs {total.measured + excess * total.sigma:.4g} kg, and no mass is "
+            "fitted that could make up the difference. List one under parameters, as body.<name>.mass: {}."
+        )
 
 
 def _logged(parameters: dict[str, Resolved], aligned: Aligned) -> dict[str, Resolved]:

@@ -37,6 +37,7 @@ TITLES = {
     "random_torque": "Random torque",
     "odd_joint": "Joints that differ",
     "feet": "The feet",
+    "off_its_feet": "Off its feet",
     "scale_by_convention": "The scale",
     "no_accelerometer": "No accelerometer",
     "gait_differs": "The twin walks differently",

@@ -61,7 +61,7 @@ def data(
 ) -> dict[str, Any]:
     """What `report.js` draws, as JSON."""
     joints = []
-    if (held_out := tests[0].held_out) and not held_out.identified.diverged:
+    if tests and (held_out := tests[0].held_out) and not held_out.identified.diverged:
         experiment = held_out.shown.experiment
         joints = friction.plots(experiment, experiment.space.known, estimate.contacts)
     points = min(_POINTS // max(len(channels), 1), _POINTS_PER_CHANNEL)

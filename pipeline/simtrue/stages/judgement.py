@@ -15,7 +15,7 @@ from simtrue.intervals.missing import EXPLAINS
 from simtrue.intervals.uncertainty import Uncertainty
 from simtrue.job import Job
 from simtrue.logs.data import Aligned, seconds
-from simtrue.logs.mistakes import mistakes
+from simtrue.logs.mistakes import misread_sensors, mistakes
 from simtrue.manifest import FORMAT, schema
 from simtrue.manifest.gait import GaitEvidence
 from simtrue.model.bundle import Bundle
@@ -99,11 +99,7 @@ def judge(
     verdict = verdict_with(causes)
     if members:
         verdict = summary.verdict(members, verdict, diverges=bool(held_out and held_out.identified.diverged))
-    elif unexplained or not verdict.accepted:  # a fit that predicts the logs down to their noise refutes any mistake
-        logged = [test.experiment for test in tests if not test.experiment.aligned.is_balance]
-        likely_mistakes = [
-            each for kind in logged for each in mistakes(kind.source, kind.aligned, kind.space.parameters)
-        ]
+    elif likely_mistakes := _likely_mistakes(tests, is_off=bool(unexplained) or not verdict.accepted):
         causes = replace(causes, of_logs=[*likely_mistakes, *aligned.findings])
         verdict = verdict_with(causes)
 
@@ -127,7 +123,7 @@ def judge(
                 for test, own in fitted
                 for each in prediction.low_coverage(test.held_out, not own.unexplained.any())
             ),
-            *walks.findings(tests, uncertainty),
+            *([] if members else walks.findings(tests, uncertainty)),
             *exported.findings(experiment, estimate, saved, held_out),
             *exported.random_torque(ranges),
             *solver_settings.findings(experiment, estimate, held_out),
@@ -265,3 +261,14 @@ def _condition_number(singular_values: Array) -> float | None:
     if len(singular_values) and singular_values[-1] > _SINGULAR * singular_values[0]:
         return float(singular_values[0] / singular_values[-1])
     return None
+
+
+def _likely_mistakes(tests: list[HeldOutTest], is_off: bool) -> list[Finding]:
+    """A fit that predicts the logs down to their noise refutes any. But it takes a walk's sensors on trust."""
+    found = []
+    for kind in (test.experiment for test in tests if not test.experiment.aligned.is_balance):
+        if is_off:
+            found += mistakes(kind.source, kind.aligned, kind.space.parameters)
+        elif kind.aligned.walk:
+            found += misread_sensors(kind.source, kind.aligned)
+    return found

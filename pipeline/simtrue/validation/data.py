@@ -24,6 +24,8 @@ from simtrue.settings import Project
 from simtrue.trainers.staleness import job_as_fitted
 from simtrue.validation.conditions import unknown_conditions
 
+_SAME_RATE = 0.75
+
 
 @dataclass(frozen=True)
 class NewLog:
@@ -90,6 +92,7 @@ def gather(project: Project, robot: str, fit: Manifest, paths: Mapping[str, Path
         reasons += [
             f"No log on the rig of {log} was fitted. Fit again with it." for log in episodes if rigs[log] not in kinds
         ]
+        reasons += [_other_rate(segment, kinds.get(rigs[segment.log])) for segment in own]
         if len({rigs[log] for log in episodes}) > 1:
             raise InputError(
                 f"The episodes of {name} are from several rigs. Validate those of each rig as a file of its own."
@@ -145,6 +148,17 @@ def _like(segment: Segment, new: Aligned, fitted: Aligned) -> Segment:
     measured = np.full((len(segment.time), len(wanted)), np.nan)
     measured[:, [wanted.index(name) for name in shared]] = segment.measured[:, [own.index(name) for name in shared]]
     return replace(segment, measured=measured)
+
+
+def _other_rate(segment: Segment, fitted: Aligned | None) -> str:
+    """A walk's balance has an error of its own, which grows as samples get fewer."""
+    if not fitted or not fitted.walk:
+        return ""
+    rate = len(segment.time) / segment.duration
+    least = min(len(each.time) / each.duration for each in fitted.fit)
+    if rate > _SAME_RATE * least:
+        return ""
+    return f"{segment.log} has {rate:.0f} rows a second, and the fitted walks {least:.0f}. Log as fast, or fit it too."
 
 
 def _unit_of(log: str, job: Job, fit: Manifest) -> str:

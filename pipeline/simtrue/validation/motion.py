@@ -14,12 +14,17 @@ from simtrue.arrays import Array
 from simtrue.names import ParameterName
 from simtrue.problem.windows import Window
 
+_LEAST_SWING = 0.01
+"""rad or m, as a standard deviation. It is far above an encoder's noise, and far below any step."""
+
 
 def moving(windows: Sequence[Window], channels: Sequence[str], sigma: Array, parameters: Sequence[str]) -> Array:
     """(window, parameter): whether one of its joint's channels moves; or any channel, if it has none of its own.
 
     A channel's variance is that of its motion plus σ². It moves if the motion's is the greater.
     """
+    if windows and windows[0].segment.walk:
+        return _walking(windows, parameters)
     moves = np.zeros((len(windows), len(channels)), bool)
     for w, window in enumerate(windows):
         variance = np.ma.masked_invalid(window.measured).var(axis=0).filled(0.0)
@@ -32,3 +37,14 @@ def moving(windows: Sequence[Window], channels: Sequence[str], sigma: Array, par
             own[:] = True
         by_parameter[:, j] = moves[:, own].any(axis=1)
     return by_parameter
+
+
+def _walking(windows: Sequence[Window], parameters: Sequence[str]) -> Array:
+    """A robot that stands shows nothing: dry friction then bears an unknown share of its weight."""
+    steps = []
+    for window in windows:
+        assert window.segment.walk
+        kinematics = window.segment.walk.kinematics
+        is_inside = (kinematics.time >= window.start) & (kinematics.time <= window.start + window.duration)
+        steps.append(kinematics.positions[is_inside].std(axis=0).max() > _LEAST_SWING)
+    return np.outer(steps, np.ones(len(parameters), bool))

@@ -10,7 +10,7 @@ from simtrue.intervals import scale
 from simtrue.logs.walks.detection import has_legs, why_replayed
 from simtrue.logs.walks.sensors import sensors_of
 from simtrue.problem.experiment import Experiment
-from simtrue.verdict.walks import WITHOUT_ACCELEROMETER
+from simtrue.verdict.walks import WITHOUT_ACCELEROMETER, without_accelerometer
 
 _ORIENTING = (mujoco.mjtSensor.mjSENS_FRAMEQUAT, mujoco.mjtSensor.mjSENS_FRAMEZAXIS, mujoco.mjtSensor.mjSENS_FRAMEXAXIS)
 
@@ -53,8 +53,8 @@ def _of_walks(experiment: Experiment) -> list[str]:
     sensors = sensors_of(source, experiment.aligned.channels)
     feet = listed([source.model.body(foot.body).name or f"body {foot.body}" for foot in walk.stance.feet])
     lines = [f"These logs are fitted as walks, on the feet {feet}."]
-    if not walk.accelerometer:
-        lines.append(WITHOUT_ACCELEROMETER)
+    if logs := without_accelerometer(experiment.aligned):
+        lines.append(WITHOUT_ACCELEROMETER.format(listed(logs)))
     if None in sensors.speeds:
         lines.append(
             "Not every joint's speed is logged. At 100 Hz or less, the speeds make armature and friction surer."

@@ -6,29 +6,36 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from simtrue.errors import listed
 from simtrue.findings import Finding
 from simtrue.intervals.uncertainty import Uncertainty
 from simtrue.logs.data import Aligned
 from simtrue.logs.walks.cells import CELL
 from simtrue.names import ParameterName
+from simtrue.problem.experiment import Experiment
 from simtrue.verdict.tests import HeldOutTest
 
 WITHOUT_ACCELEROMETER = (
-    "No accelerometer is logged, so the base's acceleration comes from the legs. The mass and its centre are then less "
-    "sure, the centre's height most of all, and no slide can be seen. Log the accelerometer too."
+    "No accelerometer is logged in {}, so the base's acceleration comes from the legs. The mass and its centre "
+    "are then less sure, and no slide can be seen there. Log the accelerometer too."
 )
 
 
 def findings(tests: Sequence[HeldOutTest], uncertainty: Uncertainty) -> list[Finding]:
     found = []
-    for aligned in (test.experiment.aligned for test in tests if test.experiment.aligned.is_balance):
-        found += _of_feet(aligned, uncertainty)
-        if not all(segment.walk and segment.walk.accelerometer for segment in aligned.fit):
-            found.append(Finding("no_accelerometer", (), WITHOUT_ACCELEROMETER))
+    for experiment in (test.experiment for test in tests if test.experiment.aligned.is_balance):
+        found += _of_feet(experiment, uncertainty)
+        if logs := without_accelerometer(experiment.aligned):
+            found.append(Finding("no_accelerometer", logs, WITHOUT_ACCELEROMETER.format(listed(logs))))
     return found
 
 
-def _of_feet(aligned: Aligned, uncertainty: Uncertainty) -> list[Finding]:
+def without_accelerometer(aligned: Aligned) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(each.log for each in aligned.fit if each.walk and not each.walk.accelerometer))
+
+
+def _of_feet(experiment: Experiment, uncertainty: Uncertainty) -> list[Finding]:
+    aligned, parameters = experiment.aligned, experiment.space.parameters
     if not aligned.grips:
         return []
     determined = dict(zip(map(ParameterName, uncertainty.names), uncertainty.determined, strict=True))
@@ -41,8 +48,9 @@ def _of_feet(aligned: Aligned, uncertainty: Uncertainty) -> list[Finding]:
     else:
         grip = min(aligned.grips.values())
         message = f"The logs show only that the feet's friction is at least {grip:.2g}, "
-        message += "so its range starts there." if names else "and it is not fitted."
-    message += " To train for other floors, give it a range under `randomize`."
+        message += "and that bounds it." if names else "and it is not fitted."
+    if not any(parameters[name].entry.span for name in names):
+        message += " To train for other floors, give it a range under `randomize`."
     if any(name.prop == "contact_time" and not is_so for name, is_so in determined.items()):
         message += " The logs do not tell how soft the feet are, so that has a wide range about the model's value."
     return [Finding("feet", names, message)]

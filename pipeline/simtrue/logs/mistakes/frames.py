@@ -138,7 +138,7 @@ def _frames(grid: Grid, field: str, sensor_type: int) -> Iterator[_Frame]:
             yield _Frame(channels, model.body_weldid[body], rotations.multiply(data.xquat[body], local))
 
 
-def _quaternions(grid: Grid, channels: list[str], is_xyzw: bool) -> Array:
+def quaternions_of(grid: Grid, channels: list[str], is_xyzw: bool) -> Array:
     quaternions = np.roll(grid.table(channels), int(is_xyzw), axis=1)
     return np.asarray(quaternions / np.linalg.norm(quaternions, axis=1, keepdims=True))
 
@@ -150,23 +150,23 @@ def _misreading(grid: Grid, orientation: Orientation) -> tuple[bool, bool]:
     spins = {}
     for is_in_world in (False, True) if orientation.free_joint is not None else (False,):
         for is_xyzw in (False, True):
-            quaternions = _quaternions(grid, orientation.channels, is_xyzw)
+            quaternions = quaternions_of(grid, orientation.channels, is_xyzw)
             if is_in_world:
                 spins[is_xyzw, True] = rotations.rotate(quaternions, spin_of(quaternions, _IDENTITY))
             else:
                 spins[is_xyzw, False] = spin_of(quaternions, orientation.mount)
-    return list(spins)[_best(grid.table(orientation.spin), list(spins.values()))]
+    return list(spins)[best_reading(grid.table(orientation.spin), list(spins.values()))]
 
 
 def _is_in_body_frame(
     grid: Grid, position: list[str], quaternion: list[str], velocity: list[str], is_xyzw: bool
 ) -> bool:
     in_world = rate(grid.table(position))
-    in_body = rotations.rotate(rotations.inverse(_quaternions(grid, quaternion, is_xyzw)), in_world)
-    return bool(_best(grid.table(velocity), [in_world, in_body]))
+    in_body = rotations.rotate(rotations.inverse(quaternions_of(grid, quaternion, is_xyzw)), in_world)
+    return bool(best_reading(grid.table(velocity), [in_world, in_body]))
 
 
-def _best(logged: Array, readings: Sequence[Array]) -> int:
+def best_reading(logged: Array, readings: Sequence[Array]) -> int:
     """The index of the reading r, the simplest first, whose mismatch ‖r − v‖² / ‖v‖² is clearly the least."""
     logged = smoothed(logged, _REACH)
     errors = np.array([np.sum((smoothed(reading, _REACH) - logged) ** 2, axis=1) for reading in readings])
@@ -184,8 +184,8 @@ def _best(logged: Array, readings: Sequence[Array]) -> int:
 
 def _stands_only_as_xyzw(grid: Grid, channels: list[str]) -> bool:
     """For a legged or wheeled base without a gyro. Misread, its heading becomes a roll, and it seems to topple."""
-    as_named = known(_uprightness(_quaternions(grid, channels, is_xyzw=False)))
-    as_xyzw = known(_uprightness(_quaternions(grid, channels, is_xyzw=True)))
+    as_named = known(_uprightness(quaternions_of(grid, channels, is_xyzw=False)))
+    as_xyzw = known(_uprightness(quaternions_of(grid, channels, is_xyzw=True)))
     if len(as_named) < _FEWEST_POINTS:
         return False
     return bool(as_xyzw.min() > _UPRIGHT and np.mean(as_named < _TOPPLED) > _TOPPLED_SHARE)

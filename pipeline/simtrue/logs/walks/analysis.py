@@ -31,6 +31,13 @@ _ODOMETRY_ERROR = 0.1
 _LEAST_ERRORS = np.repeat([0.1, 0.01], 3)
 """rad/s² and m/s²."""
 
+_UNHEEDED = 0.5
+"""Of gravity."""
+_DISTURBED = 4.0
+"""Times the usual squared error. Beyond it something else pushes, and the feet's forces are made to stand for that."""
+_STRIDE = 0.4
+"""Seconds, roughly."""
+
 _NEAR_A_STOP = 0.02
 """rad or m. There a stop may bear any torque."""
 _TOUCHES = 0.1
@@ -44,7 +51,7 @@ class Analysis:
         self._source = source
         self._aligned = aligned
         self._sensors = sensors
-        self._segment = segment
+        self.segment = segment
         self.kinematics, self.tree = kinematics_of(source.model, sensors, segment)
         self.torques = Torques(source, aligned, segment, self.kinematics)
         self.up = self.kinematics.axes[:, 2]
@@ -52,13 +59,28 @@ class Analysis:
         self._gravity = float(np.linalg.norm(source.model.opt.gravity))
         self._weight = self._gravity * float(source.model.body_subtreemass[self.tree.base])
 
+    def support(self, feet: tuple[Foot, ...]) -> Array:
+        """(cell,): 1 + (Σ f - m a) / m g along the vertical. It is 1 where the feet alone carry the robot.
+
+        The forces f come from the joints' torques. The IMU settles only what those leave open, as at a straight knee.
+        With no foot below the base, it is 0.
+        """
+        sigmas = self._steady_sigmas.copy()
+        sigmas[:, 3:BASE] = _UNHEEDED * self._gravity
+        needed = self._needed()
+        given = np.pad(self.torques.of_motors(0.0), [(0, 0), (BASE, 0)])[..., None]
+        forces, _ = self._forces(feet, self._on_all(feet, sigmas).split(needed - given)[0])
+        surplus = np.sum((forces.sum(axis=1) - needed[:, 3:BASE, 0]) * self.up, axis=1)
+        is_up = np.sum(self._lowest(feet, self.up) * self.up[:, None], axis=2).min(axis=1) < 0
+        return smoothed(is_up * (1 + surplus / self._weight), _STRIDE)
+
     def for_pilot(self, feet: tuple[Foot, ...]) -> tuple[Torques, Projection, Array, Array]:
-        return self.torques, self._on_all(feet), self._needed(), self._steady_sigmas
+        return self.torques, self._on_all(feet, self._steady_sigmas), self._needed(), self._steady_sigmas
 
     def walk(self, feet: tuple[Foot, ...], pilot: Pilot) -> Walk:
         """The forces are found twice: on all the feet, and then on those that the first ones show to be down."""
         given = np.pad(self.torques.terms(pilot.delay) @ pilot.factors, [(0, 0), (BASE, 0)])[..., None]
-        forces, _ = self._forces(feet, self._on_all(feet), self._needed() - given)
+        forces, _ = self._forces(feet, self._on_all(feet, self._steady_sigmas).split(self._needed() - given)[0])
         loads = np.sum(forces * self.up[:, None], axis=2) / self._weight
 
         up = stance.floor_normal(self.kinematics, self._lowest(feet, self.up), loads)
@@ -68,7 +90,10 @@ class Analysis:
         velocity, slips = self._odometry(feet, points, loads * (swing == 0))
 
         sigmas = self._sigmas()
-        forces, moments = self._forces(feet, Projection(self.tree, feet, up, sigmas, swing), self._needed() - given)
+        components, errors = Projection(self.tree, feet, up, sigmas, swing).split(self._needed() - given)
+        forces, moments = self._forces(feet, components)
+        misfit = smoothed(np.sum(smoothed(errors[..., 0] / sigmas, ROW) ** 2, axis=1), _STRIDE)
+        is_calm = misfit < _DISTURBED * np.median(misfit)
         loads = np.sum(forces * up[:, None], axis=2) / self._weight
         along_floor = np.linalg.norm(slips - np.sum(slips * up[:, None], axis=2, keepdims=True) * up[:, None], axis=2)
         sliding = stance.sliding_of(
@@ -76,7 +101,8 @@ class Analysis:
         )
 
         height = -np.average(heights, axis=1, weights=np.clip(loads - stance.UNLOADED, 1e-6, None))
-        found = Stance(feet, up, swing, sliding * bool(self._sensors.accelerometer), forces, moments, height, velocity)
+        sliding *= is_calm[:, None] * bool(self._sensors.accelerometer)
+        found = Stance(feet, up, swing, sliding, forces, moments, height, velocity, is_calm)
         names = self._name(self._sensors.accelerometer), self._name(self._sensors.gyro), self._imu
         return Walk(self.kinematics, found, sigmas, *names, self._targets(found, pilot))
 
@@ -85,13 +111,13 @@ class Analysis:
         tree = self.tree
         return tree.generalized({body: tree.wrench(body, motion)[..., None] for body, motion in self._motions.items()})
 
-    def _on_all(self, feet: tuple[Foot, ...]) -> Projection:
-        return Projection(self.tree, feet, self.up, self._steady_sigmas, np.zeros((len(self.up), len(feet))))
+    def _on_all(self, feet: tuple[Foot, ...], sigmas: Array) -> Projection:
+        return Projection(self.tree, feet, self.up, sigmas, np.zeros((len(self.up), len(feet))))
 
-    def _forces(self, feet: tuple[Foot, ...], projection: Projection, b: Array) -> tuple[Array, Array]:
-        """And the moments. Each is (cell, foot, 3)."""
-        components = smoothed(projection.split(b)[0][..., 0], stance.FORCE_SMOOTHING)
-        by_foot = np.split(components, projection.firsts[1:], axis=1)
+    def _forces(self, feet: tuple[Foot, ...], components: Array) -> tuple[Array, Array]:
+        """And the moments, from a projection's f. Each is (cell, foot, 3)."""
+        firsts = np.cumsum([3 + len(foot.moments) for foot in feet[:-1]], dtype=int)
+        by_foot = np.split(smoothed(components[..., 0], stance.FORCE_SMOOTHING), firsts, axis=1)
         moments = [
             turned(self.tree.axes[foot.body], own[:, 3:] @ foot.moments)
             for foot, own in zip(feet, by_foot, strict=True)
@@ -162,9 +188,9 @@ class Analysis:
 
     def _noise_in_a_row(self, sensor: Sensor) -> float:
         """From the readings' second differences, which hold the impacts that a slow log aliases too."""
-        series = [series_of(self._segment, column) for column in sensor.columns]
+        series = [series_of(self.segment, column) for column in sensor.columns]
         variance = np.mean([np.mean(np.diff(each.values, 2) ** 2) / 6 for each in series])
-        return float(np.sqrt(variance * self._segment.duration / len(series[0].time) / (TAPS * CELL / 1.5)))
+        return float(np.sqrt(variance * self.segment.duration / len(series[0].time) / (TAPS * CELL / 1.5)))
 
     def _targets(self, found: Stance, pilot: Pilot) -> dict[str, Array]:
         table = rows_of(np.hstack([self.kinematics.base_acceleration, self.torques.of_motors(pilot.delay)]))
@@ -173,7 +199,7 @@ class Analysis:
 
         for column, name in enumerate(self._aligned.channels):
             is_force = self._source.channels[name].field == "actuator_force"
-            if is_force and np.isfinite(self._segment.measured[:, column]).any():
+            if is_force and np.isfinite(self.segment.measured[:, column]).any():
                 targets[name] = rows_of(self._on_cells(column))
 
         friction = rows_of(np.sum(found.sliding * found.split_forces[1], axis=1))
@@ -181,7 +207,7 @@ class Analysis:
 
     def _on_cells(self, column: int) -> Array:
         edges = self.kinematics.start + CELL * np.arange(len(self.up) + 1)
-        return Spline(edges, series_of(self._segment, column)).means()[0]
+        return Spline(edges, series_of(self.segment, column)).means()[0]
 
     @property
     def _period(self) -> float:

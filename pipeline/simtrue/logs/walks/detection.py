@@ -14,9 +14,9 @@ from simtrue import progress
 from simtrue.errors import InputError
 from simtrue.logs.data import Aligned, Segment, seconds
 from simtrue.logs.mistakes.forces import is_affine
-from simtrue.logs.walks import grip
+from simtrue.logs.walks import footing, grip
 from simtrue.logs.walks.analysis import Analysis
-from simtrue.logs.walks.feet import feet_of, grounds_of
+from simtrue.logs.walks.feet import Foot, feet_of, grounds_of
 from simtrue.logs.walks.pilot import pilot_of
 from simtrue.logs.walks.sensors import Sensors, sensors_of
 from simtrue.logs.walks.tree import BASE, Tree
@@ -68,27 +68,55 @@ def with_walks(source: Source, aligned: Aligned) -> Aligned:
     if not has_legs(source) or why_replayed(source, aligned.channels) or not fit:
         return aligned
     progress.say("align: finding the steps")
-    analyses = [Analysis(source, aligned, _sensors(source, aligned, segment), segment) for segment in fit]
 
+    def analysed(segments: Sequence[Segment]) -> list[Analysis]:
+        return [Analysis(source, aligned, _sensors(source, aligned, segment), segment) for segment in segments]
+
+    fitted = analysed(fit)
+    if not (feet := _feet(source, fitted)):
+        return aligned
+    judged = analysed(held_out)
+    supports = {analysis: analysis.support(feet) for analysis in fitted + judged}
+    least_support = footing.least_support([supports[analysis] for analysis in fitted])
+    lost: list[Segment] = []
+
+    def on_its_feet(analyses: list[Analysis]) -> list[Analysis]:
+        kept = []
+        for analysis in analyses:
+            parts, others = footing.split(analysis.segment, supports[analysis] > least_support)
+            kept += analysed([part for part in parts if part.duration >= _SHORTEST]) if others else [analysis]
+            lost.extend(others)
+        return kept
+
+    fitted = on_its_feet(fitted)
+    if lost and not (fitted and (feet := _feet(source, fitted))):
+        return aligned
+    walks = _as_walks(source, aligned, feet, fitted, on_its_feet(judged))
+    return replace(walks, findings=(*walks.findings, footing.finding(lost))) if lost else walks
+
+
+def _feet(source: Source, analyses: Sequence[Analysis]) -> tuple[Foot, ...]:
+    """None unless one of them is on a leg."""
     positions = np.concatenate([analysis.kinematics.positions for analysis in analyses])
     poses = slice(None, None, 1 + len(positions) // _POSES)
     up = np.concatenate([analysis.up for analysis in analyses])
     feet = feet_of(source, Tree(source.model, positions[poses]), up[poses])
-    if not feet or all(len(analyses[0].tree.joints_above(foot.body)) < 2 for foot in feet):
-        return aligned
+    return feet if any(len(analyses[0].tree.joints_above(foot.body)) > 1 for foot in feet) else ()
 
-    liveliest = sorted(range(len(fit)), key=lambda k: -analyses[k].kinematics.speeds.std())
-    enough = np.searchsorted(np.cumsum([fit[k].duration for k in liveliest]), _PILOT_SECONDS) + 1
-    pilot = pilot_of([analyses[k].for_pilot(feet) for k in liveliest[:enough]])
 
-    analyses += [Analysis(source, aligned, _sensors(source, aligned, segment), segment) for segment in held_out]
-    walks = [analysis.walk(feet, pilot) for analysis in analyses]
+def _as_walks(
+    source: Source, aligned: Aligned, feet: tuple[Foot, ...], fit: list[Analysis], held_out: list[Analysis]
+) -> Aligned:
+    liveliest = sorted(fit, key=lambda analysis: -analysis.kinematics.speeds.std())
+    enough = np.searchsorted(np.cumsum([analysis.segment.duration for analysis in liveliest]), _PILOT_SECONDS) + 1
+    pilot = pilot_of([analysis.for_pilot(feet) for analysis in liveliest[:enough]])
+    walks = [analysis.walk(feet, pilot) for analysis in fit + held_out]
 
     stances = [walk.stance for walk in walks[: len(fit)]]
     least = grip.least_friction(stances)
     if not grip.slides_are_real(stances, least):
         walks = list(map(grip.without_slides, walks))
-    segments = [replace(segment, walk=walk) for segment, walk in zip(fit + held_out, walks, strict=True)]
+    segments = [replace(analysis.segment, walk=walk) for analysis, walk in zip(fit + held_out, walks, strict=True)]
     names = (source.model.geom(geom).name for foot in feet for geom in (foot.ground, foot.geom))
     grips = dict.fromkeys(filter(None, names), least)
     return replace(aligned, fit=tuple(segments[: len(fit)]), holdout=tuple(segments[len(fit) :]), grips=grips)

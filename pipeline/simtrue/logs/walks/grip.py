@@ -22,7 +22,8 @@ _AT_THE_LIMIT = 0.75
 
 def least_friction(stances: Sequence[Stance]) -> float:
     """From the moments in which a foot bears more than the mean of its load, weighted by that load."""
-    normal, along = _forces(stances)
+    is_calm = np.concatenate([stance.is_calm for stance in stances])
+    normal, along = (forces[is_calm] for forces in _forces(stances))
     is_loaded = normal >= np.sum(normal**2) / np.sum(np.abs(normal))
     return float(np.quantile(along[is_loaded] / normal[is_loaded], _QUANTILE)) if is_loaded.any() else 0.0
 

@@ -67,6 +67,8 @@ class Stance:
     """The base's, above the feet that carry it."""
     velocity: Array
     """The base's, in the world."""
+    is_calm: Array
+    """False where something else pushes, so that the forces are wrong."""
 
     @property
     def split_forces(self) -> tuple[Array, Array]:
