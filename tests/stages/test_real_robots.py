@@ -9,8 +9,8 @@ PLAIN = [f"cases/{name}" for name in ("core", "trust", "logs")]
 PLAIN += [f"cases/hidden/{name}" for name in ("servo_control", "servo_dead_band", "torque_stribeck")]
 PLAIN += [f"cases/field/{name}" for name in ("bursts", "light-link", "one-turn-off", "unstable-as-shipped")]
 PLAIN += [f"robots/{name}" for name in ("go2", "xl330")]
-PLAIN += ["cases/field/urdf-mimic", "cases/whole/gripper"]
-VARIANTS = [("robots/xl330", "verdict"), ("cases/hidden/torque_stribeck", "effects")]
+PLAIN += ["cases/field/urdf-mimic", "cases/whole/gripper", "cases/whole/walking"]
+VARIANTS = [("robots/xl330", "verdict"), ("cases/hidden/torque_stribeck", "effects"), ("cases/policies/go1", "50_hz")]
 VARIANTS += [(f"cases/hidden/{name}", "auto") for name in ("servo_two_control", "servo_dead_band")]
 
 
