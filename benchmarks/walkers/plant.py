@@ -167,7 +167,7 @@ def record(walker: Walker, seconds: float, random: Generator, with_torques: bool
     names = ["time", "input.vx", "input.vy", "input.wz"]
     for field, elements in (("ctrl", actuators), ("qpos", joints), ("qvel", joints), ("force", actuators)):
         names += [f"{field}.{element}" for element in elements]
-    log = dict(zip(names, table.T, strict=True))
+    log = dict(zip(names, table.T[: len(names)], strict=True))
     for name in names[-model.nu :]:
         log[name] = log[name] + random.normal(0, _NOISE["force"], len(table))
     for kind, sensor in imu.items():
