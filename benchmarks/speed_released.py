@@ -22,7 +22,7 @@ sys.path.append(str(Path(__file__).parents[1] / "tests" / "support"))
 import released
 import rigs
 
-CASES = ("robots/go2", "robots/so101", "robots/biped", "robots/cube", "cases/whole/walking")
+CASES = ("robots/go2", "robots/so101", "robots/biped", "robots/cube")
 OURS = [sys.executable, "-m", "simtrue_flows"]
 WATCHED = [sys.executable, Path(__file__).with_name("in_step.py").resolve()]
 

@@ -144,6 +144,14 @@ def test_what_the_feet_do_not_carry_is_left_out(tmp_path, outside):
     assert estimated(tmp_path)[MASS][0] == approx(truth[MASS], rel=0.02)
 
 
+def test_a_jolt_in_the_last_sample_is_no_fall(tmp_path):
+    trot.write(tmp_path, SEED, seconds=4)
+    targets = [f"ctrl.{leg}_calf" for leg in trot.LEGS]
+    last = align(job_in(tmp_path)).holdout[-1].walk.kinematics.time[-1]
+    rewrite(tmp_path, lambda log: log.assign(**log[targets].mask(log["time"] > last - 0.004, -2.5, axis=0)))
+    assert not align(job_in(tmp_path)).findings
+
+
 def scaled(factor, *columns):
     return lambda log: log.assign(**factor * log[list(columns)])
 

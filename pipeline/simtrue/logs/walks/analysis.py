@@ -72,7 +72,8 @@ class Analysis:
         forces, _ = self._forces(feet, self._on_all(feet, sigmas).split(needed - given)[0])
         surplus = np.sum((forces.sum(axis=1) - needed[:, 3:BASE, 0]) * self.up, axis=1)
         is_up = np.sum(self._lowest(feet, self.up) * self.up[:, None], axis=2).min(axis=1) < 0
-        return smoothed(is_up * (1 + surplus / self._weight), _STRIDE)
+        counts = np.pad(np.ones(len(surplus) - 2), 1)  # smoothing repeats the two ends, whose derivatives are the worst
+        return smoothed(counts * is_up * (1 + surplus / self._weight), _STRIDE) / smoothed(counts, _STRIDE)
 
     def for_pilot(self, feet: tuple[Foot, ...]) -> tuple[Torques, Projection, Array, Array]:
         return self.torques, self._on_all(feet, self._steady_sigmas), self._needed(), self._steady_sigmas
