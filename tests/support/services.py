@@ -1,6 +1,7 @@
 """The real servers, on loopback, and `simtrue` in a forked process that skips its slow imports."""
 
 import contextlib
+import itertools
 import multiprocessing
 import os
 import shlex
@@ -19,9 +20,14 @@ import pytest
 IDENTITY = {f"GIT_{who}_{key}": "test@example.org" for who in ("AUTHOR", "COMMITTER") for key in ("NAME", "EMAIL")}
 
 
+_PORTS = itertools.count(20_000 + 1000 * int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw")))
+"""Below those that the system gives to outgoing connections, one of which could take a port before its server does."""
+
+
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
+    for port in _PORTS:
+        with contextlib.suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
 
 
 def until(condition, seconds=240):
