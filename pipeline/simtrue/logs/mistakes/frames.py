@@ -20,7 +20,7 @@ from simtrue.logs.mistakes.grid import STEP, Grid, delayed, known, rate, smoothe
 
 _REACH = 3
 """Points to each side that velocities are smoothed over, against the noise of a differenced pose."""
-_FEWEST_POINTS = 25
+FEWEST_POINTS = 25
 """Half a second. Less agrees by chance."""
 _LEAST_MISMATCH = 0.02
 """As a share of the velocity's power. Delay and noise leave this much, so nothing is sought below it."""
@@ -172,7 +172,7 @@ def best_reading(logged: Array, readings: Sequence[Array]) -> int:
     errors = np.array([np.sum((smoothed(reading, _REACH) - logged) ** 2, axis=1) for reading in readings])
     usable = np.isfinite(errors).all(axis=0)
     power = np.sum(logged[usable] ** 2)
-    if usable.sum() < _FEWEST_POINTS or not power:
+    if usable.sum() < FEWEST_POINTS or not power:
         return 0
     mismatches = errors[:, usable].sum(axis=1) / power
     best = 0
@@ -186,7 +186,7 @@ def _stands_only_as_xyzw(grid: Grid, channels: list[str]) -> bool:
     """For a legged or wheeled base without a gyro. Misread, its heading becomes a roll, and it seems to topple."""
     as_named = known(_uprightness(quaternions_of(grid, channels, is_xyzw=False)))
     as_xyzw = known(_uprightness(quaternions_of(grid, channels, is_xyzw=True)))
-    if len(as_named) < _FEWEST_POINTS:
+    if len(as_named) < FEWEST_POINTS:
         return False
     return bool(as_xyzw.min() > _UPRIGHT and np.mean(as_named < _TOPPLED) > _TOPPLED_SHARE)
 

@@ -13,7 +13,6 @@ from simtrue.logs.mistakes.grid import Grid
 
 _OPPOSED = -0.5
 """A correlation. Even a poor model's law goes with the torque that the motor gave."""
-_FEWEST_POINTS = 25
 _IN_UNITS_OF_G = 0.2
 """How near a walker's mean reading is to 1, if it is in g."""
 _LEAST_OF_GRAVITY = 0.7
@@ -74,7 +73,7 @@ def _torque_signs(grid: Grid) -> Iterator[Finding]:
             continue
         pairs = np.column_stack([grid.signals[name], law.drive + law.feedback])
         pairs = pairs[np.isfinite(pairs).all(axis=1)]
-        if len(pairs) >= _FEWEST_POINTS and np.ptp(pairs, axis=0).all() and np.corrcoef(pairs.T)[0, 1] < _OPPOSED:
+        if len(pairs) >= frames.FEWEST_POINTS and np.ptp(pairs, axis=0).all() and np.corrcoef(pairs.T)[0, 1] < _OPPOSED:
             opposed.append(name)
     if opposed:
         cure = grid.signals_yaml(dict.fromkeys(opposed, "scale: -1"))

@@ -18,7 +18,7 @@ from simtrue.logs.walks.projection import Projection
 from simtrue.logs.walks.sensors import Sensor, Sensors
 from simtrue.logs.walks.spline import Spline
 from simtrue.logs.walks.tree import BASE, turned
-from simtrue.logs.walks.walk import Stance, Walk
+from simtrue.logs.walks.walk import Kinematics, Stance, Walk
 from simtrue.model.source import Source
 
 # The sizes of the errors in a row. They only weigh one equation against another, so a factor of two does no harm.
@@ -52,10 +52,10 @@ class Analysis:
         self._aligned = aligned
         self._sensors = sensors
         self.segment = segment
-        self.kinematics, self.tree = kinematics_of(source.model, sensors, segment)
+        kinematics, self.tree = kinematics_of(source.model, sensors, segment)
+        self._move_as(kinematics)
         self.torques = Torques(source, aligned, segment, self.kinematics)
         self.up = self.kinematics.axes[:, 2]
-        self._motions = self.kinematics.motions(self.tree)
         self._gravity = float(np.linalg.norm(source.model.opt.gravity))
         self._weight = self._gravity * float(source.model.body_subtreemass[self.tree.base])
 
@@ -67,21 +67,20 @@ class Analysis:
         """
         sigmas = self._steady_sigmas.copy()
         sigmas[:, 3:BASE] = _UNHEEDED * self._gravity
-        needed = self._needed()
         given = np.pad(self.torques.of_motors(0.0), [(0, 0), (BASE, 0)])[..., None]
-        forces, _ = self._forces(feet, self._on_all(feet, sigmas).split(needed - given)[0])
-        surplus = np.sum((forces.sum(axis=1) - needed[:, 3:BASE, 0]) * self.up, axis=1)
+        forces, _, _ = self._forces(feet, self._on_all(feet, sigmas), given)
+        surplus = np.sum((forces.sum(axis=1) - self._needed[:, 3:BASE, 0]) * self.up, axis=1)
         is_up = np.sum(self._lowest(feet, self.up) * self.up[:, None], axis=2).min(axis=1) < 0
         counts = np.pad(np.ones(len(surplus) - 2), 1)  # smoothing repeats the two ends, whose derivatives are the worst
         return smoothed(counts * is_up * (1 + surplus / self._weight), _STRIDE) / smoothed(counts, _STRIDE)
 
     def for_pilot(self, feet: tuple[Foot, ...]) -> tuple[Torques, Projection, Array, Array]:
-        return self.torques, self._on_all(feet, self._steady_sigmas), self._needed(), self._steady_sigmas
+        return self.torques, self._on_all(feet, self._steady_sigmas), self._needed, self._steady_sigmas
 
     def walk(self, feet: tuple[Foot, ...], pilot: Pilot) -> Walk:
         """The forces are found twice: on all the feet, and then on those that the first ones show to be down."""
         given = np.pad(self.torques.terms(pilot.delay) @ pilot.factors, [(0, 0), (BASE, 0)])[..., None]
-        forces, _ = self._forces(feet, self._on_all(feet, self._steady_sigmas).split(self._needed() - given)[0])
+        forces, _, _ = self._forces(feet, self._on_all(feet, self._steady_sigmas), given)
         loads = np.sum(forces * self.up[:, None], axis=2) / self._weight
 
         up = stance.floor_normal(self.kinematics, self._lowest(feet, self.up), loads)
@@ -91,9 +90,8 @@ class Analysis:
         velocity, slips = self._odometry(feet, points, loads * (swing == 0))
 
         sigmas = self._sigmas()
-        components, errors = Projection(self.tree, feet, up, sigmas, swing).split(self._needed() - given)
-        forces, moments = self._forces(feet, components)
-        misfit = smoothed(np.sum(smoothed(errors[..., 0] / sigmas, ROW) ** 2, axis=1), _STRIDE)
+        forces, moments, errors = self._forces(feet, Projection(self.tree, feet, up, sigmas, swing), given)
+        misfit = smoothed(np.sum(smoothed(errors / sigmas, ROW) ** 2, axis=1), _STRIDE)
         is_calm = misfit < _DISTURBED * np.median(misfit)
         loads = np.sum(forces * up[:, None], axis=2) / self._weight
         along_floor = np.linalg.norm(slips - np.sum(slips * up[:, None], axis=2, keepdims=True) * up[:, None], axis=2)
@@ -107,23 +105,26 @@ class Analysis:
         names = self._name(self._sensors.accelerometer), self._name(self._sensors.gyro), self._imu
         return Walk(self.kinematics, found, sigmas, *names, self._targets(found, pilot))
 
-    def _needed(self) -> Array:
-        """M a + c, as (cell, degree of freedom, 1)."""
+    def _move_as(self, kinematics: Kinematics) -> None:
         tree = self.tree
-        return tree.generalized({body: tree.wrench(body, motion)[..., None] for body, motion in self._motions.items()})
+        self.kinematics = kinematics
+        self._motions = kinematics.motions(tree)
+        wrenches = {body: tree.wrench(body, motion)[..., None] for body, motion in self._motions.items()}
+        self._needed = tree.generalized(wrenches)
+        """M a + c, as (cell, degree of freedom, 1)."""
 
     def _on_all(self, feet: tuple[Foot, ...], sigmas: Array) -> Projection:
         return Projection(self.tree, feet, self.up, sigmas, np.zeros((len(self.up), len(feet))))
 
-    def _forces(self, feet: tuple[Foot, ...], components: Array) -> tuple[Array, Array]:
-        """And the moments, from a projection's f. Each is (cell, foot, 3)."""
-        firsts = np.cumsum([3 + len(foot.moments) for foot in feet[:-1]], dtype=int)
-        by_foot = np.split(smoothed(components[..., 0], stance.FORCE_SMOOTHING), firsts, axis=1)
+    def _forces(self, feet: tuple[Foot, ...], projection: Projection, given: Array) -> tuple[Array, Array, Array]:
+        """The feet's forces and moments, each (cell, foot, 3), and the errors that are left with these torques."""
+        components, errors = projection.split(self._needed - given)
+        by_foot = np.split(smoothed(components[..., 0], stance.FORCE_SMOOTHING), projection.firsts[1:], axis=1)
         moments = [
             turned(self.tree.axes[foot.body], own[:, 3:] @ foot.moments)
             for foot, own in zip(feet, by_foot, strict=True)
         ]
-        return np.stack([own[:, :3] for own in by_foot], axis=1), np.stack(moments, axis=1)
+        return np.stack([own[:, :3] for own in by_foot], axis=1), np.stack(moments, axis=1), errors[..., 0]
 
     def _lowest(self, feet: tuple[Foot, ...], up: Array) -> Array:
         return np.stack([foot.lowest(self.tree, up) for foot in feet], axis=1)
@@ -152,8 +153,7 @@ class Analysis:
         if measured is None:
             linear = turned(kinematics.axes.mT, np.gradient(velocity, CELL, axis=0) - gravity)
             acceleration = np.hstack([kinematics.base_acceleration[:, :3], linear])
-            self.kinematics = replace(kinematics, base_acceleration=acceleration)
-            self._motions = self.kinematics.motions(self.tree)
+            self._move_as(replace(kinematics, base_acceleration=acceleration))
         return velocity, relative + turned(kinematics.axes.mT, velocity)[:, None]
 
     @cached_property

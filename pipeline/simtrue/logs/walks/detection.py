@@ -64,8 +64,7 @@ def has_legs(source: Source) -> bool:
 
 def with_walks(source: Source, aligned: Aligned) -> Aligned:
     """The logs as they are, unless they are walks. Only the fit data decides the feet and the pilot."""
-    fit, held_out = _stretches(aligned.fit), _stretches(aligned.holdout)
-    if not has_legs(source) or why_replayed(source, aligned.channels) or not fit:
+    if not has_legs(source) or why_replayed(source, aligned.channels) or not (fit := _stretches(aligned.fit)):
         return aligned
     progress.say("align: finding the steps")
 
@@ -75,7 +74,7 @@ def with_walks(source: Source, aligned: Aligned) -> Aligned:
     fitted = analysed(fit)
     if not (feet := _feet(source, fitted)):
         return aligned
-    judged = analysed(held_out)
+    judged = analysed(_stretches(aligned.holdout))
     supports = {analysis: analysis.support(feet) for analysis in fitted + judged}
     least_support = footing.least_support([supports[analysis] for analysis in fitted])
     lost: list[Segment] = []
