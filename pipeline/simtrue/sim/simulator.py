@@ -58,6 +58,8 @@ class Simulator:
         self._past: Controls | None = None
         self.random: np.random.Generator | None = None
         """It draws the random torques. Without one there are none."""
+        self.load: Array | float = 0.0
+        """(simulation, degree of freedom): further forces, which act until they are changed."""
 
     @property
     def failed(self) -> Array:
@@ -77,6 +79,7 @@ class Simulator:
         gain_changes = steps_with_new_gains(controls.pd_gains)
         if self._controller or self._effects:
             return self._step_by_step(controls, record, gain_changes)
+        self.simulations.data_field("qfrc_applied")[:] = self.load
         pieces = []
         for start, stop in itertools.pairwise(sorted({0, steps, *gain_changes})):
             if start in gain_changes:
@@ -105,7 +108,7 @@ class Simulator:
                 if effects and effects.state is None:
                     effects.start(*_until_first_step(self._past, controls), self._hidden)
                 ctrl[:] = controls.ctrl[:, step]
-                applied[:] = 0.0
+                applied[:] = self.load
                 if self._controller:
                     inputs = {name: table[:, step] for name, table in controls.inputs.items()}
                     run_controller(self._controller, simulations, self.dt, inputs, self._values, self._memory)
