@@ -14,7 +14,7 @@ from .machine import GRAVITY, OPTION, PERIOD, Machine, around, derivative, misju
 
 JOINTS = ("shoulder", "elbow")
 MASSES, LENGTHS, CENTRES, INERTIAS = (3.0, 1.5), (0.35, 0.3), (0.16, 0.14), (0.035, 0.012)
-TYPICAL = {"armature": (0.3, 0.1), "damping": (1.2, 0.5), "frictionloss": (0.5, 0.2)}
+TYPICAL = {"armature": (0.2, 0.05), "damping": (1.2, 0.5), "frictionloss": (0.5, 0.2)}
 SLIDING_SPEED = 0.01
 """Dry friction is frictionloss × tanh(speed / this)."""
 KP, KD, KI = (320.0, 90.0), (22.0, 6.0), (900.0, 250.0)
@@ -36,7 +36,7 @@ class Arm(Machine):
     """The torques are fixed beforehand, and swing the arm about its rest."""
 
     inertias = ("joint.shoulder.armature", "joint.elbow.armature")
-    force_sizes = np.array([0.7, 0.2])
+    force_sizes = np.array([0.8, 0.2])
 
     def __post_init__(self) -> None:
         if self.targets and self.open_loop:
@@ -87,7 +87,7 @@ class Arm(Machine):
         return 10 * state[0], 10 * state[1]
 
     def record(self, ticks: int, forces: Forces, random: np.random.Generator) -> pd.DataFrame:
-        path = np.column_stack([size * reference(ticks, (0.1, 1.5), 1.2, random) for size in (0.7, 0.8)])
+        path = np.column_stack([size * reference(ticks, (0.1, 4.0), 1.7, random) for size in (0.7, 0.8)])
         planned = np.column_stack([size * reference(ticks, (0.2, 2.5), 0.0, random) for size in (3.0, 1.0)]).tolist()
         noise = random.normal(size=(ticks, 4)) * np.repeat([POSITION_NOISE, SPEED_NOISE], 2)
         goals = np.hstack([path, derivative(path)]).tolist()

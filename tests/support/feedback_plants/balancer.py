@@ -32,7 +32,7 @@ class Balancer(Machine):
     random: np.random.Generator
 
     inertias = (ARMATURE,)
-    force_sizes = np.array([0.5, 0.06])
+    force_sizes = np.array([1.0, 0.12])
     """A push at the axle, and a torque on the chassis."""
 
     def __post_init__(self) -> None:
@@ -69,7 +69,7 @@ class Balancer(Machine):
         return (drive.T @ cost)[0] / scale
 
     def record(self, ticks: int, forces: Forces, random: np.random.Generator) -> pd.DataFrame:
-        path = 0.25 * reference(ticks, (0.1, 2.5), 1.3, random)
+        path = 0.25 * reference(ticks, (0.1, 2.5), 1.4, random)
         goals = np.column_stack([path, np.zeros(ticks), derivative(path), np.zeros(ticks)])
         noise = (random.normal(size=(ticks, 3)) * NOISE).tolist()
         gains = self._gains()

@@ -27,12 +27,12 @@ def steps(ticks: int, random: np.random.Generator) -> np.ndarray:
 
 
 def gusts(ticks: int, random: np.random.Generator) -> np.ndarray:
-    """Bumps of 1 − cos, 0.3 to 1.5 s long. They come once a second on average, and may overlap."""
+    """Bumps of 1 − cos, 0.15 to 0.85 s long. They come twice a second on average, and may overlap."""
     time, total = np.arange(ticks) * PERIOD, np.zeros(ticks)
-    for start in random.uniform(0, time[-1], int(time[-1]) + 1):
-        progress = np.clip((time - start) / random.uniform(0.3, 1.5), 0, 1)
+    for start in random.uniform(0, time[-1], round(2 * time[-1])):
+        progress = np.clip((time - start) / random.uniform(0.15, 0.85), 0, 1)
         total += random.normal() * (1 - np.cos(2 * np.pi * progress))
-    return total / np.sqrt(1.5 * 0.9)  # a bump's mean square, times its mean length
+    return total / np.sqrt(1.5)  # a bump's mean square; on average, one is under way
 
 
 _OVER_TIME = {"gauss_markov": gauss_markov, "steps": steps, "gusts": gusts}

@@ -43,7 +43,7 @@ class Quadrotor(Machine):
     """Thrust depends on the voltage, which is logged as `input.battery`."""
 
     inertias = ("body.drone.ixx", "body.drone.iyy")
-    force_sizes = np.array([0.3, 0.3, 0.3, 0.02, 0.02, 0.005])
+    force_sizes = np.array([0.3, 0.3, 0.3, 0.03, 0.03, 0.007])
     """Forces in the world's axes, and torques in the body's."""
 
     def __post_init__(self) -> None:
