@@ -37,6 +37,23 @@ class Pool:
     """Then the others say nothing of it."""
 
 
+@dataclass(frozen=True, eq=False)
+class FilterNoise:
+    """What a Kalman filter assumes of a robot under feedback. Each size is a standard deviation."""
+
+    interval: float
+    """Seconds between two updates."""
+    force: tuple[float, ...]
+    time: tuple[float, ...]
+    """For each degree of freedom, these two are a Gauss-Markov force's size and time constant."""
+    white_force: tuple[float, ...]
+    """Likewise, of a force that is drawn anew for each interval."""
+    sensor: dict[str, float]
+    """By channel, of one sample."""
+    values: dict[str, float]
+    """The parameters at which the plant is linearized, so that the filter's gains stay as they are during a fit."""
+
+
 @dataclass(frozen=True)
 class Structure:
     sticks: bool = False
@@ -54,6 +71,8 @@ class Structure:
 
     chatters: bool = False
     """Whether the simulation is so erratic on a small scale that only long finite differences show its slope."""
+    filter: FilterNoise | None = None
+    """If the commands answer to the motion, and so cannot be replayed."""
 
     def write_into(self, spec: mujoco.MjSpec) -> None:
         if self.sticks:

@@ -17,7 +17,7 @@ from simtrue.logs.walks.balance import balance_of
 from simtrue.model.catalogue import Catalogue
 from simtrue.model.parameters import Resolved, resolve
 from simtrue.model.source import Source
-from simtrue.model.structure import Pool, Structure
+from simtrue.model.structure import FilterNoise, Pool, Structure
 from simtrue.names import ParameterName
 from simtrue.problem.conditions import Conditions, conditions_of
 from simtrue.problem.coordinates import leader_of
@@ -91,6 +91,10 @@ class Experiment:
     def fixed_at(self, values: Mapping[str, float]) -> Experiment:
         """The same plants, with nothing to fit and the parameters at these values."""
         return replace(self, space=self.space.fixed_at(values))
+
+    def filtered_with(self, noise: FilterNoise | None) -> Experiment:
+        """With a Kalman filter as its predictor; or with none, so that its commands are replayed."""
+        return replace(self, structure=replace(self.structure, filter=noise))
 
     def without_contacts(self) -> Experiment:
         return replace(self, plants=self.plants.without_contacts())

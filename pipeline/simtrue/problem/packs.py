@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -52,12 +52,17 @@ class Pack:
 
 
 def packed(experiment: Experiment, windows: Sequence[Window]) -> list[Pack]:
+    numbers = sum(window.rows for window in windows) * len(experiment.outputs.channels)
+    keep_tables = numbers < _PACKS_WITH_TABLES * PACK_SAMPLES
+    step = ROW / 4 if experiment.aligned.is_balance else experiment.plant.dt
+    return [Pack([windows[w] for w in ids], ids, keep_tables) for ids in grouped(experiment, windows, step)]
+
+
+def grouped(experiment: Experiment, windows: Sequence[Window], step: float) -> Iterator[Array]:
+    """The windows of each pack, which holds its channels every `step` seconds."""
     channels = len(experiment.outputs.channels)
-    keep_tables = sum(window.rows for window in windows) * channels < _PACKS_WITH_TABLES * PACK_SAMPLES
-    packs = []
     for plant in experiment.plants.by_file.values():
         left = [w for w, window in enumerate(windows) if experiment.plant_of(window.segment.log) is plant]
-        step = ROW / 4 if experiment.aligned.is_balance else plant.dt
         left.sort(key=lambda w: -windows[w].duration)
         while left:
             longest = windows[left[0]].duration
@@ -65,9 +70,8 @@ def packed(experiment: Experiment, windows: Sequence[Window]) -> list[Pack]:
             similar = [w for w in left if windows[w].duration >= _SIMILAR_LENGTH * longest]
             packs_needed = math.ceil(len(similar) / room)
             ids = sorted(similar[: math.ceil(len(similar) / packs_needed)])
-            packs.append(Pack([windows[w] for w in ids], np.array(ids), keep_tables))
+            yield np.array(ids)
             left = left[len(ids) :]
-    return packs
 
 
 def plant_of(experiment: Experiment, pack: Pack) -> Plant:

@@ -21,7 +21,7 @@ from simtrue.problem.jacobian import Jacobian
 from simtrue.problem.jacobian_blocks import JacobianBlock
 from simtrue.problem.noise import NoiseModel, estimate_noise
 from simtrue.problem.normal_equations import NormalEquations
-from simtrue.problem.packs import Pack, packed
+from simtrue.problem.packs import Pack
 from simtrue.problem.plants import Meter
 from simtrue.problem.predictors import inverse_dynamics, predictor_of
 from simtrue.problem.predictors.base import InitialStates, Predictor
@@ -132,7 +132,7 @@ class Setup:
     def heads(self, ids: Array) -> Setup:
         """The first moments of some windows, in which the same offsets mean the same states."""
         heads = [self.windows[w].head(_HEAD_SECONDS, least=_HEAD_ROWS) for w in ids]
-        packs = packed(self.experiment, heads)
+        packs = self.predictor.packed(heads)
         return Setup(self.predictor, heads, packs, self.states.of(ids), [self.predictor.scored(pack) for pack in packs])
 
     def starts(self, offsets: Array, ids: Array | slice = slice(None)) -> Array:
@@ -282,7 +282,7 @@ def setup_of(
     belongs to a plant with other states, only the motion is taken.
     """
     predictor = predictor_of(experiment)
-    packs = packed(experiment, windows)
+    packs = predictor.packed(windows)
     given = [None] * len(windows) if starts is None else list(starts)
     is_whole = np.array([start is not None and len(start) == predictor.start_size for start in given])
     guesses = np.empty((len(windows), predictor.start_size))

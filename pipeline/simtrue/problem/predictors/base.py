@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import ClassVar, Self
@@ -11,7 +12,8 @@ import numpy as np
 from simtrue.arrays import Array, Values
 from simtrue.problem.baselines import Servo, of_delayed_commands, of_holding, servos_of
 from simtrue.problem.experiment import Experiment
-from simtrue.problem.packs import Pack
+from simtrue.problem.packs import Pack, packed
+from simtrue.problem.windows import Window
 
 SHORTEST_HORIZON = 0.5
 LONGEST_HORIZON = 10.0
@@ -92,6 +94,9 @@ class Predictor:
         Each of `values` is (candidate,) or (candidate, window). `starts` is (candidate, window, `start_size`).
         """
         raise NotImplementedError
+
+    def packed(self, windows: Sequence[Window]) -> list[Pack]:
+        return packed(self.experiment, windows)
 
     # The residuals' columns
 

@@ -53,25 +53,49 @@ class StateSpace:
         self._additive_dofs = np.array(dofs, np.intp)
         self._additive_addresses = np.array(addresses, np.intp)
 
+    @property
+    def motion_widths(self) -> Array:
+        return np.concatenate([_POSITION_WIDTH * self._lengths, _VELOCITY_WIDTH * self._lengths])
+
     def prior_widths(self, guesses: Array) -> Array:
         """The unit of each offset. An activation's is its RMS among the guesses."""
         acts = guesses[:, self.model.nq + self.model.nv + self.acts]
         act_widths = np.sqrt(np.mean(acts**2, axis=0)) + 1e-9
-        motion_widths = [_POSITION_WIDTH * self._lengths, _VELOCITY_WIDTH * self._lengths]
-        return np.concatenate([*motion_widths, act_widths, self._hidden_widths])
+        return np.concatenate([self.motion_widths, act_widths, self._hidden_widths])
 
     def moved(self, starts: Array, offsets: Array) -> Array:
         """`starts` plus offsets in SI, which may have more leading axes."""
+        states = self.motion_moved(starts, offsets)
+        states[..., self.unseen] += offsets[..., 2 * self.model.nv :]
+        return states
+
+    def motion_moved(self, starts: Array, offsets: Array) -> Array:
+        """The same for `qpos` and `qvel` alone."""
         nq = self.model.nq
         nv = self.model.nv
+        states = self.positions_moved(starts, offsets)
+        states[..., nq : nq + nv] += offsets[..., nv : 2 * nv]
+        return states
+
+    def positions_moved(self, starts: Array, offsets: Array) -> Array:
         states = np.broadcast_to(starts, (*offsets.shape[:-1], starts.shape[-1])).copy()
         states[..., self._additive_addresses] += offsets[..., self._additive_dofs]
         for address, dof in self._quaternions:
             turn = rotations.exp(offsets[..., dof : dof + 3])
             states[..., address : address + 4] = rotations.multiply(states[..., address : address + 4], turn)
-        states[..., nq : nq + nv] += offsets[..., nv : 2 * nv]
-        states[..., self.unseen] += offsets[..., 2 * nv :]
         return states
+
+    def motion_between(self, ends: Array, starts: Array) -> Array:
+        """The offsets by which `motion_moved` takes `starts` to `ends`."""
+        nv = self.model.nv
+        change = ends - starts
+        offsets = np.empty((*change.shape[:-1], 2 * nv))
+        offsets[..., self._additive_dofs] = change[..., self._additive_addresses]
+        for address, dof in self._quaternions:
+            own = slice(address, address + 4)
+            offsets[..., dof : dof + 3] = rotations.difference(ends[..., own], starts[..., own])
+        offsets[..., nv:] = change[..., self.model.nq :]
+        return offsets
 
 
 @dataclass(frozen=True, eq=False)
