@@ -25,8 +25,11 @@ NAMES = ("joint.hinge.stiffness", "joint.hinge.frictionloss", "actuator.drive.of
 
 
 def basic_fit(folder, truth, seed=0):
+    return fit_of(rigs.job(folder, pendulum_log(truth, seed=seed), holdout=0))
+
+
+def fit_of(job):
     """Of the armature and the damping."""
-    job = rigs.job(folder, pendulum_log(truth, seed=seed), holdout=0)
     experiment = experiment_of(job, align(job))
     candidates = Candidates(experiment, {name: experiment.catalogue.entries[name].about for name in NAMES})
     return Sample(candidates, experiment, fit_windows(experiment, 0.5)).fit({}, {}, effort=THOROUGH)
@@ -54,6 +57,16 @@ def test_a_challenge_is_won_by_the_true_term(lacks_a_spring):
     assert list(winner.fit.terms) == [SPRING]
     assert winner.is_accepted()
     assert not winner.fit.leaves_error
+
+
+def test_a_gain_does_not_shrink_with_the_time_at_rest(tmp_path):
+    moving = pendulum_log(pendulum(0.03, 0.17, joint='stiffness="0.3"'))
+    resting = rigs.table(dict.fromkeys(["ctrl.drive", "qpos.hinge", "qvel.hinge"], np.zeros(2 * len(moving))))
+    gains = []
+    for name, logs in {"short": {"a": moving}, "long": {"a": moving, "b": resting}}.items():
+        fit = fit_of(rigs.job(tmp_path / name, logs, holdout=0))
+        gains.append(gain_of(fit.refitted(with_terms(fit, SPRING), effort=THOROUGH), fit).size)
+    assert gains[1] == approx(gains[0], rel=0.2)
 
 
 def test_forward_selection_takes_the_true_term_and_then_stops(lacks_a_spring):

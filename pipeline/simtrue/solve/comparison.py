@@ -127,7 +127,7 @@ class Gain:
     size: float
     """The fall in the logarithm of the cross-validated cost."""
     falls: Array
-    """(window,): the same in each window."""
+    """(window,): the same in each window that counts."""
 
     @property
     def share(self) -> float:
@@ -158,24 +158,39 @@ def gain_of(challenger: SampleFit, fit: SampleFit) -> Gain:
     Each fit has its own noise model, which favours it, so both are used. And the windows of a recording may have one
     noise level, which gives log Σ cost, or each its own, which gives the mean of log cost. By the first alone, a few
     violent windows would decide for all.
+
+    A window at rest that both fits follow is left out of the means. Else a longer wait would shrink every gain.
     """
+    moves = _has_motion(fit.setup)
+    counts = moves.copy()
     by_recording = _mean_by_recording(fit.setup)
     pooled_falls = []
     falls = []
     for noise in (fit.even_noise, challenger.even_noise):
         before = fit.costs(noise) * fit.optimism
         after = challenger.costs(noise) * challenger.optimism
-        floor = _QUIETEST * np.median(np.minimum(before, after)) + TINY
+        floor = _QUIETEST * np.median(np.minimum(before, after)[moves]) + TINY
+        counts |= np.maximum(before, after) > floor
         pooled_falls.append(np.log((by_recording @ before + floor) / (by_recording @ after + floor)))
         falls.append(np.log((before + floor) / (after + floor)))
-    return Gain(float(np.mean(pooled_falls) + np.mean(falls)) / 2, np.mean(falls, axis=0))
+    pooled_fall = np.mean(pooled_falls, axis=0)[counts]
+    fall = np.mean(falls, axis=0)[counts]
+    return Gain(float(pooled_fall.mean() + fall.mean()) / 2, fall)
 
 
 def window_weights(setup: Setup, costs: Array) -> Array:
     """Under these, a small relative change of the summed costs is the size of `gain_of`."""
     levels = np.array([_mean_by_recording(setup) @ costs, costs])
-    precisions = 1 / (levels + _QUIETEST * np.median(costs) + TINY)
+    precisions = 1 / (levels + _QUIETEST * np.median(costs[_has_motion(setup)]) + TINY)
     return np.asarray(np.mean(precisions * costs.sum() / np.maximum(precisions @ costs, TINY)[:, None], axis=0))
+
+
+def _has_motion(setup: Setup) -> Array:
+    """(window,): whether any of its readings changes. True for all, if that holds for none."""
+    changes = []
+    for window in setup.windows:
+        changes.append((np.fmax.reduce(window.measured) > np.fmin.reduce(window.measured)).any())
+    return np.array(changes) | (not any(changes))
 
 
 def _mean_by_recording(setup: Setup) -> Array:
