@@ -29,6 +29,7 @@ EFFECTS = {
     "joint.j2.quadratic_damping": 0.05, "joint.j0.backlash": 0.02, "joint.j3.gear_stiffness": 200.0,
     "actuator.a0.slewmax": 2.0, "actuator.a3.accelmax": 30.0, "actuator.a3.dead_band": 0.01,
     "actuator.*.back_emf": 0.1, "actuator.a1.saturation": 0.1, "actuator.a2.stall_torque": 1.0,
+    "actuator.a2.dead_zone": 0.1, "actuator.a2.speed_droop": 0.2, "actuator.a4.dead_zone": 0.1,
 }  # fmt: skip
 
 

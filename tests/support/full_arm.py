@@ -48,6 +48,8 @@ VALUES = {
     "actuator.elbow.stall_torque": 2.5,
     "actuator.elbow.no_load_speed": 12,
     "actuator.wrist.delay": 0.001,
+    "actuator.wrist.dead_zone": 0.1,
+    "actuator.wrist.speed_droop": 0.05,
     "joint.wrist.friction_curve": 0.1,
     "joint.wrist.quadratic_damping": 0.03,
 }

@@ -78,6 +78,8 @@ _FAMILIES = (
     Family("actuator", ("back_emf",), _USUAL),
     Family("actuator", ("saturation",), _RARE),
     Family("actuator", ("dead_band",), _USUAL),
+    Family("actuator", ("dead_zone",), _USUAL),
+    Family("actuator", ("speed_droop",), _USUAL),
     Family("actuator", ("slewmax",), _COMMON, is_nonsmooth=True),
     Family("actuator", ("accelmax",), _USUAL, is_nonsmooth=True),
     Family("actuator", ("stall_torque", "no_load_speed"), _USUAL, is_nonsmooth=True),
@@ -95,6 +97,7 @@ COMMAND_DELAY = "actuator.delay"
 SENSOR_DELAY = "signal.delay"
 SCALING_THE_MOTOR = (
     *("actuator.strength", "actuator.saturation", "actuator.back_emf"),
+    *("actuator.dead_zone", "actuator.speed_droop"),
     *("joint.load_friction", "joint.load_stiction"),
 )
 """Each of these acts on the motor's torque."""

@@ -110,7 +110,8 @@ class MotorLaw:
         self.kp = strength * p["feedback_gain"] * p["kp"]
         self.kd = strength * p["feedback_gain"] * p["kd"]
         self.gain = strength * (p["gain"] + p["gain_per_kp"] * p["kp"] + p["gain_per_kd"] * p["kd"])
-        self.goal_per_command = self.gain / (self.kp + TINY) * (self.kp > 0)
+        self.torque_per_goal = xp.where(self.kp > 0, self.kp, xp.abs(self.gain))
+        self.goal_per_command = self.gain / (self.torque_per_goal + TINY)
         self.feedforward_gain = strength * p["feedback_gain"]
         offset = p["gear"] * p["offset"]
         self.constant = strength * p["constant"] + offset
@@ -170,7 +171,8 @@ class Drives:
         torque_states, signals = self._torque_effects.sense(state.torque_effects, before)
         goal_states, signals = self._goal_effects.step(state.goal_effects, signals)
         if signals is not before:
-            torque = law.torque(drive + law.kp * (signals.command - before.command), signals.reading, signals.velocity)
+            change = law.torque_per_goal * (signals.command - before.command)
+            torque = law.torque(drive + change, signals.reading, signals.velocity)
         torque_states, after = self._torque_effects.step(torque_states, signals._replace(torque=torque))
 
         applied = after.torque - plain_torque + after.load

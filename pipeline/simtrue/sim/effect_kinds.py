@@ -71,6 +71,9 @@ class EffectKind(Kind):
             return "that effect needs a hinge or a slide"
         if self.name == "actuator" and source.sole_actuators.get(joint) != i:
             return "that effect needs an actuator that has one command, and is alone on its joint"
+        if not self.effect.needs_servo:
+            is_motor = has_plain_law(source, i) and source.servo_joint(i) is None
+            return None if is_motor else "that effect needs a motor that is no position servo; a servo has dead_band"
         if self.effect.order < MOTOR and not (has_plain_law(source, i) and source.servo_joint(i) is not None):
             return "that effect needs a position servo or a motor under rig.pd; a pid or dcmotor has its own slewmax"
         return None
@@ -106,7 +109,8 @@ def sizes_of(source: Source, joint: int) -> Sizes:
     if motion := source.motions.get(model.joint(joint).name):
         speed = max(motion.speed, _LEAST_MOTION * speed)
         travel = max((motion.high - motion.low) / 2, _LEAST_MOTION * travel)
-    return Sizes(dry_friction_size(max(force, torque)), torque, speed, travel)
+    gain = 0.0 if actuator is None else abs(source.gear(actuator) * float(model.actuator_gainprm[actuator, 0]))
+    return Sizes(dry_friction_size(max(force, torque)), torque, speed, travel, command=torque / (gain or 1.0))
 
 
 @functools.cache

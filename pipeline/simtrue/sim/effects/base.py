@@ -26,7 +26,8 @@ class Signals(NamedTuple):
     """What passes through a drive in one physics step. Torques and gains are at the joint."""
 
     command: Tensor = None
-    """What the actuator is told. An optional effect sees a servo's goal, in the joint's unit."""
+    """What the actuator is told. An optional effect sees a servo's goal, in the joint's unit; or any other motor's
+    command, with the sign of the torque that it gives."""
     position: Tensor = None
     velocity: Tensor = None
     """These two are the motor's. Without a gear, that is the joint's."""
@@ -62,6 +63,8 @@ class Sizes(NamedTuple):
     """About the fastest that it went."""
     travel: float
     """Half of the stretch that it moved over."""
+    command: float
+    """What gives that torque, if its motor is no position servo."""
 
 
 class Quantity(NamedTuple):
@@ -97,6 +100,8 @@ class Effect:
     """What else it needs to know of its joint, among `wiring.FACTS`. It finds them beside its parameters."""
     order: ClassVar[int] = 65
     """Lower numbers act first. See `MOTOR`. By default it acts after the friction law, and before the gear."""
+    needs_servo: ClassVar[bool] = True
+    """Before the motor: whether it shapes a position servo's goal, or else the command of any other motor."""
     is_random: ClassVar[bool] = False
     """Whether it acts only through `Signals.noise`. No fit can see it, so the `ranges` stage sizes it."""
     is_friction: ClassVar[bool] = False
