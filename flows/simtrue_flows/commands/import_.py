@@ -62,7 +62,7 @@ def _show_settings(logs: list[Imported], folder: Path) -> None:
         say("    # These are Unitree's messages. `simtrue init` maps their motors to your model's.")
         return
     if any(each.path.suffix.lower() == ".ulg" for log in logs for each in log.sources):
-        say("    # These are PX4's topics, whose axes are seldom the model's. docs/recording.md has their signals.")
+        say("    # These are PX4's topics, whose z axes point down. `simtrue init` maps them to a multirotor's model.")
         return
     source = _only_model()
     signals = signals_section(source, columns) if source else signals_section_without_model(columns)

@@ -13,7 +13,7 @@ from simtrue.model.bundle import load_bundle
 from simtrue.model.catalogue import Catalogue
 from simtrue.model.source import Source
 from simtrue.names import ParameterName
-from simtrue_flows.commands.guess import lerobot, unitree
+from simtrue_flows.commands.guess import lerobot, px4, unitree
 from simtrue_flows.commands.guess.base import floating_base, free_channels
 from simtrue_flows.commands.guess.feet import feet_lines
 from simtrue_flows.commands.guess.imu import Imu, find_imu, imu_lines
@@ -41,6 +41,10 @@ def guess_settings(root: Path, model: str, logs: str, calibration: Mapping[str, 
     recordings = [Recording(name, path) for name, path in find_logs(root, logs).items()]
     files = [recording.file for recording in recordings[:LOGS_READ]]
     columns = files[0].columns
+    vehicle = px4.vehicle_of(source)
+    if vehicle is not None and px4.is_among(columns):
+        return _whole_text(root, model, logs, source, columns, px4.signals_section(source, vehicle, recordings[0]))
+
     needs_motors = not source.model.nactuator and any("target" in naming.roles(column) for column in columns)
     if needs_motors:
         source = load_source(root, model, is_driven=True)
@@ -70,6 +74,13 @@ def guess_settings(root: Path, model: str, logs: str, calibration: Mapping[str, 
             *(signals or ["    signals:"]),
             "      ctrl.*: ctrl.*  # the model has no actuators, so it gains motors",
         ]
+    rig = rig_section(source, logged, on_stand, [recording.name for recording in on_ground])
+    return _whole_text(root, model, logs, source, columns, Section(signals, section.question), rig)
+
+
+def _whole_text(
+    root: Path, model: str, logs: str, source: Source, columns: list[str], signals: Section, rig: Sequence[str] = ()
+) -> str:
     lines = [
         "# Guessed by `simtrue init`. `simtrue check` shows what it means; docs/settings.md lists every key.",
         "robots:",
@@ -77,14 +88,14 @@ def guess_settings(root: Path, model: str, logs: str, calibration: Mapping[str, 
         f"    model: {quoted(model)}",
         f"    logs: {quoted(logs)}",
         _time_line(columns),
-        *signals,
+        *signals.lines,
         *_parameters_section(source),
         "    holdout: 0.3  # the end of each log is kept for the verdict; or a list of log patterns",
-        *rig_section(source, logged, on_stand, [recording.name for recording in on_ground]),
+        *rig,
     ]
     text = "\n".join(lines) + "\n"
-    if section.question:
-        raise Undecided(section.question, text)
+    if signals.question:
+        raise Undecided(signals.question, text)
     return text
 
 

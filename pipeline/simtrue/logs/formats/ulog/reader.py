@@ -89,7 +89,7 @@ class _Reading:
                 f"With --time {stamps.PUBLISHED}, all are at the time when they were published."
             )
         if self._has_signals:
-            source.note("PX4's z axes point down, and nothing was converted. docs/recording.md has signals for z up.")
+            source.note("PX4's z axes point down, and nothing was converted. `simtrue init` writes signals for z up.")
         elif source.only or source.skip:
             source.note("--only and --skip leave none of its signals. Import it without them, to see their names.")
         elif source.notes:
