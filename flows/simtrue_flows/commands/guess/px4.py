@@ -80,7 +80,7 @@ def _vector_lines(log: Recording, channels: Sequence[str], columns: Sequence[str
         return [comment(f"The logs lack {columns[0]}, so {channels[0]} and its other components are left out")]
     lines = []
     for channel, row in zip(channels, turn, strict=True):
-        [k] = np.flatnonzero(row)
+        [k] = np.flatnonzero(row).tolist()
         lines.append(entry(channel, columns[k], scale=row[k]))
     return lines
 
