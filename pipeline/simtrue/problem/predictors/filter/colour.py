@@ -33,14 +33,16 @@ def past_of(series: Array) -> Array:
     return past
 
 
+import os
+CROSS=[int(x) for x in os.environ.get("CROSS","").split(",") if x]
 def decoloured(innovations: Array, scored: Array) -> tuple[Array, Array]:
-    """Of (window, row, channel): what is left, and each channel's number of regressors."""
     series = np.ascontiguousarray(np.moveaxis(innovations * scored, -1, 0))
-    counts = np.moveaxis(scored, -1, 0).reshape(len(series), 1, -1)
-    is_used = np.arange(len(_POLES)) < counts.sum(axis=-1) // _SAMPLES_PER_POLE
-    past = np.moveaxis(past_of(series), 0, 1).reshape(len(series), len(_POLES), -1) * (counts & is_used[..., None])
-    flat = series.reshape(len(series), 1, -1)
-    gram = past @ past.mT
-    gram += (_RIDGE * gram[:, :1, :1] + np.finfo(float).tiny) * np.eye(len(_POLES))
-    left = flat - np.linalg.solve(gram, past @ flat.mT).mT @ past
-    return np.moveaxis(left.reshape(series.shape), 0, -1), is_used.sum(axis=1)
+    counts = np.moveaxis(scored, -1, 0).reshape(len(series), -1)
+    past = past_of(series).reshape(len(_POLES), len(series), -1)
+    flat = series.reshape(len(series), -1).copy()
+    used=np.flatnonzero(counts.any(axis=1))
+    for c in used:
+        X=np.vstack([past[:,c],*(past[CROSS,o] for o in used if o!=c)])*counts[c]
+        gram=X@X.T; gram+=(_RIDGE*gram[0,0]+1e-300)*np.eye(len(X))
+        flat[c]-=np.linalg.solve(gram,X@flat[c])@X
+    return np.moveaxis(flat.reshape(series.shape), 0, -1), None

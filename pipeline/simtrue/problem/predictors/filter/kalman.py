@@ -74,6 +74,7 @@ def updates(linear: Linearization, noise: Variances, counts: Array) -> Iterator[
             f, h = (np.concatenate([each, each[..., forces]], axis=-1) for each in linear.at(row))
             transition = np.concatenate([f, np.zeros((windows, 2 * nv, 4 * nv))], axis=1)
             transition[:, forces, forces] = noise.retention
+        covariance[:, forces + nv, forces + nv] += linear.unsure_friction[:, row] ** 2
         seen = counts[:, row]
         output = h * (seen > 0)[..., None]
         shared = output @ covariance

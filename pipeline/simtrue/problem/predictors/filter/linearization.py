@@ -25,6 +25,8 @@ from simtrue.problem.predictors.rollout.states import StateSpace
 
 _HELD = 0.06
 """Seconds for which one linearization serves. It only sets the gains, so it need not be exact."""
+_SLOW = 0.03
+"""Of a joint's top speed. Below it, real friction is still building up or breaking down."""
 _STEP = 1e-6
 """Of the state. A force is stepped by as much as changes the velocity so in one interval."""
 
@@ -38,6 +40,8 @@ class Linearization:
     outputs: Array
     """H, as (window, point, channel, 3 nv)."""
     rows_per_point: int
+    unsure_friction: Array
+    """(window, row, nv): the dry friction of each joint that is nearly at rest. Its sign is then not known."""
 
     def at(self, row: int) -> tuple[Array, Array]:
         return self.transitions[:, row // self.rows_per_point], self.outputs[:, row // self.rows_per_point]
@@ -69,8 +73,23 @@ def linearized(experiment: Experiment, pack: GridPack, values: Mapping[str, floa
         ends = intervals.motion
         transitions.append(space.motion_between(ends[:-1], ends[-1]) / steps[:, None, None])
         outputs.append(experiment.outputs.difference(readings[:-1], readings[-1:]) / steps[:, None, None])
+    is_slow = _nearly_at_rest(experiment, np.array(motions)[..., model.nq :], np.arange(pack.rows) / every)
+    unsure = is_slow * plant.model_at(values).dof_frictionloss
     by_window = (np.ascontiguousarray(np.transpose(each, (2, 0, 3, 1))) for each in (transitions, outputs))
-    return Linearization(motions[0], next(by_window), next(by_window), every)
+    return Linearization(motions[0], next(by_window), next(by_window), every, unsure)
+
+
+def _nearly_at_rest(experiment: Experiment, velocities: Array, places: Array) -> Array:
+    """(window, row, nv), from the velocities at the points. `places` has each row's among those."""
+    model = experiment.plant.model
+    motions = experiment.aligned.motions
+    names = (model.joint(joint).name for joint in model.dof_jntid)
+    slow = _SLOW * np.array([motions[name].speed if name in motions else 0.0 for name in names])
+    below = np.minimum(places.astype(int), len(velocities) - 1)
+    above = np.minimum(below + 1, len(velocities) - 1)
+    by_row = velocities[below] + (places - below)[:, None, None] * (velocities[above] - velocities[below])
+    edges = np.concatenate([by_row, by_row[-1:]])
+    return np.asarray((np.abs(by_row) <= slow) | (edges[:-1] * edges[1:] < 0)).swapaxes(0, 1)
 
 
 def _logged_motion(experiment: Experiment, pack: GridPack, elapsed: float) -> Array:
