@@ -23,7 +23,7 @@ class Manoeuvres:
 
     @staticmethod
     def suits(rehearsal: Rehearsal) -> bool:
-        return rehearsal.experiment.plant.effects is not None
+        return rehearsal.experiment.plant.has_effects
 
     def starts(self, candidates: int, random: np.random.Generator) -> Array:
         scatter = _FIRST_SCATTER * self.steps * random.standard_normal((candidates, self._count, len(self.steps)))

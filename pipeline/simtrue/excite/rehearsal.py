@@ -170,7 +170,7 @@ class Rehearsal:
         for name, parameter in experiment.space.parameters.items():
             if parameter.about.starts and not self.manifest:
                 unfitted_stops[name] = np.full_like(values[name], parameter.about.nominal)
-        if unfitted_stops or experiment.plant.effects:
+        if unfitted_stops or experiment.plant.has_effects:
             merged = {**values, **unfitted_stops}
             held = {name: column for name, column in merged.items() if not is_effect(experiment.catalogue, name)}
             plain = self._settled(held, Structure(sticks=experiment.structure.sticks, plain=True))

@@ -55,7 +55,7 @@ def fit_listed(
         return by_best_estimator(experiment_with(estimate.structure), estimate, options)
 
     experiment = experiment_with(replace(listed.structure, pools=start.pools)) if start else listed
-    if not experiment.plant.effects:
+    if not experiment.plant.has_effects:
         estimate = fit(experiment, "", _point_at(experiment, start.values) if start else None)
     else:
         without_effects = experiment_with(replace(experiment.structure, plain=True))

@@ -25,6 +25,7 @@ from simtrue.select.families import COMPANIONS, REFINEMENTS, SENSOR_DELAY, by_pr
 from simtrue.select.fits import Fit, Proposal, Sample
 from simtrue.select.forward import LEVEL, QUIET_LEVEL, Challenger, challenge, tournament
 from simtrue.select.free import can_be_tried
+from simtrue.select.off_joint import is_far_fetched
 from simtrue.select.scores import scores_of
 from simtrue.sim.effect_kinds import is_random
 from simtrue.solve.estimate import Estimate
@@ -166,6 +167,8 @@ def _effects(experiment: Experiment, entries: Mapping[str, Entry], misfit: Misfi
     effects = {}
     for name, entry in entries.items():
         if not entry.kind.opt_in or name in known or is_random(experiment.catalogue, name) or entry.prop in REFINEMENTS:
+            continue
+        if is_far_fetched(experiment, entry):
             continue
         joint = experiment.source.driven_joint(entry.id) if entry.kind.name == "actuator" else entry.id
         if not entry.about.starts or entry.prop in COMPANIONS.values() or joint in joints:

@@ -23,6 +23,7 @@ from simtrue.logs.rigs import logs_by_rig, rig_of, widest_rig
 from simtrue.logs.sampling import sampling_of
 from simtrue.logs.segments import segments_of
 from simtrue.logs.signals import Feed
+from simtrue.logs.supply import mean_voltage
 from simtrue.logs.tables import Table, read_tables
 from simtrue.logs.turns import refuse_turns_off
 from simtrue.logs.vendors import refuse_contradicted
@@ -66,6 +67,7 @@ def align(job: Job, paths: Mapping[str, Path] | None = None) -> Aligned:
         holdout=held_out,
         sampling={},
         findings=(*findings, *frozen, *summary.findings_of(contexts)),
+        voltage=mean_voltage(fit),
     )
     by_rig = logs_by_rig(job, logs)
     kinds = [_of_kind(job, replace(aligned, rig_changes=changes), own) for changes, own in by_rig.items()]

@@ -101,6 +101,8 @@ class Aligned:
     """The logs on other rigs, walks last. Apart from `logs`, `columns` and `findings`, each kind has its own fields."""
     is_balance: bool = False
     """Whether the channels are those of `walks.balance`."""
+    voltage: float = 0.0
+    """The mean of `input.battery` in the fit data, or 0. Every kind and every unit of a fleet has the same."""
 
     @property
     def kinds(self) -> tuple[Aligned, ...]:

@@ -14,6 +14,8 @@ PD_INPUTS = ("vel", "ff", "kp", "kd")
 """The optional inputs of a PD loop, beside its position target."""
 EXTRA_INPUT = "input."
 """Channels named so are under a zero-order hold, like commands, and go to a controller plug-in."""
+BATTERY = "input.battery"
+"""The rotors' supply, in volts."""
 
 _SENSOR_UNITS = {
     "ACCELEROMETER": "m/s^2", "FRAMELINACC": "m/s^2", "FRAMEANGACC": "rad/s^2", "GYRO": "rad/s",

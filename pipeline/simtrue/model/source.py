@@ -45,6 +45,8 @@ class Source:
     """By geom name: the least friction that the logs allow."""
     link_encoders: frozenset[int] = frozenset()
     """The joints that are read behind their gear, and not at the motor."""
+    voltage: float = 0.0
+    """The supply's mean in the fit data; 0 if it was not logged."""
 
     @cached_property
     def sole_actuators(self) -> dict[int, int]:

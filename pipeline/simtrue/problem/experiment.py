@@ -25,6 +25,7 @@ from simtrue.problem.linkage import Linkage
 from simtrue.problem.outputs import Outputs, outputs_of
 from simtrue.problem.plants import Meter, Plants, build_plants, rigged_models
 from simtrue.problem.space import Space
+from simtrue.problem.supply import with_nominal_voltages
 from simtrue.settings import Parameter
 from simtrue.settings.schema import Prior
 from simtrue.sim.effect_kinds import is_effect, is_random
@@ -168,7 +169,7 @@ def experiment_of(
     structure = structure or Structure(sticks=job.settings.identify.friction == "sticks")
     if space is None:
         parameters = _seen_by_a_fit(_logged(resolve(job.settings, catalogue), aligned), catalogue)
-        parameters = with_pools(parameters, structure.pools)
+        parameters = with_pools(with_nominal_voltages(parameters, catalogue), structure.pools)
         space = Space(_without_effects(parameters, catalogue) if structure.plain else _whole(parameters, catalogue))
         _check_weighing(job, space, catalogue.source.mass)
     space = space.weighed(job.settings.total_mass, catalogue.source.mass)

@@ -94,9 +94,8 @@ def rigged_models(job: Job, whole: bool, aligned: Aligned) -> dict[str, RiggedMo
     for file, full in job.models.items():
         bundle = full if whole else full.lean
         spec, source = rigged(bundle, rig_of(job.settings, aligned), aligned.contacts_off)
-        models[file] = RiggedModel(
-            bundle, spec, catalogue_of(replace(source, forces=aligned.forces, motions=aligned.motions, grips=grips))
-        )
+        source = replace(source, forces=aligned.forces, motions=aligned.motions, grips=grips, voltage=aligned.voltage)
+        models[file] = RiggedModel(bundle, spec, catalogue_of(source))
     return models
 
 

@@ -15,7 +15,7 @@ from simtrue.model.selection import Term
 from simtrue.names import ParameterName
 from simtrue.problem.experiment import Experiment
 from simtrue.problem.owners import measured_joints
-from simtrue.select.families import COMPANIONS, FAMILIES, WELL_KNOWN, Family
+from simtrue.select.families import COMPANIONS, FAMILIES, PREREQUISITES, WELL_KNOWN, Family
 from simtrue.settings import Parameter
 from simtrue.settings.schema import Prior, Tie
 from simtrue.sim.effect_kinds import is_effect
@@ -134,7 +134,8 @@ class Candidates:
 
     def _companions(self, groups: list[list[str]]) -> list[list[str]]:
         names = (ParameterName(name) for group in groups for name in group)
-        needed = {str(name.sibling(COMPANIONS[name.prop])) for name in names if name.prop in COMPANIONS}
+        others = COMPANIONS | PREREQUISITES
+        needed = {str(name.sibling(others[name.prop])) for name in names if name.prop in others}
         return like_groups(self.base.catalogue, sorted(needed & self.properties.keys()))
 
     @cached_property

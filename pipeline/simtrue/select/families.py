@@ -63,6 +63,12 @@ _FAMILIES = (
     Family("tendon", ("stiffness",), _USUAL),
     Family("body", ("gravcomp",), _RARE, is_global=True),
     Family("body", ("tilt_x", "tilt_y"), _RARE, shares=False, sigma=1.0),
+    Family("body", ("drag",), _COMMON),
+    Family("body", ("drag_z",), _USUAL),
+    Family("body", ("drag_height",), _USUAL),
+    Family("actuator", ("exponent",), _COMMON),
+    Family("actuator", ("supply_exponent",), _COMMON),
+    Family("actuator", ("rotor_inertia",), _USUAL),
     Family("site", ("tilt_x", "tilt_y", "tilt_z"), _USUAL, shares=False, sigma=0.6),
     Family("actuator", ("lag",), _USUAL, is_nonsmooth=True),
     Family("joint", ("range_low",), _COMMON, shares=False, is_nonsmooth=True),
@@ -106,7 +112,9 @@ PASSIVE = ("armature", "damping", "frictionloss")
 """The properties whose values are pooled over like joints."""
 COMPANIONS = {"stiction": "stiction_speed", "load_stiction": "stiction_speed"}
 """What says over which speeds a property acts. Like joints share it."""
-REFINEMENTS = ("gear_damping",)
+PREREQUISITES = {"drag_height": "drag"}
+"""A property that means nothing without another brings that along."""
+REFINEMENTS = ("gear_damping", "nominal_voltage")
 """These mean nothing alone, and do well enough at their defaults. They are fitted only where they are listed."""
 
 

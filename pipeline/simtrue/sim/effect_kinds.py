@@ -7,16 +7,29 @@ import math
 from collections.abc import Collection
 
 import mujoco
+import numpy as np
 
 from simtrue.model.catalogue import KINDS, Catalogue
 from simtrue.model.catalogue.actuator import Actuator
 from simtrue.model.catalogue.base import COEFFICIENT_REACH, Kind, Property, spelt_out
+from simtrue.model.catalogue.body import Body
 from simtrue.model.catalogue.joint import Joint, dry_friction_size, typical_force, typical_travel
 from simtrue.model.channels import actuator_name
 from simtrue.model.source import Source
 from simtrue.sim.effects import optional_effects
 from simtrue.sim.effects.base import MOTOR, Effect, Quantity, Sizes
 from simtrue.sim.motors import has_plain_law
+from simtrue.sim.transmissions import (
+    carrier,
+    drives_site,
+    drives_tendon,
+    full_command,
+    gear_of,
+    is_free,
+    is_rotor,
+    is_steerable,
+    joint_gears,
+)
 
 _PEAK_TO_RMS = 2.5
 """Of a motor's torque. A sum of a few sines has about that."""
@@ -24,10 +37,12 @@ _USUAL_RATE = 6.0
 """1/s. Without logs, a joint is taken to cover its typical travel this fast."""
 _LEAST_MOTION = 0.1
 """A joint that hardly moves in the logs is taken to move this share of what is typical."""
+_GUST = 0.2
+"""m/s². A free body's random force typically gives it this acceleration."""
 
 
 class EffectKind(Kind):
-    """An effect's parameters. Hinges and slides have them, or the actuators that are alone on such a joint."""
+    """An effect's parameters. Hinges and slides have them, or free bodies, or actuators."""
 
     in_mjcf = False
     opt_in = True
@@ -35,38 +50,57 @@ class EffectKind(Kind):
     def __init__(self, effect: Effect) -> None:
         self.effect = effect
         self.name = effect.kind
+        self._owners: Kind = {"joint": Joint, "actuator": Actuator, "body": Body}[effect.kind]()
 
     def elements(self, source: Source) -> dict[str, int]:
-        owners = Actuator() if self.name == "actuator" else Joint()
-        return {name: i for name, i in owners.elements(source).items() if not self._obstacle(source, i)}
+        return {name: i for name, i in self._owners.elements(source).items() if not self._obstacle(source, i)}
 
-    def joint_of(self, source: Source, i: int) -> int:
-        """The joint on which the effect of this element acts."""
-        joint = source.driven_joint(i) if self.name == "actuator" else i
-        assert joint is not None
-        return joint
+    def joint_of(self, source: Source, i: int) -> int | None:
+        """The joint on which the effect of this element acts; None for a body, a site or a tendon."""
+        if self.name == "body":
+            return None
+        return source.driven_joint(i) if self.name == "actuator" else i
 
     def properties(self, source: Source, i: int) -> dict[str, Property]:
         joint = self.joint_of(source, i)
-        linear = source.model.jnt_type[joint] == mujoco.mjtJoint.mjJNT_SLIDE
-        sizes = sizes_of(source, joint)
-        return {prop: _property(quantity, sizes, linear) for prop, quantity in self.effect.parameters.items()}
+        linear = joint is None or source.model.jnt_type[joint] == mujoco.mjtJoint.mjJNT_SLIDE
+        sizes = self._sizes(source, i) if joint is None else sizes_of(source, joint)
+        possible = (each for each in self.effect.parameters.items() if not _lacks_axis(source, i, each[0]))
+        return {prop: _property(quantity, sizes, linear) for prop, quantity in possible}
 
     def why_not(self, source: Source, i: int, prop: str) -> str | None:
-        return self._obstacle(source, i) if prop in self.effect.parameters else None
+        if prop not in self.effect.parameters:
+            return None
+        if _lacks_axis(source, i, prop):
+            return "that needs a motor on a site of a free body, with a torque in its gear"
+        return self._obstacle(source, i)
 
-    def bodies(self, source: Source, i: int) -> list[int]:
-        return [int(source.model.jnt_bodyid[self.joint_of(source, i)])]
+    def bodies(self, source: Source, i: int) -> list[int] | None:
+        joint = self.joint_of(source, i)
+        return self._owners.bodies(source, i) if joint is None else [int(source.model.jnt_bodyid[joint])]
 
     def prepare(self, spec: mujoco.MjSpec, source: Source, i: int, props: Collection[str]) -> None:
         if self.effect.estimated:  # a gear sets the armature, which MuJoCo's short cut for simple bodies would ignore
-            spec.bodies[self.bodies(source, i)[0]].simple = False
+            spec.bodies[source.model.jnt_bodyid[self.joint_of(source, i)]].simple = False
 
     def not_saved(self, source: Source, i: int, given: dict[str, float]) -> dict[str, str]:
         return dict.fromkeys(given, "MJCF has no place for this effect")
 
+    def _sizes(self, source: Source, i: int) -> Sizes:
+        """Of an element whose effect acts on no joint."""
+        if self.name == "body":
+            return body_sizes(source, i)
+        return _rotor_sizes(source, i) if self.effect.needs_rotor else _actuator_sizes(source, i)
+
     def _obstacle(self, source: Source, i: int) -> str | None:
-        joint = source.driven_joint(i) if self.name == "actuator" else i
+        if self.name == "body":
+            return None if is_free(source, i) else "that effect needs a body with a free joint"
+        if self.effect.needs_rotor:
+            return None if is_rotor(source, i) else "that effect needs a motor on a site"
+        is_on_force = self.name == "actuator" and self.effect.order > MOTOR and not self.effect.estimated
+        if is_on_force and (drives_site(source, i) or drives_tendon(source, i)):
+            return None if is_steerable(source, i) else "on a site or a tendon, that effect needs a motor or a servo"
+        joint = self.joint_of(source, i)
         if joint is None or not source.is_scalar(joint):
             return "that effect needs a hinge or a slide"
         if self.name == "actuator" and source.sole_actuators.get(joint) != i:
@@ -76,6 +110,11 @@ class EffectKind(Kind):
         return None
 
 
+def _lacks_axis(source: Source, i: int, prop: str) -> bool:
+    """Whether it is a rotor's inertia, and there is nothing for its reaction to turn, or no axis to turn it about."""
+    return prop == "rotor_inertia" and (carrier(source, i) is None or not gear_of(source, i)[3:].any())
+
+
 def _property(quantity: Quantity, sizes: Sizes, linear: bool) -> Property:
     typical = quantity.typical(sizes)
     reach = COEFFICIENT_REACH * typical
@@ -83,7 +122,7 @@ def _property(quantity: Quantity, sizes: Sizes, linear: bool) -> Property:
         unit=spelt_out(quantity.unit, linear),
         nominal=quantity.nominal * typical,
         typical=typical,
-        bounds=(-reach if quantity.signed else 0.0, reach),
+        bounds=quantity.bounds or (-reach if quantity.signed else 0.0, reach),
         limits=(-math.inf if quantity.signed else 0.0, math.inf),
         starts=tuple(start * typical for start in quantity.starts),
         binds_at=0.0 if quantity.is_limit else None,
@@ -109,6 +148,34 @@ def sizes_of(source: Source, joint: int) -> Sizes:
     return Sizes(dry_friction_size(max(force, torque)), torque, speed, travel)
 
 
+def body_sizes(source: Source, body: int) -> Sizes:
+    """Of a free body. `friction` and `torque` are a random force and torque, and `travel` is the robot's size."""
+    mass = float(source.model.body_subtreemass[body])
+    force = _GUST * mass
+    return Sizes(force, force * source.size, _USUAL_RATE * source.size, source.size, mass=mass)
+
+
+def _rotor_sizes(source: Source, i: int) -> Sizes:
+    """`torque` is the rotor's drag torque at its full command."""
+    force = abs(source.model.actuator_gainprm[i, 0]) * full_command(source, i)
+    torque = float(force * np.linalg.norm(gear_of(source, i)[3:]))
+    return _actuator_sizes(source, i)._replace(torque=torque, voltage=source.voltage or 1.0)
+
+
+def _actuator_sizes(source: Source, i: int) -> Sizes:
+    """Of one on a site or a tendon, in its own force and length."""
+    logged = source.forces.get(actuator_name(source.model, i), math.inf)
+    force = min(_PEAK_TO_RMS * logged, source.force_limit(i))
+    if not 0 < force < math.inf:
+        force = float(abs(source.model.actuator_gainprm[i, 0]))
+    travel = float(np.linalg.norm(gear_of(source, i))) * source.size or source.size
+    speed = _USUAL_RATE * travel
+    if gears := joint_gears(source, i):
+        travel = max(abs(gear) * sizes_of(source, joint).travel for joint, gear in gears.items())
+        speed = max(abs(gear) * sizes_of(source, joint).speed for joint, gear in gears.items())
+    return Sizes(dry_friction_size(force), force, speed, travel)
+
+
 @functools.cache
 def all_kinds() -> tuple[Kind, ...]:
     return (*KINDS, *map(EffectKind, optional_effects()))
@@ -120,7 +187,7 @@ def catalogue_of(source: Source) -> Catalogue:
 
 
 def is_effect(catalogue: Catalogue, name: str) -> bool:
-    """Whether it is a parameter that no model can hold, and `Drives` must run."""
+    """Whether it is a parameter that no model can hold, and `Drives` or `OffJoint` must run."""
     return name in catalogue.entries and isinstance(catalogue.entries[name].kind, EffectKind)
 
 

@@ -41,15 +41,23 @@ def motor_settings(source: Source, joint: int) -> tuple[dict[str, Setting], Name
     i = source.sole_actuators.get(joint)
     if i is None or not has_plain_law(source, i):
         return dict(_OPAQUE), named
+    constants, of_law = law_settings(source, i, at_joint=True)
+    return constants, named | of_law
 
+
+def law_settings(source: Source, i: int, at_joint: bool) -> tuple[dict[str, Setting], Named]:
+    """For an actuator that `has_plain_law`: at its joint, or else in its own length and force."""
+    model = source.model
+    gear = source.gear(i) if at_joint else 1.0
     law = affine_law(model, i)
+    named = {}
     kp, kd = source.pd.get(i, (-law.spring, -law.damper))
     for prop, value in {"kp": np.nan_to_num(kp), "kd": kd, "strength": 1.0, "offset": 0.0}.items():
         named[prop] = (str(ParameterName.of("actuator", actuator_name(model, i), prop)), float(value))
 
-    low, high = _torque_limits(source, i)
-    constants = _OPAQUE | _gains(source, i) | {"gear": source.gear(i), "low": low, "high": high, "is_opaque": 0.0}
-    constants["constant"] = source.gear(i) * law.constant
+    low, high = _torque_limits(source, i, gear)
+    constants = _OPAQUE | _gains(source, i, gear) | {"gear": gear, "low": low, "high": high, "is_opaque": 0.0}
+    constants["constant"] = gear * law.constant
     of_command, lag = command_settings(source, i)
     return dict(constants | of_command), named | lag
 
@@ -71,10 +79,9 @@ def command_settings(source: Source, i: int, place: int = 0) -> tuple[dict[str, 
     return constants, {"lag": (str(ParameterName.of("actuator", actuator_name(model, i), "lag")), lag)}
 
 
-def _gains(source: Source, i: int) -> dict[str, float]:
-    """As `write_servo` and `write_pd_motor` have them, at the joint."""
+def _gains(source: Source, i: int, gear: float) -> dict[str, float]:
+    """As `write_servo` and `write_pd_motor` have them, behind that gear."""
     law = affine_law(source.model, i)
-    gear = source.gear(i)
     if i in source.pd:
         return {"gain_per_kp": law.gain, "feedback_gain": law.gain}
     if law.spring:
@@ -84,8 +91,8 @@ def _gains(source: Source, i: int) -> dict[str, float]:
     return {"gain": gear * law.gain, "feedback_gain": gear**2}
 
 
-def _torque_limits(source: Source, i: int) -> tuple[float, float]:
+def _torque_limits(source: Source, i: int, gear: float) -> tuple[float, float]:
     limits = force_limits(source, i)
-    torques = np.sort(limits.gear * np.array(limits.own)) if limits.own else np.array([-np.inf, np.inf])
+    torques = np.sort(gear * np.array(limits.own)) if limits.own else np.array([-np.inf, np.inf])
     low, high = np.clip(torques, *(limits.at_joint or (-NO_LIMIT, NO_LIMIT))).tolist()
     return low, high

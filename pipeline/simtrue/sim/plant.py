@@ -23,6 +23,8 @@ from simtrue.names import ParameterName
 from simtrue.sim.backend import Simulations
 from simtrue.sim.drives import Wiring
 from simtrue.sim.model_edits import ModelEdits
+from simtrue.sim.off_joint import OffJointWiring
+from simtrue.sim.off_joint_wiring import wire_off_joint
 from simtrue.sim.wiring import wire
 
 _NO_CONTACT = int(mujoco.mjtDisableBit.mjDSBL_CONTACT)
@@ -42,6 +44,12 @@ class Plant:
     effects: Wiring | None
     may_be_compiled: bool = True
     """Otherwise MuJoCo itself runs it, whatever it is like."""
+    off_joint: OffJointWiring | None = None
+    """The effects of free bodies, and of actuators on a site or a tendon. `effects` has those that act on joints."""
+
+    @property
+    def has_effects(self) -> bool:
+        return bool(self.effects or self.off_joint)
 
     @property
     def source(self) -> Source:
@@ -198,4 +206,5 @@ def build_plant(
         model.opt.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_SENSOR)
     edits = ModelEdits(spec, model, {name: plugin for name, plugin in editors.items() if name not in baked})
     effects = None if structure.plain else wire(catalogue, names, structure.residuals)
-    return Plant(model, catalogue, delays, frozenset(baked), edits, effects)
+    off_joint = None if structure.plain else wire_off_joint(catalogue, names)
+    return Plant(model, catalogue, delays, frozenset(baked), edits, effects, off_joint=off_joint)

@@ -15,10 +15,12 @@ import numpy as np
 
 from simtrue import mujoco_warnings
 from simtrue.arrays import Array, Values
+from simtrue.model.channels import BATTERY
 from simtrue.model.plugins import Step
 from simtrue.names import ParameterName
 from simtrue.sim.backend import Simulations
 from simtrue.sim.batch_effects import BatchEffects
+from simtrue.sim.batch_off_joint import BatchOffJoint
 from simtrue.sim.plant import Plant
 
 Controller = Callable[[Step], None]
@@ -36,7 +38,7 @@ class Controls:
     pd_gains: dict[str, Array] = field(default_factory=dict)
     """The gains that change from step to step, as (simulation, step), by their parameters' names."""
     inputs: dict[str, Array] = field(default_factory=dict)
-    """The `input.*` channels, as (simulation, step). Only a controller needs them."""
+    """The `input.*` channels, as (simulation, step). Only a controller needs them, and rotors `input.battery`."""
 
 
 class Simulator:
@@ -54,6 +56,9 @@ class Simulator:
         self._memory: dict[str, Any] = {}
         """The controller's."""
         self._effects = BatchEffects(plant, plant.effects, self.simulations, values, self.dt) if plant.effects else None
+        self._off_joint = None
+        if plant.off_joint:
+            self._off_joint = BatchOffJoint(plant, plant.off_joint, self.simulations, values, self.dt)
         self._hidden: Array | None = None
         self._past: Controls | None = None
         self.random: np.random.Generator | None = None
@@ -77,7 +82,7 @@ class Simulator:
         """Each recorded field of `MjData`, or `hidden`, as (simulation, step, ...), as it is after that step."""
         steps = controls.ctrl.shape[1]
         gain_changes = steps_with_new_gains(controls.pd_gains)
-        if self._controller or self._effects:
+        if self._controller or self.plant.has_effects:
             return self._step_by_step(controls, record, gain_changes)
         self.simulations.data_field("qfrc_applied")[:] = self.load
         pieces = []
@@ -100,6 +105,7 @@ class Simulator:
             recorded["hidden"] = np.empty((simulations.size, steps, self.plant.state_fields["hidden"]))
         ctrl = simulations.data_field("ctrl")
         applied = simulations.data_field("qfrc_applied")
+        battery = controls.inputs.get(BATTERY)
 
         with np.errstate(all="ignore"):  # a simulation that diverges is marked as failed
             for step in range(steps):
@@ -115,7 +121,11 @@ class Simulator:
                 if effects:
                     assert controls.command is not None and controls.gain is not None
                     effects.apply(controls.command[:, step], controls.gain[:, step], self.random)
+                if self._off_joint:
+                    self._off_joint.apply(0.0 if battery is None else battery[:, step, None], self.random)
                 simulations.step()
+                if self._off_joint:
+                    self._off_joint.finish()
                 for name, field_ in live.items():
                     recorded[name][:, step] = field_
                 if effects:

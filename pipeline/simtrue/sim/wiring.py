@@ -28,6 +28,7 @@ _LEAST_ARMATURE = 1e-9
 
 Named = tuple[str, float]
 """A parameter, and its value where it is not listed."""
+Facts = Mapping[str, Callable[[Source, int], float | Named]]
 
 
 def _middle(source: Source, joint: int) -> float:
@@ -62,7 +63,7 @@ def _parameter(prop: str, nominal: Callable[[Source, int], float]) -> Callable[[
     )
 
 
-FACTS: dict[str, Callable[[Source, int], float | Named]] = {
+FACTS: Facts = {
     "middle": _middle,
     "link_inertia": lambda source, joint: float(_link_inertias(source)[source.model.jnt_dofadr[joint]]),
     "reads_link": lambda source, joint: float(joint in source.link_encoders),
@@ -70,6 +71,34 @@ FACTS: dict[str, Callable[[Source, int], float | Named]] = {
     "armature": _parameter("armature", lambda source, joint: source.model.joint(joint).armature[0]),
 }
 """What an effect may ask about its joint."""
+
+
+class Settings:
+    """Makes a wiring's tables, and collects the values of the parameters in them that a draw may lack."""
+
+    def __init__(self, source: Source) -> None:
+        self.source = source
+        self.defaults: dict[str, float] = {}
+
+    def of(self, fact: Setting | Named) -> Setting:
+        if not isinstance(fact, tuple):
+            return fact
+        name, self.defaults[name] = fact
+        return name
+
+    def columns(self, rows: Sequence[Mapping[str, Setting | Named]]) -> dict[str, list[Setting]]:
+        return {key: [self.of(row[key]) for row in rows] for key in rows[0]}
+
+    def link(self, effect: Effect, listed: Mapping[int, Mapping[str, str]], ids: Sequence[int], facts: Facts) -> Link:
+        """Over the elements `ids`. Those that have the effect are `listed`, with the name for each property."""
+        rows = []
+        for i in ids:
+            names = listed.get(i, {})
+            row: dict[str, Setting | Named] = {}
+            for prop, quantity in effect.parameters.items():
+                row[prop] = names.get(prop) or names.get(quantity.otherwise, quantity.default)
+            rows.append(row | {fact: facts[fact](self.source, i) for fact in effect.facts})
+        return Link(effect, self.columns(rows), [i in listed for i in ids])
 
 
 def wire(
@@ -82,33 +111,19 @@ def wire(
     """None if there is nothing to run. `also` are joints to cover though they have no effect; `last` acts on all."""
     source = catalogue.source
     model = source.model
-    listed = _listed(catalogue, names)
+    listed = listed_effects(catalogue, names, on_joints=True)
     learned = {model.joint(name).id: residual for name, residual in (residuals or {}).items()}
     joints = sorted({*(joint for by_joint in listed.values() for joint in by_joint), *learned, *also})
     if not joints:
         return None
-    defaults: dict[str, float] = {}
 
-    def setting(fact: Setting | Named) -> Setting:
-        if not isinstance(fact, tuple):
-            return fact
-        name, defaults[name] = fact
-        return name
-
-    def link(effect: Effect, by_joint: Mapping[int, Mapping[str, str]]) -> Link:
-        settings: dict[str, list[Setting]] = {
-            prop: [by_joint.get(joint, {}).get(prop, quantity.default) for joint in joints]
-            for prop, quantity in effect.parameters.items()
-        }
-        settings |= {fact: [setting(FACTS[fact](source, joint)) for joint in joints] for fact in effect.facts}
-        return Link(effect, settings, [joint in by_joint for joint in joints])
-
-    links = [link(effect, by_joint) for effect, by_joint in listed.items()]
+    settings = Settings(source)
+    links = [settings.link(effect, by_joint, joints, FACTS) for effect, by_joint in listed.items()]
     if learned:
         rows = [_residual_settings(source, joint, learned.get(joint)) for joint in joints]
-        links.append(Link(ResidualTorque(), _columns(rows, setting), [joint in learned for joint in joints]))
+        links.append(Link(ResidualTorque(), settings.columns(rows), [joint in learned for joint in joints]))
     if last:
-        links.append(link(last, {joint: {} for joint in joints}))
+        links.append(settings.link(last, {joint: {} for joint in joints}, joints, FACTS))
     links.sort(key=lambda link: link.effect.order)
 
     motors = []
@@ -119,21 +134,29 @@ def wire(
         motors.append({**constants, **named})
     actuators = [source.sole_actuators.get(joint) for joint in joints]
     controls = [0 if i is None else int(model.actuator_ctrladr[i]) for i in actuators]
-    return Wiring(joints, controls, _columns(motors, setting), links, defaults)
+    return Wiring(joints, controls, settings.columns(motors), links, settings.defaults)
 
 
-def _listed(catalogue: Catalogue, names: Iterable[str]) -> dict[Effect, dict[int, dict[str, str]]]:
-    """By effect and joint: the name for each property."""
+def listed_effects(
+    catalogue: Catalogue, names: Iterable[str], on_joints: bool
+) -> dict[Effect, dict[int, dict[str, str]]]:
+    """By effect, in the order of acting, and by joint: the name for each property.
+
+    Unless `on_joints`, they are the effects that act on no joint, by actuator or body.
+    """
     listed: dict[Effect, dict[int, dict[str, str]]] = {}
     for kind, i, props in catalogue.by_element(names):
         if not isinstance(kind, EffectKind):
+            continue
+        joint = kind.joint_of(catalogue.source, i)
+        if on_joints != (joint is not None):
             continue
         for prop, name in props.items():
             needs = kind.effect.parameters[prop].needs
             if needs and props.keys().isdisjoint(needs):
                 other = ParameterName(name).sibling(needs[0])
                 raise InputError(f"params.yaml, parameters: {name} means nothing without {other}. List that too.")
-        listed.setdefault(kind.effect, {})[kind.joint_of(catalogue.source, i)] = {p: str(n) for p, n in props.items()}
+        listed.setdefault(kind.effect, {})[i if joint is None else joint] = {p: str(n) for p, n in props.items()}
     return listed
 
 
@@ -144,9 +167,3 @@ def _residual_settings(source: Source, joint: int, residual: Residual | None) ->
     names = (str(ParameterName.of("joint", source.model.joint(joint).name, prop)) for prop in WEIGHTS)
     weights = dict(zip(WEIGHTS, zip(names, residual.weights, strict=True), strict=True))
     return {"low": residual.low, "high": residual.high, "speed": residual.speed, "limit": residual.limit, **weights}
-
-
-def _columns(
-    by_joint: Sequence[Mapping[str, Setting | Named]], setting: Callable[[Setting | Named], Setting]
-) -> dict[str, list[Setting]]:
-    return {key: [setting(own[key]) for own in by_joint] for key in by_joint[0]}

@@ -191,7 +191,7 @@ def held_out(
 
 def _as_shipped(experiment: Experiment) -> Experiment:
     """With no effects, and friction as the user's model has it."""
-    if not experiment.structure.sticks and not experiment.plant.effects:
+    if not experiment.structure.sticks and not experiment.plant.has_effects:
         return experiment
     return experiment.plainly()
 

@@ -15,8 +15,9 @@ from simtrue.model.source import Source
 from simtrue.names import ParameterName
 from simtrue.problem.experiment import Experiment
 from simtrue.select.candidates import Candidates, Terms
-from simtrue.select.families import COMMAND_DELAY, COMPANIONS, FAMILIES, GAIN, PASSIVE, STRENGTH
+from simtrue.select.families import COMMAND_DELAY, COMPANIONS, FAMILIES, GAIN, PASSIVE, PREREQUISITES, STRENGTH
 from simtrue.select.free import can_be_tried
+from simtrue.select.off_joint import is_far_fetched
 
 
 def candidates_of(stated: Experiment) -> Candidates:
@@ -88,7 +89,7 @@ def _terms(
 def _may_show(experiment: Experiment, entry: Entry) -> bool:
     """Whether the logs could tell it, and nothing likelier says the same."""
     model = experiment.source.model
-    if entry.about.by_name:
+    if entry.about.by_name or is_far_fetched(experiment, entry):
         return False
     if entry.kind.name == "signal":
         return entry.about.suspect and entry.element in experiment.aligned.signals
@@ -128,6 +129,8 @@ def _allowed(stated: Experiment) -> set[str]:
         family = FAMILIES.get(f"{name.kind}.{name.prop}")
         if name.prop in COMPANIONS:
             allowed.add(name.sibling(COMPANIONS[name.prop]))
+        elif name.prop in PREREQUISITES:
+            allowed.add(name.sibling(PREREQUISITES[name.prop]))
         elif family and family.is_nonsmooth:
             allowed.update(map(name.sibling, family.props))
     return allowed

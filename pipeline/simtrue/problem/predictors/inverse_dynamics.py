@@ -64,7 +64,7 @@ def applies(experiment: Experiment) -> bool:
         plants.controller or has_states or experiment.job.editors or plant.contact_pairs or len(plants.by_file) > 1
     )
     differs_by_log = any(experiment.conditions.fitted.values())
-    if not model.nu or not plain_motors or not all_measured or is_opaque or differs_by_log:
+    if not model.nu or not plain_motors or not all_measured or is_opaque or differs_by_log or plant.off_joint:
         return False
     return len(samples_of(experiment, 2 * _FEWEST_SAMPLES, with_commands=False)) >= _FEWEST_SAMPLES
 

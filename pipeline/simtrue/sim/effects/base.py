@@ -10,7 +10,9 @@ from collections.abc import Callable, Mapping
 from typing import Any, ClassVar, NamedTuple
 
 Tensor = Any
-"""An array of the namespace `xp`. Signals and parameters are (simulation, joint or actuator)."""
+"""An array of the namespace `xp`. Signals and parameters are (simulation, joint or actuator or body).
+
+A free body has only `velocity`, `load` and `noise`. They are (6, simulation, body): along its axes, then about them."""
 Parameters = Mapping[str, Tensor]
 """By property."""
 
@@ -50,10 +52,12 @@ class Signals(NamedTuple):
     """These two are a PD loop's further inputs."""
     noise: Tensor = 0.0
     """Standard normal, and drawn anew for each step, if some effect `is_random`."""
+    voltage: Tensor = 0.0
+    """A rotor's supply. 0 stands for the nominal voltage."""
 
 
 class Sizes(NamedTuple):
-    """What is ordinary for one joint, from the model and the logs."""
+    """What is ordinary for one joint, actuator or free body, from the model and the logs."""
 
     friction: float
     torque: float
@@ -62,6 +66,10 @@ class Sizes(NamedTuple):
     """About the fastest that it went."""
     travel: float
     """Half of the stretch that it moved over."""
+    mass: float = 0.0
+    """A free body's, with all that it carries."""
+    voltage: float = 0.0
+    """A rotor's supply."""
 
 
 class Quantity(NamedTuple):
@@ -86,15 +94,23 @@ class Quantity(NamedTuple):
     """It means nothing unless one of these is listed too."""
     confines: tuple[str, ...] = ()
     """It says where these act, so nothing is known of their size while it is undetermined."""
+    bounds: tuple[float, float] | None = None
+    """Where the usual wide ones would hold values that cannot be simulated."""
+    otherwise: str = ""
+    """Where it is not listed and this is, it has this one's value."""
 
 
 class Effect:
     kind: ClassVar[str] = "joint"
-    """Whose parameters it has: `joint`, or `actuator`."""
+    """Whose parameters it has: `joint`, `actuator`, or a free `body`. One of an actuator that acts after the motor
+    also works on a site or a tendon, in the actuator's own length, velocity and force."""
+    needs_rotor: ClassVar[bool] = False
+    """Whether it is for motors on a site alone. It then shapes their command."""
     parameters: ClassVar[Mapping[str, Quantity]] = {}
     """By property. Delay, lag and the PD loop have none here: MJCF knows theirs, so the catalogue has them."""
     facts: ClassVar[tuple[str, ...]] = ()
-    """What else it needs to know of its joint, among `wiring.FACTS`. It finds them beside its parameters."""
+    """What else it needs to know of its joint, among `wiring.FACTS`, or of its rotor or body, in `off_joint_wiring`.
+    It finds them beside its parameters."""
     order: ClassVar[int] = 65
     """Lower numbers act first. See `MOTOR`. By default it acts after the friction law, and before the gear."""
     is_random: ClassVar[bool] = False

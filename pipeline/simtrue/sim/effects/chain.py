@@ -34,6 +34,10 @@ class Draws:
         numbers = (self._values[setting] if isinstance(setting, str) else float(setting) for setting in row)
         return self.xp.stack([self._zeros + number for number in numbers], 1)
 
+    def constant(self, numbers: Any) -> Tensor:
+        """With the precision and on the device of the values. Under JAX's transformations they have no device."""
+        return self.xp.asarray(numbers, dtype=self._zeros.dtype, device=getattr(self._zeros, "device", None))
+
     def tables(self, settings: Mapping[str, Sequence[Setting]]) -> dict[str, Tensor]:
         return {prop: self.table(row) for prop, row in settings.items()}
 

@@ -33,3 +33,26 @@ class Disturbance(Effect):
         z, kept = state
         z = kept * z + xp.sqrt(1 - kept**2) * signals.noise
         return (z, p["retention"]), signals._replace(load=signals.load + p["disturbance"] * z)
+
+
+class BodyDisturbance(Disturbance):
+    """Six such processes: a force along each of a free body's axes, and a torque about each."""
+
+    kind = "body"
+    parameters: ClassVar = {
+        "disturbance": Quantity("N", 0.0, lambda body: body.friction),
+        "disturbance_torque": Quantity("N m", 0.0, lambda body: body.torque),
+        "disturbance_torque_z": Quantity("N m", 0.0, lambda body: body.torque, otherwise="disturbance_torque"),
+        "disturbance_time": Quantity(
+            "s",
+            USUAL_TIME,
+            lambda _: USUAL_TIME,
+            nominal=1,
+            needs=("disturbance", "disturbance_torque", "disturbance_torque_z"),
+        ),
+    }
+
+    def prepare(self, xp: Any, p: Parameters, dt: float) -> Parameters:
+        sizes = xp.stack([p["disturbance"]] * 3 + [p["disturbance_torque"]] * 2 + [p["disturbance_torque_z"]])
+        times = xp.stack([p["disturbance_time"]] * 6)
+        return super().prepare(xp, {"disturbance": sizes, "disturbance_time": times}, dt)

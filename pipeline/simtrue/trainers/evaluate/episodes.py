@@ -264,7 +264,7 @@ def robot_of(
     in_model = [name for name in highest if not ParameterName(name).is_a("actuator", "delay", "lag")]
     with_plain_motors = catalogue_of(Source(source.model))
     plant = build_plant(spec, with_plain_motors, in_model, job.editors, structure=structure)
-    return replace(plant, effects=None), layout_of(catalogue_of(source), highest, structure.residuals)
+    return replace(plant, effects=None, off_joint=None), layout_of(catalogue_of(source), highest, structure.residuals)
 
 
 def substeps_of(rate: float, dt: float, stated_in: str) -> int:
