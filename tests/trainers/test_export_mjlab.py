@@ -8,6 +8,7 @@ import pytest
 from pytest import approx
 
 import full_arm
+import own_drone
 import rigs
 from simtrue import InputError, inertia
 from simtrue.trainers import Dynamics
@@ -162,3 +163,16 @@ def test_real_mjlab_runs_the_random_torque(tmp_path, in_mjlab):
     np.save(tmp_path / "out/commands.npy", 0 * full_arm.COMMANDS)
     run = in_mjlab("mjlab_effects.py", tmp_path / "out", full_arm.DT, full_arm.EVERY)
     full_arm.check_shaken(results, run["readings"])
+
+
+def test_real_mjlab_flies_a_drone_as_the_twin_does(tmp_path, in_mjlab):
+    values = own_drone.named(own_drone.OF_ROTORS | own_drone.OF_BODY) | {"actuator.m0.back_emf": 0.5}
+    values |= {"body.drone.disturbance": 1e-9}
+    results = rigs.results(tmp_path, own_drone.mjcf(), {name: (x, x, x) for name, x in values.items()})
+    assert export(Dynamics(results), "mjlab", tmp_path / "out") == []
+    sent = own_drone.commands(100, 0.002)
+    sent[0] = 0  # an episode starts with the motors idle
+    np.save(tmp_path / "out/commands.npy", sent)
+    run = in_mjlab("mjlab_flight.py", tmp_path / "out", 0.002)
+    twin = rigs.twin_of(results)
+    np.testing.assert_allclose(run["qvel"], [(twin.step(command), twin.qvel)[1] for command in sent], atol=1e-3)

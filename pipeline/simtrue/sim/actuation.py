@@ -2,6 +2,8 @@
 
     command → delay → limits → lag → on-board PD loop → `ctrl`,    and beside it `Drives`, for the optional effects
 
+`OffJoint` then reshapes the `ctrl` of actuators on a site or a tendon, and loads the free bodies.
+
 It is pure, like an effect, so the twin, `Dynamics`, the wrapper, `evaluate` and the exports all run this one source.
 A fit's plant has its PD loops built into the model instead, where MuJoCo may integrate their kd implicitly. Here the
 same is had by adding kd to the joint's damping, and kd v to its applied force.
@@ -19,6 +21,7 @@ from simtrue.sim.effects.chain import Draws, Setting
 from simtrue.sim.effects.delay import Delay
 from simtrue.sim.effects.lag import Lag
 from simtrue.sim.effects.pd_loop import PdLoop
+from simtrue.sim.off_joint import OffJoint, OffJointInputs, OffJointState, OffJointWiring
 
 
 class Layout(NamedTuple):
@@ -36,6 +39,7 @@ class Layout(NamedTuple):
     defaults: dict[str, float]
     """For the names in the settings that a draw may lack."""
     longest_delay: float
+    off_joint: OffJointWiring | None = None
 
     @property
     def is_random(self) -> bool:
@@ -50,6 +54,7 @@ class ActuationState(NamedTuple):
     feedforward: Tensor
     """These two are the lag's."""
     drives: DriveState | None
+    off_joint: OffJointState | None = None
 
 
 class Actions(NamedTuple):
@@ -61,6 +66,8 @@ class Actions(NamedTuple):
     """(simulation, joint of the wiring), for `qfrc_applied`; None without a wiring."""
     fields: dict[str, Tensor]
     """Likewise, the model's `dof_` fields that change."""
+    body_load: Tensor = None
+    """(simulation, 6, free body with effects), for `qfrc_applied`; None without any."""
 
 
 class Actuation:
@@ -80,13 +87,24 @@ class Actuation:
             self._wired = len(layout.wiring.joints)
             self._controls = np.array(layout.wiring.controls, int)
             self._is_implicit = implicit and self._has_loops
+        self._off_joint = None
+        if layout.off_joint:
+            self._off_joint = OffJoint(xp, layout.off_joint, values, dt)
+            shaped = layout.off_joint.controls
+            controls = len(layout.controls)
+            self._shaped = np.array(shaped, int)
+            self._merged = np.arange(controls)
+            """For each control, its place in the row of all the controls and then the shaped ones."""
+            self._merged[self._shaped] = controls + np.arange(len(shaped))
 
     def still(self, position: Tensor) -> Tensor:
         """The command under which servos stay where they are, and motors idle."""
         holding = self._p["holding"]
         return holding * position[:, self._columns] if position.shape[1] else holding
 
-    def initial_state(self, command: Tensor, position: Tensor, velocity: Tensor) -> ActuationState:
+    def initial_state(
+        self, command: Tensor, position: Tensor, velocity: Tensor, off_joint: OffJointInputs | None = None
+    ) -> ActuationState:
         """As if the command had stood for a long time. `position` and `velocity` are (simulation, joint)."""
         feedforward = self._xp.zeros_like(command)
         sent = Signals(command=self._packet(command, feedforward))
@@ -95,7 +113,11 @@ class Actuation:
         drive_state = None
         if self.drives:
             drive_state = self.drives.initial_state(self._inputs(command, feedforward, position, velocity, 0.0))
-        return ActuationState(history, command, feedforward, drive_state)
+        off_joint_state = None
+        if self._off_joint:
+            assert off_joint
+            off_joint_state = self._off_joint.initial_state(command[:, self._shaped], off_joint)
+        return ActuationState(history, command, feedforward, drive_state, off_joint_state)
 
     def step(
         self,
@@ -108,10 +130,12 @@ class Actuation:
         lateness: Tensor = 0.0,
         noise: Tensor = 0.0,
         controller: Callable[[Tensor], Tensor] | None = None,
+        off_joint: OffJointInputs | None = None,
     ) -> tuple[ActuationState, Actions]:
         """`last_torque` and `noise` are per wired joint, and `feedforward` per control. `lateness` adds to the delays.
 
-        A `controller` gets the `ctrl` that has arrived, and returns the one to use.
+        A `controller` gets the `ctrl` that has arrived, and returns the one to use. A layout that has `off_joint`
+        effects needs their inputs.
         """
         sent = Signals(command=self._packet(command, feedforward))
         history, arrived = self._delay.step(self._xp, {"delay": self._delays + lateness}, state.history, sent, self._dt)
@@ -134,7 +158,12 @@ class Actuation:
             inputs = self._inputs(command, feedforward, position, velocity, last_torque)._replace(noise=noise)
             drive_state, outputs = self.drives.step(state.drives, inputs)
             actions = self._actions(self.drives, ctrl, inputs, outputs)
-        return ActuationState(history, lagged_command, lagged_feedforward, drive_state), actions
+        off_joint_state = None
+        if self._off_joint:
+            assert off_joint and state.off_joint
+            off_joint_state, shaped, load = self._off_joint.step(state.off_joint, ctrl[:, self._shaped], off_joint)
+            actions = actions._replace(ctrl=self._xp.concatenate([ctrl, shaped], 1)[:, self._merged], body_load=load)
+        return ActuationState(history, lagged_command, lagged_feedforward, drive_state, off_joint_state), actions
 
     def feedforward(self, velocity_command: Tensor, torque_command: Tensor) -> Tensor:
         """From a PD loop's further inputs."""

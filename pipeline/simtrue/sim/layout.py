@@ -17,6 +17,7 @@ from simtrue.sim.actuation import Layout
 from simtrue.sim.drives import PASSIVE, Wiring
 from simtrue.sim.effects.chain import Setting
 from simtrue.sim.motors import Named, command_settings
+from simtrue.sim.off_joint_wiring import wire_off_joint
 from simtrue.sim.wiring import wire
 
 _KEYS = (
@@ -56,6 +57,7 @@ def layout_of(
         wiring=_after_the_lag(wiring, edited or model) if wiring else None,
         defaults=defaults,
         longest_delay=max((known[str(delay)] for delay in settings["delay"]), default=0.0),
+        off_joint=wire_off_joint(catalogue, highest.keys()),
     )
 
 

@@ -10,6 +10,7 @@ from simtrue.arrays import Array
 from simtrue.model.catalogue.writing import Element
 from simtrue.sim.actuation import Actuation, ActuationState, Layout
 from simtrue.sim.effects.chain import Draws, restarted
+from simtrue.sim.off_joint import OffJointInputs, OffJointPlaces, off_joint_places
 
 FILTER_TYPES = (2, 3)
 """`mjDYN_FILTER` and `mjDYN_FILTEREXACT`."""
@@ -34,6 +35,7 @@ class Places(NamedTuple):
     """The controls that the model low-passes."""
     act: Array
     """The states of those filters."""
+    off_joint: OffJointPlaces | None
 
 
 def by_name(model: Any, prefix: str = "") -> Locate:
@@ -53,7 +55,8 @@ def places_of(layout: Layout, model: Any, locate: Locate) -> Places:
     act = (model.actuator_actadr + model.actuator_actnum - 1)[actuators[filtered]]
     dofs = model.jnt_dofadr[joints]
     wired = dofs[: len(layout.wiring.joints) if layout.wiring else 0]
-    return Places(model.jnt_qposadr[joints], dofs, wired, actuators, ctrl, filtered, act)
+    off_joint = off_joint_places(layout.off_joint, model, locate) if layout.off_joint else None
+    return Places(model.jnt_qposadr[joints], dofs, wired, actuators, ctrl, filtered, act, off_joint)
 
 
 def longest_delay(layout: Layout, values: Mapping[str, Array]) -> float:
@@ -66,7 +69,10 @@ def as_batch(model_or_data: Any) -> Callable[[str], Array]:
 
 
 class Stepper:
-    """Call `act` before each physics step. It delays the commands itself, and so switches the model's delays off."""
+    """Call `act` before each physics step. It delays the commands itself, and so switches the model's delays off.
+
+    It also switches off `ctrllimited` of the actuators whose `ctrl` it reshapes, and clips their commands itself.
+    """
 
     def __init__(
         self,
@@ -104,6 +110,8 @@ class Stepper:
         self._fresh[ids] = True
         if len(self.places.actuators):
             self._model_field("actuator_delay")[:, self.places.actuators] = 0.0
+        if self.places.off_joint and len(self.places.off_joint.ctrl):
+            self._model_field("actuator_ctrllimited")[:, self.places.off_joint.ctrl] = False
         self.restore_armature(ids)
 
     def continue_from(self, other: "Stepper") -> None:
@@ -125,18 +133,21 @@ class Stepper:
         torque_command: Any = 0.0,
         lateness: Any = 0.0,
         controller: Callable[[Array], Array] | None = None,
+        voltage: Any = 0.0,
     ) -> None:
-        """Set `ctrl`, and `qfrc_applied` of the joints with effects or PD loops. Add your own forces afterwards.
+        """Set `ctrl`, and `qfrc_applied` of the joints and bodies with effects or PD loops. Add your forces afterwards.
 
         `command` is `ctrl`, or under a PD loop the position target. The next two are that loop's further inputs.
-        `lateness` and `controller` are those of `Actuation.step`.
+        `lateness` and `controller` are those of `Actuation.step`. `voltage` is the rotors' supply, for all simulations
+        or for each; by default their nominal voltage.
         """
         places = self.places
         data = self._data_field
         command = np.zeros((len(self._fresh), len(places.ctrl))) + command
         position, velocity = self._motion()
+        off_joint = self._off_joint_inputs(voltage)
         if self._state is None or self._fresh.any():
-            self._state = self._restarted(command, position, velocity)
+            self._state = self._restarted(command, position, velocity, off_joint)
 
         feedforward = self._actuation.feedforward(velocity_command, torque_command)
         last_torque = data("qfrc_actuator")[:, places.wired]
@@ -144,7 +155,7 @@ class Stepper:
         if self.random and self._layout.is_random:
             noise = self.random.standard_normal(last_torque.shape)
         self._state, actions = self._actuation.step(
-            self._state, command, position, velocity, last_torque, feedforward, lateness, noise, controller
+            self._state, command, position, velocity, last_torque, feedforward, lateness, noise, controller, off_joint
         )
         if len(places.ctrl):
             data("ctrl")[:, places.ctrl] = actions.ctrl
@@ -152,6 +163,8 @@ class Stepper:
             data("act")[:, places.act] = actions.ctrl[:, places.filtered]
         if len(places.wired):
             data("qfrc_applied")[:, places.wired] = actions.applied
+        if places.off_joint and actions.body_load is not None:
+            data("qfrc_applied")[:, places.off_joint.body_dofs] = actions.body_load
         for field, value in actions.fields.items():
             self._model_field(field)[:, places.wired] = value
 
@@ -168,9 +181,20 @@ class Stepper:
     def _motion(self) -> tuple[Array, Array]:
         return self._data_field("qpos")[:, self.places.qpos], self._data_field("qvel")[:, self.places.dofs]
 
-    def _restarted(self, command: Array, position: Array, velocity: Array) -> ActuationState:
+    def _off_joint_inputs(self, voltage: Any) -> OffJointInputs | None:
+        wiring = self._layout.off_joint
+        if wiring is None or self.places.off_joint is None:
+            return None
+        noise: Array | float = 0.0
+        if self.random and wiring.is_random:
+            noise = self.random.standard_normal((6, len(self._fresh), len(wiring.bodies)))
+        return OffJointInputs(self.places.off_joint, self._data_field, np.reshape(voltage, (-1, 1)), noise)
+
+    def _restarted(
+        self, command: Array, position: Array, velocity: Array, off_joint: OffJointInputs | None
+    ) -> ActuationState:
         stood = self._actuation.still(position) if self._holds_pose else command
-        state = self._actuation.initial_state(stood, position, velocity)
+        state = self._actuation.initial_state(stood, position, velocity, off_joint)
         if self._state is not None:
             ages = np.minimum(np.arange(len(state.history)), len(self._state.history) - 1)  # it may have grown
             state = restarted(np, self._fresh, state, self._state._replace(history=self._state.history[ages]))

@@ -15,6 +15,8 @@ from simtrue.sim.effects.chain import Draws, Setting
 from simtrue.sim.readout import Readout
 from simtrue.sim.stepper import Stepper, as_batch
 
+_RANDOM_SIZES = (".disturbance", ".disturbance_torque", ".disturbance_torque_z")
+
 
 class Build(NamedTuple):
     """The robot, on its rig or off it."""
@@ -41,7 +43,7 @@ class Simulation:
         self.dt = float(self.model.opt.timestep)
         fields = as_batch(self.model), as_batch(self.data)
         self._stepper = Stepper(build.layout, self.model, *fields, locate=lambda element: element.id)
-        if seed is not None or any(name.endswith(".disturbance") for name in given):
+        if seed is not None or any(name.endswith(_RANDOM_SIZES) for name in given):
             self._stepper.random = np.random.default_rng(seed)
         self._sensors = Draws(np, self._values, {}).tables(build.readings)
         self.reset()
@@ -61,9 +63,12 @@ class Simulation:
         self._stepper.start(self._values, holds_pose=False)
         self._readout = Readout(state, self.dt, float(self._sensors["delay"].max())) if self._sensors else None
 
-    def step(self, ctrl: Any = 0.0, velocity: Any = 0.0, torque: Any = 0.0) -> None:
-        """One physics step. Under a PD loop, `ctrl` is the position target, and the others are its further inputs."""
-        self._stepper.act(np.asarray(ctrl), np.asarray(velocity), np.asarray(torque))
+    def step(self, ctrl: Any = 0.0, velocity: Any = 0.0, torque: Any = 0.0, voltage: float = 0.0) -> None:
+        """One physics step. Under a PD loop, `ctrl` is the position target, and the next two are its further inputs.
+
+        `voltage` is the rotors' supply; by default their nominal voltage.
+        """
+        self._stepper.act(np.asarray(ctrl), np.asarray(velocity), np.asarray(torque), voltage=voltage)
         mujoco.mj_step(self.model, self.data)
         if self._readout:
             self._readout.feed(self._sensors, np.hstack(self._stepper.read()))

@@ -123,9 +123,15 @@ class Dynamics:
         return layout_of(self.drive_catalogue, highest, self.structure.residuals, edited)
 
     @property
+    def has_effects(self) -> bool:
+        """Whether it has any that no model holds."""
+        return bool(self.effect_names or self.structure.residuals)
+
+    @property
     def effects(self) -> Wiring | None:
-        """The effects that no model holds, if it has any."""
-        return self.layout.wiring if self.effect_names or self.structure.residuals else None
+        """Those that act on joints, if it has any. `layout.off_joint` has the others."""
+        wiring = self.layout.wiring
+        return wiring if wiring and wiring.links else None
 
     @cached_property
     def actuated(self) -> frozenset[str]:
@@ -185,7 +191,8 @@ class Dynamics:
         """`model.xml`, to build a scene around. Every element that a parameter acts on has a name to be found by."""
         spec = load_bundle(self.folder / "model", MODEL_FILE).spec()
         spec.compile()
-        for element in (*self._elements, *(actuator for actuator, _ in self.layout.controls)):
+        free_bodies = self.layout.off_joint.bodies if self.layout.off_joint else []
+        for element in (*self._elements, *free_bodies, *(actuator for actuator, _ in self.layout.controls)):
             candidates = spec.bodies if element.kind == "body" else getattr(spec, f"{element.kind}s")
             match = next(candidate for candidate in candidates if candidate.id == element.id)
             match.name = element.label

@@ -85,7 +85,7 @@ class RandomizeDynamics(gymnasium.Wrapper, gymnasium.utils.RecordConstructorArgs
         if len(self._actions) != _size(env.action_space):
             raise InputError("The action has not one entry per actuator. Name each entry's actuator in `actions`.")
 
-        self._needs_physics_steps = targets or self.dynamics.effects is not None
+        self._needs_physics_steps = targets or self.dynamics.has_effects
         has_own_loops = bool(self.dynamics.pd) and not targets  # the delay then belongs before those, on the actions
         self._path: AtPhysicsSteps | AtEnvironmentSteps
         if self._needs_physics_steps or (hasattr(self._inner, "do_simulation") and not has_own_loops):

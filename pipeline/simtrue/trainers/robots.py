@@ -60,9 +60,14 @@ class Robots:
             self._values[name][simulations] = column
         self._stepper.start(self._values, simulations, jitter_reach=jitter_reach)
 
-    def act(self, command: Any, velocity: Any = 0.0, torque: Any = 0.0, lateness: Any = 0.0) -> None:
-        """Prepare one physics step. `command` is `ctrl`; under `rig.pd`, position targets, with two further inputs."""
-        self._stepper.act(command, velocity, torque, lateness)
+    def act(
+        self, command: Any, velocity: Any = 0.0, torque: Any = 0.0, lateness: Any = 0.0, voltage: Any = 0.0
+    ) -> None:
+        """Prepare one physics step. `command` is `ctrl`; under `rig.pd`, position targets, with two further inputs.
+
+        `voltage` is the rotors' supply, for all simulations or for each; by default their nominal voltage.
+        """
+        self._stepper.act(command, velocity, torque, lateness, voltage=voltage)
 
     def step(self, command: Any, steps: int = 1) -> None:
         """Hold a command for some physics steps."""

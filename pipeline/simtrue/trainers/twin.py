@@ -82,8 +82,10 @@ def _build(
     edited = spec.compile()
 
     layout = layout_of(catalogue, listed, structure.residuals, edited)
+    unstated = {name: value for name, value in listed.items() if name not in values}
+    if layout.off_joint:
+        layout = layout._replace(off_joint=layout.off_joint._replace(defaults=unstated | layout.off_joint.defaults))
     if layout.wiring:
-        unstated = {name: value for name, value in listed.items() if name not in values}
         layout = layout._replace(wiring=layout.wiring._replace(defaults=unstated | layout.wiring.defaults))
     return Build(spec.to_xml(), list(with_plain_motors.writers(in_model)), layout, _readings(source, values), names)
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from simtrue import mujoco_warnings
 from simtrue.arrays import Array, Values
+from simtrue.model.channels import BATTERY
 from simtrue.sim.actuation import Layout
 from simtrue.sim.drives import PASSIVE
 from simtrue.sim.plant import Plant
@@ -59,8 +60,9 @@ class RobotBatch:
 
     def _act(self, command: Array, lateness: Array, inputs: Values) -> None:
         controller = self._controller
+        voltage = inputs.get(BATTERY, 0.0)
         if controller is None:
-            self._stepper.act(command, lateness=lateness)
+            self._stepper.act(command, lateness=lateness, voltage=voltage)
             return
 
         applied = self._data("qfrc_applied")
@@ -74,7 +76,7 @@ class RobotBatch:
             return self._data("ctrl").copy()
 
         applied[:] = 0.0
-        self._stepper.act(command, lateness=lateness, controller=control)
+        self._stepper.act(command, lateness=lateness, controller=control, voltage=voltage)
         applied += of_controller
 
     def _passive_values(self, layout: Layout) -> Values:

@@ -30,15 +30,19 @@ class DriveTables(NamedTuple):
 def obstacle(dynamics: Dynamics) -> str:
     """Why Isaac Lab cannot run this robot's effects; empty if it can."""
     wiring = dynamics.effects
+    if dynamics.layout.off_joint:
+        on_joints = {name for link in wiring.links for row in link.settings.values() for name in row} if wiring else ()
+        others = ", ".join(name for name in dynamics.effect_names if name not in on_joints)
+        return f"an actuator of Isaac Lab acts only on joints, and cannot run {others}"
     if wiring is None:
         return ""
     if wiring.hidden:
         return "a gear changes its joint's armature at every step, which an actuator of Isaac Lab cannot"
     source = dynamics.drive_catalogue.source
     driven = {source.driven_joint(i) for i in range(source.model.nactuator)}
-    others = [joint for joint in wiring.joints if joint in driven and not _is_servo_or_motor(source, joint)]
-    if others:
-        return f"{listed(source.model.joint(joint).name for joint in others)} has no single position servo or motor"
+    opaque = [joint for joint in wiring.joints if joint in driven and not _is_servo_or_motor(source, joint)]
+    if opaque:
+        return f"{listed(source.model.joint(joint).name for joint in opaque)} has no single position servo or motor"
     return ""
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import mujoco
 import numpy as np
 
-from simtrue.errors import InputError
+from simtrue.errors import InputError, listed
 from simtrue.model.catalogue.writing import Element
 from simtrue.model.channels import actuator_name
 from simtrue.model.source import Source
@@ -61,11 +61,14 @@ class _Plan:
 
 
 def module(dynamics: Dynamics) -> Module:
-    if dynamics.effects and not dynamics.layout.controls:
+    if dynamics.has_effects and not dynamics.layout.controls:
         dynamics = dynamics.plain_because("mjlab runs them inside an actuator, and the robot has none")
     spec = dynamics.spec()
     for i, actuator in enumerate(spec.actuators):
         actuator.name = Element("actuator", i, actuator.name).label
+    shaped = dynamics.layout.off_joint.actuators if dynamics.layout.off_joint else []
+    for actuator in shaped:
+        spec.actuators[actuator.id].ctrllimited = mujoco.mjtLimited.mjLIMITED_FALSE  # `Actuation` clips the command
     xml = plain_xml(spec, "mjlab")
     model = spec.compile()
     if (model.jnt_type[1:] == mujoco.mjtJoint.mjJNT_FREE).any():
@@ -76,6 +79,9 @@ def module(dynamics: Dynamics) -> Module:
 
     plan = _Plan(dynamics, {*dynamics.writes.names, *dynamics.actuated})
     drives = _drives(plan, model)
+    commanded = {name for group in drives.values() for name in group.values()}
+    if idle := [actuator.label for actuator in shaped if actuator.label not in commanded]:
+        return module(dynamics.plain_because(f"mjlab has no target for {listed(idle)}"))
     readings = _readings(plan)
     _note_misfits(plan, model)
     limits = left_out(dynamics, plan.applied, _reason) + plan.limits + open_loops(dynamics) + late_sensors(dynamics)
@@ -90,7 +96,7 @@ def module(dynamics: Dynamics) -> Module:
         xml,
         limits,
         needs=[Actuation, places_of, by_name, integrates_implicitly, restarted],
-        runs_effects=dynamics.effects is not None,
+        runs_effects=dynamics.has_effects,
         drives=drives,
         readings=readings,
         fields=sorted(fields),
