@@ -128,6 +128,12 @@ def test_a_drives_effects_act_in_the_actuators_own_force_and_velocity(transmissi
     np.testing.assert_allclose(found, expected, atol=3e-3 if is_a_step_old else 1e-9)
 
 
+def test_a_motor_on_a_tendon_has_a_dead_zone_and_a_droop():
+    own = cart("fixed tendon", {"dead_zone": 0.1, "speed_droop": 0.2})
+    own.set_state(np.array([[0.0, 0.5]]))
+    assert advanced(own, np.full((1, 1), 0.8), "actuator_force")[0] == approx(4 * (0.8 * (1 - 0.2 * 3 * 0.5) - 0.1))
+
+
 def test_a_servo_on_a_tendon_has_its_force_shaped_too():
     own = cart("fixed tendon", {"saturation": 0.2}, 'gainprm="50" biastype="affine" biasprm="0 -50 -2"')
     own.set_state(np.array([[0.1, 0.5]]))

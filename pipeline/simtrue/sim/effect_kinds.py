@@ -10,7 +10,7 @@ import mujoco
 import numpy as np
 
 from simtrue.model.catalogue import KINDS, Catalogue
-from simtrue.model.catalogue.actuator import Actuator
+from simtrue.model.catalogue.actuator import Actuator, affine_law
 from simtrue.model.catalogue.base import COEFFICIENT_REACH, Kind, Property, spelt_out
 from simtrue.model.catalogue.body import Body
 from simtrue.model.catalogue.joint import Joint, dry_friction_size, typical_force, typical_travel
@@ -97,16 +97,28 @@ class EffectKind(Kind):
             return None if is_free(source, i) else "that effect needs a body with a free joint"
         if self.effect.needs_rotor:
             return None if is_rotor(source, i) else "that effect needs a motor on a site"
-        is_on_force = self.name == "actuator" and self.effect.order > MOTOR and not self.effect.estimated
-        if is_on_force and (drives_site(source, i) or drives_tendon(source, i)):
-            return None if is_steerable(source, i) else "on a site or a tendon, that effect needs a motor or a servo"
+        if self.name == "actuator" and (drives_site(source, i) or drives_tendon(source, i)):
+            return self._obstacle_off_joint(source, i)
         joint = self.joint_of(source, i)
         if joint is None or not source.is_scalar(joint):
             return "that effect needs a hinge or a slide"
         if self.name == "actuator" and source.sole_actuators.get(joint) != i:
             return "that effect needs an actuator that has one command, and is alone on its joint"
+        if not self.effect.needs_servo:
+            is_motor = has_plain_law(source, i) and source.servo_joint(i) is None
+            return None if is_motor else "that effect needs a motor that is no position servo; a servo has dead_band"
         if self.effect.order < MOTOR and not (has_plain_law(source, i) and source.servo_joint(i) is not None):
             return "that effect needs a position servo or a motor under rig.pd; a pid or dcmotor has its own slewmax"
+        return None
+
+    def _obstacle_off_joint(self, source: Source, i: int) -> str | None:
+        shapes_command = self.effect.order < MOTOR
+        if self.effect.estimated or (shapes_command and self.effect.needs_servo):
+            return "that effect needs a hinge or a slide"
+        if not is_steerable(source, i):
+            return "on a site or a tendon, that effect needs a plain motor or servo"
+        if shapes_command and affine_law(source.model, i).spring:
+            return "that effect needs a motor that is no position servo"
         return None
 
 
@@ -145,7 +157,8 @@ def sizes_of(source: Source, joint: int) -> Sizes:
     if motion := source.motions.get(model.joint(joint).name):
         speed = max(motion.speed, _LEAST_MOTION * speed)
         travel = max((motion.high - motion.low) / 2, _LEAST_MOTION * travel)
-    return Sizes(dry_friction_size(max(force, torque)), torque, speed, travel)
+    gain = 0.0 if actuator is None else abs(source.gear(actuator) * float(model.actuator_gainprm[actuator, 0]))
+    return Sizes(dry_friction_size(max(force, torque)), torque, speed, travel, command=torque / (gain or 1.0))
 
 
 def body_sizes(source: Source, body: int) -> Sizes:
@@ -164,16 +177,17 @@ def _rotor_sizes(source: Source, i: int) -> Sizes:
 
 def _actuator_sizes(source: Source, i: int) -> Sizes:
     """Of one on a site or a tendon, in its own force and length."""
+    gain = float(abs(source.model.actuator_gainprm[i, 0]))
     logged = source.forces.get(actuator_name(source.model, i), math.inf)
     force = min(_PEAK_TO_RMS * logged, source.force_limit(i))
     if not 0 < force < math.inf:
-        force = float(abs(source.model.actuator_gainprm[i, 0]))
+        force = gain
     travel = float(np.linalg.norm(gear_of(source, i))) * source.size or source.size
     speed = _USUAL_RATE * travel
     if gears := joint_gears(source, i):
         travel = max(abs(gear) * sizes_of(source, joint).travel for joint, gear in gears.items())
         speed = max(abs(gear) * sizes_of(source, joint).speed for joint, gear in gears.items())
-    return Sizes(dry_friction_size(force), force, speed, travel)
+    return Sizes(dry_friction_size(force), force, speed, travel, command=force / gain)
 
 
 @functools.cache

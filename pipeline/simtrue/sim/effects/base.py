@@ -28,7 +28,8 @@ class Signals(NamedTuple):
     """What passes through a drive in one physics step. Torques and gains are at the joint."""
 
     command: Tensor = None
-    """What the actuator is told. An optional effect sees a servo's goal, in the joint's unit."""
+    """What the actuator is told. An optional effect sees a servo's goal, in the joint's unit; or any other motor's
+    command, with the sign of the torque that it gives."""
     position: Tensor = None
     velocity: Tensor = None
     """These two are the motor's. Without a gear, that is the joint's."""
@@ -66,6 +67,8 @@ class Sizes(NamedTuple):
     """About the fastest that it went."""
     travel: float
     """Half of the stretch that it moved over."""
+    command: float = 0.0
+    """What gives that torque, if its motor is no position servo."""
     mass: float = 0.0
     """A free body's, with all that it carries."""
     voltage: float = 0.0
@@ -102,8 +105,8 @@ class Quantity(NamedTuple):
 
 class Effect:
     kind: ClassVar[str] = "joint"
-    """Whose parameters it has: `joint`, `actuator`, or a free `body`. One of an actuator that acts after the motor
-    also works on a site or a tendon, in the actuator's own length, velocity and force."""
+    """Whose parameters it has: `joint`, `actuator`, or a free `body`. One of an actuator that needs no servo also works on
+    a site or a tendon, in the actuator's own length, velocity and force."""
     needs_rotor: ClassVar[bool] = False
     """Whether it is for motors on a site alone. It then shapes their command."""
     parameters: ClassVar[Mapping[str, Quantity]] = {}
@@ -113,6 +116,8 @@ class Effect:
     It finds them beside its parameters."""
     order: ClassVar[int] = 65
     """Lower numbers act first. See `MOTOR`. By default it acts after the friction law, and before the gear."""
+    needs_servo: ClassVar[bool] = True
+    """Before the motor: whether it shapes a position servo's goal, or else the command of any other motor."""
     is_random: ClassVar[bool] = False
     """Whether it acts only through `Signals.noise`. No fit can see it, so the `ranges` stage sizes it."""
     is_friction: ClassVar[bool] = False
