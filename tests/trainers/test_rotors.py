@@ -125,7 +125,9 @@ def in_mjx(results, commands, start, **options):
     return np.asarray(jax.jit(jax.vmap(episode))(jax.random.split(jax.random.PRNGKey(0), 1))[0])
 
 
-def test_playground(results):
+def test_playground(tmp_path):
+    """Under Euler's method, since MJX's `implicitfast` turns a free body otherwise than MuJoCo's."""
+    results = written(tmp_path, own_drone.named(EVERY), own_drone.mjcf(DT).replace("implicitfast", "Euler"))
     check(results, in_mjx(results, SENT, START, voltage=VOLTS), voltage=VOLTS)
 
 

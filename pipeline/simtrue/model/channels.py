@@ -13,7 +13,7 @@ IMU_SENSORS = (mujoco.mjtSensor.mjSENS_GYRO, mujoco.mjtSensor.mjSENS_ACCELEROMET
 PD_INPUTS = ("vel", "ff", "kp", "kd")
 """The optional inputs of a PD loop, beside its position target."""
 EXTRA_INPUT = "input."
-"""Channels named so are under a zero-order hold, like commands, and go to a controller plug-in."""
+"""Channels named so are under a zero-order hold, like commands, and go to a controller plug-in or an effect."""
 BATTERY = "input.battery"
 """The rotors' supply, in volts."""
 

@@ -283,7 +283,7 @@ def _with_same_zeros(later: Values, first: Values) -> Values:
 
 
 def _inputs(task: Task, state: State) -> Values:
-    """For a controller plug-in, with an entry per episode."""
+    """For a controller plug-in or the rotors' supply, with an entry per episode."""
     given = task.inputs(state) if task.inputs else {}
     return {name: np.broadcast_to(np.ravel(value), len(state.qpos)) for name, value in given.items()}
 
