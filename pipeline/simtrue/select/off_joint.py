@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from simtrue.model.catalogue import Entry
+from simtrue.model.transmissions import carrier, drives_tendon, is_rotor
 from simtrue.problem.experiment import Experiment
 from simtrue.sim.effect_kinds import EffectKind
-from simtrue.sim.transmissions import carrier, drives_tendon, is_rotor
 
 
 def is_far_fetched(experiment: Experiment, entry: Entry) -> bool:

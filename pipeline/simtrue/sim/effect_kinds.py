@@ -10,16 +10,13 @@ import mujoco
 import numpy as np
 
 from simtrue.model.catalogue import KINDS, Catalogue
-from simtrue.model.catalogue.actuator import Actuator, affine_law
+from simtrue.model.catalogue.actuator import Actuator, affine_law, has_plain_law
 from simtrue.model.catalogue.base import COEFFICIENT_REACH, Kind, Property, spelt_out
 from simtrue.model.catalogue.body import Body
 from simtrue.model.catalogue.joint import Joint, dry_friction_size, typical_force, typical_travel
 from simtrue.model.channels import actuator_name
 from simtrue.model.source import Source
-from simtrue.sim.effects import optional_effects
-from simtrue.sim.effects.base import MOTOR, Effect, Quantity, Sizes
-from simtrue.sim.motors import has_plain_law
-from simtrue.sim.transmissions import (
+from simtrue.model.transmissions import (
     carrier,
     drives_site,
     drives_tendon,
@@ -30,6 +27,8 @@ from simtrue.sim.transmissions import (
     is_steerable,
     joint_gears,
 )
+from simtrue.sim.effects import optional_effects
+from simtrue.sim.effects.base import MOTOR, Effect, Quantity, Sizes
 
 _PEAK_TO_RMS = 2.5
 """Of a motor's torque. A sum of a few sines has about that."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import mujoco
 import numpy as np
 
-from simtrue.model.catalogue.actuator import FILTERS, affine_law, force_limits, is_affine
+from simtrue.model.catalogue.actuator import FILTERS, affine_law, force_limits, has_plain_law
 from simtrue.model.channels import actuator_name
 from simtrue.model.source import Source
 from simtrue.names import ParameterName
@@ -20,13 +20,6 @@ _OPAQUE = {
     **{"strength": 1.0, "gear": 1.0, "low": -NO_LIMIT, "high": NO_LIMIT, "is_opaque": 1.0},
     **{"least_command": -NO_LIMIT, "most_command": NO_LIMIT, "lag": 0.0, "lag_is_exact": 1.0, "lag_is_late": 0.0},
 }
-
-
-def has_plain_law(source: Source, actuator: int | None) -> bool:
-    """Whether `MotorLaw` can compute its torque."""
-    if actuator is None or not is_affine(source.model, actuator):
-        return False
-    return int(source.model.actuator_dyntype[actuator]) in (mujoco.mjtDyn.mjDYN_NONE, *FILTERS)
 
 
 def motor_settings(source: Source, joint: int) -> tuple[dict[str, Setting], Named]:

@@ -12,13 +12,13 @@ from simtrue.model.catalogue.body import COM
 from simtrue.model.catalogue.fields import element_of
 from simtrue.model.channels import actuator_name
 from simtrue.model.source import Source
+from simtrue.model.transmissions import carrier, full_command, joint_gears, thrust_in
 from simtrue.names import ParameterName
 from simtrue.sim.drives import PASSIVE, Wiring
 from simtrue.sim.effects.base import NO_LIMIT
 from simtrue.sim.effects.chain import Link, Setting
 from simtrue.sim.motors import law_settings
 from simtrue.sim.off_joint import OffJointWiring
-from simtrue.sim.transmissions import carrier, full_command, joint_gears, thrust_in
 from simtrue.sim.wiring import Facts, Named, Settings, listed_effects
 
 _AFTER_THE_LAG = {"least_command": -NO_LIMIT, "most_command": NO_LIMIT, "lag": 0.0}

@@ -144,6 +144,13 @@ def is_affine(model: mujoco.MjModel, i: int) -> bool:
     return model.actuator_gaintype[i] == mujoco.mjtGain.mjGAIN_FIXED and int(model.actuator_biastype[i]) in biases
 
 
+def has_plain_law(source: Source, actuator: int | None) -> bool:
+    """Whether its force is affine in its command, or in a low-pass of it. `MotorLaw` can then compute it."""
+    if actuator is None or not is_affine(source.model, actuator):
+        return False
+    return int(source.model.actuator_dyntype[actuator]) in (mujoco.mjtDyn.mjDYN_NONE, *FILTERS)
+
+
 def affine_law(model: mujoco.MjModel, i: int) -> AffineLaw:
     has_bias = model.actuator_biastype[i] != mujoco.mjtBias.mjBIAS_NONE
     bias = model.actuator_biasprm[i, :3].tolist() if has_bias else [0.0] * 3

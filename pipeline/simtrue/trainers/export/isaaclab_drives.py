@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from simtrue.errors import listed
+from simtrue.model.catalogue.actuator import has_plain_law
 from simtrue.model.channels import actuator_name
 from simtrue.model.source import Source
 from simtrue.names import ParameterName
@@ -12,7 +13,6 @@ from simtrue.sim.drives import Wiring
 from simtrue.sim.effects.chain import Setting
 from simtrue.sim.effects.explicit_friction import ExplicitFriction
 from simtrue.sim.layout import command_per_position
-from simtrue.sim.motors import has_plain_law
 from simtrue.sim.wiring import wire
 from simtrue.trainers import Dynamics
 

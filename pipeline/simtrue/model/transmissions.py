@@ -6,8 +6,8 @@ import mujoco
 import numpy as np
 
 from simtrue.arrays import Array
+from simtrue.model.catalogue.actuator import has_plain_law
 from simtrue.model.source import Source
-from simtrue.sim.motors import has_plain_law
 
 
 def is_free(source: Source, body: int) -> bool:
