@@ -16,6 +16,7 @@ from simtrue.logs import holdout, summary
 from simtrue.logs.context import LogContext
 from simtrue.logs.contradicted_contacts import without_contradicted_contacts
 from simtrue.logs.data import MIN_SAMPLES, Aligned, Segment
+from simtrue.logs.flights.airborne import airborne
 from simtrue.logs.forces import implied_forces
 from simtrue.logs.frozen import without_frozen_velocities
 from simtrue.logs.motions import motions_of
@@ -25,6 +26,8 @@ from simtrue.logs.segments import segments_of
 from simtrue.logs.signals import Feed
 from simtrue.logs.supply import mean_voltage
 from simtrue.logs.tables import Table, read_tables
+from simtrue.logs.targets.advice import position_targets
+from simtrue.logs.targets.columns import Columns
 from simtrue.logs.turns import refuse_turns_off
 from simtrue.logs.vendors import refuse_contradicted
 from simtrue.logs.walks.detection import with_walks
@@ -46,6 +49,7 @@ def align(job: Job, paths: Mapping[str, Path] | None = None) -> Aligned:
     sampled = {channel for table in tables.values() for channel in table.values}
     measured = [name for name, channel in source.channels.items() if name in sampled and not channel.is_command]
 
+    origins = {name: replace(table, values={}) for name, table in tables.items()}
     logs: dict[str, list[Segment]] = {}
     contexts = []
     for name in list(tables):
@@ -55,9 +59,11 @@ def align(job: Job, paths: Mapping[str, Path] | None = None) -> Aligned:
         logs[name] = _align_log(log, table, feeds, measured)
         contexts.append(log)
     refuse_turns_off(contexts, feeds)
+    logs, on_the_ground = airborne(job, logs, contexts, measured)
 
     used = {log.name: log.clock_spans for log in contexts}
     fit, held_out = holdout.split(logs, job.settings.holdout, job.logs, used)
+    findings += on_the_ground + position_targets(Columns(source, feeds, origins, measured, job.settings.time), fit)
     aligned = Aligned(
         logs=tuple(logs),
         channels=tuple(measured),

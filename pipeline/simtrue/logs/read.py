@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Container, Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -31,6 +32,8 @@ _LATEST_EPOCH_TIME = 4.2e9
 """Seconds since 1970: the years 1998 to 2103. Units are a factor of 1000 apart, so only one puts a stamp in there."""
 _RISES_PER_FALL = 3
 """Of a clock, at least. Noise has one, and reaches three in fewer than 1 of 10,000 logs of 30 rows."""
+_LONGEST_LIST = 100
+"""Entries, if a list is to have one for each joint. A longer one is a scan or an image."""
 _SHOWN_CAUSE = 160
 """Characters of Arrow's own error that a message quotes."""
 
@@ -83,7 +86,11 @@ def holds_text(column: pa.ChunkedArray) -> bool:
 
 
 def holds_numbers(column: pa.ChunkedArray) -> bool:
-    return bool(pa.types.is_integer(column.type) or pa.types.is_floating(column.type))
+    return _is_number(column.type)
+
+
+def _is_number(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_integer(kind) or pa.types.is_floating(kind))
 
 
 def longest_list(lists: pa.ChunkedArray) -> int:
@@ -125,6 +132,24 @@ class LogFile:
     def numbers(self, column: str, index: int | None = None) -> Array:
         """One column, or one entry of its lists, without the clock. A null is NaN."""
         return self._floats(self._column(column), column, index)
+
+    def all_numbers(self, columns: Container[str]) -> Iterator[tuple[ColumnKey, Array]]:
+        """Those of the columns that can be read as numbers, with each entry of short lists. The file is opened once."""
+        times_named = Counter(self.columns)
+        with pq.ParquetFile(self._path) as file:
+            for field in file.schema_arrow:
+                entry_type = getattr(field.type, "value_type", field.type)
+                if field.name not in columns or times_named[field.name] > 1 or not _is_number(entry_type):
+                    continue
+                try:
+                    column = file.read(columns=[field.name])[field.name]
+                except (pa.ArrowException, OSError):
+                    continue  # no setting names it, so the log is of use without it
+                if not holds_lists(column):
+                    yield (field.name, None), self._floats(column, field.name)
+                elif (entries := longest_list(column)) <= _LONGEST_LIST:
+                    for index in range(entries):
+                        yield (field.name, index), self._floats(column, field.name, index)
 
     def labels(self, column: str) -> list[str]:
         """The different values of a column, as text."""

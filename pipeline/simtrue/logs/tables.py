@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -32,14 +32,17 @@ class Table:
     """Seconds since the file's earliest stamp."""
     values: dict[str, Array]
     """A column per channel, with NaN where it was not sampled."""
+    rows: Array | None = None
+    """Those of the file, if this is an episode."""
 
-    def select(self, rows: Array) -> Table:
-        return Table(self.file, self.time[rows], {channel: column[rows] for channel, column in self.values.items()})
+    def episode(self, rows: Array) -> Table:
+        values = {channel: column[rows] for channel, column in self.values.items()}
+        return Table(self.file, self.time[rows], values, rows)
 
     def without_empty_channels(self) -> Table:
         is_stamped = np.isfinite(self.time)
         values = {name: column for name, column in self.values.items() if (np.isfinite(column) & is_stamped).any()}
-        return Table(self.file, self.time, values)
+        return replace(self, values=values)
 
 
 def values_in(tables: Mapping[str, Table], channel: str) -> Array:
@@ -95,7 +98,7 @@ def _read_table(job: Job, source: Source, file: LogFile, feeds: dict[str, Feed])
 
 def _episodes(name: str, table: Table, column: str) -> tuple[dict[str, Table], list[str]]:
     """A table per episode. Those that were aborted after a few rows are dropped and named, unless all were."""
-    episodes = {f"{name}/{label}": table.select(rows) for label, rows in table.file.episodes(column).items()}
+    episodes = {f"{name}/{label}": table.episode(rows) for label, rows in table.file.episodes(column).items()}
     aborted = [log for log, episode in episodes.items() if len(episode.time) < MIN_SAMPLES]
     if not aborted or len(aborted) == len(episodes):
         return episodes, []

@@ -38,6 +38,8 @@ TITLES = {
     "odd_joint": "Joints that differ",
     "feet": "The feet",
     "off_its_feet": "Off its feet",
+    "on_the_ground": "On the ground",
+    "position_targets": "Torques or position targets",
     "scale_by_convention": "The scale",
     "no_accelerometer": "No accelerometer",
     "gait_differs": "The twin walks differently",

@@ -1,0 +1,1 @@
+"""Telling when a machine that rotors carry is in the air."""
