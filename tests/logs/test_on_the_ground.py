@@ -54,7 +54,9 @@ def assert_only_the_flight_is_kept(aligned, pushed):
 @pytest.mark.parametrize("sensors", SENSORS)
 def test_only_the_flight_is_fitted_and_held_out(tmp_path, sortie, sensors, thrust):
     plant, log, pushed = sortie
-    assert_only_the_flight_is_kept(rigs.aligned(tmp_path, SENSORS[sensors](log), model(plant, thrust), PARAMETERS), pushed)
+    assert_only_the_flight_is_kept(
+        rigs.aligned(tmp_path, SENSORS[sensors](log), model(plant, thrust), PARAMETERS), pushed
+    )
 
 
 @pytest.mark.parametrize("options", [{"sway": 0.0}, {"idle": 1.0, "spin_up": 12.0, "landed": 25.0, "exponent": True}])
@@ -62,6 +64,12 @@ def test_a_still_hover_and_a_long_spin_up(tmp_path, options):
     plant, log, pushed = own_sortie.sortie(**options)
     for sensors in ("all", "GPS and IMU"):
         assert_only_the_flight_is_kept(rigs.aligned(tmp_path, SENSORS[sensors](log), model(plant), PARAMETERS), pushed)
+
+
+def test_a_rest_too_short_for_gps_to_show_is_cut_at_the_ends_of_a_log(tmp_path):
+    plant, log, pushed = own_sortie.sortie(idle=0.6, spin_up=0.3, landed=1.0)
+    aligned = rigs.aligned(tmp_path, SENSORS["GPS and attitude"](log), model(plant), PARAMETERS)
+    assert_only_the_flight_is_kept(aligned, pushed)
 
 
 def test_the_ground_does_not_pass_for_thrust(tmp_path, sortie):
@@ -109,3 +117,10 @@ def test_a_log_that_is_airborne_throughout_stays_whole(tmp_path):
     aligned = align(load_job(load_project(tmp_path), "quadrotor"))
     assert not notes(aligned)
     assert seconds(aligned.fit) == seconds(aligned.holdout) == approx(6.0 - PERIOD)
+
+
+def test_a_vehicle_that_its_fans_only_push_may_stand_still(tmp_path, sortie):
+    plant, log, _ = sortie
+    fans_level = model(plant).replace('<site name="m', '<site zaxis="1 0 0" name="m')
+    aligned = rigs.aligned(tmp_path, log, fans_level, PARAMETERS)
+    assert not notes(aligned) and aligned.fit[0].time[0] == 0

@@ -10,24 +10,36 @@ import feedback_plants
 import rigs
 from feedback_plants.arm import JOINTS, KD, KP
 from feedback_plants.forces import Forces
-from feedback_plants.machine import PERIOD, derivative, reference, table
+from feedback_plants.machine import PERIOD, derivative, reference, runge_kutta, table
 from simtrue.logs.read import LogFile
 
 ARM = feedback_plants.build("arm", 0)
 PARAMETERS = ARM.settings()["parameters"]
 
 
+def torque(state, goal):
+    error = goal - state
+    return KP * error[:2] + KD * error[2:]
+
+
+def closed_loop(state, goal):
+    """The loop is on board, and far faster than the log."""
+    return ARM.rates(state, torque(state, goal), (0, 0))
+
+
 def pd_log(seconds=6.0, late_ticks=0, speed_target=False):
     """The targets are in `a0` and `a1`, and their rates in `b0` and `b1`."""
     ticks, random = round(seconds / PERIOD), np.random.default_rng(1)
     path = np.column_stack([0.7 * reference(ticks, (0.1, 4.0), 1.7, random) for _ in JOINTS])
-    rates, calm = derivative(path), Forces("none", ARM.force_sizes, ticks)
+    rates = derivative(path)
     state, rows = np.zeros(4), []
     for tick in range(ticks):
-        read, sent = state + random.normal(size=4) * [5e-5, 5e-5, 3e-3, 3e-3], max(tick - late_ticks, 0)
-        torque = KP * (path[sent] - read[:2]) + KD * (speed_target * rates[sent] - read[2:])
-        rows.append([*torque, *read, *path[tick], *rates[tick]])
-        state = np.array(ARM.advance(state.tolist(), torque.tolist(), calm, tick))
+        sent = max(tick - late_ticks, 0)
+        goal = np.append(path[sent], speed_target * rates[sent])
+        read = state + random.normal(size=4) * [5e-5, 5e-5, 3e-3, 3e-3]
+        rows.append([*torque(read, goal), *read, *path[tick], *rates[tick]])
+        for _ in range(2):
+            state = runge_kutta(closed_loop, state, PERIOD / 2, goal)
     channels = [f"{kind}.{joint}" for kind in ("ctrl", "qpos", "qvel") for joint in JOINTS]
     return table([*channels, "a0", "a1", "b0", "b1"], rows)
 
@@ -66,16 +78,17 @@ def test_a_fit_with_the_pasted_settings_finds_the_truth(tmp_path, options):
     delays = pasted.pop("parameters", {})
     assert [entry["start"] for entry in delays.values()] == ([0.01, 0.01] if options else [])
 
-    fit = rigs.fit(tmp_path / "targets", log, ARM.mjcf(ARM.guess), PARAMETERS | delays, **pasted)
+    model = ARM.mjcf(ARM.guess).replace("0.0025", "0.0005")  # half a step times kp would pass for damping
+    fit = rigs.fit(tmp_path / "targets", log, model, PARAMETERS | delays, **pasted)
     assert fit.verdict["accepted"] and not rigs.found(fit, "position_targets")
-    print({name: rigs.value(fit, name) / truth for name, truth in ARM.truth.items()})
     for name, truth in ARM.truth.items():
-        assert rigs.value(fit, name) == approx(truth, rel=0.15)
+        beside = KD[JOINTS.index(name.split(".")[1])] if name.endswith("damping") else 0
+        assert rigs.value(fit, name) == approx(truth, rel=0.05, abs=0.01 * beside), name
 
 
 def test_an_integral_term_leaves_the_torques_the_better_input(tmp_path, under_pid):
     (note,) = notes(tmp_path, under_pid)
-    assert "The torques are the better input" in note.message and "An integral term explains" in note.message
+    assert "The torques are the better input" in note.message and "With an integral term" in note.message
     assert "target.shoulder, target.elbow" in note.message and not note.paste
 
 
@@ -87,7 +100,7 @@ def test_a_velocity_target_that_is_not_logged_is_asked_for(tmp_path):
 def test_a_feed_forward_model_is_not_taken_for_an_integral_term(tmp_path, under_pd):
     log = under_pd.assign(**{"ctrl.elbow": under_pd["ctrl.elbow"] + 3 * np.cos(3 * under_pd["a1"])})
     (note,) = notes(tmp_path, log)
-    assert "of the torque at elbow. " in note.message and "feed-forward" in note.message
+    assert "variance at elbow. " in note.message and "feed-forward" in note.message
 
 
 @pytest.mark.parametrize("loop", ["under_pd", "under_pid"])

@@ -25,7 +25,9 @@ _MARGIN = 1.0
 """Seconds to each side, in which the craft tips, bounces or rides on its own downwash."""
 
 
-def airborne(job: Job, logs: Logs, contexts: Sequence[LogContext], channels: Sequence[str]) -> tuple[Logs, list[Finding]]:
+def airborne(
+    job: Job, logs: Logs, contexts: Sequence[LogContext], channels: Sequence[str]
+) -> tuple[Logs, list[Finding]]:
     """The logs as they are, unless rotors carry the robot on their rig."""
     if not craft_of(contexts[0].source):
         return logs, []
@@ -76,7 +78,7 @@ def _never_flies(craft: Craft, log: str, labels: Mapping[str, str]) -> InputErro
     return InputError(
         f"{labels[log]}: in the log {log}, the rotors never carry the robot for more than a moment, so there is no "
         "flight to fit. Remove the log. If it is from a stand, write in params.yaml, "
-        f"conditions: {{{log}: {{rig: {{fix: [{body}]}}}}}}. If it did fly, check the scale of its ctrl.* under signals."
+        f"conditions: {{{log}: {{rig: {{fix: [{body}]}}}}}}. If it did fly, check how signals scales ctrl.*."
     )
 
 

@@ -23,7 +23,7 @@ _WEAKEST = 0.05
 _SHORTEST = 0.3
 """Seconds of low thrust. Over less, the rotors' lag may be what holds the body up."""
 _LONGEST_FALL = 2.0
-"""Seconds. Where no sensor could show a fall, low thrust for longer is taken for none."""
+"""Seconds. Where no sensor can tell, low thrust is taken for a rest if it lasts longer, or begins or ends a segment."""
 _AIRSPEED = 2.0
 """m/s. Above it, drag or a wing may be what holds the body up."""
 _CONFIDENCE = 0.999
@@ -90,25 +90,25 @@ def _resting(track: Track, thrust: Array, size: float) -> Array:
         start, end = track.time[cells][[0, -1]] + [-CELL / 2, CELL / 2]
         if (cells.stop - cells.start) * CELL < _SHORTEST or _is_fast(track, start, end):
             continue
-        support = _least_support(track, start, end)
+        support, error = _support(track, start, end)
         halfway = (1 + thrust[cells].mean()) / 2
-        if end - start > _LONGEST_FALL if support is None else support > halfway:
+        rests_if_in_doubt = cells.start == 0 or cells.stop == len(thrust) or end - start > _LONGEST_FALL
+        if support - error > halfway or (rests_if_in_doubt and support + error > halfway):
             mask |= _until_it_lifts(track, thrust, cells, size)
     return mask
 
 
-def _least_support(track: Track, start: float, end: float) -> float | None:
-    """A lower bound on all the force but gravity, over the weight: 1 at rest, and 0 in a free fall."""
-    felt = [_derivative(axis, start, end, 0) for axis in track.specific_force]
-    if felt and all(felt):
-        means, errors = np.transpose(felt)
-        return float(np.linalg.norm(means) - np.linalg.norm(errors))
-    bounds = []
+def _support(track: Track, start: float, end: float) -> tuple[float, float]:
+    """All the force but gravity, over the weight: 1 at rest, and 0 in a free fall. And a bound on its error."""
+    estimates = [(1.0, np.inf)]
+    if track.specific_force:
+        means, errors = np.transpose([_derivative(axis, start, end, 0) for axis in track.specific_force])
+        estimates.append((float(np.linalg.norm(means)), float(np.linalg.norm(errors))))
     for signal, order in ((track.climb_rate, 1), (track.height, 2)):
-        if signal and (estimate := _derivative(signal, start, end, order)):
-            acceleration, error = estimate
-            bounds.append(1 + (acceleration - error) / track.gravity)
-    return max(bounds, default=None)
+        if signal:
+            acceleration, error = _derivative(signal, start, end, order)
+            estimates.append((1 + acceleration / track.gravity, error / track.gravity))
+    return min(estimates, key=lambda estimate: estimate[1])
 
 
 def _is_fast(track: Track, start: float, end: float) -> bool:
@@ -116,24 +116,26 @@ def _is_fast(track: Track, start: float, end: float) -> bool:
     signals = [(each, 0) for each in track.velocities] + [(each, 1) for each in track.positions]
     middle = (start + end) / 2
     for half in ((start, middle), (middle, end)):
-        speeds = filter(None, (_derivative(signal, *half, order) for signal, order in signals))
+        speeds = [_derivative(signal, *half, order) for signal, order in signals]
         if not any(abs(speed) - error > _AIRSPEED for speed, error in speeds):
             return False
     return True
 
 
-def _derivative(signal: Series, start: float, end: float, order: int) -> tuple[float, float] | None:
+def _derivative(signal: Series, start: float, end: float, order: int) -> tuple[float, float]:
     """c, of the least-squares polynomial … + c tⁿ / n! of the order n ≤ 2, and a bound on its error by Student's t."""
     part = signal.select(slice(*np.searchsorted(signal.time, [start, end])))
     if len(part.time) < MIN_SAMPLES:
-        return None
+        return 0.0, np.inf
     time = part.time - part.time.mean()
     powers = np.column_stack([np.ones_like(time), time, time**2 / 2])[:, : order + 1]
     inverse = np.linalg.pinv(powers)
     coefficients = inverse @ part.values
     freedom = len(time) - order - 1
     sigma = np.linalg.norm(part.values - powers @ coefficients) / np.sqrt(freedom)
-    return float(coefficients[-1]), float(scipy.special.stdtrit(freedom, _CONFIDENCE) * sigma * np.linalg.norm(inverse[-1]))
+    return float(coefficients[-1]), float(
+        scipy.special.stdtrit(freedom, _CONFIDENCE) * sigma * np.linalg.norm(inverse[-1])
+    )
 
 
 def _until_it_lifts(track: Track, thrust: Array, cells: slice, size: float) -> Array:

@@ -70,8 +70,9 @@ def _targets_serve_better(columns: Columns, loops: Mapping[Drive, Loop]) -> Find
     gains = [f"kp {loop.kp:.4g} and kd {loop.kd:.4g} at {drive.name}" for drive, loop in loops.items()]
     message = (
         f"{_found(loops)} A PD loop on the targets explains {_shares([loop.share for loop in loops.values()])} of the "
-        f"torque, with {listed(gains, len(gains))}. So the targets are the better input: the loop is then inside the "
-        "simulation, which is also what a policy that sends targets needs. "
+        f"torque's variance, with {listed(gains, len(gains))}. So the targets are the better input: the loop is then "
+        "inside the simulation, which is also what a policy that sends targets needs. This assumes a fast loop, as in "
+        "a drive: one with a period T makes each armature seem lower by kd × T / 2. "
     )
     followers = [each for loop in loops.values() for each in (loop.target, loop.velocity_target) if each]
     needed = {follower.feed.column for follower in followers}
@@ -94,12 +95,12 @@ def _torques_serve_better(loops: Mapping[Drive, Loop], stretches: Mapping[Drive,
     if is_explained(has_integral=False):
         cause = "The rest comes from a velocity target, which the logs lack. Log it too, and the targets can serve."
     elif is_explained(has_integral=True):
-        cause = "An integral term explains the rest."
+        cause = "With an integral term and a velocity target, the loop explains nearly all of it."
     else:
         cause = "An integral term does not explain the rest, so it may come from a feed-forward model or an inner loop."
     message = (
-        f"{_found(loops)} The torques are the better input, and are used: a PD loop, which is what `rig.pd` can replay, "
-        f"explains only {_shares([loop.share for loop in poor.values()])} of the torque at "
+        f"{_found(loops)} The torques are the better input, and are used: a PD loop, as `rig.pd` replays it, "
+        f"explains only {_shares([loop.share for loop in poor.values()])} of the torque's variance at "
         f"{listed(drive.name for drive in poor)}. {cause}"
     )
     return Finding("position_targets", tuple(drive.command for drive in loops), message)

@@ -15,7 +15,7 @@ NEARLY_ALL = 0.99
 """Of the torque's variance. What is left, a tenth of its spread, would be a force that the fit does not know."""
 _NOISE_TIME = 0.02
 _LOAD_TIME = 0.1
-"""Seconds. Faster changes of a torque are mostly noise. Slower ones are load, which an integral term or a model meets."""
+"""Seconds. Faster changes of a torque are mostly noise. Slower ones are load, which other terms may carry."""
 _LEAST_CORRELATION = 0.3
 """About a tenth of the variance."""
 _LEAST_MEMORY = 0.5
