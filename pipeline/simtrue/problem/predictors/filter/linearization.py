@@ -8,7 +8,7 @@ model would else seem to need no correction, also once the real one has moved.
 
 from __future__ import annotations
 
-import copy
+import copy,os
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
@@ -73,23 +73,28 @@ def linearized(experiment: Experiment, pack: GridPack, values: Mapping[str, floa
         ends = intervals.motion
         transitions.append(space.motion_between(ends[:-1], ends[-1]) / steps[:, None, None])
         outputs.append(experiment.outputs.difference(readings[:-1], readings[-1:]) / steps[:, None, None])
-    is_slow = _nearly_at_rest(experiment, np.array(motions)[..., model.nq :], np.arange(pack.rows) / every)
-    unsure = is_slow * plant.model_at(values).dof_frictionloss
+    unsure = float(os.environ.get("UF",1))*_nearly_at_rest(experiment, pack) * plant.model_at(values).dof_frictionloss
     by_window = (np.ascontiguousarray(np.transpose(each, (2, 0, 3, 1))) for each in (transitions, outputs))
     return Linearization(motions[0], next(by_window), next(by_window), every, unsure)
 
 
-def _nearly_at_rest(experiment: Experiment, velocities: Array, places: Array) -> Array:
-    """(window, row, nv), from the velocities at the points. `places` has each row's among those."""
+def _nearly_at_rest(experiment: Experiment, pack: GridPack) -> Array:
+    """(window, row, nv): whether the joint is slow or turns, in that interval or next to it."""
     model = experiment.plant.model
-    motions = experiment.aligned.motions
-    names = (model.joint(joint).name for joint in model.dof_jntid)
-    slow = _SLOW * np.array([motions[name].speed if name in motions else 0.0 for name in names])
-    below = np.minimum(places.astype(int), len(velocities) - 1)
-    above = np.minimum(below + 1, len(velocities) - 1)
-    by_row = velocities[below] + (places - below)[:, None, None] * (velocities[above] - velocities[below])
-    edges = np.concatenate([by_row, by_row[-1:]])
-    return np.asarray((np.abs(by_row) <= slow) | (edges[:-1] * edges[1:] < 0)).swapaxes(0, 1)
+    rows = np.arange(pack.rows)
+    is_slow = np.zeros((len(pack.windows), pack.rows, model.nv), bool)
+    by_field = sorted(enumerate(experiment.outputs.channels), key=lambda pair: pair[1].field)  # so that qvel wins
+    for column, channel in by_field:
+        if channel.joint is None or not (motion := experiment.aligned.motions.get(model.joint(channel.joint).name)):
+            continue
+        for w, sampled in enumerate(pack.sampled[..., column]):
+            if sampled.sum() > 1:
+                series = np.interp(rows, rows[sampled], pack.measured[w, sampled, column])
+                speed = series if channel.field == "qvel" else np.gradient(series, pack.interval)
+                around = np.lib.stride_tricks.sliding_window_view(np.pad(speed, (1, 2), mode="edge"), 4)
+                slow = _SLOW * motion.speed
+                is_slow[w, :, model.jnt_dofadr[channel.joint]] = (around.min(1) <= slow) & (around.max(1) >= -slow)
+    return is_slow
 
 
 def _logged_motion(experiment: Experiment, pack: GridPack, elapsed: float) -> Array:
