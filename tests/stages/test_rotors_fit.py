@@ -71,3 +71,12 @@ def test_auto_is_offered_the_terms_of_flight_only_for_what_flies(tmp_path, logs)
     box = """<mujoco><worldbody><geom type="plane" size="1 1 1" pos="0 0 -20"/><body name="box">
       <freejoint name="base"/><geom type="box" size="0.1 0.1 0.1"/></body></worldbody></mujoco>"""
     assert not offered("box", logs["full"].filter(regex="^(time|q)"), box)
+
+
+def test_a_fit_leaves_out_a_bodys_random_force_and_a_band_runs_it(tmp_path, logs):
+    gusts = [f"body.drone.{prop}" for prop in ("disturbance", "disturbance_torque", "disturbance_time")]
+    listed = {name: {} for name in ("body.drone.mass", *gusts)}
+    own = experiment(rigs.project(tmp_path, logs["full"], own_drone.mjcf(), listed))
+    assert list(own.space.parameters) == ["body.drone.mass"] and not own.plant.has_effects
+    shaken = own.shaken_by(gusts)
+    assert shaken.plant.off_joint.is_random and shaken.plants.random
