@@ -105,8 +105,8 @@ class Quantity(NamedTuple):
 
 class Effect:
     kind: ClassVar[str] = "joint"
-    """Whose parameters it has: `joint`, `actuator`, or a free `body`. One of an actuator that needs no servo also works on
-    a site or a tendon, in the actuator's own length, velocity and force."""
+    """Whose parameters it has: `joint`, `actuator`, or a free `body`. One of an actuator that needs no servo also
+    works on a site or a tendon, in the actuator's own length, velocity and force."""
     needs_rotor: ClassVar[bool] = False
     """Whether it is for motors on a site alone. It then shapes their command."""
     parameters: ClassVar[Mapping[str, Quantity]] = {}
