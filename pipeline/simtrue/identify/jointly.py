@@ -21,7 +21,7 @@ def with_other_kinds(experiment: Experiment, estimate: Estimate, options: Identi
     """From the `estimate` on the first kind. A fit to each other kind alone only finds its windows and states."""
     if not experiment.aligned.others or not estimate.converged:
         return estimate
-    structure = replace(estimate.structure, dispersion=1.0)
+    structure = replace(estimate.structure, dispersion=1.0, filter=None, span=None)
     as_chosen = options.model_copy(update={"friction": "sticks" if structure.sticks else "creeps"})
     estimates = [estimate]
     setups = [estimate.setup(experiment)]

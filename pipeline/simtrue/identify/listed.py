@@ -54,13 +54,16 @@ def fit_listed(
             return with_other_kinds(experiment_with(estimate.structure), estimate, options)
         return by_best_estimator(experiment_with(estimate.structure), estimate, options)
 
-    experiment = experiment_with(replace(listed.structure, pools=start.pools)) if start else listed
+    experiment = listed
+    if start:
+        experiment = experiment_with(replace(listed.structure, pools=start.pools, filter=start.filter))
     if not experiment.plant.has_effects:
         estimate = fit(experiment, "", _point_at(experiment, start.values) if start else None)
     else:
         without_effects = experiment_with(replace(experiment.structure, plain=True))
         plain = fit(without_effects, "plain", _point_at(without_effects, start.plain_values) if start else None)
-        whole = experiment_with(replace(experiment.structure, sticks=plain.structure.sticks))
+        found = plain.structure
+        whole = experiment_with(replace(experiment.structure, sticks=found.sticks, filter=found.filter, span=found.span))
         plain_values = without_effects.space.at(plain.point)
         near = _point_at(whole, start.values) if start else _from_plain_fit(whole, plain_values, plain)
         estimate = fit(whole, "", near)
@@ -88,7 +91,7 @@ def _from_plain_fit(experiment: Experiment, values: Mapping[str, float], plain: 
     point = _point_at(experiment, known)
     if not len(point) or not plain.converged:
         return None
-    if plain.nonsmooth:
+    if plain.nonsmooth or plain.structure.filter:
         return point
 
     progress.say("identify: trying the effects from the plain fit")

@@ -53,7 +53,8 @@ def with_residual(experiment: Experiment, estimate: Estimate, share: float) -> E
 
 def _learned(experiment: Experiment, estimate: Estimate, share: float) -> tuple[dict[str, Residual], ResidualTrial]:
     blank = _blank(experiment, share)
-    if not blank or not estimate.converged or estimate.nonsmooth or experiment.aligned.walk or estimate.others:
+    is_replayed = not (experiment.aligned.walk or estimate.structure.filter or estimate.others)
+    if not blank or not estimate.converged or estimate.nonsmooth or not is_replayed:
         return {}, ResidualTrial(None, None, {})
     progress.say("identify: learning a residual torque")
     values = experiment.space.at(estimate.point)

@@ -53,7 +53,7 @@ def refine(experiment: Experiment, estimate: Estimate) -> Refinement:
     sample = estimate.setup(experiment) if experiment.aligned.is_balance else sample_of_fit(experiment, estimate)
     trial = sample.trial(estimate.point)
     refinement = Refinement(np.zeros(len(sample.space)), misfit_of(sample, trial))
-    if estimate.nonsmooth or not estimate.converged or trial.failed.any():
+    if estimate.nonsmooth or estimate.structure.span or not estimate.converged or trial.failed.any():
         return refinement
     refinement = _on_refined_plant(sample, trial, estimate.noise, refinement)
     if not estimate.longer or refinement.misfit.excess.any():

@@ -19,7 +19,7 @@ from simtrue.intervals.other_minima import other_minima
 from simtrue.intervals.refinement import Refinement, refine
 from simtrue.intervals.uncertainty import Uncertainty
 from simtrue.job import Job
-from simtrue.logs.data import Aligned
+from simtrue.logs.data import Aligned, seconds
 from simtrue.posterior import jackknife, model_error
 from simtrue.problem.experiment import Experiment, fitted_experiment
 from simtrue.settings.schema import Intervals
@@ -173,7 +173,10 @@ def _model_error(experiment: Experiment, estimate: Estimate, identifiable: Array
 
     bias = refinement.shift if estimate.simulators_bias is None else estimate.simulators_bias
     bias = bias - posterior.covariance @ of_others @ bias
-    cost = model_error.cost_of(experiment, excess, estimate.noise, experiment.aligned.samples)
+    samples = experiment.aligned.samples
+    if span := estimate.structure.span:
+        samples = np.minimum(samples, seconds(experiment.aligned.fit) / span)
+    cost = model_error.cost_of(experiment, excess, estimate.noise, samples)
     absorbed = model_error.absorbed(experiment.space, posterior, cost, of_others) * np.outer(identifiable, identifiable)
     unexplained = model_error.matters(experiment, estimate.point, excess, np.diag(absorbed))
     if experiment.aligned.is_balance:

@@ -16,6 +16,7 @@ from simtrue.logs import holdout, summary
 from simtrue.logs.context import LogContext
 from simtrue.logs.contradicted_contacts import without_contradicted_contacts
 from simtrue.logs.data import MIN_SAMPLES, Aligned, Segment
+from simtrue.logs.feedback import answering_commands
 from simtrue.logs.forces import implied_forces
 from simtrue.logs.frozen import without_frozen_velocities
 from simtrue.logs.motions import motions_of
@@ -94,7 +95,8 @@ def _of_kind(job: Job, every: Aligned, logs: list[str]) -> Aligned:
     if rig.contacts == "auto":
         aligned = without_contradicted_contacts(source, aligned)
     is_replayed = job.plugins or job.settings.identify.solver != "auto"
-    return aligned if is_replayed else with_walks(source, aligned)
+    aligned = aligned if is_replayed else with_walks(source, aligned)
+    return aligned if aligned.walk else replace(aligned, feedback=answering_commands(source, aligned))
 
 
 def _only(every: Aligned, logs: list[str], source: Source) -> Aligned:

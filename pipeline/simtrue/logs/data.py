@@ -95,6 +95,8 @@ class Aligned:
     """The pairs of bodies whose contacts the fit data contradicts."""
     grips: dict[str, float] = field(default_factory=dict)
     """By the name of a foot's geom, or of the ground's: the least friction that the walks allow."""
+    feedback: dict[str, float] = field(default_factory=dict)
+    """The commands that answer to the motion: see `logs.feedback`."""
     rig_changes: str = "{}"
     """As JSON: how the rig of these segments differs from the robot's own."""
     others: tuple[Aligned, ...] = ()

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from simtrue.model.structure import Pool
+from simtrue.model.structure import FilterNoise, Pool
 from simtrue.names import ParameterName
 
 
@@ -82,6 +82,8 @@ class Selection:
     plain_values: dict[str, float] = field(default_factory=dict)
     """These two are where the fit and the plain fit start."""
     pools: dict[str, Pool] = field(default_factory=dict)
+    filter: FilterNoise | None = None
+    """Under feedback: the noise that the fit starts from."""
     equals: tuple[Equal, ...] = ()
     disturbed: tuple[Stretch, ...] = ()
     """Of the fit data. They are left out."""
@@ -123,6 +125,7 @@ class Selection:
             values=self.values | earlier.values,
             plain_values=self.plain_values | earlier.plain_values,
             pools=self.pools | earlier.pools,
+            filter=earlier.filter,
             equals=(*earlier.equals, *self.equals),
             disturbed=(*earlier.disturbed, *self.disturbed),
             disturbed_share=max(earlier.disturbed_share, self.disturbed_share),
@@ -148,6 +151,7 @@ class Selection:
             values=own.values,
             plain_values=self.plain_values | own.plain_values,
             pools=own.pools,
+            filter=own.filter,
             disturbed=own.disturbed,
             disturbed_share=own.disturbed_share,
             surplus=own.surplus,

@@ -52,6 +52,8 @@ class FilterNoise:
     """By channel, of one sample."""
     values: dict[str, float]
     """The parameters at which the plant is linearized, so that the filter's gains stay as they are during a fit."""
+    may_be_coloured: bool = True
+    """Whether to discount what the innovations' past predicts of them. That also hides a lasting change."""
 
 
 @dataclass(frozen=True)
@@ -73,6 +75,8 @@ class Structure:
     """Whether the simulation is so erratic on a small scale that only long finite differences show its slope."""
     filter: FilterNoise | None = None
     """If the commands answer to the motion, and so cannot be replayed."""
+    span: float | None = None
+    """If inverse dynamics is the predictor: the seconds of positions behind each acceleration."""
 
     def write_into(self, spec: mujoco.MjSpec) -> None:
         if self.sticks:

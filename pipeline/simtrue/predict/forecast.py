@@ -29,6 +29,8 @@ _LEAD_PARTS = 5
 _LONGEST_LEAD = 0.25
 _LEAD_ROWS = 5
 """The lead is a fifth of its window, at most so many seconds, and long enough to give a velocity."""
+_LEAST_NOISE = 1e-3
+"""Of a signal's spread. Unknown forces take a replay further than that from it."""
 _NO_COORDINATES = np.zeros(0)
 
 
@@ -60,15 +62,19 @@ class Forecast:
         lead_in: bool = True,
     ) -> None:
         """Without `lead_in`, each window starts straight from the logged state."""
-        self.experiment = experiment.fixed_at(values)
+        self.experiment = experiment.fixed_at(values).predicted_by()
+        noise = estimate.noise
+        if filtered := experiment.structure.filter:  # whose own residuals are no errors of readings
+            sizes = np.array([filtered.sensor[name] for name in experiment.aligned.channels])
+            noise = NoiseModel(np.maximum(sizes, _LEAST_NOISE * experiment.outputs.spread), np.ones(len(sizes)))
         self.windows = list(windows)
         self._estimate = estimate
         self.leads = np.zeros(len(windows))
         """Each window's, in seconds."""
         starts = None
-        if lead_in and not estimate.nonsmooth and predictor_of(experiment).fits_starts:
+        if lead_in and not estimate.nonsmooth and predictor_of(self.experiment).fits_starts:
             leads = setup_of(self.experiment, [_lead_of(window) for window in windows], _NO_COORDINATES)
-            fitted = fit_initial_states(leads, leads.trial(_NO_COORDINATES), estimate.noise)
+            fitted = fit_initial_states(leads, leads.trial(_NO_COORDINATES), noise)
             starts = leads.starts(fitted.offsets)
             self.leads = np.array([lead.duration for lead in leads.windows])
         self.setup = setup_of(self.experiment, windows, _NO_COORDINATES, starts)

@@ -87,15 +87,16 @@ class Experiment:
     def plainly(self) -> Experiment:
         """With no effects, and friction as the user's model has it."""
         space = Space(_without_effects(self.space.parameters, self.catalogue))
-        return experiment_of(self.job, self.aligned, space, structure=Structure(plain=True))
+        structure = Structure(plain=True, filter=self.structure.filter, span=self.structure.span)
+        return experiment_of(self.job, self.aligned, space, structure=structure)
 
     def fixed_at(self, values: Mapping[str, float]) -> Experiment:
         """The same plants, with nothing to fit and the parameters at these values."""
         return replace(self, space=self.space.fixed_at(values))
 
-    def filtered_with(self, noise: FilterNoise | None) -> Experiment:
-        """With a Kalman filter as its predictor; or with none, so that its commands are replayed."""
-        return replace(self, structure=replace(self.structure, filter=noise))
+    def predicted_by(self, noise: FilterNoise | None = None, span: float | None = None) -> Experiment:
+        """By inverse dynamics over that `span`, or else by a Kalman filter. With neither, its commands are replayed."""
+        return replace(self, structure=replace(self.structure, filter=noise, span=span))
 
     def without_contacts(self) -> Experiment:
         return replace(self, plants=self.plants.without_contacts())

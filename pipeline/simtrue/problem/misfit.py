@@ -70,6 +70,6 @@ def misfit_of(setup: Setup, trial: Trial) -> Misfit:
             tracks = tracks[: len(tracks) - len(tracks) // _WINDOWS_PER_OUTLIER]
             error[column] = rms_without_spikes([track.residual for track in tracks])
             found = noise_of(tracks, aligned.sampling[name])
-            noise[column] = found.size
+            noise[column] = error[column] if setup.predictor.whitens else found.size
             is_coloured[column] = found.time > 0
     return Misfit(error, noise, is_coloured)

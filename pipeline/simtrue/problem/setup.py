@@ -27,7 +27,7 @@ from simtrue.problem.predictors import inverse_dynamics, predictor_of
 from simtrue.problem.predictors.base import InitialStates, Predictor
 from simtrue.problem.seldom_moving import SeldomMoving, seldom_moving
 from simtrue.problem.space import Space
-from simtrue.problem.windows import Window
+from simtrue.problem.windows import Window, cut, evenly_spaced, whole
 
 _CORRELATION_TIME = 0.25
 """Seconds over which the residuals' correlation is measured. The jackknife sees what lasts longer."""
@@ -215,8 +215,7 @@ class Setup:
 
     def nrmse(self, trial: Trial) -> float:
         """A score that compares across weights and window lengths."""
-        outputs = self.experiment.outputs
-        return outputs.nrmse(*trial.squares(self.scored), outputs.spread)
+        return self.experiment.outputs.nrmse(*trial.squares(self.scored), self.predictor.spreads)
 
     def linearize(
         self,
@@ -298,10 +297,7 @@ def setup_of(
 
 
 def regression_of(experiment: Experiment, most_samples: int) -> Setup:
-    """With inverse dynamics as its predictor, for an experiment to which that `applies`."""
-    samples = inverse_dynamics.samples_of(experiment, most_samples)
-    predictor = inverse_dynamics.InverseDynamics(experiment, samples)
-    windows = [sample.window for sample in samples]
-    packs = [Pack(windows, np.arange(len(windows)))]
-    states = predictor.initial_states(np.zeros((len(windows), 0)))
-    return Setup(predictor, windows, packs, states, [predictor.scored(pack) for pack in packs])
+    """With inverse dynamics as its predictor, on single moments of an experiment to which that `applies`."""
+    span = inverse_dynamics.shortest_span(experiment)
+    windows = evenly_spaced(cut(whole(experiment.aligned.fit), span), most_samples)
+    return setup_of(experiment.predicted_by(span=1.1 * span), windows, experiment.space.start)

@@ -16,10 +16,11 @@ _SECONDS = 30.0
 
 
 def sensor_noises(logged: Aligned, fitted: list[tuple[Experiment, Estimate]]) -> dict[str, SensorNoise]:
-    """By channel. A fit's residuals tell it best, and of several kinds of log the first."""
+    """By channel. A replay's residuals tell it best, and of several kinds of log the first."""
     noise: dict[str, SensorNoise] = {}
     for experiment, estimate in fitted:
-        noise = _in_residuals(experiment, estimate.by_shooting()) | noise
+        if estimate.structure.filter is None:
+            noise = _in_residuals(experiment, estimate.by_shooting()) | noise
     for kind in logged.kinds:
         for column, name in enumerate(kind.channels):
             if name not in noise:

@@ -259,6 +259,8 @@ class Identify(Section):
     """For CMA-ES."""
     friction: Literal["auto", "sticks", "creeps"] = "auto"
     """Whether dry friction holds a joint still, or is as the model has it. By default the data chooses."""
+    feedback: Literal["auto"] | bool = "auto"
+    """Whether the commands answer to the motion, and so cannot be replayed. By default the data tells."""
     residual: Annotated[Number, Field(gt=0, le=1)] | None = None
     """Learn a torque for what no parameter explains, of at most this share of the most that each motor gave."""
 

@@ -88,7 +88,7 @@ class Estimate:
     nonsmooth: bool
     """Whether the cost jumps, so that it has no Jacobian and initial states come straight from the log."""
     bias_allowance: Array
-    """How far a nonsmooth cost may have its minimum from the truth, along each coordinate. Zero for a smooth one."""
+    """How far the cost may have its minimum from the truth along each coordinate, if it is nonsmooth or a filter's."""
     window: float
     """Seconds."""
     longer: tuple[float, ...]

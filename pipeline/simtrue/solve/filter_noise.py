@@ -68,7 +68,7 @@ def likeliest(experiment: Experiment, windows: Sequence[Window], values: Mapping
     """For these values, starting from the experiment's own noise. None if the filter diverges."""
     assert experiment.structure.filter
     noise = replace(experiment.structure.filter, values=_by_text(values))
-    predictor = Filter(experiment.filtered_with(noise))
+    predictor = Filter(experiment.predicted_by(noise))
     runs = [_Run.of(predictor, pack, values) for pack in predictor.packed(windows)]
     if not all(runs):
         return None

@@ -10,7 +10,7 @@ import numpy as np
 from simtrue.arrays import Array
 from simtrue.problem.experiment import Experiment
 from simtrue.settings.schema import Identify
-from simtrue.solve import balance, contacts
+from simtrue.solve import balance, contacts, feedback
 from simtrue.solve.checkpoints import Checkpoints
 from simtrue.solve.estimate import Estimate, blocks_of
 from simtrue.solve.search import Search
@@ -31,6 +31,8 @@ def estimate_of(
     start = full.space.start if near is None else near
     if full.aligned.is_balance:
         return balance.estimate_of(full, options, start)
+    if feedback.is_modelled(full):
+        return feedback.estimate_of(full, options, start)
 
     began = time.perf_counter()
     kept = Checkpoints(checkpoints, key)

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from simtrue import progress
-from simtrue.identify.auto import by_regression, disturbed, entries, equals, walks
+from simtrue.identify.auto import disturbed, entries, equals, under_feedback, walks
 from simtrue.identify.auto.basic import basic_terms, candidates_of, with_earlier
 from simtrue.identify.auto.first_fit import first_fit
 from simtrue.identify.auto.sample import PIECE, after_known_commands, surplus_of
@@ -22,7 +22,7 @@ from simtrue.select.families import GAIN
 from simtrue.select.fits import THOROUGH, Fit, encoders_of
 from simtrue.select.forward import MARGIN, Challenger, ForwardSelection
 from simtrue.settings.schema import Identify
-from simtrue.solve import sticking
+from simtrue.solve import feedback, sticking
 from simtrue.solve.estimate import Estimate
 from simtrue.solve.window_lengths import fit_windows
 
@@ -50,6 +50,9 @@ def choose(
     candidates = candidates_of(stated)
     locked = with_earlier(candidates, precedent.terms if precedent else ())
     progress.say("auto: fitting the basic terms")
+    if feedback.is_modelled(stated):
+        selection = under_feedback.choose(candidates, options, precedent, rounds, margin)
+        return replace(selection, steps=stated.plants.meter.steps, seconds=time.perf_counter() - began)
     first = first_fit(candidates, options)
     fit = plant.where_error_shows(first.fit, first.estimate.longer) if first.fit else None
     if fit and precedent:
@@ -99,8 +102,7 @@ class _Search:
     def selection(self, rounds: int) -> Selection:
         """The first round comes before any stretch is left out, so that a stop or a limit is not taken for a push."""
         self._question_the_gain()
-        basic = self._fit
-        self._errors.append(basic.cross_validated_nrmse)
+        self._errors.append(self._fit.cross_validated_nrmse)
         goes_on = rounds > 0 and self._round()
         stretches = self._disturbed()
         terms_then = self._fit.terms
@@ -114,9 +116,6 @@ class _Search:
             stretches = self._disturbed()
 
         selection = self._described(tried, stretches)
-        may_regress = rounds and self._options.solver == "auto" and not self._options.window
-        if may_regress and (regressed := by_regression.if_better(basic, self._fit, self._first, self._locked)):
-            return _as_regressed(selection, regressed, basic)
         return _with_plain_fit(selection, self._fit, _plain_fit(self._fit, min(rounds, _PLAIN_ROUNDS)))
 
     @property
@@ -245,20 +244,6 @@ def _with_plain_fit(selection: Selection, fit: Fit, plain: Fit) -> Selection:
         parameters=entries.of(fit.candidates, fit.terms, only_plain),
         tried=tuple(replace(each, is_plain_only=each.term.family in only_plain) for each in selection.tried),
         plain_values=_by_text(plain.values),
-    )
-
-
-def _as_regressed(selection: Selection, regressed: by_regression.Regressed, basic: Fit) -> Selection:
-    terms = {each.term.family: each.term for each in regressed.tried if each.kept}
-    return replace(
-        selection,
-        parameters=entries.of(basic.candidates, terms, {}),
-        encoder={},
-        tried=regressed.tried,
-        values=_by_text(basic.values),
-        plain_values=_by_text(basic.values),
-        equals=(),
-        errors=regressed.errors,
     )
 
 

@@ -77,6 +77,8 @@ class Predictor:
     name: ClassVar[str]
     has_outliers: ClassVar[bool] = True
     """Whether its largest residuals are taken for faults, and count less."""
+    whitens: ClassVar[bool] = False
+    """Whether it takes any force for noise, so that its residuals are white however wrong the model is."""
     fits_starts: ClassVar[bool] = True
     """Whether a forecast fits its initial state to a short lead. Otherwise it starts from the guess."""
 
@@ -113,6 +115,11 @@ class Predictor:
             periods=np.array([sampling.period for sampling in samplings]),
             quanta=np.array([sampling.quantum for sampling in samplings]),
         )
+
+    @property
+    def spreads(self) -> Array:
+        """(channel,): what an error is a share of."""
+        return self.experiment.outputs.spread
 
     def targets(self, pack: Pack) -> Array:
         """(window, row, channel): what the prediction should equal."""

@@ -2,15 +2,17 @@
 
     r = M(q) a + c(q, v) - τ(u)
 
-It has no rollout, and so no false minima from drifting out of phase. Differentiating noisy positions twice biases it.
-But where the logged torque comes from a feedback loop, that torque holds the loop's answer to all that the model lacks.
-Rollouts under it then favour too large an inertia, which damps their response, and this predictor does not.
+It has no rollout, and so no false minima from drifting out of phase. It trusts the model only at low frequencies, which
+suits a real arm. Two things bias it: the noise of differentiating twice, and the motion that unknown forces cause under
+a soft controller.
 """
 
 from __future__ import annotations
 
 import copy
-from dataclasses import dataclass
+import weakref
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import mujoco
@@ -20,9 +22,12 @@ from simtrue.arrays import Array, Values
 from simtrue.model.catalogue.fields import fields_of
 from simtrue.problem.experiment import Experiment
 from simtrue.problem.packs import Pack
-from simtrue.problem.predictors.base import Channels, Predictor
+from simtrue.problem.predictors.base import SHORTEST_HORIZON, Channels, Predictor
+from simtrue.problem.predictors.filter.grid import EARLY, GridPack
 from simtrue.problem.windows import Window, cut, evenly_spaced, whole
+from simtrue.sensor_noise import noise_in_readings
 from simtrue.sim.drives import Drives, Inputs, Outputs, Wiring
+from simtrue.sim.live import gather
 from simtrue.sim.zero_order_hold import step_means
 
 _FEWEST_SAMPLES = 20
@@ -35,6 +40,15 @@ _EDGES = np.linspace(-1, 1, 13)
 _BELL = (1 - ((_EDGES[1:] + _EDGES[:-1]) / 2) ** 2) ** 2
 KERNEL = _BELL / _BELL.sum()
 """The weights, over the parts of a sample's window, with which a parabola's curvature averages the acceleration."""
+_MIDDLES = (_EDGES[1:] + _EDGES[:-1]) / 2
+_SLOPE = _MIDDLES * (1 - _MIDDLES**2) / np.sum(_MIDDLES**2 * (1 - _MIDDLES**2))
+"""Likewise, those that give that average's rate of change, per half a window."""
+_LONGER_SPANS = np.array([1, 1.4, 2, 2.8, 4])
+_NOISE_SHARE = 0.02
+"""Of the accelerations' mean square. Inertia comes out too low by that share."""
+_ENOUGH_SAMPLES = 100
+_AT_REST = 0.01
+"""Of a joint's top speed."""
 
 
 @dataclass(frozen=True)
@@ -44,10 +58,15 @@ class Sample:
     qvel: Array
     qacc: Array
     ctrl: Array
+    ctrl_rate: Array
 
     @property
     def log(self) -> str:
         return self.window.segment.log
+
+
+_samples: weakref.WeakKeyDictionary[Window, dict[float, dict[int, Sample]]] = weakref.WeakKeyDictionary()
+"""By span and row. Fits that are compared share them."""
 
 
 def applies(experiment: Experiment) -> bool:
@@ -70,50 +89,129 @@ def applies(experiment: Experiment) -> bool:
 
 
 class InverseDynamics(Predictor):
-    """A window is one of `samples_of`, and has one row of residuals with a column for each joint."""
+    """A row is one span. A joint's residual stands in the column of its position, as the way that it would move it."""
 
     name = "inverse_dynamics"
-    has_outliers = False
-    """Its largest residuals come where a joint reverses, and those are what tells friction."""
 
-    def __init__(self, experiment: Experiment, samples: list[Sample]) -> None:
+    def __init__(self, experiment: Experiment) -> None:
         super().__init__(experiment)
-        self._samples = {sample.window: sample for sample in samples}
+        assert experiment.structure.span
+        self.span = experiment.structure.span
+        self.columns = _position_columns(experiment)
+        self.per_force = self.span**2 / (2 * experiment.source.model.dof_M0)
+        """(joint,): the residual that a force of 1 gives."""
+
+    @classmethod
+    def claims(cls, experiment: Experiment) -> bool:
+        return experiment.structure.span is not None
+
+    def packed(self, windows: Sequence[Window]) -> list[Pack]:
+        return [GridPack(self.experiment, list(windows), np.arange(len(windows)), self.span)]
 
     def residuals(self, pack: Pack, values: Values, starts: Array) -> tuple[Array, Array]:
-        samples = [self._samples[window] for window in pack.windows]
-        by_candidate = []
-        for k in range(len(starts)):
+        """In the command's own scale. A weaker motor would else shrink every error, and so seem to fit better."""
+        windows, rows, samples = self.samples(pack)
+        residuals = np.zeros((len(starts), *pack.measured.shape))
+        for k in range(len(starts) if samples else 0):
             own = {name: column[k : k + 1] for name, column in values.items()}
-            by_candidate.append(_mismatch(self.experiment, samples, own))
-        residuals = np.array(by_candidate)
-        return residuals[:, :, None], ~np.isfinite(residuals).all(axis=2)
+            missing = _mismatch(self.experiment, samples, own) / _strengths(self.experiment, samples, own)
+            residuals[k][windows[:, None], rows[:, None], self.columns] = missing * self.per_force
+        return residuals, ~np.isfinite(residuals).all(axis=(2, 3))
+
+    def scored(self, pack: Pack) -> Array:
+        """Not where a joint rests or turns. Dry friction then bears an unknown share of its load."""
+        windows, rows, samples = self.samples(pack)
+        scored = np.zeros(pack.measured.shape, bool)
+        if samples:
+            least_speeds = np.array([np.abs(each.qvel) - np.abs(each.qacc) * self.span / 2 for each in samples])
+            scored[windows[:, None], rows[:, None], self.columns] = least_speeds > self._slow
+        return np.asarray(scored & (self.channels.weights > 0))
+
+    def horizon(self, window: float, is_stable: bool) -> float:
+        return SHORTEST_HORIZON
+
+    @cached_property
+    def spreads(self) -> Array:
+        """Of the motors' mean force."""
+        spreads = np.zeros(len(self.experiment.aligned.channels))
+        spreads[self.columns] = self.per_force * np.mean([*self.experiment.aligned.forces.values()] or [1.0])
+        return spreads
 
     @cached_property
     def channels(self) -> Channels:
-        joints = self.experiment.plant.model.nv
-        zeros = np.zeros(joints)
-        forces = np.full(joints, np.mean([*self.experiment.aligned.forces.values()] or [1.0]))
-        return Channels(["force"] * joints, forces, np.ones(joints), periods=np.full(joints, np.inf), quanta=zeros)
+        own = super().channels
+        return replace(own, spreads=self.spreads, periods=np.full(len(own.units), self.span), quanta=0 * own.quanta)
 
-    def targets(self, pack: Pack) -> Array:
-        return np.zeros((len(pack.windows), 1, self.experiment.plant.model.nv))
+    def samples(self, pack: Pack) -> tuple[Array, Array, list[Sample]]:
+        """The window and the row of each, and the samples."""
+        places = []
+        samples = []
+        for w, window in enumerate(pack.windows):
+            known = _samples.setdefault(window, {})
+            if self.span not in known:
+                known[self.span] = self._samples_in(window)
+            places += [(w, row) for row in known[self.span]]
+            samples += known[self.span].values()
+        windows, rows = np.array(places, int).reshape(-1, 2).T
+        return windows, rows, samples
 
-    def scored(self, pack: Pack) -> Array:
-        return np.ones(self.targets(pack).shape, bool)
+    def _samples_in(self, window: Window) -> dict[int, Sample]:
+        rows = np.floor((window.time - window.start) / self.span + EARLY).astype(int)
+        samples = {}
+        for row, first, count in zip(*np.unique(rows, return_index=True, return_counts=True), strict=True):
+            part = Window(window.segment, window.first + first, window.first + first + count)
+            if part.duration > self.span / 2 and (sample := _sample_of(part, self.columns, _commands(self.experiment))):
+                samples[int(row)] = sample
+        return samples
+
+    @cached_property
+    def _slow(self) -> Array:
+        model = self.experiment.plant.model
+        motions = (self.experiment.aligned.motions.get(model.joint(j).name) for j in range(model.njnt))
+        return _AT_REST * np.array([motion.speed if motion else 0.0 for motion in motions])
+
+
+def shortest_span(experiment: Experiment) -> float:
+    aligned = experiment.aligned
+    period = max(aligned.sampling[aligned.channels[column]].period for column in _position_columns(experiment))
+    return max(_SPAN, _SPAN_PERIODS * period)
+
+
+def quiet_span(experiment: Experiment) -> float:
+    """The shortest at which the encoders' noise is a small part of the accelerations, or else the longest.
+
+    A parabola through n samples over the span T has the variance 720 σ² / (n T⁴) in its acceleration.
+    """
+    aligned = experiment.aligned
+    columns = _position_columns(experiment)
+    per_sample = 0.0
+    for column in columns:
+        sampling = aligned.sampling[aligned.channels[column]]
+        readings = [own[np.isfinite(own)] for own in (segment.measured[:, column] for segment in aligned.fit)]
+        per_sample += noise_in_readings(readings, sampling.quantum).size ** 2 * sampling.period
+    for span in shortest_span(experiment) * _LONGER_SPANS:
+        windows = evenly_spaced(cut(whole(aligned.fit), span), _ENOUGH_SAMPLES)
+        samples = filter(None, (_sample_of(window, columns, []) for window in windows))
+        if 720 * per_sample / span**5 <= _NOISE_SHARE * np.mean([np.sum(each.qacc**2) for each in samples] or [0.0]):
+            break
+    return float(span)
 
 
 def samples_of(experiment: Experiment, most: int, with_commands: bool = True) -> list[Sample]:
-    aligned = experiment.aligned
-    states = [channel.state for channel in experiment.outputs.channels]
-    columns = [states.index(("qpos", k)) for k in range(experiment.plant.model.nq)]
-    period = max(aligned.sampling[aligned.channels[column]].period for column in columns)
-    commands = [
-        name for name, channel in experiment.source.channels.items() if channel.field == "ctrl" and with_commands
-    ]
-    windows = evenly_spaced(cut(whole(aligned.fit), max(_SPAN, _SPAN_PERIODS * period)), most)
+    columns = _position_columns(experiment)
+    commands = _commands(experiment) if with_commands else []
+    windows = evenly_spaced(cut(whole(experiment.aligned.fit), shortest_span(experiment)), most)
     samples = (_sample_of(window, columns, commands) for window in windows)
     return [sample for sample in samples if sample]
+
+
+def _position_columns(experiment: Experiment) -> list[int]:
+    states = [channel.state for channel in experiment.outputs.channels]
+    return [states.index(("qpos", k)) for k in range(experiment.plant.model.nq)]
+
+
+def _commands(experiment: Experiment) -> list[str]:
+    return [name for name, channel in experiment.source.channels.items() if channel.field == "ctrl"]
 
 
 def _sample_of(window: Window, columns: list[int], commands: list[str]) -> Sample | None:
@@ -129,9 +227,34 @@ def _sample_of(window: Window, columns: list[int], commands: list[str]) -> Sampl
     readings = np.where(sampled, positions, 0.0).T[..., None]
     quadratic, linear, constant = np.linalg.solve(powers.mT @ powers, powers.mT @ readings)[..., 0].T
 
-    means = (step_means([window.segment.commands[name]], middle + half * _EDGES)[:, 0] for name in commands)
-    ctrl = np.array([mean @ KERNEL for mean in means])
-    return Sample(window, constant, linear / half, 2 * quadratic / half**2, ctrl)
+    means = [step_means([window.segment.commands[name]], middle + half * _EDGES)[:, 0] for name in commands]
+    ctrl, rise = (np.reshape(means, (-1, len(KERNEL))) @ np.column_stack([KERNEL, _SLOPE])).T
+    return Sample(window, constant, linear / half, 2 * quadratic / half**2, ctrl, rise / half)
+
+
+def _of_actuators(experiment: Experiment, samples: list[Sample], values: Values, prop: str, default: Array) -> Array:
+    """(sample, actuator)"""
+    own = {name: column for name, column in values.items() if name.endswith(prop) or name.startswith("custom.")}
+    by_sample = experiment.conditions.per_window(own, [sample.log for sample in samples], 1)
+    return gather(by_sample, "actuator", experiment.plant.actuators, prop, default)
+
+
+def _strengths(experiment: Experiment, samples: list[Sample], values: Values) -> Array:
+    """(sample, joint): that of its only actuator, or else 1."""
+    by_actuator = _of_actuators(experiment, samples, values, "strength", np.ones(1))
+    by_joint = np.ones((len(samples), experiment.plant.model.nv))
+    for joint, actuator in experiment.source.sole_actuators.items():
+        by_joint[:, joint] = by_actuator[:, actuator]
+    return by_joint
+
+
+def _acting_commands(experiment: Experiment, samples: list[Sample], values: Values) -> Array:
+    """(sample, actuator): u(t - d), to first order in d, which is the delay and the lag."""
+    plant = experiment.plant
+    lags = np.where(np.isin(range(plant.model.nu), list(plant.filters)), plant.model.actuator_dynprm[:, 0], 0.0)
+    late = _of_actuators(experiment, samples, values, "delay", plant.delays)
+    late = late + _of_actuators(experiment, samples, values, "lag", lags)
+    return np.asarray([each.ctrl for each in samples] - late * [each.ctrl_rate for each in samples])
 
 
 def _mismatch(experiment: Experiment, samples: list[Sample], values: Values) -> Array:
@@ -142,12 +265,13 @@ def _mismatch(experiment: Experiment, samples: list[Sample], values: Values) -> 
     model.actuator_dyntype[:] = mujoco.mjtDyn.mjDYN_NONE  # the commands act at once
     model.actuator_actadr[:] = -1
     model.actuator_actnum[:] = 0
-    model.opt.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_LIMIT)
+    model.opt.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_LIMIT) | int(mujoco.mjtDisableBit.mjDSBL_SENSOR)
+    commands = _acting_commands(experiment, samples, values)
 
     mismatches = []
     written = None
     wiring = experiment.plant.effects
-    effects = _effects_at(experiment, wiring, samples, values) if wiring else None
+    effects = _effects_at(experiment, wiring, samples, commands, values) if wiring else None
     for k, sample in enumerate(samples):
         if conditions.stated[sample.log] != written:
             written = conditions.stated[sample.log]
@@ -156,7 +280,7 @@ def _mismatch(experiment: Experiment, samples: list[Sample], values: Values) -> 
         data.qpos = sample.qpos
         data.qvel = sample.qvel
         data.qacc = sample.qacc
-        data.ctrl = sample.ctrl
+        data.ctrl = commands[k]
         applied = np.zeros(model.nv)
         if wiring and effects:
             dofs = model.jnt_dofadr[wiring.joints]
@@ -169,12 +293,12 @@ def _mismatch(experiment: Experiment, samples: list[Sample], values: Values) -> 
     return np.array(mismatches)
 
 
-def _effects_at(experiment: Experiment, wiring: Wiring, samples: list[Sample], values: Values) -> Outputs:
+def _effects_at(experiment: Experiment, wiring: Wiring, samples: list[Sample], ctrl: Array, values: Values) -> Outputs:
     """With a row per sample. Every joint is a hinge or a slide here, so its id is its place in the state."""
     own = experiment.conditions.per_window(values, [sample.log for sample in samples], 1)
     drives = Drives(np, wiring, own, experiment.plant.dt)
     inputs = Inputs(
-        command=np.array([sample.ctrl[wiring.controls] for sample in samples]),
+        command=ctrl[:, wiring.controls],
         position=np.array([sample.qpos[wiring.joints] for sample in samples]),
         velocity=np.array([sample.qvel[wiring.joints] for sample in samples]),
     )

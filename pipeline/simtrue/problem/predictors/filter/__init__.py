@@ -19,7 +19,7 @@ from simtrue.arrays import Array, Values
 from simtrue.model.structure import FilterNoise
 from simtrue.problem.experiment import Experiment
 from simtrue.problem.packs import Pack, grouped, plant_of
-from simtrue.problem.predictors.base import Channels, Predictor
+from simtrue.problem.predictors.base import SHORTEST_HORIZON, Channels, Predictor
 from simtrue.problem.predictors.filter import colour, kalman
 from simtrue.problem.predictors.filter.grid import GridPack
 from simtrue.problem.predictors.filter.linearization import Linearization, linearized
@@ -53,6 +53,7 @@ class Run:
 
 class Filter(Predictor):
     name = "filter"
+    whitens = True
 
     def __init__(self, experiment: Experiment) -> None:
         super().__init__(experiment)
@@ -61,7 +62,7 @@ class Filter(Predictor):
 
     @classmethod
     def claims(cls, experiment: Experiment) -> bool:
-        return experiment.structure.filter is not None
+        return experiment.structure.filter is not None and experiment.structure.span is None
 
     def packed(self, windows: Sequence[Window]) -> list[Pack]:
         interval = self.noise.interval
@@ -79,7 +80,9 @@ class Filter(Predictor):
             part = slice(first, first + at_once)
             run = self.run(pack, {name: each[part] for name, each in values.items()}, len(starts[part]), stride)
             failed[part] = run.failed
-            residuals[part] = [-colour.decoloured(each, scored)[0] for each in self.standardized(pack, run)]
+            residuals[part] = -self.standardized(pack, run)
+            for own in residuals[part] if self.noise.may_be_coloured else ():
+                own[:] = colour.decoloured(own, scored)[0]
         return residuals * self._sensor_sizes, failed
 
     def differences(self, pack: Pack, values: Values, starts: Array, stride: int) -> tuple[Array, Array]:
@@ -98,6 +101,9 @@ class Filter(Predictor):
 
     def scored(self, pack: Pack) -> Array:
         return np.asarray((self.counts(pack) > 0) & (np.arange(pack.sampled.shape[1]) >= SETTLING)[:, None])
+
+    def horizon(self, window: float, is_stable: bool) -> float:
+        return SHORTEST_HORIZON
 
     def counts(self, pack: Pack) -> Array:
         """(window, row, channel): the samples that each update sees."""

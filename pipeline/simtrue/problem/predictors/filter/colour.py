@@ -1,8 +1,8 @@
 """What the innovations' own past still predicts of them.
 
 Real forces are no Gauss-Markov processes: a gust is smoother, and a gear's ripple has a frequency. A controller knows
-that part of the next innovation, and so its commands bring the bias back. So each channel's innovations are regressed
-on their past, and only the rest counts. That is done anew for each candidate (variable projection), which makes the
+that part of the next innovation, and so its commands bring the bias back. So the innovations are regressed on
+all channels' past, and only the rest counts. That is done anew for each candidate (variable projection), which makes the
 intervals allow for a noise model that is itself unsure.
 """
 
@@ -12,10 +12,10 @@ import numpy as np
 
 from simtrue.arrays import Array
 
-_POLES = (0.0, 0.0, 0.0, 0.5, 0.5, 0.7, 0.8, 0.85, 0.9, 0.95)
-"""Of the filters that the past is seen through: the last three samples, and then ever longer spans, up to a hundred."""
-_SAMPLES_PER_POLE = 30
-"""With fewer, a channel gets only the first of them."""
+_POLES = (0.0, 0.6, 0.0, 0.85, 0.7, 0.95, 0.9)
+"""Of the filters that the past is seen through, the most telling first. They reach from one sample to about forty."""
+_SAMPLES_PER_REGRESSOR = 20
+"""With fewer, only the first poles are used."""
 _RIDGE = 1e-6
 
 
@@ -33,16 +33,22 @@ def past_of(series: Array) -> Array:
     return past
 
 
-import os
-CROSS=[int(x) for x in os.environ.get("CROSS","").split(",") if x]
 def decoloured(innovations: Array, scored: Array) -> tuple[Array, Array]:
+    """Of (window, row, channel): what is left, and each channel's number of regressors."""
+    channels = np.flatnonzero(scored.any(axis=(0, 1)))
     series = np.ascontiguousarray(np.moveaxis(innovations * scored, -1, 0))
-    counts = np.moveaxis(scored, -1, 0).reshape(len(series), -1)
-    past = past_of(series).reshape(len(_POLES), len(series), -1)
-    flat = series.reshape(len(series), -1).copy()
-    used=np.flatnonzero(counts.any(axis=1))
-    for c in used:
-        X=np.vstack([past[:,c],*(past[CROSS,o] for o in used if o!=c)])*counts[c]
-        gram=X@X.T; gram+=(_RIDGE*gram[0,0]+1e-300)*np.eye(len(X))
-        flat[c]-=np.linalg.solve(gram,X@flat[c])@X
-    return np.moveaxis(flat.reshape(series.shape), 0, -1), None
+    past = past_of(series[channels]).reshape(len(_POLES) * len(channels), series[0].size)
+    left = series.reshape(len(series), -1)
+    counts = np.moveaxis(scored, -1, 0).reshape(left.shape)
+    regressors = np.zeros(len(left), int)
+    sampled_alike: dict[bytes, list[int]] = {}
+    for channel in channels:
+        sampled_alike.setdefault(counts[channel].tobytes(), []).append(int(channel))
+    for alike in sampled_alike.values():
+        rows = counts[alike[0]]
+        regressors[alike] = used = min(rows.sum() // _SAMPLES_PER_REGRESSOR, len(past))
+        own = past[:used] * rows
+        gram = own @ own.T
+        gram += (_RIDGE * np.trace(gram) / max(used, 1) + np.finfo(float).tiny) * np.eye(used)
+        left[alike] -= np.linalg.solve(gram, own @ left[alike].T).T @ own
+    return np.moveaxis(left.reshape(series.shape), 0, -1), regressors

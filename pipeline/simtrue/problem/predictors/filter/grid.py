@@ -12,7 +12,7 @@ from simtrue.problem.experiment import Experiment
 from simtrue.problem.packs import Pack
 from simtrue.problem.windows import Window
 
-_EARLY = 1e-3
+EARLY = 1e-3
 """In intervals. A stamp that rounding has put just before an update still belongs to it."""
 
 
@@ -23,7 +23,7 @@ class GridPack(Pack):
         super().__init__(windows, ids)
         self.interval = interval
         position = self.elapsed / interval
-        self._row = np.floor(position + _EARLY).astype(np.intp)
+        self._row = np.floor(position + EARLY).astype(np.intp)
         self._phase = np.maximum(position - self._row, 0.0)
         self._is_sample = self.sampled
         self._weights: dict[int, Array] = {}
@@ -42,7 +42,7 @@ class GridPack(Pack):
 
     def substeps(self, dt: float) -> int:
         """The fewest physics steps to an interval that are no longer than `dt`."""
-        return max(math.ceil(self.interval / dt - _EARLY), 1)
+        return max(math.ceil(self.interval / dt - EARLY), 1)
 
     def weights(self, substeps: int) -> Array:
         """(window, row, substep + 1, channel): from a signal at the steps of an interval, to its mean at the stamps."""

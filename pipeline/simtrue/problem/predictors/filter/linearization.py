@@ -8,7 +8,7 @@ model would else seem to need no correction, also once the real one has moved.
 
 from __future__ import annotations
 
-import copy,os
+import copy
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
@@ -27,6 +27,8 @@ _HELD = 0.06
 """Seconds for which one linearization serves. It only sets the gains, so it need not be exact."""
 _SLOW = 0.03
 """Of a joint's top speed. Below it, real friction is still building up or breaking down."""
+_FRICTION_DOUBT = 4.0
+"""Times the dry friction. A wrong sign is an error of twice that, and it lasts for several intervals."""
 _STEP = 1e-6
 """Of the state. A force is stepped by as much as changes the velocity so in one interval."""
 
@@ -41,7 +43,7 @@ class Linearization:
     """H, as (window, point, channel, 3 nv)."""
     rows_per_point: int
     unsure_friction: Array
-    """(window, row, nv): the dry friction of each joint that is nearly at rest. Its sign is then not known."""
+    """(window, row, nv): a further white force, on joints so near to rest that their friction's sign is not known."""
 
     def at(self, row: int) -> tuple[Array, Array]:
         return self.transitions[:, row // self.rows_per_point], self.outputs[:, row // self.rows_per_point]
@@ -62,8 +64,9 @@ def linearized(experiment: Experiment, pack: GridPack, values: Mapping[str, floa
     motions = [_logged_motion(experiment, pack, row * pack.interval) for row in rows]
     repeated = {name: np.full(len(nudges), value) for name, value in values.items()}
     own = experiment.conditions.per_window(repeated, pack.logs, len(nudges))
-    even = _evenly_sampled(pack)
-    intervals = Intervals(experiment, replace(plant, model=model), even, own, motions[0][None].repeat(len(nudges), 0))
+    starts = motions[0][None].repeat(len(nudges), axis=0)
+    intervals = Intervals(experiment, replace(plant, model=model), pack, own, starts)
+    intervals.sample_evenly()
 
     transitions = []
     outputs = []
@@ -73,7 +76,7 @@ def linearized(experiment: Experiment, pack: GridPack, values: Mapping[str, floa
         ends = intervals.motion
         transitions.append(space.motion_between(ends[:-1], ends[-1]) / steps[:, None, None])
         outputs.append(experiment.outputs.difference(readings[:-1], readings[-1:]) / steps[:, None, None])
-    unsure = float(os.environ.get("UF",1))*_nearly_at_rest(experiment, pack) * plant.model_at(values).dof_frictionloss
+    unsure = _FRICTION_DOUBT * _nearly_at_rest(experiment, pack) * plant.model_at(values).dof_frictionloss
     by_window = (np.ascontiguousarray(np.transpose(each, (2, 0, 3, 1))) for each in (transitions, outputs))
     return Linearization(motions[0], next(by_window), next(by_window), every, unsure)
 
@@ -102,16 +105,3 @@ def _logged_motion(experiment: Experiment, pack: GridPack, elapsed: float) -> Ar
     times = (window.start + min(elapsed, window.duration) for window in pack.windows)
     states = [logged_state(experiment, window.segment, t) for window, t in zip(pack.windows, times, strict=True)]
     return np.array(states)[:, : model.nq + model.nv]
-
-
-def _evenly_sampled(pack: GridPack) -> GridPack:
-    """As if every channel were sampled in every interval, at its usual place there."""
-    even = copy.copy(pack)
-
-    def weights(substeps: int) -> Array:
-        own = pack.weights(substeps)
-        usual = own.sum(axis=1, keepdims=True) / np.maximum(pack.sampled.sum(axis=1), 1)[:, None, None]
-        return np.broadcast_to(usual, own.shape)
-
-    even.weights = weights  # type: ignore[method-assign]
-    return even

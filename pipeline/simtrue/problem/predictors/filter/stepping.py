@@ -66,6 +66,12 @@ class Intervals:
     def failed(self) -> Array:
         return self._simulator.failed.reshape(self._shape)
 
+    def sample_evenly(self) -> None:
+        """From now on, as if every channel had a sample in every interval, at its usual place there."""
+        total = self._weights.sum(axis=1, keepdims=True)
+        usual = total / np.maximum(total.sum(axis=2, keepdims=True), 1)
+        self._weights = np.broadcast_to(usual, self._weights.shape)
+
     def correct(self, moves: Array) -> None:
         """By so much in the tangent space of `qpos`, and in `qvel`."""
         self.motion = self._space.motion_moved(self.motion, moves)
