@@ -3,7 +3,7 @@
 # stage only its own settings, so that a stage reruns only when something that it reads has changed.
 stages:
   simulate:
-    foreach: [cart, arm, quadruped]
+    foreach: [cart, arm, quadruped, quadrotor]
     do:
       cmd: python models/simulate_logs.py ${item} data/${item}
       deps:

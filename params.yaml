@@ -37,3 +37,12 @@ robots:
       joint.*.damping: {}
       joint.*.frictionloss: {}
       geom.*_foot.friction: {randomize: [0.4, 1.0], shared: true, reason: Floors vary.}
+
+  quadrotor:
+    model: models/quadrotor.xml
+    logs: data/quadrotor  # it flew in gusts, and the commands are its autopilot's answer to them
+    total_mass: {measured: 0.5, sigma: 0.001}
+    parameters:
+      body.drone.inertia: {}
+      actuator.*.strength: {shared: true}
+      actuator.*.lag: {bounds: [0, 0.1], shared: true}

@@ -14,9 +14,11 @@ import mujoco
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+from scipy.spatial.transform import Rotation
 
 HERE = Path(__file__).parent
 CART = {"mass": 1.35, "damping": 2.4, "frictionloss": 0.55, "delay": 0.012, "lag": 0.025, "sensor_lag": 0.015}
+QUADROTOR = {"inertia": (0.0028, 0.0033, 0.0052), "strength": 0.85, "lag": 0.035}
 ENCODER = 2 * np.pi / 2**14
 
 
@@ -109,8 +111,62 @@ def quadruped(seed: int) -> dict[str, np.ndarray]:
     return servos(model, np.tile([0, 0.7, -1.4], 4), 0.45, 20, seed)
 
 
+def gusts(time: np.ndarray, sizes: list[float], random: np.random.Generator) -> np.ndarray:
+    """Bumps of 1 − cos, about two a second in each column."""
+    total = np.zeros((len(time), len(sizes)))
+    for _ in range(round(2 * time[-1])):
+        starts, lengths = random.uniform(0, time[-1], len(sizes)), random.uniform(0.2, 0.8, len(sizes))
+        progress = np.clip((time[:, None] - starts) / lengths, 0, 1)
+        total += random.normal(0, sizes) * (1 - np.cos(2 * np.pi * progress))
+    return total
+
+
+def autopilot(model: mujoco.MjModel, goal: np.ndarray, qpos: np.ndarray, qvel: np.ndarray) -> np.ndarray:
+    """The thrust and the three torques. A position loop sets the tilt, and `goal` is x, y, z and the heading."""
+    drone, attitude = model.body("drone"), Rotation.from_quat(qpos[3:], scalar_first=True).as_matrix()
+    acceleration = attitude.T @ (6 * (goal[:3] - qpos[:3]) - 3.5 * qvel[:3] - model.opt.gravity)
+    turn = np.array([-acceleration[1], acceleration[0], 0]) / np.linalg.norm(acceleration)
+    turn[2] = goal[3] - np.arctan2(attitude[1, 0], attitude[0, 0])
+    torque = drone.inertia * (turn * [120, 120, 20] - qvel[3:] * [18, 18, 8])
+    return np.concatenate([drone.mass * acceleration[2], torque])
+
+
+def quadrotor(seed: int) -> dict[str, np.ndarray]:
+    """In gusts that are not logged. Its autopilot was tuned on the first guess, and sees the noisy readings."""
+    random, spec = np.random.default_rng(seed), mujoco.MjSpec.from_file(str(HERE / "quadrotor.xml"))
+    guess = spec.compile()
+    lifts = guess.actuator_gear[:, 2]
+    x, y, _ = guess.site_pos.T
+    mixer = np.linalg.inv([lifts, y * lifts, -x * lifts, guess.actuator_gear[:, 5]])
+
+    spec.body("drone").inertia = QUADROTOR["inertia"]
+    for motor in spec.actuators:
+        motor.gainprm[0] = QUADROTOR["strength"]
+        motor.dyntype, motor.dynprm[0], motor.actearly = mujoco.mjtDyn.mjDYN_FILTEREXACT, QUADROTOR["lag"], True
+    model, every = spec.compile(), 2
+    data = mujoco.MjData(model)
+    data.act[:] = mixer @ autopilot(guess, np.append(data.qpos[:3], 0), data.qpos, data.qvel) / QUADROTOR["strength"]
+
+    time = np.arange(0, 8, every * model.opt.timestep)
+    goals = np.append(data.qpos[:3], 0) + multisine(time, 4, 2.5, random) * [0.6, 0.6, 0.4, 0.7]
+    rows = []
+    for goal, gust in zip(goals, gusts(time, [0.15, 0.15, 0.15, 0.008, 0.008, 0.002], random), strict=True):
+        qpos, qvel = data.qpos.copy(), data.qvel + random.normal(0, 5e-3, 6)
+        mujoco.mj_integratePos(model, qpos, random.normal(0, 1e-3, 6), 1.0)
+        data.ctrl[:] = np.clip(mixer @ autopilot(guess, goal, qpos, qvel), 0, 1)
+        rows.append(np.concatenate([data.ctrl, qpos, qvel[3:]]))
+        data.qfrc_applied[:] = gust
+        mujoco.mj_step(model, data, every)
+
+    names = [f"ctrl.{motor.name}" for motor in spec.actuators]
+    names += [f"qpos.base.{part}" for part in ("x", "y", "z", "qw", "qx", "qy", "qz")]
+    names += [f"qvel.base.{part}" for part in ("wx", "wy", "wz")]
+    return {"time": time} | dict(zip(names, np.transpose(rows), strict=True))
+
+
 def main(robot: str, folder: str) -> None:
-    simulate, runs = {"cart": (cart, 2), "arm": (arm, 1), "quadruped": (quadruped, 1)}[robot]
+    robots = {"cart": (cart, 2), "arm": (arm, 1), "quadruped": (quadruped, 1), "quadrotor": (quadrotor, 2)}
+    simulate, runs = robots[robot]
     Path(folder).mkdir(parents=True, exist_ok=True)
     for run in range(1, runs + 1):
         pq.write_table(pa.table(simulate(run)), Path(folder) / f"simulated_{run}.parquet")
