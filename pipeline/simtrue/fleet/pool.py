@@ -46,7 +46,7 @@ def typical_unit(
     plain_estimate, plain_uncertainty = _pooled(
         job,
         aligned,
-        Structure(sticks=structure.sticks, plain=True),
+        replace(structure, residuals={}, plain=True),
         {name: unit.plain or unit for name, unit in estimates.items()},
         {name: unit.plain or unit for name, unit in uncertainties.items()},
     )
@@ -88,12 +88,16 @@ def _pooled(
 
 
 def _typical_structure(units: list[Structure]) -> Structure:
-    """The friction that most units chose, and the mean of their learned torques, which share their knots."""
+    """The friction that most units chose, and the mean of their learned torques, which share their knots.
+
+    Under feedback, the first unit's filter serves for all.
+    """
     residuals = {joint: residual for unit in units for joint, residual in unit.residuals.items()}
     for joint, residual in residuals.items():
         total = np.sum([unit.residuals[joint].weights for unit in units if joint in unit.residuals], axis=0)
         residuals[joint] = replace(residual, weights=tuple((total / len(units)).tolist()))
-    return Structure(sticks=2 * sum(unit.sticks for unit in units) > len(units), residuals=residuals)
+    sticks = 2 * sum(unit.sticks for unit in units) > len(units)
+    return Structure(sticks=sticks, residuals=residuals, filter=units[0].filter, span=units[0].span)
 
 
 def merged_estimate(estimates: Mapping[str, Estimate]) -> Estimate:

@@ -16,15 +16,16 @@ from simtrue.model.bundle import Bundle
 from simtrue.predict.forecast import Forecast, windows_for
 from simtrue.problem.experiment import experiment_of
 from simtrue.solve.estimate import Estimate
+from simtrue.verdict import feedback
 from simtrue.verdict.evidence import holdout_segments
 
 
 def holdout_error(
     job: Job, aligned: Aligned, estimates: Mapping[str, Estimate], source: Bundle, fit: Manifest
 ) -> float:
-    """Every fit is scored on the same forecasts, or on walks by their balance. It is the RMS over the kinds of log.
+    """Every fit is scored by the same test: forecasts, a walk's balance, or that under feedback.
 
-    If a fit diverges, or lacks today's channels, its error is infinite.
+    It is the RMS over the kinds of log. If a fit diverges, or lacks today's channels, its error is infinite.
     """
     squares = []
     for kind, estimate in merged_estimate(estimates).kinds(experiment_of(job, aligned)):
@@ -36,6 +37,9 @@ def holdout_error(
         except InputError:  # its model does not suit today's channels, rig or conditions
             return math.inf
         experiment = experiment.of(today.aligned)
+        if noise := estimate.structure.filter:
+            squares.append(feedback.holdout_error(experiment.predicted_by(noise), experiment.space.known) ** 2)
+            continue
         windows = windows_for(today, estimate, segments, job.settings.verdict.horizon)
         forecast = Forecast(experiment, estimate, windows, experiment.space.known)
         squares.append(forecast.nrmse(today.outputs.spread_in(segments)) ** 2)

@@ -63,7 +63,9 @@ def fit_listed(
         without_effects = experiment_with(replace(experiment.structure, plain=True))
         plain = fit(without_effects, "plain", _point_at(without_effects, start.plain_values) if start else None)
         found = plain.structure
-        whole = experiment_with(replace(experiment.structure, sticks=found.sticks, filter=found.filter, span=found.span))
+        whole = experiment_with(
+            replace(experiment.structure, sticks=found.sticks, filter=found.filter, span=found.span)
+        )
         plain_values = without_effects.space.at(plain.point)
         near = _point_at(whole, start.values) if start else _from_plain_fit(whole, plain_values, plain)
         estimate = fit(whole, "", near)

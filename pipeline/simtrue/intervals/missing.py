@@ -89,7 +89,9 @@ def diagnose(experiment: Experiment, estimate: Estimate, is_unexplained: bool, w
     """The effects are tried only if an error is unexplained, and no usual parameter removes it all."""
     if estimate.nonsmooth or not estimate.converged:
         return Diagnosis(why_untested="that needs a smooth cost at its minimum")
-    if (experiment.aligned.is_balance or estimate.structure.filter) and not with_effects:  # `auto` has just tried them all, on the same residuals
+    if (
+        experiment.aligned.is_balance or estimate.structure.filter
+    ) and not with_effects:  # `auto` has just tried them all, on the same residuals
         return Diagnosis()
     progress.say("intervals: looking for parameters that are missing")
     estimate = estimate.by_shooting()

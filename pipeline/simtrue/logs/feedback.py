@@ -15,9 +15,6 @@ from simtrue.logs.data import Aligned, Segment
 from simtrue.model.channels import Channel
 from simtrue.model.source import Source
 
-_ANSWERS = 0.15
-"""Of the surprise in a command, the share that the latest readings must explain. Without a loop, what a linear
-prediction misses of steps and friction gives up to half of that."""
 _BY_CHANCE = 1e-4
 _LAGS = 10
 _LATEST = 3
@@ -34,7 +31,10 @@ _ROUNDING = 1e-5
 
 
 def answering_commands(source: Source, aligned: Aligned) -> dict[str, float]:
-    """By name, with that share. A servo's target is none: its loop is in the simulation."""
+    """By name: of the surprise in each, the share that the latest readings explain beyond chance.
+
+    A servo's target is none: its loop is in the simulation.
+    """
     commands = [each for each in source.channels.values() if each.field == "ctrl" and each.name in aligned.columns]
     columns = np.flatnonzero(aligned.weights > 0)
     period = min(aligned.sampling[aligned.channels[column]].period for column in columns)
@@ -50,7 +50,7 @@ def answering_commands(source: Source, aligned: Aligned) -> dict[str, float]:
     for seen, group in groups.items():
         names = [command.name for command in group]
         best = np.max([_shares(aligned.fit, names, list(seen), stride * period) for stride in strides], axis=0)
-        shares |= {name: float(share) for name, share in zip(names, best, strict=True) if share > _ANSWERS}
+        shares |= {name: float(share) for name, share in zip(names, best, strict=True) if share > 0}
     return shares
 
 
@@ -79,7 +79,9 @@ def _shares(segments: tuple[Segment, ...], names: list[str], columns: list[int],
     freedom = rows - every_regressor.shape[1]
     is_significant = (before - after) / added > fdtri(added, freedom, 1 - _BY_CHANCE) * after / freedom
     is_significant &= before > rows * (_ROUNDING * np.abs(now).max(axis=0)) ** 2
-    return np.asarray(is_significant * (1 - after / np.where(is_significant, before, 1.0) * (freedom + added) / freedom))
+    return np.asarray(
+        is_significant * (1 - after / np.where(is_significant, before, 1.0) * (freedom + added) / freedom)
+    )
 
 
 def _lagged(segment: Segment, names: list[str], columns: list[int], step: float, every: int) -> tuple[Array, Array]:

@@ -13,6 +13,7 @@ from typing import Any, Literal
 from pydantic import ConfigDict, Field, JsonValue
 
 from simtrue.files import json_bytes
+from simtrue.manifest.feedback import FeedbackEvidence
 from simtrue.manifest.gait import GaitEvidence
 from simtrue.manifest.part import Part
 from simtrue.manifest.upgrade import FORMAT
@@ -252,6 +253,8 @@ class Evidence(Part):
     delay_budget: DelayBudget | None = None
     gait: GaitEvidence | None = None
     """With `policy`: how it walks in simulation, against the held-out log."""
+    feedback: FeedbackEvidence | None = None
+    """Where the commands answer to the motion. The replays above then only test the ranges."""
     fit: dict[str, JsonValue]
 
 

@@ -29,7 +29,7 @@ def upgrade(document: _Json) -> None:
 
     evidence = document["evidence"]
     _add(evidence, nrmse_short=None, nrmse_nominal_short=None, nrmse_plain=None)
-    _add(evidence, residual=None, selection=None, disturbed=None, other_tests=[], gait=None)
+    _add(evidence, residual=None, selection=None, disturbed=None, other_tests=[], gait=None, feedback=None)
     for channel in evidence["channels"].values():
         _add(channel, rms_plain=None)
     for suspect in evidence["missing"]:

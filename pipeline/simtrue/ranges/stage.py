@@ -12,7 +12,7 @@ from simtrue.job import Job
 from simtrue.logs.data import Aligned
 from simtrue.manifest.distribution import Distribution
 from simtrue.problem.experiment import fitted_experiment
-from simtrue.ranges import widening
+from simtrue.ranges import forces, widening
 from simtrue.ranges.folds import CrossValidatedBands
 from simtrue.ranges.law import Law
 from simtrue.ranges.noise import sensor_noises
@@ -98,6 +98,12 @@ def _calibrated(
         return Ranges.of(
             law, max(mix.usual, for_others), np.maximum(mix.widening, for_others), mix.band.coverage, noise
         )
+
+    if estimate.structure.filter:
+        pushed = forces.calibrated(bands, estimate.structure.filter, options.coverage, with_forces=not is_plain)
+        if not pushed.torques:
+            return ranges_of(pushed)
+        return replace(ranges_of(pushed), plain=replace(ranges_of(pushed), coverage=None), torques=pushed.torques)
 
     is_off = bool(uncertainty.unexplained.any())  # or else a band falls short only by chance
     target = bands.to_hold(options.coverage) if is_off else options.coverage

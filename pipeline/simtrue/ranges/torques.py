@@ -20,15 +20,22 @@ from simtrue.sim.effects.disturbance import USUAL_TIME
 
 _PARAMETER_SHARES = (0.0, 0.5)
 """Of the widening that would do alone, up to 1. A parameter's error grows with the motion, and a torque's does not."""
-_CORRECTIONS = 2
+CORRECTIONS = 2
 _MOST_CHANGE = 3.0
 """Of a size, in one correction."""
 _LARGEST = 0.5
 """Of the most that the joint's motor gave. A policy could do nothing against more."""
-_TIMES = (0.05, 1.0)
+TIMES = (0.05, 1.0)
 """Seconds. A shorter torque hardly moves a joint, and a longer one is an offset that the parameters have."""
 _BETTER = 0.02
 """In the logarithm of the CRPS. A trainer must run a torque and need not run ranges, so a tie goes to those."""
+
+
+def size_factors(without: Band, band: Band, target: float) -> Array:
+    """(channel,): √((W_needed² - W₀²) / (W² - W₀²)), from the bands without the torques and with them."""
+    needed = band.width * band.stretch(target)
+    added = np.maximum(band.width**2 - without.width**2, np.finfo(float).tiny)
+    return np.asarray(np.sqrt(np.clip((needed**2 - without.width**2) / added, _MOST_CHANGE**-2, _MOST_CHANGE**2)))
 
 
 class Torques:
@@ -55,7 +62,7 @@ class Torques:
         sizes = self._usual
         mixes: list[Mix] = []
         for widening in dict.fromkeys(share * min(alone.usual, 1) for share in _PARAMETER_SHARES):
-            mix, sizes = self._calibrated(widening, sizes, time, target, _CORRECTIONS - bool(mixes))
+            mix, sizes = self._calibrated(widening, sizes, time, target, CORRECTIONS - bool(mixes))
             mixes.append(mix)
         stable = [mix for mix in mixes if not mix.band.diverged.any()]
         best = min(stable, key=lambda mix: mix.band.log_crps, default=alone)
@@ -73,10 +80,8 @@ class Torques:
         return Mix(widening, np.full(len(bands.experiment.space), widening), band, self._torques(sizes, time)), sizes
 
     def _correction(self, without: Band, band: Band, target: float) -> Array:
-        """(joint,): √((W_needed² - W₀²) / (W² - W₀²)), by the geometric mean over its channels."""
-        needed = band.width * band.stretch(target)
-        added = np.maximum(band.width**2 - without.width**2, np.finfo(float).tiny)
-        factors = np.sqrt(np.clip((needed**2 - without.width**2) / added, _MOST_CHANGE**-2, _MOST_CHANGE**2))
+        """(joint,): by the geometric mean over its channels."""
+        factors = size_factors(without, band, target)
         return np.asarray(np.exp(np.nan_to_num(self._bands.by_joint(np.log(factors))))[self._open])
 
     def _torques(self, sizes: Array, time: float) -> dict[str, float]:
@@ -97,4 +102,4 @@ class Torques:
                 period = experiment.aligned.sampling[channel.name].period
                 times.append(residuals.dissect([track.residual for track in tracks], period).correlation_time)
         lasting = [time for time in times if time > 0]
-        return float(np.clip(np.median(lasting), *_TIMES)) if lasting else USUAL_TIME
+        return float(np.clip(np.median(lasting), *TIMES)) if lasting else USUAL_TIME

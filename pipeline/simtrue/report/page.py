@@ -36,6 +36,8 @@ TITLES = {
     "residual_torque": "Learned torque",
     "random_torque": "Random torque",
     "odd_joint": "Joints that differ",
+    "feedback": "Under feedback",
+    "replayed_feedback": "A controller's commands were replayed",
     "feet": "The feet",
     "off_its_feet": "Off its feet",
     "scale_by_convention": "The scale",
@@ -80,7 +82,10 @@ def render(
 
 
 def _random_torques(document: Document) -> list[str]:
-    return [name for name in map(ParameterName, document.parameters) if name.is_a("joint", "disturbance")]
+    names = (name for name in map(ParameterName, document.parameters) if name.prop.startswith("disturbance"))
+    return [
+        name for name in names if name.prop != "disturbance_time" and document.parameters[name].source == "measured"
+    ]
 
 
 def _signal_quality(document: Document) -> dict[str, list[float]]:

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
 
+from simtrue.inertia import CENTRE_OF_MASS
 from simtrue.logs.walks.feet import trunks_of
 from simtrue.model.catalogue.base import Property
 from simtrue.model.likeness import like_groups
@@ -15,7 +16,7 @@ from simtrue.model.selection import Term
 from simtrue.names import ParameterName
 from simtrue.problem.experiment import Experiment
 from simtrue.problem.owners import measured_joints
-from simtrue.select.families import COMPANIONS, FAMILIES, PREREQUISITES, WELL_KNOWN, Family
+from simtrue.select.families import COMPANIONS, FAMILIES, INERTIA, PREREQUISITES, WELL_KNOWN, Family
 from simtrue.settings import Parameter
 from simtrue.settings.schema import Prior, Tie
 from simtrue.sim.effect_kinds import is_effect
@@ -43,9 +44,17 @@ _ACCELEROMETER_SIGMA = 0.3
 
 class Candidates:
     def __init__(
-        self, base: Experiment, properties: Mapping[str, Property], families: Mapping[str, Family] = FAMILIES
+        self,
+        base: Experiment,
+        properties: Mapping[str, Property],
+        families: Mapping[str, Family] = FAMILIES,
+        open_ended: Mapping[str, float] = {},
     ) -> None:
-        """`properties` has the parameters that may be fitted beside those of `base`, by name."""
+        """`properties` has the parameters that may be fitted beside those of `base`, by name.
+
+        Those that are `open_ended`, such as a payload, are not well known. Their priors have these sigmas.
+        """
+        self._open_ended = open_ended
         self.base = base
         self.properties = properties
         self.families = families
@@ -102,12 +111,16 @@ class Candidates:
         for leader, *followers in (*groups, *self._companions(groups)):
             entries[leader] = Parameter(prior=self._priors.get(leader))
             entries |= dict.fromkeys(followers, Parameter(tie=Tie(to=leader)))
+        for body in terms[INERTIA].elements if INERTIA in terms else ():
+            for name in (str(ParameterName.of("body", body, prop)) for prop in ("mass", *CENTRE_OF_MASS)):
+                if name not in self.base.space.parameters:
+                    entries.setdefault(name, Parameter(fixed=self.base.catalogue.entries[name].about.nominal))
         return entries
 
     def parameters(self, terms: Terms) -> dict[str, Resolved]:
         """Those of the base, and of the terms."""
         entries = self.entries(terms).items()
-        chosen = {name: Resolved(name, "", entry, self.properties[name]) for name, entry in entries}
+        chosen = {name: Resolved(name, "", entry, self._about(name)) for name, entry in entries}
         return self.base.space.parameters | chosen
 
     def penalty(self, terms: Terms, values: Mapping[str, float] = {}) -> float:
@@ -132,6 +145,9 @@ class Candidates:
         ratios = (values[name] / self.properties[name].nominal for name in self._well_known if name in values)
         return any(not 1 / _FAR_OFF <= ratio <= _FAR_OFF for ratio in ratios)
 
+    def _about(self, name: str) -> Property:
+        return self.properties.get(name) or self.base.catalogue.entries[name].about
+
     def _companions(self, groups: list[list[str]]) -> list[list[str]]:
         names = (ParameterName(name) for group in groups for name in group)
         others = COMPANIONS | PREREQUISITES
@@ -140,14 +156,16 @@ class Candidates:
 
     @cached_property
     def _well_known(self) -> list[str]:
-        return [name for family in WELL_KNOWN if family in self.elements for name in self.names(self.on_all(family))]
+        names = (name for family in WELL_KNOWN if family in self.elements for name in self.names(self.on_all(family)))
+        return [name for name in names if name not in self._open_ended]
 
     @cached_property
     def _priors(self) -> dict[str, Prior]:
         priors = {}
         for family in self.elements:
             for name in self.names(self.on_all(family)):
-                if sigma := self._sigma(name, self.families[family]) * self.properties[name].typical:
+                usual = self._sigma(name, self.families[family]) * self.properties[name].typical
+                if sigma := self._open_ended.get(name, usual):
                     priors[name] = Prior(sigma=float(f"{sigma:.2g}"))
         return priors
 

@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from simtrue.inertia import MOMENTS
 from simtrue.model.catalogue.base import Property
 from simtrue.names import ParameterName
 from simtrue.problem.predictors.rollout import GEAR_PROPERTIES
@@ -55,6 +56,7 @@ _FAMILIES = (
     # A drawing misses cables, screws and infill: a sixth of a mass, and a tenth of a link's length.
     Family("body", ("mass",), _EXPECTED, sigma=0.15),
     Family("body", ("com_x", "com_y", "com_z"), _USUAL, shares=False, sigma=0.25),
+    Family("body", MOMENTS, _RARE, shares=False),
     Family("actuator", ("kp",), _COMMON),
     Family("actuator", ("strength",), _USUAL, sigma=0.5),
     Family("actuator", ("offset",), _COMMON, shares=False),
@@ -99,6 +101,8 @@ GAIN = "actuator.kp"
 STRENGTH = "actuator.strength"
 WELL_KNOWN = ("body.mass", STRENGTH)
 """A drawing or a data sheet gives these."""
+INERTIA = "body.ixx"
+"""A body's six moments. They need its mass beside them, which stays the model's unless it is a term too."""
 COMMAND_DELAY = "actuator.delay"
 SENSOR_DELAY = "signal.delay"
 SCALING_THE_MOTOR = (

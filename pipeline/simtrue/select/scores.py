@@ -12,7 +12,7 @@ then cross-validated in the same quadratic, so none of this needs a rollout.
 from __future__ import annotations
 
 import itertools
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -77,8 +77,13 @@ class Scores:
         noise: NoiseModel | None,
         families: Collection[str],
         locked: Terms,
+        weight: float = 1.0,
     ) -> None:
-        """The `setup` has the `widest` terms, and its space starts at the present values."""
+        """The `setup` has the `widest` terms, and its space starts at the present values.
+
+        The penalties are divided by `weight`, for a cost that is mostly noise which no term could remove.
+        """
+        self._weight = weight
         self._candidates = candidates
         self._families = families
         self._locked = locked
@@ -149,13 +154,17 @@ class Scores:
 
     def _proposal(self, minimum: _Minimum) -> tuple[Proposal, float]:
         share = float(-np.expm1(minimum.log_cost - self._present.log_cost))
-        return Proposal(minimum.terms, self._values(minimum.step), share), self._present.score - minimum.score
+        net_gain = self._weight * (self._present.score - minimum.score)
+        return Proposal(minimum.terms, self._values(minimum.step), share), net_gain
 
     def _best_of(self, ranked: list[Terms], incumbent: _Minimum) -> _Minimum:
         return min([incumbent, *map(self._minimum, ranked[:_SHORTLIST])], key=lambda minimum: minimum.score)
 
     def _ranked(self, near: _Minimum, moves: Iterable[Terms]) -> list[Terms]:
-        return sorted(moves, key=lambda terms: self._log_cost_near(near, terms) + self._candidates.penalty(terms))
+        return sorted(moves, key=lambda terms: self._log_cost_near(near, terms) + self._penalty(terms))
+
+    def _penalty(self, terms: Terms, values: Mapping[str, float] = {}) -> float:
+        return self._candidates.penalty(terms, values) / self._weight
 
     def _minimum(self, terms: Terms) -> _Minimum:
         members = self._members(terms)
@@ -163,7 +172,7 @@ class Scores:
         step = np.zeros(self._basis.shape[1])
         step[members] = posterior.newton_step()
         cross_validated = posterior.block_changes(posterior.steps_without_each(step[members])).sum()
-        penalty = self._candidates.penalty(terms, self._values(step))
+        penalty = self._penalty(terms, self._values(step))
         return _Minimum(terms, step, self._log_cost(cross_validated), penalty)
 
     def _log_cost_near(self, near: _Minimum, terms: Terms) -> float:

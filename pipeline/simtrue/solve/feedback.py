@@ -18,11 +18,12 @@ from simtrue.arrays import Array
 from simtrue.errors import InputError
 from simtrue.logs.data import seconds
 from simtrue.model.structure import FilterNoise
+from simtrue.posterior.linalg import TINY
 from simtrue.posterior.posterior import Posterior
 from simtrue.problem.experiment import Experiment
 from simtrue.problem.predictors import inverse_dynamics
 from simtrue.problem.predictors.filter.whiteness import coloured_channels
-from simtrue.problem.setup import Setup, setup_of
+from simtrue.problem.setup import Setup, regression_of, setup_of
 from simtrue.problem.windows import Window, spanning
 from simtrue.settings.schema import Identify
 from simtrue.sim.rollout import Backend
@@ -31,6 +32,12 @@ from simtrue.solve.estimate import Estimate, Iteration, blocks_of
 from simtrue.solve.solution import Effort, Solution, Stop
 from simtrue.solve.window_lengths import BLOCKS, fit_windows
 
+_EVIDENT = 0.15
+"""The share of `logs.feedback`. Without a loop, what a linear prediction misses of steps and friction gives up to half."""
+_HEAVIER = 1.5
+_MISLED = 4.0
+"""A replay's inertia and its squared torque error, over the regression's. A wrong model alone does not give both."""
+_COMPARED_SAMPLES = 200
 _WINDOW = 1.5
 _WINDOW_UPDATES = 60
 """Seconds, and at least so many updates. The filter settles in a few, and a batch of many windows is fastest."""
@@ -50,12 +57,16 @@ _JACOBIAN_STEP = 0.01
 """Seconds. The filter corrects the state at every update, so a long step's error does not add up."""
 
 
-def is_asked_for(experiment: Experiment) -> bool:
-    """By the data or the settings. A solver or a window that they name is one of replay."""
+def is_evident(experiment: Experiment) -> bool:
+    """From the logs alone, unless the settings say."""
+    stated = experiment.job.settings.identify.feedback
+    return max(experiment.aligned.feedback.values(), default=0.0) > _EVIDENT if stated == "auto" else stated
+
+
+def is_left_to_the_data(experiment: Experiment) -> bool:
+    """A solver or a window that the settings name is one of replay."""
     options = experiment.job.settings.identify
-    if options.feedback != "auto":
-        return options.feedback
-    return bool(experiment.aligned.feedback) and options.solver == "auto" and not options.window
+    return options.feedback == "auto" and options.solver == "auto" and not options.window
 
 
 def obstacle(experiment: Experiment) -> str:
@@ -75,8 +86,25 @@ def obstacle(experiment: Experiment) -> str:
 
 
 def is_modelled(experiment: Experiment) -> bool:
-    """Whether its commands are not to be replayed."""
-    return is_asked_for(experiment) and not obstacle(experiment)
+    """Whether its commands are not to be replayed, as far as that is known before any fit."""
+    is_stated = experiment.job.settings.identify.feedback is True
+    is_needed = is_stated or (is_left_to_the_data(experiment) and is_evident(experiment))
+    return bool(experiment.structure.filter) or (is_needed and not obstacle(experiment))
+
+
+def has_misled(experiment: Experiment, replayed: Estimate) -> bool:
+    """Whether a replay shows the bias of a loop that is too fast for the log to show it clearly.
+
+    Without a loop, replay and inverse dynamics agree. With one, replay makes the arm heavy and misses its torques.
+    """
+    bare = replayed.plant_of(experiment)
+    if not (bare.aligned.feedback and is_left_to_the_data(bare) and inverse_dynamics.is_arm(bare)) or obstacle(bare):
+        return False
+    setup = regression_of(bare, _COMPARED_SAMPLES)
+    solution = least_squares.fit(setup, replayed.point, _LOOSE)
+    inertias = (bare.plant.model_at(bare.space.at(at)).dof_M0 for at in (replayed.point, solution.trial.point))
+    is_heavier = np.max(next(inertias) / next(inertias)) > _HEAVIER
+    return bool(is_heavier and _torque_ratio(setup, solution, replayed.point) > _MISLED)
 
 
 def estimate_of(full: Experiment, options: Identify, start: Array) -> Estimate:
@@ -100,7 +128,7 @@ def estimate_of(full: Experiment, options: Identify, start: Array) -> Estimate:
         return solution
 
     regression = None
-    if inverse_dynamics.applies(experiment):
+    if inverse_dynamics.is_arm(experiment):
         span = given.span or inverse_dynamics.quiet_span(experiment)
         by_torques = setup_of(experiment.predicted_by(span=span), windows, start)
         regression = by_torques, solved(by_torques, start, Effort(options.max_iterations))
@@ -116,7 +144,9 @@ def estimate_of(full: Experiment, options: Identify, start: Array) -> Estimate:
             setup = filter_setup(experiment, noise, own, point)
             solution = solved(setup, point, effort)
             before, point = point, solution.trial.point
-            is_trusted = regression is None or _explains_torques(*regression, solution)
+            is_trusted = regression is None or (
+                solution.equations is not None and _torque_ratio(*regression, point) <= _MOST_ABSORBED
+            )
             if not is_trusted or solution.equations is None or _move(setup, solution, before) < tolerance:
                 break
 
@@ -179,13 +209,15 @@ def stride_of(experiment: Experiment) -> int:
 def _move(setup: Setup, solution: Solution, before: Array) -> float:
     assert solution.equations
     point = solution.trial.point
-    return Posterior.around(setup.space, point, solution.equations).mahalanobis(point - before) / max(len(point), 1) ** 0.5
+    return (
+        Posterior.around(setup.space, point, solution.equations).mahalanobis(point - before) / max(len(point), 1) ** 0.5
+    )
 
 
-def _explains_torques(regression: Setup, best: Solution, other: Solution) -> bool:
-    trials = best.trial, regression.trial(other.trial.point)
-    least, own = (regression.window_costs(trial, best.noise).sum() for trial in trials)
-    return other.equations is not None and bool(own <= _MOST_ABSORBED * least)
+def _torque_ratio(regression: Setup, best: Solution, point: Array) -> float:
+    """The squared torque error at that point, over the least."""
+    least, own = (regression.window_costs(each, best.noise).sum() for each in (best.trial, regression.trial(point)))
+    return float(own / max(least, TINY))
 
 
 def _with_fewer_updates(experiment: Experiment, noise: FilterNoise, point: Array) -> Array:

@@ -100,7 +100,9 @@ def likeliest(experiment: Experiment, windows: Sequence[Window], values: Mapping
             break
         speeds *= np.select([direction * before > 0, direction * before < 0], [_FASTER, 0.5], 1.0)
         before = direction
-        point = np.clip(point + np.clip(speeds * direction, -_LONGEST_STEP, _LONGEST_STEP), np.concatenate(lower), upper)
+        point = np.clip(
+            point + np.clip(speeds * direction, -_LONGEST_STEP, _LONGEST_STEP), np.concatenate(lower), upper
+        )
 
     found = variances(best)
     return replace(
@@ -132,7 +134,7 @@ class _Run:
     def score(self, noise: kalman.Variances) -> Array:
         """(4, parameter): the log-likelihood and the number of updates; the slope along each retention; and for each
         variance, the two sums."""
-        windows, rows, channels = self.counts.shape
+        windows, _, channels = self.counts.shape
         nv = len(noise.force)
         forces = slice(2 * nv, 3 * nv)
         score = np.zeros((4, 3 * nv + channels))

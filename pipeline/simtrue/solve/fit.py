@@ -46,7 +46,7 @@ def estimate_of(
     equations = solution.equations or setup.linearize(solution.trial, solution.noise).schur_complement
     kept.discard()
     no_bias = np.zeros(len(experiment.space))
-    return Estimate(
+    estimate = Estimate(
         point=solution.trial.point,
         converged=solution.stop.converged,
         stop=str(solution.stop),
@@ -69,3 +69,4 @@ def estimate_of(
         rivals=search.rivals,
         structure=setup.experiment.structure,
     )
+    return feedback.estimate_of(full, options, start) if feedback.has_misled(full, estimate) else estimate

@@ -32,6 +32,7 @@ from simtrue.verdict import (
     entries,
     evidence,
     exported,
+    feedback,
     missing_advice,
     plausibility,
     prediction,
@@ -87,6 +88,7 @@ def judge(
             for finding in prediction.unexplained_error(test.experiment, own, test.held_out)
         ]
     )
+    of_feedback = [each for test in tests for each in feedback.findings(test.experiment, test.estimate, test.feedback)]
     gait = _gait(tests[-1].experiment, aligned.kinds[-1], estimate, ranges)
 
     def verdict_with(causes: Causes) -> schema.Verdict:
@@ -105,27 +107,22 @@ def judge(
 
     advice = missing_advice.findings(experiment, suspects, causes.first)
     is_the_cause = bool(suspects) and suspects[0].share >= EXPLAINS
-    first_fitted = fitted[0][0]
-    disturbed = (
-        selection.disturbed(first_fitted.experiment if aligned.walk else reloaded, estimate)
-        if estimate.selection and held_out
-        else None
-    )
+    first_fitted = fitted[0][0] if fitted else tests[0]
+    disturbed = None
+    if estimate.selection and held_out and not tests[0].feedback:
+        disturbed = selection.disturbed(first_fitted.experiment if aligned.walk else reloaded, estimate)
     ordered = in_order(
         [
             *causes.first,
             *([] if members else selection.findings(estimate.selection, disturbed, first_fitted.held_out)),
             *([*advice, *unexplained] if is_the_cause else [*unexplained, *advice]),
+            *of_feedback,
             *plausibility.findings(implausible),
             *uncertainty.findings,
-            *(
-                each
-                for test, own in fitted
-                for each in prediction.low_coverage(test.held_out, not own.unexplained.any())
-            ),
+            *(each for test in tests for each in _low_coverage(test)),
             *([] if members else walks.findings(tests, uncertainty)),
             *exported.findings(experiment, estimate, saved, held_out),
-            *exported.random_torque(ranges),
+            *exported.random_torque(ranges, bool(tests[0].feedback)),
             *solver_settings.findings(experiment, estimate, held_out),
             *slow_motion.findings(experiment, uncertainty),
             *gait_verdict.findings(job, gait),
@@ -151,6 +148,7 @@ def judge(
                 "selection": selection.evidence(job, estimate, ranges),
                 "disturbed": disturbed,
                 "gait": gait,
+                "feedback": next((test.feedback.evidence for test in tests if test.feedback), None),
                 "other_tests": [test.evidence() for test in tests[1:]],
                 "fit": shown.fit | {"scale": "measured" if scale.is_measured(experiment) else "convention"},
             }
@@ -163,6 +161,11 @@ def judge(
         job, values | ranges.torques, estimate.structure, experiment.conditions.varying, aligned.contacts_off
     )
     return Judgement(document, saved.bundle, twin, tests)
+
+
+def _low_coverage(test: HeldOutTest) -> list[Finding]:
+    is_explained = not test.uncertainty or not test.uncertainty.unexplained.any()
+    return prediction.low_coverage(test.held_out, is_explained)
 
 
 def _gait(experiment: Experiment, logs: Aligned, estimate: Estimate, ranges: Ranges) -> GaitEvidence | None:

@@ -90,6 +90,8 @@ def _metrics(document: schema.Document, estimate: Estimate, uncertainty: Uncerta
     broad = evidence.bands.get("broad")
     balance = next((test for test in evidence.other_tests if test.method == "balance"), None)
     of_balance = balance.bands.get("ranges") if balance else None
+    test = evidence.feedback.test if evidence.feedback else None
+    torques, filtered = (test if test and test.method == method else None for method in ("torque", "filter"))
     fitted = [entry for entry in document.parameters.values() if entry.source == "estimated"]
     return {
         "accepted": int(document.verdict.accepted),
@@ -109,6 +111,13 @@ def _metrics(document: schema.Document, estimate: Estimate, uncertainty: Uncerta
         "balance_nrmse": balance.nrmse if balance else None,
         "balance_nrmse_nominal": balance.nrmse_nominal if balance else None,
         "balance_coverage": of_balance.coverage if of_balance else None,
+        "torque_nrmse": torques.nrmse if torques else None,
+        "torque_nrmse_nominal": torques.nrmse_nominal if torques else None,
+        "filter_nrmse": filtered.nrmse if filtered else None,
+        "filter_nrmse_nominal": filtered.nrmse_nominal if filtered else None,
+        "filter_nrmse_holding": filtered.nrmse_holding if filtered else None,
+        "filter_nrmse_blind": filtered.nrmse_blind if filtered else None,
+        "filter_horizon": filtered.horizon if filtered else None,
         "parameters_fitted": len(fitted),
         "parameters_undetermined": sum(not entry.determined for entry in fitted),
         "findings": len(document.findings),

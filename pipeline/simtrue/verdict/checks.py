@@ -14,7 +14,7 @@ from simtrue.manifest import schema
 from simtrue.manifest.schema import Check
 from simtrue.settings.schema import Verdict
 from simtrue.solve.estimate import Estimate
-from simtrue.verdict import plausibility, prediction, stability
+from simtrue.verdict import feedback, plausibility, prediction, stability
 from simtrue.verdict.causes import Causes
 from simtrue.verdict.evidence import HeldOut
 from simtrue.verdict.plausibility import Implausible
@@ -69,7 +69,10 @@ def _of_prediction(settings: Verdict, test: HeldOutTest) -> list[Check]:
     aligned = test.experiment.aligned
     checks = [] if aligned.is_balance else [_enough_holdout(settings, aligned, test.held_out)]
     if held_out := test.held_out:
-        checks += prediction.checks(settings, held_out)
+        if test.feedback:
+            checks += feedback.checks(settings, test.feedback.evidence.test)
+        else:
+            checks += prediction.checks(settings, held_out)
         checks += [_within_limit(settings, key, held_out) for key in _LIMITS if getattr(settings, key)]
     return checks
 

@@ -27,7 +27,9 @@ _SIGNAL_REASONS = {
     "dropout": "The share of samples missing from the logs.",
 }
 _TORQUE_REASONS = {
-    "disturbance": "The standard deviation of a random torque that stands for what the model lacks.",
+    "disturbance": "The standard deviation of a random force or torque that stands for what the model lacks.",
+    "disturbance_torque": "The standard deviation of a random torque about the body's x and y axes.",
+    "disturbance_torque_z": "The standard deviation of a random torque about the body's z axis.",
     "disturbance_time": "The time constant of that torque, from how long the model's errors last.",
 }
 

@@ -94,6 +94,8 @@ def held_out(
     windows = windows_for(experiment, estimate, segments, experiment.job.settings.verdict.horizon)
     if not windows:
         return None
+    if estimate.structure.filter:  # these replays only test the ranges
+        windows = evenly_spaced(windows, _COMPARED_FORECASTS)
 
     progress.say("verdict: predicting the held-out data")
     is_balance = experiment.aligned.is_balance
@@ -209,7 +211,7 @@ def _forecasts_by_horizon(
     usual: Forecast,
 ) -> list[Forecast]:
     """Short forecasts straight from the logged state, the verdict's usual ones, and long ones if the logs allow."""
-    if experiment.aligned.walk:
+    if experiment.aligned.walk or estimate.structure.filter:
         return [usual]
     short_windows = spanning(cut(usual.windows, SHORTEST_HORIZON), seconds=0.0, least=_SHORT_FORECASTS)
     experiment = contacts.as_needed(experiment, estimate.contacts, usual.windows)

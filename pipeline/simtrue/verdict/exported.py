@@ -23,9 +23,16 @@ def findings(experiment: Experiment, estimate: Estimate, exported: Export, held_
     ]
 
 
-def random_torque(ranges: Ranges) -> list[Finding]:
+def random_torque(ranges: Ranges, is_under_feedback: bool) -> list[Finding]:
     if not ranges.torques:
         return []
+    sizes = tuple(name for name in ranges.torques if not name.endswith(".disturbance_time"))
+    if is_under_feedback:
+        message = (
+            "Random forces stand for those that the controller answered and the model lacks. The wrapper and the "
+            "exports run them. The ranges do not make up for them, so any other trainer must push the robot as hard."
+        )
+        return [Finding("random_torque", sizes, message)]
     message = "A random torque on each joint stands for what the model lacks"
     if ranges.crps_without_torques:
         message += (
@@ -34,7 +41,7 @@ def random_torque(ranges: Ranges) -> list[Finding]:
     message += (
         ". The wrapper and the exports run it. A trainer that does not must use the plain ranges, which are wider."
     )
-    return [Finding("random_torque", tuple(name for name in ranges.torques if name.endswith(".disturbance")), message)]
+    return [Finding("random_torque", sizes, message)]
 
 
 def _plain_fit(estimate: Estimate, effects: tuple[str, ...], held_out: HeldOut | None) -> list[Finding]:

@@ -13,6 +13,7 @@ from simtrue.problem.experiment import Experiment, experiment_of
 from simtrue.ranges.stage import Ranges
 from simtrue.solve.estimate import Estimate
 from simtrue.verdict.evidence import HeldOut, held_out
+from simtrue.verdict.feedback import UnderFeedback, under_feedback
 from simtrue.verdict.plain import PlainFit
 
 
@@ -21,8 +22,10 @@ class HeldOutTest:
     experiment: Experiment
     estimate: Estimate
     uncertainty: Uncertainty | None
-    """That whose residuals are in the same channels; None for a walk's forecasts, which were not fitted."""
+    """That whose residuals are in the same channels; None where the fit did not replay the logs."""
     held_out: HeldOut | None
+    feedback: UnderFeedback | None = None
+    """If that takes the place of the forecasts in the verdict."""
 
     @property
     def logs(self) -> list[str]:
@@ -65,7 +68,8 @@ def tests_of(
             reloaded = experiment_of(kind.job, kind.aligned, kind.space, exported=values, structure=own.structure)
             plain = None
         forecasts = held_out(kind, reloaded, own, ranges, plain)
-        tests.append(HeldOutTest(kind, own, None if kind.aligned.walk else of_kind, forecasts))
+        is_replayed = not (kind.aligned.walk or own.structure.filter)
+        tests.append(HeldOutTest(kind, own, of_kind if is_replayed else None, forecasts, under_feedback(kind, own)))
         if kind.aligned.walk:
             balance = kind.of(balance_of(kind.aligned))
             tests.append(HeldOutTest(balance, own, of_kind, held_out(balance, balance, own, ranges, None)))

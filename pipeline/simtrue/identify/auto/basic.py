@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 
 from simtrue import patterns
 from simtrue.errors import InputError
 from simtrue.identify.auto import walks
+from simtrue.inertia import MOMENTS
 from simtrue.model.catalogue import Entry
 from simtrue.model.parameters import resolve
 from simtrue.model.selection import Term
@@ -20,13 +21,13 @@ from simtrue.select.free import can_be_tried
 from simtrue.select.off_joint import is_far_fetched
 
 
-def candidates_of(stated: Experiment) -> Candidates:
-    """`stated` has the user's own entries, which always stand."""
+def candidates_of(stated: Experiment, also: Collection[str] = (), open_ended: Mapping[str, float] = {}) -> Candidates:
+    """`stated` has the user's own entries, which always stand. `also` are parameters that are not usually tried."""
     written = resolve(stated.job.settings, stated.catalogue)
     allowed = _allowed(stated) & can_be_tried(stated, stated.space.at(stated.space.start)) - written.keys()
-    entries = stated.catalogue.entries.items()
-    properties = {name: entry.about for name, entry in entries if name in allowed and _may_show(stated, entry)}
-    return Candidates(stated, properties)
+    entries = ((name, entry) for name, entry in stated.catalogue.entries.items() if name in allowed)
+    properties = {name: entry.about for name, entry in entries if name in also or _may_show(stated, entry)}
+    return Candidates(stated, properties, open_ended=open_ended)
 
 
 def basic_terms(candidates: Candidates) -> Terms:
@@ -43,18 +44,18 @@ def basic_terms(candidates: Candidates) -> Terms:
         return entry.prop == "delay" or is_driven or entry.about.nominal > 0
 
     passive = [name for name, family in FAMILIES.items() if family.props[0] in PASSIVE]
-    usual = _terms(candidates, [*passive, COMMAND_DELAY], is_basic)
+    usual = terms_on(candidates, [*passive, COMMAND_DELAY], is_basic)
     if stated.job.settings.total_mass:
-        usual |= _terms(candidates, ["body.mass"], lambda entry: _is_root(source, entry))
+        usual |= terms_on(candidates, ["body.mass"], lambda entry: _is_root(source, entry))
     if walk := stated.aligned.walk:
         for family, wanted in walks.basic(source, walk).items():
-            usual |= _terms(candidates, [family], wanted)
+            usual |= terms_on(candidates, [family], wanted)
     if usual or len(stated.space):
         return usual
     return (
-        _terms(candidates, ["geom.friction", "geom.contact_time", "geom.contact_damping"])
-        or _terms(candidates, ["joint.damping", "joint.frictionloss"])
-        or _terms(candidates, ["body.mass"])
+        terms_on(candidates, ["geom.friction", "geom.contact_time", "geom.contact_damping"])
+        or terms_on(candidates, ["joint.damping", "joint.frictionloss"])
+        or terms_on(candidates, ["body.mass"])
     )
 
 
@@ -75,7 +76,7 @@ def _is_root(source: Source, entry: Entry) -> bool:
     return bool(entry.id == source.model.body_rootid[source.model.jnt_bodyid[0]])
 
 
-def _terms(
+def terms_on(
     candidates: Candidates, families: Collection[str], wanted: Callable[[Entry], bool] = lambda _: True
 ) -> Terms:
     terms = {}
@@ -89,7 +90,7 @@ def _terms(
 def _may_show(experiment: Experiment, entry: Entry) -> bool:
     """Whether the logs could tell it, and nothing likelier says the same."""
     model = experiment.source.model
-    if entry.about.by_name or is_far_fetched(experiment, entry):
+    if entry.about.by_name or entry.prop in MOMENTS or is_far_fetched(experiment, entry):
         return False
     if entry.kind.name == "signal":
         return entry.about.suspect and entry.element in experiment.aligned.signals

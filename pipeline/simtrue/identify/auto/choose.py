@@ -50,10 +50,10 @@ def choose(
     candidates = candidates_of(stated)
     locked = with_earlier(candidates, precedent.terms if precedent else ())
     progress.say("auto: fitting the basic terms")
-    if feedback.is_modelled(stated):
-        selection = under_feedback.choose(candidates, options, precedent, rounds, margin)
+    first = None if feedback.is_modelled(stated) else first_fit(candidates, options)
+    if first is None or first.estimate.structure.filter:
+        selection = under_feedback.choose(stated, options, precedent, rounds, margin)
         return replace(selection, steps=stated.plants.meter.steps, seconds=time.perf_counter() - began)
-    first = first_fit(candidates, options)
     fit = plant.where_error_shows(first.fit, first.estimate.longer) if first.fit else None
     if fit and precedent:
         fit = _as_before(fit, locked, precedent, options)

@@ -14,6 +14,7 @@ from simtrue import patterns
 from simtrue.identify.auto import disturbed
 from simtrue.identify.auto.basic import basic_terms, candidates_of
 from simtrue.identify.pooling import FEWEST_ALIKE
+from simtrue.inertia import MOMENTS
 from simtrue.job import Job
 from simtrue.logs.data import Aligned
 from simtrue.logs.walks.balance import balance_of
@@ -23,7 +24,7 @@ from simtrue.model.selection import Selection
 from simtrue.names import ParameterName
 from simtrue.problem.experiment import experiment_of
 from simtrue.select.candidates import Candidates, Terms
-from simtrue.select.families import FAMILIES, PASSIVE
+from simtrue.select.families import FAMILIES, INERTIA, PASSIVE
 from simtrue.settings import Parameter
 
 _LINE_WIDTH = 1000
@@ -41,9 +42,16 @@ def of(candidates: Candidates, terms: Terms, only_plain: Terms) -> dict[str, Any
         has_like_joints = max(map(len, candidates.groups(replace(term, shared=True)))) >= FEWEST_ALIKE
         if family.kind == "joint" and family.props[0] in PASSIVE and not term.shared and has_like_joints:
             by_name |= {name: {"pooled": True} for name in candidates.names(term)}
+    for body in (terms | only_plain)[INERTIA].elements if INERTIA in terms | only_plain else ():
+        by_name = {name: entry for name, entry in by_name.items() if name not in _moments_of(body)}
+        by_name[str(ParameterName.of("body", body, "inertia"))] = {}
     torques = (str(ParameterName.of("joint", joint, "disturbance")) for joint in candidates.base.aligned.motions)
     by_name |= {name: {} for name in torques if name in candidates.properties}
     return _with_patterns(candidates.base.catalogue, by_name)
+
+
+def _moments_of(body: str) -> list[str]:
+    return [ParameterName.of("body", body, prop) for prop in MOMENTS]
 
 
 def _written(entry: Parameter) -> dict[str, Any]:

@@ -88,6 +88,11 @@ def applies(experiment: Experiment) -> bool:
     return len(samples_of(experiment, 2 * _FEWEST_SAMPLES, with_commands=False)) >= _FEWEST_SAMPLES
 
 
+def is_arm(experiment: Experiment) -> bool:
+    """Whether it applies, and every joint has a motor, so that the logged torques are all that it has to explain."""
+    return experiment.plant.model.nu >= experiment.plant.model.nv and applies(experiment)
+
+
 class InverseDynamics(Predictor):
     """A row is one span. A joint's residual stands in the column of its position, as the way that it would move it."""
 
@@ -203,6 +208,21 @@ def samples_of(experiment: Experiment, most: int, with_commands: bool = True) ->
     windows = evenly_spaced(cut(whole(experiment.aligned.fit), shortest_span(experiment)), most)
     samples = (_sample_of(window, columns, commands) for window in windows)
     return [sample for sample in samples if sample]
+
+
+def logged_torques(experiment: Experiment, samples: list[Sample]) -> Array:
+    """(sample, joint): what the commands stand for in the user's own model."""
+    model = experiment.source.model
+    data = mujoco.MjData(model)
+    torques = np.zeros((len(samples), model.nv))
+    for torque, sample in zip(torques, samples, strict=True):
+        data.qpos = sample.qpos
+        mujoco.mj_fwdPosition(model, data)
+        moments = data.actuator_moment, data.moment_rownnz, data.moment_rowadr, data.moment_colind
+        gears = np.zeros((model.nu, model.nv))
+        mujoco.mju_sparse2dense(gears, *moments)
+        torque[:] = model.actuator_gainprm[:, 0] * sample.ctrl @ gears
+    return torques
 
 
 def _position_columns(experiment: Experiment) -> list[int]:
