@@ -19,7 +19,7 @@ from simtrue.problem.predictors.base import SHORTEST_HORIZON
 from simtrue.problem.predictors.filter import Filter
 from simtrue.problem.predictors.filter.grid import GridPack
 from simtrue.problem.windows import Window, evenly_spaced, whole
-from simtrue.solve import feedback, filter_noise
+from simtrue.solve import by_filter, filter_noise
 from simtrue.solve.window_lengths import fit_windows
 
 _LEAD_UPDATES = 30
@@ -38,8 +38,8 @@ def horizon_of(experiment: Experiment) -> float:
     """
     predictor = Filter(experiment)
     interval = predictor.noise.interval
-    windows = fit_windows(experiment, feedback.window_length(experiment, predictor.noise))
-    pack = predictor.packed(feedback.sample_of(windows, predictor.noise))[0]
+    windows = fit_windows(experiment, by_filter.window_length(experiment, predictor.noise))
+    pack = predictor.packed(by_filter.sample_of(windows, predictor.noise))[0]
     assert isinstance(pack, GridPack)
     transitions = predictor.gains(pack).linearization.transitions
     growth = np.median(np.log(np.abs(np.linalg.eigvals(transitions[:, 0, :, : transitions.shape[2]])).max(axis=1)))
@@ -70,8 +70,8 @@ def blind(experiment: Experiment, values: Mapping[str, float]) -> Experiment:
 
     unseeing = replace(experiment, aligned=replace(aligned, fit=held(aligned.fit), holdout=held(aligned.holdout)))
     noise = filter_noise.first_guess(unseeing, values)
-    windows = feedback.sample_of(fit_windows(unseeing, feedback.window_length(unseeing, noise)), noise)
-    return unseeing.predicted_by(feedback.likeliest(unseeing, windows, noise, values))
+    windows = fit_windows(unseeing, by_filter.window_length(unseeing, noise))
+    return unseeing.predicted_by(by_filter.likeliest(unseeing, windows, noise, values))
 
 
 class FilteredForecasts:

@@ -100,7 +100,9 @@ def _calibrated(
         )
 
     if estimate.structure.filter:
-        pushed = forces.calibrated(bands, estimate.structure.filter, options.coverage, with_forces=not is_plain)
+        pushed = forces.calibrated(
+            bands, estimate.structure.filter, bands.to_hold(options.coverage), with_forces=not is_plain
+        )
         if not pushed.torques:
             return ranges_of(pushed)
         return replace(ranges_of(pushed), plain=replace(ranges_of(pushed), coverage=None), torques=pushed.torques)

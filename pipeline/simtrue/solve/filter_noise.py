@@ -1,31 +1,23 @@
 """The sizes and time constants of a filter's noise, by maximum likelihood.
 
-One run of the filter gives innovations e₀ under the gains K₀. Those under any other gains follow from the linearization,
-through the difference d between the two filters' states:
-
-    e = e₀ - C d,    d ← A d + K e - K₀ e₀.
-
-The smoother's recursions (Koopman and Shephard, 1992) then give the likelihood's slope along every variance at once:
-
-    u = S⁻¹e - Kᵀr,    D = S⁻¹ + KᵀN K,    r ← Cᵀu + Aᵀr,    N ← CᵀS⁻¹C + LᵀN L,    L = A - K C.
-
-Along a process variance it is Σ (r² - N) / 2, and along a sensor's Σ (u² - D) / 2. So each variance is multiplied by the
-ratio of those two sums, until all are 1. The slope along a force's retention is Σ (r f - N L P), with its smoothed value f.
+`filter.likelihood` gives the slope along each variance as the difference of two sums. So each variance is multiplied by
+their ratio, until all are 1 (MacKay, 1992). A time constant moves by the sign of its slope.
 """
 
 from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from simtrue.arrays import Array
 from simtrue.model.structure import FilterNoise
+from simtrue.posterior.linalg import TINY
 from simtrue.problem.experiment import Experiment
 from simtrue.problem.predictors.filter import Filter, kalman
-from simtrue.problem.predictors.filter.grid import GridPack
+from simtrue.problem.predictors.filter.likelihood import Record, Score
 from simtrue.problem.predictors.rollout.states import StateSpace
 from simtrue.problem.windows import Window
 from simtrue.sensor_noise import noise_in_readings
@@ -42,8 +34,9 @@ _LEAST_NOISE = 1e-5
 _LEAST_FORCE = 1e-4
 """Of the first guess. Some is needed for the filter to keep following an unstable robot."""
 _ITERATIONS = 25
-_CONVERGED = 0.002
-"""A rise of the log-likelihood, per update. It stands for a few percent in any size."""
+_CONVERGED = 0.003
+_PATIENCE = 3
+"""A rise in the log-likelihood of an update, over so many iterations. It stands for a few percent in any size."""
 _LONGEST_STEP = 3.0
 _TIME_STEP = 0.4
 """In the logarithm of a variance, and at first in that of a time constant."""
@@ -51,8 +44,8 @@ _FASTER = 1.4
 """A step grows so while its direction stays, and is halved when that turns."""
 
 
-def first_guess(experiment: Experiment, values: Mapping[str, float], slower: int = 1) -> FilterNoise:
-    """With an update for each sample of the fastest channel, or for every `slower` of those."""
+def first_guess(experiment: Experiment, values: Mapping[str, float]) -> FilterNoise:
+    """With an update for each sample of the fastest channel."""
     aligned = experiment.aligned
     period = min(aligned.sampling[name].period for name, w in zip(aligned.channels, aligned.weights, strict=True) if w)
     sensor = {}
@@ -60,115 +53,62 @@ def first_guess(experiment: Experiment, values: Mapping[str, float], slower: int
         readings = [own[np.isfinite(own)] for own in (segment.measured[:, column] for segment in aligned.fit)]
         sensor[name] = max(noise_in_readings(readings, aligned.sampling[name].quantum).size, float(least))
     force = tuple(_usual_force(experiment).tolist())
-    interval = slower * period * math.ceil(0.99 * _SHORTEST_INTERVAL / period)
+    interval = period * math.ceil(0.99 * _SHORTEST_INTERVAL / period)
     return FilterNoise(interval, force, (_FIRST_TIME,) * len(force), force, sensor, _by_text(values))
 
 
-def likeliest(experiment: Experiment, windows: Sequence[Window], values: Mapping[str, float]) -> FilterNoise | None:
-    """For these values, starting from the experiment's own noise. None if the filter diverges."""
+def likeliest(
+    experiment: Experiment, windows: Sequence[Window], values: Mapping[str, float]
+) -> tuple[FilterNoise, float]:
+    """For these values, from the experiment's own noise; and by how much the log-likelihood of an update rose.
+
+    If the filter diverges, the noise stays as it is.
+    """
     assert experiment.structure.filter
     noise = replace(experiment.structure.filter, values=_by_text(values))
     predictor = Filter(experiment.predicted_by(noise))
-    runs = [_Run.of(predictor, pack, values) for pack in predictor.packed(windows)]
-    if not all(runs):
-        return None
+    records = [Record.of(predictor, pack, values) for pack in predictor.packed(windows)]
+    if any(record is None for record in records):
+        return noise, 0.0
 
     nv = len(noise.force)
     first = predictor.variances
-    least_force = 2 * np.log(_LEAST_FORCE * _usual_force(experiment))
-    lower = [np.full(nv, np.log(noise.interval)), least_force, least_force, 2 * np.log(_least_noise(experiment))]
-    upper = np.concatenate([np.full(nv, np.log(_LONGEST_TIME)), np.full(2 * nv + len(first.sensor), np.inf)])
+    least_force = (_LEAST_FORCE * _usual_force(experiment)) ** 2
+    lower = np.log([*np.full(nv, noise.interval), *least_force, *least_force, *_least_noise(experiment) ** 2])
+    upper = np.where(np.arange(len(lower)) < nv, np.log(_LONGEST_TIME), np.inf)
 
     def variances(logarithms: Array) -> kalman.Variances:
         time, increment, white_force, sensor = np.split(np.exp(logarithms), [nv, 2 * nv, 3 * nv])
         retention = np.exp(-noise.interval / time)
         return kalman.Variances(increment / (1 - retention**2), retention, white_force, sensor, first.start)
 
-    point = np.log(np.concatenate([noise.time, first.increment, first.white_force, first.sensor]))
-    best, highest = point, -np.inf
-    speeds = np.ones(len(point))
-    before = np.zeros(len(point))
-    for _ in range(_ITERATIONS):
-        score = sum(run.score(variances(point)) for run in runs if run)
-        likelihood, (time_slope, *_), (observed, expected) = score[0, 0], np.split(score[1], [nv]), score[2:]
-        ratios = np.log((observed[nv:] + np.finfo(float).tiny) / (expected[nv:] + np.finfo(float).tiny))
-        direction = np.concatenate([_TIME_STEP * np.sign(time_slope), ratios])
-        has_converged = abs(likelihood - highest) < _CONVERGED * score[0, 1]
-        if likelihood > highest:
-            best, highest = point, likelihood
-        if has_converged:
+    points = [np.log(np.concatenate([noise.time, first.increment, first.white_force, first.sensor]))]
+    likelihoods: list[float] = []
+    speeds = np.ones(len(lower))
+    before = np.zeros(len(lower))
+    while True:
+        score = Score.total([record.score(variances(points[-1])) for record in records if record])
+        likelihoods.append(score.likelihood / max(score.updates, 1))
+        has_settled = len(points) > _PATIENCE and max(likelihoods) - max(likelihoods[:-_PATIENCE]) < _CONVERGED
+        if has_settled or len(points) == _ITERATIONS:
             break
+        ratios = (score.observed + TINY) / (score.expected + TINY)
+        direction = np.concatenate([_TIME_STEP * np.sign(score.by_retention), np.log(np.maximum(ratios, TINY))])
         speeds *= np.select([direction * before > 0, direction * before < 0], [_FASTER, 0.5], 1.0)
         before = direction
-        point = np.clip(
-            point + np.clip(speeds * direction, -_LONGEST_STEP, _LONGEST_STEP), np.concatenate(lower), upper
-        )
+        step = np.clip(speeds * direction, -_LONGEST_STEP, _LONGEST_STEP)
+        points.append(np.clip(points[-1] + step, lower, upper))
 
+    best = points[int(np.argmax(likelihoods))]
     found = variances(best)
-    return replace(
+    likeliest = replace(
         noise,
         force=tuple(np.sqrt(found.force).tolist()),
         time=tuple(np.exp(best[:nv]).tolist()),
         white_force=tuple(np.sqrt(found.white_force).tolist()),
         sensor=dict(zip(experiment.aligned.channels, np.sqrt(found.sensor).tolist(), strict=True)),
     )
-
-
-@dataclass(frozen=True)
-class _Run:
-    """Of one pack. Arrays are (window, row, …)."""
-
-    gains: kalman.Gains
-    counts: Array
-    innovations: Array
-    forces: Array
-
-    @classmethod
-    def of(cls, predictor: Filter, pack: object, values: Mapping[str, float]) -> _Run | None:
-        assert isinstance(pack, GridPack)
-        run = predictor.run(pack, {name: np.array([value]) for name, value in values.items()}, 1)
-        counts = predictor.counts(pack)
-        innovations = run.innovations[0] * (counts > 0)
-        return None if run.failed.any() else cls(predictor.gains(pack), counts, innovations, run.forces[0])
-
-    def score(self, noise: kalman.Variances) -> Array:
-        """(4, parameter): the log-likelihood and the number of updates; the slope along each retention; and for each
-        variance, the two sums."""
-        windows, _, channels = self.counts.shape
-        nv = len(noise.force)
-        forces = slice(2 * nv, 3 * nv)
-        score = np.zeros((4, 3 * nv + channels))
-        score[0, 1] = self.counts.any(axis=2).sum()
-
-        difference = np.zeros((windows, 4 * nv, 1))
-        steps = []
-        for row, update in enumerate(kalman.updates(self.gains.linearization, noise, self.counts)):
-            first = self.innovations[:, row, :, None]
-            innovation = first - update.output @ difference
-            white = update.whitening @ innovation
-            score[0, 0] += np.log(np.diagonal(update.whitening, axis1=1, axis2=2)).sum() - np.sum(white**2) / 2
-            steps.append((update, update.whitening.mT @ white, self.forces[:, row] + difference[:, forces, 0]))
-            difference = update.transition @ difference + update.gain @ innovation
-            difference[:, : 3 * nv] -= self.gains.gains[row].mT @ first
-            difference[:, forces, 0] += (noise.retention - self.gains.retention) * self.forces[:, row]
-
-        r = np.zeros((windows, 4 * nv, 1))
-        n = np.zeros((windows, 4 * nv, 4 * nv))
-        for row, ((a, c, p, k, whitening), weighted, force) in reversed(list(enumerate(steps))):
-            u = weighted - k.mT @ r
-            d = np.sum(whitening**2, axis=1) + np.sum(k * (n @ k), axis=1)
-            per_sample = (self.counts[:, row] > 0) / np.maximum(self.counts[:, row], 1)
-            score[2, nv:] += np.concatenate([r[:, 2 * nv :, 0] ** 2, per_sample * u[..., 0] ** 2], axis=1).sum(axis=0)
-            score[3, nv:] += np.concatenate([np.einsum("wii->wi", n)[:, 2 * nv :], per_sample * d], axis=1).sum(axis=0)
-
-            closed = a - k @ c
-            pulled = n @ closed
-            earlier = c.mT @ u + a.mT @ r
-            smoothed = force + (p[:, forces] @ earlier)[..., 0]
-            score[1, :nv] += np.sum(r[:, forces, 0] * smoothed - np.sum(pulled[:, forces] * p[:, forces], -1), axis=0)
-            seen = whitening @ c
-            r, n = earlier, seen.mT @ seen + closed.mT @ pulled
-        return score
+    return likeliest, max(likelihoods) - likelihoods[0]
 
 
 def _usual_force(experiment: Experiment) -> Array:

@@ -10,7 +10,7 @@ import numpy as np
 from simtrue.arrays import Array
 from simtrue.problem.experiment import Experiment
 from simtrue.settings.schema import Identify
-from simtrue.solve import balance, contacts, feedback
+from simtrue.solve import balance, by_filter, contacts, feedback
 from simtrue.solve.checkpoints import Checkpoints
 from simtrue.solve.estimate import Estimate, blocks_of
 from simtrue.solve.search import Search
@@ -32,7 +32,7 @@ def estimate_of(
     if full.aligned.is_balance:
         return balance.estimate_of(full, options, start)
     if feedback.is_modelled(full):
-        return feedback.estimate_of(full, options, start)
+        return by_filter.estimate_of(full, options, start, is_near=is_fitted)
 
     began = time.perf_counter()
     kept = Checkpoints(checkpoints, key)
@@ -69,4 +69,4 @@ def estimate_of(
         rivals=search.rivals,
         structure=setup.experiment.structure,
     )
-    return feedback.estimate_of(full, options, start) if feedback.has_misled(full, estimate) else estimate
+    return by_filter.estimate_of(full, options, start) if feedback.has_misled(full, estimate) else estimate

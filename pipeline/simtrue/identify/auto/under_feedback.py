@@ -25,7 +25,7 @@ from simtrue.select.families import INERTIA, SCALING_THE_MOTOR, STRENGTH
 from simtrue.select.fits import Fit, Sample
 from simtrue.select.scores import Scores, widest
 from simtrue.settings.schema import Identify
-from simtrue.solve import feedback, filter_noise
+from simtrue.solve import by_filter, filter_noise
 from simtrue.solve.comparison import gain_of
 from simtrue.solve.window_lengths import fit_windows
 
@@ -125,7 +125,7 @@ def _first_fit(
     candidates: Candidates, bare: Experiment, terms: Terms, values: dict[str, float], is_arm: bool
 ) -> Fit | None:
     noise = filter_noise.first_guess(bare, {})
-    windows = fit_windows(bare, feedback.window_length(bare, noise))
+    windows = fit_windows(bare, by_filter.window_length(bare, noise))
     if is_arm:
         span = inverse_dynamics.quiet_span(bare)
         return Sample(candidates, bare.predicted_by(span=span), _spanning(windows, _SAMPLES * span)).fit(terms, values)
@@ -134,7 +134,7 @@ def _first_fit(
         candidates,
         bare.predicted_by(noise),
         _spanning(windows, _UPDATES * noise.interval),
-        stride=feedback.stride_of(bare),
+        stride=by_filter.stride_of(bare),
     )
     fit = None
     for _ in range(_NOISE_ROUNDS):
@@ -158,7 +158,7 @@ def _fit_with_likeliest_noise(sample: Sample, terms: Terms, values: dict[str, fl
     noise = experiment.structure.filter
     assert noise
     at = experiment.space.at(experiment.space.start)
-    noise = feedback.likeliest(experiment, feedback.sample_of(sample.windows, noise), noise, at)
+    noise = by_filter.likeliest(experiment, sample.windows, noise, at)
     return replace(sample, experiment=sample.experiment.predicted_by(noise)).fit(terms, values)
 
 
