@@ -52,6 +52,9 @@ class FilterNoise:
     """By channel, of one sample."""
     values: dict[str, float]
     """The parameters at which the plant is linearized, so that the filter's gains stay as they are during a fit."""
+    drift: dict[str, float] = field(default_factory=dict)
+    drift_time: dict[str, float] = field(default_factory=dict)
+    """For some channels, these two are the size and the time constant of a Gauss-Markov error in the reading."""
     may_be_coloured: bool = True
     """Whether to discount what the innovations' past predicts of them. That also hides a lasting change."""
 

@@ -45,9 +45,9 @@ _SAMPLE_UPDATES = 1500
 _LOOSE = Effort(4, loose=True)
 _SAMPLE_ROUNDS = 5
 _FINAL_ROUNDS = 3
-_NEAR = 0.05
-_SETTLED = 0.02
-"""The rise in the log-likelihood of an update that ends the rounds on the sample, and on all the data."""
+_NEAR = 0.03
+_SETTLED = 0.01
+"""The rise in the log-likelihood per update and degree of freedom that ends the rounds on the sample, and on all the data."""
 _MOST_ABSORBED = 1.5
 """The filter's squared torque error over the regression's. The regression gains only what its few values can imitate of
 the unknown forces, which is far less than a third."""
@@ -109,7 +109,9 @@ class _Search:
     def in_rounds(self, point: Array, is_near: bool) -> tuple[SampleFit, Array]:
         if not is_near:
             self.noise = self._likeliest(point)[0]
-            point = self._rounds(sample_of(self.windows, self.noise), point, _LOOSE, _SAMPLE_ROUNDS, _NEAR).trial.point
+            sample = sample_of(self.windows, self.noise)
+            point = self._rounds(sample, point, _LOOSE, _SAMPLE_ROUNDS, _NEAR).trial.point
+            self.noise = with_drifts(self.experiment, sample, self.noise, self.experiment.space.at(point))
         elif self.noise.values.keys() != self.experiment.space.parameters.keys():
             self.noise = self._likeliest(point)[0]
         fit = self._rounds(self.windows, point, self.effort, _FINAL_ROUNDS, _SETTLED)
@@ -198,6 +200,14 @@ def likeliest(
     return filter_noise.likeliest(experiment.predicted_by(noise), sample_of(windows, noise), values)[0]
 
 
+def with_drifts(
+    experiment: Experiment, windows: list[Window], noise: FilterNoise, values: Mapping[str, float]
+) -> FilterNoise:
+    """Likewise, with a drift in the sensors that need one. That shows only once the values are near."""
+    wider = filter_noise.with_drifts(experiment.predicted_by(noise), sample_of(windows, noise), values)
+    return likeliest(experiment, windows, wider, values) if len(wider.drift) > len(noise.drift) else noise
+
+
 def filter_setup(experiment: Experiment, noise: FilterNoise, windows: list[Window]) -> Setup:
     return setup_of(experiment.predicted_by(noise), windows, experiment.space.start, stride=stride_of(experiment))
 
@@ -213,13 +223,13 @@ def torque_ratio(regression: Setup, best: Solution, point: Array) -> float:
 
 
 def _with_both(fit: SampleFit, regression: SampleFit) -> SampleFit:
-    """The minimum of both costs. They see the same windows, so the jackknife allows for what they have in common.
+    """The minimum of the two costs' mean. They see the same windows, so the jackknife allows for what they share.
 
     The filter tells inertia by the fast motion, and the regression tells it where there is only slow motion.
     """
     own = fit.posterior.blocks
     other = regression.posterior.blocks.shifted(fit.trial.point - regression.trial.point)
-    both = SchurComplement(own.hessians + other.hessians, own.gradients + other.gradients)
+    both = SchurComplement((own.hessians + other.hessians) / 2, (own.gradients + other.gradients) / 2)
     step = Posterior.around(fit.setup.space, fit.trial.point, both).newton_step()
     trial = replace(fit.trial, point=fit.trial.point + step)
     return replace(fit, solution=replace(fit.solution, trial=trial, equations=both.shifted(step)))

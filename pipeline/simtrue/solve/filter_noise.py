@@ -24,6 +24,14 @@ from simtrue.sensor_noise import noise_in_readings
 
 _SHORTEST_INTERVAL = 0.004
 """Seconds. Faster samples are averaged: a rigid body's model says nothing at such frequencies."""
+_SEES_THE_LOOP = 0.5
+_ALIASED_INTERVAL = 0.02
+"""If the log shows a smaller share of what the commands answer to, the loop is faster than the log. The commands'
+highest frequencies are then not those that the motors got, so the filter averages over these seconds."""
+_PERSISTS = 0.4
+"""The autocorrelation of innovations that calls for a drift."""
+_BELOW_THE_FLOOR = 0.7
+"""A sensor's noise is at least this share of what shows in its readings. A filter that takes one for exact is frail."""
 _LONGEST_TIME = 3.0
 """Seconds. A force that lasts longer is a constant within any window."""
 _FIRST_TIME = 0.3
@@ -34,9 +42,9 @@ _LEAST_NOISE = 1e-5
 _LEAST_FORCE = 1e-4
 """Of the first guess. Some is needed for the filter to keep following an unstable robot."""
 _ITERATIONS = 25
-_CONVERGED = 0.003
+_CONVERGED = 0.002
 _PATIENCE = 3
-"""A rise in the log-likelihood of an update, over so many iterations. It stands for a few percent in any size."""
+"""A rise in the log-likelihood per update and degree of freedom, over so many iterations. It stands for a few percent in any size."""
 _LONGEST_STEP = 3.0
 _TIME_STEP = 0.4
 """In the logarithm of a variance, and at first in that of a time constant."""
@@ -48,19 +56,17 @@ def first_guess(experiment: Experiment, values: Mapping[str, float]) -> FilterNo
     """With an update for each sample of the fastest channel."""
     aligned = experiment.aligned
     period = min(aligned.sampling[name].period for name, w in zip(aligned.channels, aligned.weights, strict=True) if w)
-    sensor = {}
-    for column, (name, least) in enumerate(zip(aligned.channels, _least_noise(experiment), strict=True)):
-        readings = [own[np.isfinite(own)] for own in (segment.measured[:, column] for segment in aligned.fit)]
-        sensor[name] = max(noise_in_readings(readings, aligned.sampling[name].quantum).size, float(least))
+    sees_the_loop = max(aligned.feedback.values(), default=1.0) > _SEES_THE_LOOP
+    interval = period * math.ceil(0.99 * (_SHORTEST_INTERVAL if sees_the_loop else _ALIASED_INTERVAL) / period)
     force = tuple(_usual_force(experiment).tolist())
-    interval = period * math.ceil(0.99 * _SHORTEST_INTERVAL / period)
+    sensor = dict(zip(aligned.channels, _white_floor(experiment).tolist(), strict=True))
     return FilterNoise(interval, force, (_FIRST_TIME,) * len(force), force, sensor, _by_text(values))
 
 
 def likeliest(
     experiment: Experiment, windows: Sequence[Window], values: Mapping[str, float]
 ) -> tuple[FilterNoise, float]:
-    """For these values, from the experiment's own noise; and by how much the log-likelihood of an update rose.
+    """For these values, from the experiment's own noise; and by how much the log-likelihood rose.
 
     If the filter diverges, the noise stays as it is.
     """
@@ -68,28 +74,53 @@ def likeliest(
     noise = replace(experiment.structure.filter, values=_by_text(values))
     predictor = Filter(experiment.predicted_by(noise))
     records = [Record.of(predictor, pack, values) for pack in predictor.packed(windows)]
-    if any(record is None for record in records):
+    if not records or None in records:
         return noise, 0.0
+    return _ascended(predictor, [record for record in records if record])
 
-    nv = len(noise.force)
+
+def with_drifts(experiment: Experiment, windows: Sequence[Window], values: Mapping[str, float]) -> FilterNoise:
+    """The experiment's noise, with a drift in each channel whose innovations persist although the forces are fitted.
+
+    Real sensors disagree: a gyro with motion capture, or GPS with an accelerometer. No force can explain that.
+    """
+    predictor = Filter(experiment)
+    noise = predictor.noise
+    records = filter(None, (Record.of(predictor, pack, values) for pack in predictor.packed(windows)))
+    lagged, squares = sum((record.persistence() for record in records), np.zeros((2, len(noise.sensor))))
+    names = (experiment.aligned.channels[column] for column in np.flatnonzero(lagged > _PERSISTS * squares))
+    drift = {name: noise.sensor[name] for name in names} | noise.drift
+    return replace(noise, drift=drift, drift_time={name: noise.drift_time.get(name, _FIRST_TIME) for name in drift})
+
+
+def _ascended(predictor: Filter, records: list[Record]) -> tuple[FilterNoise, float]:
+    """A point has the logarithms of the time constants, the increments, the white forces and the sensors' noise."""
+    experiment = predictor.experiment
+    noise = predictor.noise
     first = predictor.variances
+    nv, slow = len(first.white_force), len(first.slow)
     least_force = (_LEAST_FORCE * _usual_force(experiment)) ** 2
-    lower = np.log([*np.full(nv, noise.interval), *least_force, *least_force, *_least_noise(experiment) ** 2])
-    upper = np.where(np.arange(len(lower)) < nv, np.log(_LONGEST_TIME), np.inf)
+    least_noise = (_BELOW_THE_FLOOR * _white_floor(experiment)) ** 2
+    least_drift = _LEAST_FORCE * least_noise[first.drifting]
+    lower = np.log([*np.full(slow, noise.interval), *least_force, *least_drift, *least_force, *least_noise])
+    upper = np.where(np.arange(len(lower)) < slow, np.log(_LONGEST_TIME), np.inf)
 
-    def variances(logarithms: Array) -> kalman.Variances:
-        time, increment, white_force, sensor = np.split(np.exp(logarithms), [nv, 2 * nv, 3 * nv])
+    def variances(point: Array) -> kalman.Variances:
+        time, increment, white_force, sensor = np.split(np.exp(point), [slow, 2 * slow, 2 * slow + nv])
         retention = np.exp(-noise.interval / time)
-        return kalman.Variances(increment / (1 - retention**2), retention, white_force, sensor, first.start)
+        return first._replace(
+            slow=increment / (1 - retention**2), retention=retention, white_force=white_force, sensor=sensor
+        )
 
-    points = [np.log(np.concatenate([noise.time, first.increment, first.white_force, first.sensor]))]
+    times = [*noise.time, *noise.drift_time.values()]
+    points = [np.log(np.concatenate([times, first.increment, first.white_force, first.sensor]))]
     likelihoods: list[float] = []
     speeds = np.ones(len(lower))
     before = np.zeros(len(lower))
     while True:
-        score = Score.total([record.score(variances(points[-1])) for record in records if record])
+        score = Score.total([record.score(variances(points[-1])) for record in records])
         likelihoods.append(score.likelihood / max(score.updates, 1))
-        has_settled = len(points) > _PATIENCE and max(likelihoods) - max(likelihoods[:-_PATIENCE]) < _CONVERGED
+        has_settled = len(points) > _PATIENCE and max(likelihoods) - max(likelihoods[:-_PATIENCE]) < _CONVERGED * nv
         if has_settled or len(points) == _ITERATIONS:
             break
         ratios = (score.observed + TINY) / (score.expected + TINY)
@@ -101,14 +132,17 @@ def likeliest(
 
     best = points[int(np.argmax(likelihoods))]
     found = variances(best)
-    likeliest = replace(
+    sizes, times = np.sqrt(found.slow).tolist(), np.exp(best[:slow]).tolist()
+    fitted = replace(
         noise,
-        force=tuple(np.sqrt(found.force).tolist()),
-        time=tuple(np.exp(best[:nv]).tolist()),
+        force=tuple(sizes[:nv]),
+        time=tuple(times[:nv]),
         white_force=tuple(np.sqrt(found.white_force).tolist()),
         sensor=dict(zip(experiment.aligned.channels, np.sqrt(found.sensor).tolist(), strict=True)),
+        drift=dict(zip(noise.drift, sizes[nv:], strict=True)),
+        drift_time=dict(zip(noise.drift, times[nv:], strict=True)),
     )
-    return likeliest, max(likelihoods) - likelihoods[0]
+    return fitted, (max(likelihoods) - likelihoods[0]) / nv
 
 
 def _usual_force(experiment: Experiment) -> Array:
@@ -116,10 +150,15 @@ def _usual_force(experiment: Experiment) -> Array:
     return np.asarray(_FIRST_ACCELERATION * model.dof_M0 * StateSpace(experiment.plant).motion_widths[model.nv :])
 
 
-def _least_noise(experiment: Experiment) -> Array:
-    outputs = experiment.outputs
-    spread = outputs.usual_spread(outputs.spread)
-    return np.asarray(_LEAST_NOISE * np.where(spread > 0, spread, 1.0))
+def _white_floor(experiment: Experiment) -> Array:
+    """(channel,): the noise that shows in the readings themselves."""
+    aligned = experiment.aligned
+    spread = experiment.outputs.usual_spread(experiment.outputs.spread)
+    floors = _LEAST_NOISE * np.where(spread > 0, spread, 1.0)
+    for column, name in enumerate(aligned.channels):
+        readings = [own[np.isfinite(own)] for own in (segment.measured[:, column] for segment in aligned.fit)]
+        floors[column] = max(floors[column], noise_in_readings(readings, aligned.sampling[name].quantum).size)
+    return np.asarray(floors)
 
 
 def _by_text(values: Mapping[str, float]) -> dict[str, float]:

@@ -31,7 +31,7 @@ from simtrue.solve.window_lengths import fit_windows
 
 _ROUNDS = 3
 _SAMPLES = 800
-_UPDATES = 4000
+_UPDATES = 3000
 """Of inverse dynamics, and of a filter, that the terms are compared on."""
 _NOISE_ROUNDS = 3
 _INNOVATIONS_WEIGHT = 30.0
@@ -39,6 +39,8 @@ _INNOVATIONS_WEIGHT = 30.0
 stands for a fifth of a percent of the innovations, which over that many updates is a χ² of about 50."""
 _PAYLOAD = 0.3
 """The sigma of what an arm carries, as a share of its moving mass."""
+_TOKEN_MASS = 1e-6
+"""Of the moving mass. A URDF's frames often have so little, and no bounds can be made from it."""
 _UNSEEN = ("signal.", "geom.", "site.")
 """Inverse dynamics does not have these."""
 
@@ -92,6 +94,8 @@ def _candidates(stated: Experiment, is_arm: bool) -> Candidates:
     """With the moments of every moving body. An arm may also carry something, on its last links or a frame there."""
     model = stated.source.model
     moving = [i for i in range(1, model.nbody) if model.body_weldid[i] and model.body(i).name]
+    total = float(model.body_mass[moving].sum())
+    moving = [i for i in moving if not 0 < model.body_mass[i] < _TOKEN_MASS * total]
     also = [ParameterName.of("body", model.body(i).name, prop) for i in moving for prop in MOMENTS]
     if not is_arm:
         return candidates_of(stated, also)
@@ -101,7 +105,7 @@ def _candidates(stated: Experiment, is_arm: bool) -> Candidates:
     for link in sorted(last_links):
         end = max(i for i in moving if model.body_weldid[i] == link)
         name = ParameterName.of("body", model.body(end).name, "mass")
-        open_ended[str(name)] = _PAYLOAD * float(model.body_mass[moving].sum())
+        open_ended[str(name)] = _PAYLOAD * total
         also += [name, *map(name.sibling, CENTRE_OF_MASS)]
     return candidates_of(stated, also, open_ended)
 
@@ -137,11 +141,13 @@ def _first_fit(
         stride=by_filter.stride_of(bare),
     )
     fit = None
-    for _ in range(_NOISE_ROUNDS):
-        fit = _fit_with_likeliest_noise(sample, terms, values)
+    for k in range(_NOISE_ROUNDS):
+        few = replace(sample, windows=by_filter.sample_of(sample.windows, noise))
+        is_last = k == _NOISE_ROUNDS - 1
+        fit = _fit_with_likeliest_noise(sample if is_last else few, terms, values, with_drifts=k > 0)
         if fit is None:
             break
-        sample, values = fit.sample, fit.values
+        sample, values = replace(fit.sample, windows=sample.windows), fit.values
     return fit
 
 
@@ -153,12 +159,16 @@ def _with_likeliest_noise(fit: Fit) -> Fit | None:
     return _fit_with_likeliest_noise(fit.sample, fit.terms, fit.values)
 
 
-def _fit_with_likeliest_noise(sample: Sample, terms: Terms, values: dict[str, float]) -> Fit | None:
+def _fit_with_likeliest_noise(
+    sample: Sample, terms: Terms, values: dict[str, float], with_drifts: bool = False
+) -> Fit | None:
     experiment = sample.experiment_with(terms, values)
     noise = experiment.structure.filter
     assert noise
     at = experiment.space.at(experiment.space.start)
     noise = by_filter.likeliest(experiment, sample.windows, noise, at)
+    if with_drifts:
+        noise = by_filter.with_drifts(experiment, sample.windows, noise, at)
     return replace(sample, experiment=sample.experiment.predicted_by(noise)).fit(terms, values)
 
 

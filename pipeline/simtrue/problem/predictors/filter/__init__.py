@@ -45,8 +45,8 @@ class Run:
 
     innovations: Array
     """Measured minus predicted; 0 where nothing was sampled."""
-    forces: Array
-    """The Gauss-Markov forces, as predicted for each interval."""
+    slow: Array
+    """The Gauss-Markov forces and drifts, as predicted for each interval."""
     failed: Array
     """(candidate, window)"""
 
@@ -69,25 +69,36 @@ class Filter(Predictor):
         groups = grouped(self.experiment, windows, interval)
         return [GridPack(self.experiment, [windows[w] for w in ids], ids, interval) for ids in groups]
 
-    def residuals(self, pack: Pack, values: Values, starts: Array, stride: int = 1) -> tuple[Array, Array]:
+    def residuals(self, pack: Pack, values: Values, starts: Array) -> tuple[Array, Array]:
         """The innovations, made independent of each other and of their past, in the size of the sensors' noise."""
-        assert isinstance(pack, GridPack)
-        scored = self.scored(pack)
-        residuals = np.empty((len(starts), *scored.shape))
-        failed = np.empty(starts.shape[:2], bool)
-        at_once = max(_SIMULATIONS // len(pack.windows), 1)
-        for first in range(0, len(starts), at_once):
-            part = slice(first, first + at_once)
-            run = self.run(pack, {name: each[part] for name, each in values.items()}, len(starts[part]), stride)
-            failed[part] = run.failed
-            residuals[part] = -self.standardized(pack, run)
-            for own in residuals[part] if self.noise.may_be_coloured else ():
-                own[:] = colour.decoloured(own, scored)[0]
-        return residuals * self._sensor_sizes, failed
+        standardized, failed = self._standardized(pack, values, len(starts))
+        return self._as_residuals(pack, standardized), failed
 
     def differences(self, pack: Pack, values: Values, starts: Array, stride: int) -> tuple[Array, Array]:
-        residuals, failed = self.residuals(pack, values, starts, stride)
+        """A long step's own error has a colour. So the changes are added to exact innovations before that is removed."""
+        standardized, failed = self._standardized(pack, values, len(starts), stride)
+        if stride > 1:
+            exact, _ = self._standardized(pack, {name: each[-1:] for name, each in values.items()}, 1)
+            standardized += exact - standardized[-1]
+        residuals = self._as_residuals(pack, standardized)
         return (residuals - residuals[-1]).astype(np.float32), failed
+
+    def _standardized(self, pack: Pack, values: Values, candidates: int, stride: int = 1) -> tuple[Array, Array]:
+        assert isinstance(pack, GridPack)
+        standardized = np.empty((candidates, *pack.measured.shape))
+        failed = np.empty((candidates, len(pack.windows)), bool)
+        at_once = max(_SIMULATIONS // len(pack.windows), 1)
+        for first in range(0, candidates, at_once):
+            part = slice(first, first + at_once)
+            run = self.run(pack, {name: each[part] for name, each in values.items()}, len(failed[part]), stride)
+            standardized[part], failed[part] = self.standardized(pack, run), run.failed
+        return standardized, failed
+
+    def _as_residuals(self, pack: Pack, standardized: Array) -> Array:
+        scored = self.scored(pack)
+        for own in standardized if self.noise.may_be_coloured else ():
+            own[:] = colour.decoloured(own, scored)[0]
+        return np.asarray(-standardized * self._sensor_sizes)
 
     @property
     def may_stride(self) -> bool:
@@ -122,22 +133,24 @@ class Filter(Predictor):
         starts = np.repeat(gains.linearization.starts[None], candidates, axis=0)
         intervals = Intervals(experiment, plant, pack, own, starts, stride)
         readings = Readings(experiment.aligned.channels, own, pack.interval)
+        heavier = intervals.inertias / gains.linearization.inertias  # so that the gains suit a candidate of any inertia
 
         innovations = np.empty((candidates, *pack.measured.shape))
-        forces = np.zeros((candidates, len(pack.windows), pack.rows + 1, nv))
+        slow = np.zeros((candidates, len(pack.windows), pack.rows + 1, len(gains.retention)))
         with np.errstate(all="ignore"):  # a simulation that diverges is marked as failed
             for row in range(pack.rows):
-                predicted = readings.of(*intervals.advance(row, forces[:, :, row]))
+                predicted = readings.of(*intervals.advance(row, heavier * slow[:, :, row, :nv]))
                 missed = -experiment.outputs.difference(predicted, pack.measured[None, :, row])
+                missed[..., self.variances.drifting] -= slow[:, :, row, nv:]
                 innovations[:, :, row] = missed = np.where(pack.sampled[:, row], missed, 0.0)
-                forces[:, :, row + 1] = gains.retention * forces[:, :, row]
+                slow[:, :, row + 1] = gains.retention * slow[:, :, row]
                 if updates is None or row < updates:
                     correction = (missed.swapaxes(0, 1) @ gains.gains[row]).swapaxes(0, 1)
                     intervals.correct(correction[..., : 2 * nv])
-                    forces[:, :, row + 1] += correction[..., 2 * nv :]
+                    slow[:, :, row + 1] += correction[..., 2 * nv :]
         failed = intervals.failed | ~np.isfinite(innovations).all(axis=(2, 3))
-        innovations[failed] = forces[failed] = 0.0
-        return Run(innovations, forces[:, :, :-1], failed)
+        innovations[failed] = slow[failed] = 0.0
+        return Run(innovations, slow[:, :, :-1], failed)
 
     def standardized(self, pack: GridPack, run: Run) -> Array:
         """The innovations, independent and of unit variance if the filter's model is right."""
@@ -156,11 +169,12 @@ class Filter(Predictor):
         noise = self.noise
         widths = StateSpace(self.experiment.plant).motion_widths
         return kalman.Variances(
-            force=np.square(noise.force),
-            retention=np.exp(-noise.interval / np.array(noise.time)),
+            slow=np.square([*noise.force, *noise.drift.values()]),
+            retention=np.exp(-noise.interval / np.array([*noise.time, *noise.drift_time.values()])),
             white_force=np.square(noise.white_force),
             sensor=self._sensor_sizes**2,
             start=(_START_WIDTH * widths) ** 2,
+            drifting=np.array([self.experiment.aligned.channels.index(name) for name in noise.drift], int),
         )
 
     @cached_property

@@ -1,9 +1,13 @@
-"""The Kalman filter of the linearized plant. Its state is the deviation x and a Gauss-Markov force f:
+"""The Kalman filter of the linearized plant. With the deviation x, a Gauss-Markov force f and a white force w,
 
-    x[k + 1] = F (x[k], f[k] + w[k]),    f[k + 1] = a f[k] + √(1 - a²) σ n[k],    y[k] = H (x[k], f[k] + w[k]) + v[k].
+    x[k + 1] = F (x[k], f[k] + w[k]),    y[k] = H (x[k], f[k] + w[k]) + b[k] + v[k].
 
-w is a white force, v the sensors' noise, n standard normal, and a = exp(-interval / time). With the state s = (x, f, w),
-that is s[k + 1] = A s[k] + noise and y[k] = C s[k] + v[k]. From the covariance P of the predicted state,
+v is the sensors' white noise, and b their drift. Each of the slow states f and b follows
+
+    z[k + 1] = a z[k] + √(1 - a²) σ n[k],    a = exp(-interval / time),    n standard normal.
+
+With the state s = (x, f, b, w), that is s[k + 1] = A s[k] + noise and y[k] = C s[k] + v[k]. From the covariance P of
+the predicted state,
 
     S = C P Cᵀ + R,    K = A P Cᵀ S⁻¹,    P ← A P Aᵀ - K S Kᵀ + Q.
 
@@ -25,17 +29,23 @@ from simtrue.problem.predictors.filter.linearization import Linearization
 class Variances(NamedTuple):
     """A `FilterNoise` as arrays."""
 
-    force: Array
+    slow: Array
     retention: Array
-    """a"""
+    """These two are σ² and a, of each force and then each drift."""
     white_force: Array
     sensor: Array
     start: Array
     """Of x at a window's start."""
+    drifting: Array
+    """The channel of each drift."""
 
     @property
     def increment(self) -> Array:
-        return np.asarray(self.force * (1 - self.retention**2))
+        return np.asarray(self.slow * (1 - self.retention**2))
+
+    @property
+    def slow_states(self) -> slice:
+        return slice(len(self.start), len(self.start) + len(self.slow))
 
 
 class Update(NamedTuple):
@@ -57,7 +67,7 @@ class Gains:
     linearization: Linearization
     retention: Array
     gains: Array
-    """(row, window, channel, entry of x and f): Kᵀ."""
+    """(row, window, channel, entry of x, f and b): Kᵀ."""
     whitening: Array
     """(row, window, channel, channel): it takes the innovations to independent ones of unit variance."""
 
@@ -65,16 +75,21 @@ class Gains:
 def updates(linear: Linearization, noise: Variances, counts: Array) -> Iterator[Update]:
     """`counts` is (window, row, channel): the samples that each update sees."""
     windows, rows, channels = counts.shape
-    nv = len(noise.force)
-    forces = np.arange(2 * nv, 3 * nv)
+    nv = len(noise.white_force)
+    states = np.arange(noise.slow_states.stop + nv)
+    slow, white = states[noise.slow_states], states[-nv:]
     process = np.diag(np.concatenate([np.zeros(2 * nv), noise.increment, noise.white_force]))
-    covariance = np.tile(np.diag(np.concatenate([noise.start, noise.force, noise.white_force])), (windows, 1, 1))
+    covariance = np.tile(np.diag(np.concatenate([noise.start, noise.slow, noise.white_force])), (windows, 1, 1))
     for row in range(rows):
         if row % linear.rows_per_point == 0:
-            f, h = (np.concatenate([each, each[..., forces]], axis=-1) for each in linear.at(row))
-            transition = np.concatenate([f, np.zeros((windows, 2 * nv, 4 * nv))], axis=1)
-            transition[:, forces, forces] = noise.retention
-        covariance[:, forces + nv, forces + nv] += linear.unsure_friction[:, row] ** 2
+            transition = np.zeros(covariance.shape)
+            h = np.zeros((windows, channels, len(states)))
+            for whole, part in zip((transition[:, : 2 * nv], h), linear.at(row), strict=True):
+                whole[..., : 3 * nv] = part
+                whole[..., white] = part[..., 2 * nv :]
+            transition[:, slow, slow] = noise.retention
+            h[:, noise.drifting, slow[nv:]] = 1.0
+        covariance[:, white, white] += linear.unsure_friction[:, row] ** 2
         seen = counts[:, row]
         output = h * (seen > 0)[..., None]
         shared = output @ covariance
@@ -88,7 +103,7 @@ def updates(linear: Linearization, noise: Variances, counts: Array) -> Iterator[
 
 
 def gains_of(linear: Linearization, noise: Variances, counts: Array) -> Gains:
-    kept = 3 * len(noise.force)
+    kept = noise.slow_states.stop
     pairs = [(update.gain[:, :kept].mT, update.whitening) for update in updates(linear, noise, counts)]
     gains, whitening = (np.array(each) for each in zip(*pairs, strict=True))
     return Gains(linear, noise.retention, gains, whitening)

@@ -37,6 +37,8 @@ _STEP = 1e-6
 class Linearization:
     starts: Array
     """(window, entry): the logged `qpos` and `qvel` at each window's start."""
+    inertias: Array
+    """(window, nv): see `Intervals.inertias`."""
     transitions: Array
     """F, as (window, point, 2 nv, 3 nv)."""
     outputs: Array
@@ -78,7 +80,7 @@ def linearized(experiment: Experiment, pack: GridPack, values: Mapping[str, floa
         outputs.append(experiment.outputs.difference(readings[:-1], readings[-1:]) / steps[:, None, None])
     unsure = _FRICTION_DOUBT * _nearly_at_rest(experiment, pack) * plant.model_at(values).dof_frictionloss
     by_window = (np.ascontiguousarray(np.transpose(each, (2, 0, 3, 1))) for each in (transitions, outputs))
-    return Linearization(motions[0], next(by_window), next(by_window), every, unsure)
+    return Linearization(motions[0], intervals.inertias[-1], next(by_window), next(by_window), every, unsure)
 
 
 def _nearly_at_rest(experiment: Experiment, pack: GridPack) -> Array:

@@ -63,6 +63,11 @@ class Intervals:
         qpos[:], qvel[:] = np.split(motion.reshape(len(qpos), -1), [qpos.shape[1]], axis=1)
 
     @property
+    def inertias(self) -> Array:
+        """The mass matrix's diagonal, in the model's own pose."""
+        return self._simulator.simulations.model_field("dof_M0").reshape(*self._shape, -1).copy()
+
+    @property
     def failed(self) -> Array:
         return self._simulator.failed.reshape(self._shape)
 
