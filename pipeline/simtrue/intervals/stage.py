@@ -87,7 +87,8 @@ def _uncertainty(experiment: Experiment, estimate: Estimate, options: Intervals)
     informative = {
         log: tells for own, _ in estimate.kinds(experiment) for log, tells in variation.informative_logs(own).items()
     }
-    disagreement = variation.between_logs(estimate.blocks, cost.by_block, informative)
+    has_slow_forces = bool(estimate.structure.filter)  # which make logs differ a little, and are in the ranges already
+    disagreement = variation.between_logs(estimate.blocks, cost.by_block, informative, on_a_hint=not has_slow_forces)
     between_logs = variation.shrink_chance_correlations(disagreement.factors * identifiable[:, None], identifiable)
     between_kinds = np.abs(bias) * bool(estimate.others)  # each kind of log has a bias of its own
     is_telling = np.linalg.norm(disagreement.factors, axis=1) > between_kinds

@@ -60,7 +60,9 @@ def informative_logs(experiment: Experiment) -> dict[str, Array]:
     return dict(zip(by_log, moves @ own.T | ~own.any(axis=1), strict=True))
 
 
-def between_logs(blocks: Blocks, posterior: Posterior, informative: Mapping[str, Array] = {}) -> Disagreement:
+def between_logs(
+    blocks: Blocks, posterior: Posterior, informative: Mapping[str, Array] = {}, on_a_hint: bool = True
+) -> Disagreement:
     """A random-effects model of the K logs' own estimates yₖ, with variances vₖ, coordinate by coordinate.
 
         wₖ = 1 / vₖ,  ȳ = Σ wₖ yₖ / Σ wₖ
@@ -68,7 +70,7 @@ def between_logs(blocks: Blocks, posterior: Posterior, informative: Mapping[str,
         τ² = max(Q - (K - 1), 0) / (Σ wₖ - Σ wₖ² / Σ wₖ)    the variance between logs
 
     Q is tested with Bonferroni's correction for the number of coordinates. `posterior` has the `blocks`.
-    For each coordinate, only the logs that are `informative` count.
+    For each coordinate, only the logs that are `informative` count. Unless `on_a_hint`, τ² is 0 without an alarm.
     Reference: DerSimonian and Laird (1986), Meta-analysis in clinical trials.
     """
     logs = list(dict.fromkeys(blocks.logs))
@@ -89,7 +91,8 @@ def between_logs(blocks: Blocks, posterior: Posterior, informative: Mapping[str,
     degrees = np.maximum(counts - 1, 1)
     p_value = chdtrc(degrees, cochran_q)
     significant = p_value < FALSE_ALARMS / size
-    varies = (p_value < _WIDENING_LEVEL) | significant.any()  # once logs are known to differ, weaker signs count too
+    is_hinted = on_a_hint & (p_value < _WIDENING_LEVEL)
+    varies = is_hinted | significant.any()  # once logs are known to differ, weaker signs count too
 
     effective_weight = weights.sum(axis=0) - np.sum(weights**2, axis=0) / weights.sum(axis=0)
     tau_squared = np.maximum(cochran_q - degrees, 0) / np.maximum(effective_weight, TINY)

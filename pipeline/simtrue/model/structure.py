@@ -55,6 +55,8 @@ class FilterNoise:
     drift: dict[str, float] = field(default_factory=dict)
     drift_time: dict[str, float] = field(default_factory=dict)
     """For some channels, these two are the size and the time constant of a Gauss-Markov error in the reading."""
+    step: float = 0.0
+    """A longer physics step than the model's, for a filter that need only be rough."""
     may_be_coloured: bool = True
     """Whether to discount what the innovations' past predicts of them. That also hides a lasting change."""
 

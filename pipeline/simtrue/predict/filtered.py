@@ -25,7 +25,7 @@ from simtrue.solve.window_lengths import fit_windows
 _LEAD_UPDATES = 30
 _LEAD_SAMPLES = 6
 """The lead has so many updates, and so many samples of the slowest channel."""
-_FORECASTS = 160
+_FORECASTS = 120
 _SHORTEST_UPDATES = 3
 _UNLIKE = 0.5
 """The fall in a channel's autocorrelation after which its motion is another."""

@@ -65,7 +65,8 @@ class Forecast:
         self.experiment = experiment.fixed_at(values).predicted_by()
         noise = estimate.noise
         if filtered := experiment.structure.filter:  # whose own residuals are no errors of readings
-            sizes = np.array([filtered.sensor[name] for name in experiment.aligned.channels])
+            channels = experiment.aligned.channels
+            sizes = np.array([np.hypot(filtered.sensor[name], filtered.drift.get(name, 0.0)) for name in channels])
             noise = NoiseModel(np.maximum(sizes, _LEAST_NOISE * experiment.outputs.spread), np.ones(len(sizes)))
         self.windows = list(windows)
         self._estimate = estimate

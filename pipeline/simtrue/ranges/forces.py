@@ -22,6 +22,8 @@ from simtrue.ranges.folds import CrossValidatedBands
 from simtrue.ranges.torques import CORRECTIONS, TIMES, size_factors
 from simtrue.ranges.widening import Mix
 
+_HELD = 0.75
+"""The share of a force's channels whose bands it must fill. The very worst one is often so by chance."""
 _TURNING_UNITS = ("rad", "rad/s")
 _OF_A_FREE_BODY = {"disturbance": [0, 1, 2], "disturbance_torque": [3, 4], "disturbance_torque_z": [5]}
 
@@ -52,9 +54,9 @@ def calibrated(bands: CrossValidatedBands, noise: FilterNoise, target: float, wi
     sizes = np.clip([force.size for force in forces], least, most)
     band = bands.band(0.0, torques(sizes))
     for _ in range(CORRECTIONS):
-        by_channel = np.log(size_factors(without, band, target))
-        own = np.array([force.channels for force in forces]) & np.isfinite(by_channel)
-        sizes = np.clip(sizes * np.exp(own @ np.nan_to_num(by_channel) / np.maximum(own.sum(axis=1), 1)), least, most)
+        factors = size_factors(without, band, target)
+        by_force = (factors[force.channels & np.isfinite(factors)] for force in forces)
+        sizes = np.clip(sizes * [np.quantile(own, _HELD) if len(own) else 1.0 for own in by_force], least, most)
         band = bands.band(0.0, torques(sizes))
     return Mix(0.0, none, band, torques(sizes))
 

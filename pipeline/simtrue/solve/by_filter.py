@@ -27,6 +27,7 @@ from simtrue.posterior.posterior import Posterior
 from simtrue.problem.experiment import Experiment
 from simtrue.problem.normal_equations import SchurComplement
 from simtrue.problem.predictors import inverse_dynamics
+from simtrue.problem.predictors.filter.stepping import LONG_STEP
 from simtrue.problem.predictors.filter.whiteness import coloured_channels
 from simtrue.problem.setup import Setup, setup_of
 from simtrue.problem.windows import Window, spanning
@@ -42,6 +43,7 @@ _WINDOW = 1.5
 _WINDOW_UPDATES = 60
 """Seconds, and at least so many updates. The filter settles in a few, and a batch of many windows is fastest."""
 _SAMPLE_UPDATES = 1500
+_WHITENESS_UPDATES = 3000
 _LOOSE = Effort(4, loose=True)
 _SAMPLE_ROUNDS = 5
 _FINAL_ROUNDS = 3
@@ -53,8 +55,8 @@ _MOST_ABSORBED = 1.5
 the unknown forces, which is far less than a third."""
 _SLOWER = 3
 """Times the interval, for the second opinion."""
-_JACOBIAN_STEP = 0.01
-"""Seconds. The filter corrects the state at every update, so a long step's error does not add up."""
+_SLOWER_ROUNDS = 3
+_SLOWER_UPDATES = 1000
 
 
 def estimate_of(full: Experiment, options: Identify, start: Array, is_near: bool = False) -> Estimate:
@@ -114,10 +116,12 @@ class _Search:
             self.noise = with_drifts(self.experiment, sample, self.noise, self.experiment.space.at(point))
         elif self.noise.values.keys() != self.experiment.space.parameters.keys():
             self.noise = self._likeliest(point)[0]
-        fit = self._rounds(self.windows, point, self.effort, _FINAL_ROUNDS, _SETTLED)
+        rounds = 1 if self.experiment.structure.plain else _FINAL_ROUNDS
+        fit = self._rounds(self.windows, point, self.effort, rounds, _SETTLED)
         point = fit.trial.point
-        is_white = fit.solution.equations is None or not coloured_channels(fit.setup, fit.values)
-        return fit, 0 * point if is_white else np.abs(self._with_fewer_updates(point) - point)
+        if fit.solution.equations is None or self.experiment.structure.plain or self._is_white(fit):
+            return fit, 0 * point
+        return fit, np.abs(self._with_fewer_updates(point) - point)
 
     def of_an_arm(self, start: Array) -> tuple[SampleFit, Array]:
         experiment = self.experiment
@@ -134,7 +138,7 @@ class _Search:
             if fit.solution.equations is None or _explains_less(fit, regression):
                 return regression, 0 * start
         allowance = self._leaning(fit, regression)
-        if coloured_channels(fit.setup, fit.values):
+        if not self._is_white(fit):
             allowance = np.hypot(allowance, fit.trial.point - regressed)
         return _with_both(fit, regression), allowance
 
@@ -161,6 +165,10 @@ class _Search:
         experiment = self.experiment.predicted_by(self.noise)
         return filter_noise.likeliest(experiment, sample_of(self.windows, self.noise), experiment.space.at(point))
 
+    def _is_white(self, fit: SampleFit) -> bool:
+        windows = spanning(self.windows, _WHITENESS_UPDATES * self.noise.interval, least=1)
+        return not coloured_channels(filter_setup(self.experiment, self.noise, windows), fit.values)
+
     def _leaning(self, fit: SampleFit, regression: SampleFit) -> Array:
         """How far the estimate moves if the filter is made for values at the end of the regression's intervals."""
         space = self.experiment.space
@@ -178,11 +186,14 @@ class _Search:
 
     def _with_fewer_updates(self, point: Array) -> Array:
         """The values by a filter that trusts the model at lower frequencies only. A right model gives the same."""
-        experiment = self.experiment
-        noise = replace(self.noise, interval=_SLOWER * self.noise.interval)
-        windows = fit_windows(experiment, window_length(experiment, noise))
-        noise = likeliest(experiment, windows, noise, experiment.space.at(point))
-        return least_squares.fit(filter_setup(experiment, noise, windows), point, Effort(1)).trial.point
+        noise = replace(self.noise, interval=_SLOWER * self.noise.interval, step=LONG_STEP)
+        windows = fit_windows(self.experiment, window_length(self.experiment, noise))
+        slower = _Search(self.experiment, spanning(windows, _SLOWER_UPDATES * noise.interval, 1), _LOOSE, noise)
+        for _ in range(_SLOWER_ROUNDS):
+            slower.noise = slower._likeliest(point)[0]
+            setup = filter_setup(self.experiment, slower.noise, slower.windows)
+            point = least_squares.fit(setup, point, Effort(1)).trial.point
+        return point
 
 
 def window_length(experiment: Experiment, noise: FilterNoise) -> float:
@@ -213,7 +224,7 @@ def filter_setup(experiment: Experiment, noise: FilterNoise, windows: list[Windo
 
 
 def stride_of(experiment: Experiment) -> int:
-    return max(int(_JACOBIAN_STEP / experiment.plant.dt), 1)
+    return max(int(LONG_STEP / experiment.plant.dt), 1)
 
 
 def torque_ratio(regression: Setup, best: Solution, point: Array) -> float:

@@ -37,7 +37,7 @@ _TIE = 1.1
 """Chance may put the fit's error this far above that of a model that was right already."""
 _CLEARLY_BETTER = 0.95
 """A model whose commands do nothing ties with the blind filter."""
-_WHITENESS_UPDATES = 6000
+_WHITENESS_UPDATES = 3000
 _POOR_TORQUES = 0.1
 """Of their spread. Published models of industrial arms miss by less."""
 _AXES = {int(mujoco.mjtJoint.mjJNT_FREE): ".x .y .z .rx .ry .rz", int(mujoco.mjtJoint.mjJNT_BALL): ".rx .ry .rz"}

@@ -13,12 +13,14 @@ import numpy as np
 from simtrue import progress
 from simtrue.identify.auto import entries
 from simtrue.identify.auto.basic import candidates_of, terms_on, with_earlier
+from simtrue.identify.auto.sample import surplus_of
 from simtrue.inertia import CENTRE_OF_MASS, MOMENTS
 from simtrue.model.selection import Precedent, Selection, Tried
 from simtrue.model.transmissions import is_free
 from simtrue.names import ParameterName
 from simtrue.problem.experiment import Experiment
 from simtrue.problem.predictors import inverse_dynamics
+from simtrue.problem.predictors.filter.whiteness import coloured_channels
 from simtrue.problem.windows import Window, spanning
 from simtrue.select.candidates import Candidates, Terms
 from simtrue.select.families import INERTIA, SCALING_THE_MOTOR, STRENGTH
@@ -31,7 +33,7 @@ from simtrue.solve.window_lengths import fit_windows
 
 _ROUNDS = 3
 _SAMPLES = 800
-_UPDATES = 3000
+_UPDATES = 2000
 """Of inverse dynamics, and of a filter, that the terms are compared on."""
 _NOISE_ROUNDS = 3
 _INNOVATIONS_WEIGHT = 30.0
@@ -84,6 +86,7 @@ def choose(stated: Experiment, options: Identify, precedent: Precedent | None, r
         values=values,
         plain_values=values,
         filter=(fit and fit.sample.experiment.structure.filter) or filter_noise.first_guess(bare, values),
+        surplus=surplus_of(stated) if fit and not is_arm and coloured_channels(fit.setup, fit.values) else (),
         errors=tuple(errors),
         seconds_of_data=sum(window.duration for window in fit.sample.windows) if fit else 0.0,
         folds=int(fit.folds.max()) + 1 if fit else 0,

@@ -77,7 +77,7 @@ class Filter(Predictor):
     def differences(self, pack: Pack, values: Values, starts: Array, stride: int) -> tuple[Array, Array]:
         """A long step's own error has a colour. So the changes are added to exact innovations before that is removed."""
         standardized, failed = self._standardized(pack, values, len(starts), stride)
-        if stride > 1:
+        if stride * self.experiment.plant.dt > max(self.noise.step, self.experiment.plant.dt):
             exact, _ = self._standardized(pack, {name: each[-1:] for name, each in values.items()}, 1)
             standardized += exact - standardized[-1]
         residuals = self._as_residuals(pack, standardized)
@@ -131,7 +131,7 @@ class Filter(Predictor):
         gains = self.gains(pack)
         own = experiment.conditions.per_window(values, pack.logs, candidates)
         starts = np.repeat(gains.linearization.starts[None], candidates, axis=0)
-        intervals = Intervals(experiment, plant, pack, own, starts, stride)
+        intervals = Intervals(experiment, plant, pack, own, starts, max(stride * plant.dt, self.noise.step))
         readings = Readings(experiment.aligned.channels, own, pack.interval)
         heavier = intervals.inertias / gains.linearization.inertias  # so that the gains suit a candidate of any inertia
 

@@ -19,11 +19,11 @@ from simtrue.arrays import Array
 from simtrue.problem.experiment import Experiment
 from simtrue.problem.packs import plant_of
 from simtrue.problem.predictors.filter.grid import GridPack
-from simtrue.problem.predictors.filter.stepping import Intervals
+from simtrue.problem.predictors.filter.stepping import LONG_STEP, Intervals
 from simtrue.problem.predictors.rollout.initial_guess import logged_state
 from simtrue.problem.predictors.rollout.states import StateSpace
 
-_HELD = 0.06
+_HELD = 0.1
 """Seconds for which one linearization serves. It only sets the gains, so it need not be exact."""
 _SLOW = 0.03
 """Of a joint's top speed. Below it, real friction is still building up or breaking down."""
@@ -67,7 +67,7 @@ def linearized(experiment: Experiment, pack: GridPack, values: Mapping[str, floa
     repeated = {name: np.full(len(nudges), value) for name, value in values.items()}
     own = experiment.conditions.per_window(repeated, pack.logs, len(nudges))
     starts = motions[0][None].repeat(len(nudges), axis=0)
-    intervals = Intervals(experiment, replace(plant, model=model), pack, own, starts)
+    intervals = Intervals(experiment, replace(plant, model=model), pack, own, starts, LONG_STEP)
     intervals.sample_evenly()
 
     transitions = []

@@ -15,6 +15,8 @@ from simtrue.sim.plant import Plant
 from simtrue.sim.replay import Replay
 from simtrue.sim.simulator import Controls, Simulator
 
+LONG_STEP = 0.0105
+"""Seconds: a physics step that does for derivatives. The state is corrected at every update, so no error adds up."""
 _STATE = ("qpos", "qvel")
 
 
@@ -22,13 +24,16 @@ class Intervals:
     """Arrays are (candidate, window, …)."""
 
     def __init__(
-        self, experiment: Experiment, plant: Plant, pack: GridPack, values: Values, starts: Array, stride: int = 1
+        self, experiment: Experiment, plant: Plant, pack: GridPack, values: Values, starts: Array, step: float = 0.0
     ) -> None:
-        """`values` come from `Conditions.per_window`. `starts` has each simulation's `qpos` and `qvel`."""
+        """`values` come from `Conditions.per_window`. `starts` has each simulation's `qpos` and `qvel`.
+
+        The physics `step` may be so long, if that is longer than the model's.
+        """
         channels = experiment.outputs.channels
         self._fields = list(dict.fromkeys(channel.field for channel in channels))
         fewest = 1 if set(self._fields) <= set(_STATE) else 2  # so that a sensor has a slope
-        self._substeps = max(round(pack.substeps(plant.dt) / stride), fewest)
+        self._substeps = max(pack.substeps(max(plant.dt, step)), fewest)
         self.dt = pack.interval / self._substeps
         self._lead = self.dt / 2 * plant.staggers_velocity
         self._shares = np.arange(1, self._substeps + 1)[:, None] / self._substeps
