@@ -32,6 +32,8 @@ class LocalCost:
     """(parameter, coordinate): G = d value / d coordinate. It turns a covariance C of coordinates into G C Gᵀ."""
     nonsmooth_bias: Array
     """(coordinate,): how far a nonsmooth cost may bias the estimate, at 95%."""
+    unseen_variance: float
+    """See `Estimate`."""
     of_walks: Array
     """(coordinate, coordinate): the part of H that comes from walks."""
     by_block: Posterior
@@ -50,6 +52,7 @@ class LocalCost:
             values=np.array(list(space.at(estimate.point).values())),
             value_jacobian=space.value_jacobian(estimate.point),
             nonsmooth_bias=estimate.bias_allowance,
+            unseen_variance=estimate.unseen_variance,
             of_walks=by_block.blocks.hessians[estimate.blocks.of_walks].sum(axis=0),
             by_block=by_block,
             groups=groups,
@@ -68,7 +71,11 @@ class LocalCost:
         of_balance = [ParameterName(each.moves[0]).prop != "contact_time" for each in self.space.coordinates]
         response = np.where(of_balance, widening, 1.0)[:, None] * posterior.covariance
         of_walks = response @ self.of_walks @ response.T
-        return np.asarray(np.diag(self.nonsmooth_bias**2) + jackknife.Z_95**2 * of_walks)
+        allowance = np.diag(self.nonsmooth_bias**2) + jackknife.Z_95**2 * of_walks
+        if self.unseen_variance:
+            from_data = jackknife.delete_one(posterior).covariance - posterior.left_open_by_prior
+            allowance = allowance + self.student**2 * self.unseen_variance * from_data
+        return np.asarray(allowance)
 
     @property
     def group_count(self) -> int:

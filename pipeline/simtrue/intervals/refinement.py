@@ -53,7 +53,8 @@ def refine(experiment: Experiment, estimate: Estimate) -> Refinement:
     sample = estimate.setup(experiment) if experiment.aligned.is_balance else sample_of_fit(experiment, estimate)
     trial = sample.trial(estimate.point)
     refinement = Refinement(np.zeros(len(sample.space)), misfit_of(sample, trial))
-    if estimate.nonsmooth or estimate.structure.span or not estimate.converged or trial.failed.any():
+    is_rough = estimate.structure.span or (estimate.structure.filter and estimate.structure.filter.step)
+    if estimate.nonsmooth or is_rough or not estimate.converged or trial.failed.any():
         return refinement
     refinement = _on_refined_plant(sample, trial, estimate.noise, refinement)
     if not estimate.longer or refinement.misfit.excess.any():

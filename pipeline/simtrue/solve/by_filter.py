@@ -53,6 +53,9 @@ _SETTLED = 0.01
 _MOST_ABSORBED = 1.5
 """The filter's squared torque error over the regression's. The regression gains only what its few values can imitate of
 the unknown forces, which is far less than a third."""
+_UNSEEN_VARIANCE = 1.25
+"""The values and the noise are fitted in turn, and the jackknife holds the noise still. On simulated balancers and
+quadrotors, the errors are about 1.5 times its standard errors."""
 _SLOWER = 3
 """Times the interval, for the second opinion."""
 _SLOWER_ROUNDS = 3
@@ -68,9 +71,8 @@ def estimate_of(full: Experiment, options: Identify, start: Array, is_near: bool
     search = _Search(experiment, fit_windows(experiment, length), Effort(options.max_iterations), noise)
     if not search.windows:
         raise InputError("params.yaml: no data is left to fit. Give a log some weight.")
-    fit, allowance = (
-        search.of_an_arm(start) if inverse_dynamics.is_arm(experiment) else search.in_rounds(start, is_near)
-    )
+    is_arm = inverse_dynamics.is_arm(experiment)
+    fit, allowance = search.of_an_arm(start) if is_arm else search.in_rounds(start, is_near)
 
     setup, solution = fit.setup, fit.solution
     equations = solution.equations or setup.linearize(solution.trial, solution.noise).schur_complement
@@ -81,6 +83,7 @@ def estimate_of(full: Experiment, options: Identify, start: Array, is_near: bool
         solver=setup.predictor.name,
         nonsmooth=False,
         bias_allowance=allowance,
+        unseen_variance=0.0 if is_arm else _UNSEEN_VARIANCE,
         window=length,
         longer=(),
         stable=False,
@@ -110,12 +113,14 @@ class _Search:
 
     def in_rounds(self, point: Array, is_near: bool) -> tuple[SampleFit, Array]:
         if not is_near:
+            step = self.noise.step
+            self.noise = replace(self.noise, step=LONG_STEP)
             self.noise = self._likeliest(point)[0]
-            sample = sample_of(self.windows, self.noise)
-            point = self._rounds(sample, point, _LOOSE, _SAMPLE_ROUNDS, _NEAR).trial.point
-            self.noise = with_drifts(self.experiment, sample, self.noise, self.experiment.space.at(point))
+            point = self._rounds(sample_of(self.windows, self.noise), point, _LOOSE, _SAMPLE_ROUNDS, _NEAR).trial.point
+            self.noise = replace(self.noise, step=step)
         elif self.noise.values.keys() != self.experiment.space.parameters.keys():
             self.noise = self._likeliest(point)[0]
+        self.noise = with_drifts(self.experiment, self.windows, self.noise, self.experiment.space.at(point))
         rounds = 1 if self.experiment.structure.plain else _FINAL_ROUNDS
         fit = self._rounds(self.windows, point, self.effort, rounds, _SETTLED)
         point = fit.trial.point

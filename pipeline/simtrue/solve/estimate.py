@@ -110,6 +110,8 @@ class Estimate:
     seconds: float
     backend: Backend
     """The one that ran its rollouts."""
+    unseen_variance: float = 0.0
+    """Of the jackknife's: how much more the estimate has, since what was frozen for it was fitted to the same data."""
     rivals: tuple[Rival, ...] = ()
     shooting: ShootingFit | None = None
     """Where another estimator was chosen: the fit in windows, to which `starts` and `noise` belong."""

@@ -18,6 +18,7 @@ from simtrue.posterior.linalg import TINY
 from simtrue.problem.experiment import Experiment
 from simtrue.problem.predictors.filter import Filter, kalman
 from simtrue.problem.predictors.filter.likelihood import Record, Score
+from simtrue.problem.predictors.filter.stepping import LONG_STEP
 from simtrue.problem.predictors.rollout.states import StateSpace
 from simtrue.problem.windows import Window
 from simtrue.sensor_noise import noise_in_readings
@@ -27,7 +28,7 @@ _SHORTEST_INTERVAL = 0.004
 _SEES_THE_LOOP = 0.5
 _ALIASED_INTERVAL = 0.02
 """If the log shows a smaller share of what the commands answer to, the loop is faster than the log. The commands'
-highest frequencies are then not those that the motors got, so the filter averages over these seconds."""
+highest frequencies are then not those that the motors got, so the filter averages over these seconds, in long steps."""
 _PERSISTS = 0.4
 """The autocorrelation of innovations that calls for a drift."""
 _BELOW_THE_FLOOR = 0.7
@@ -58,9 +59,10 @@ def first_guess(experiment: Experiment, values: Mapping[str, float]) -> FilterNo
     period = min(aligned.sampling[name].period for name, w in zip(aligned.channels, aligned.weights, strict=True) if w)
     sees_the_loop = max(aligned.feedback.values(), default=1.0) > _SEES_THE_LOOP
     interval = period * math.ceil(0.99 * (_SHORTEST_INTERVAL if sees_the_loop else _ALIASED_INTERVAL) / period)
+    step = 0.0 if sees_the_loop else LONG_STEP
     force = tuple(_usual_force(experiment).tolist())
     sensor = dict(zip(aligned.channels, _white_floor(experiment).tolist(), strict=True))
-    return FilterNoise(interval, force, (_FIRST_TIME,) * len(force), force, sensor, _by_text(values))
+    return FilterNoise(interval, force, (_FIRST_TIME,) * len(force), force, sensor, _by_text(values), step=step)
 
 
 def likeliest(

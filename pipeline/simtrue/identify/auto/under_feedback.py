@@ -36,7 +36,7 @@ _SAMPLES = 800
 _UPDATES = 2000
 """Of inverse dynamics, and of a filter, that the terms are compared on."""
 _NOISE_ROUNDS = 3
-_INNOVATIONS_WEIGHT = 30.0
+_INNOVATIONS_WEIGHT = 40.0
 """A filter takes what a term would explain for a force, and so predicts nearly as well without it. A usual penalty then
 stands for a fifth of a percent of the innovations, which over that many updates is a χ² of about 50."""
 _PAYLOAD = 0.3
@@ -147,7 +147,7 @@ def _first_fit(
     for k in range(_NOISE_ROUNDS):
         few = replace(sample, windows=by_filter.sample_of(sample.windows, noise))
         is_last = k == _NOISE_ROUNDS - 1
-        fit = _fit_with_likeliest_noise(sample if is_last else few, terms, values, with_drifts=k > 0)
+        fit = _fit_with_likeliest_noise(sample if is_last else few, terms, values)
         if fit is None:
             break
         sample, values = replace(fit.sample, windows=sample.windows), fit.values
@@ -162,16 +162,12 @@ def _with_likeliest_noise(fit: Fit) -> Fit | None:
     return _fit_with_likeliest_noise(fit.sample, fit.terms, fit.values)
 
 
-def _fit_with_likeliest_noise(
-    sample: Sample, terms: Terms, values: dict[str, float], with_drifts: bool = False
-) -> Fit | None:
+def _fit_with_likeliest_noise(sample: Sample, terms: Terms, values: dict[str, float]) -> Fit | None:
     experiment = sample.experiment_with(terms, values)
     noise = experiment.structure.filter
     assert noise
     at = experiment.space.at(experiment.space.start)
     noise = by_filter.likeliest(experiment, sample.windows, noise, at)
-    if with_drifts:
-        noise = by_filter.with_drifts(experiment, sample.windows, noise, at)
     return replace(sample, experiment=sample.experiment.predicted_by(noise)).fit(terms, values)
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from simtrue.arrays import Array, Values
+from simtrue.names import ParameterName
 from simtrue.problem.experiment import Experiment
 from simtrue.problem.predictors.filter.grid import GridPack
 from simtrue.problem.predictors.rollout.states import StateSpace
@@ -17,6 +18,8 @@ from simtrue.sim.simulator import Controls, Simulator
 
 LONG_STEP = 0.0105
 """Seconds: a physics step that does for derivatives. The state is corrected at every update, so no error adds up."""
+_NO_LAG = 1 / 500
+"""In steps. It keeps the exponential finite."""
 _STATE = ("qpos", "qvel")
 
 
@@ -46,7 +49,14 @@ class Intervals:
             for field in self._fields
         }
 
-        replay = Replay(plant, pack.commands, values, len(starts), self.dt, pack.rows * self._substeps)
+        replay = Replay(
+            plant,
+            pack.commands,
+            _without_lead(plant, values, self.dt),
+            len(starts),
+            self.dt,
+            pack.rows * self._substeps,
+        )
         self._controls = replay.controls()
         self._simulator = Simulator(plant, values, replay.size, self.dt)
         self._simulator.random = experiment.plants.random
@@ -115,6 +125,17 @@ class Intervals:
         if "qpos" in recorded:
             recorded["qpos"] += (true - qpos)[:, None] * self._shares
         qpos[:] = true
+
+
+def _without_lead(plant: Plant, values: Values, dt: float) -> Values:
+    """With longer delays. A lag τ that acts in the step that feeds it is late by only dt / (exp(dt / τ) - 1)."""
+    model = plant.model
+    later = dict(values)
+    for i in (i for i in plant.filters if model.actuator_actearly[i]):
+        lag = np.maximum(plant.actuator_value(values, i, "lag", model.actuator_dynprm[i, 0]), dt * _NO_LAG)
+        delay = plant.actuator_value(values, i, "delay", plant.delays[i])
+        later[ParameterName.of("actuator", plant.actuators[i], "delay")] = delay + lag - dt / np.expm1(dt / lag)
+    return later
 
 
 def _during(controls: Controls, steps: slice) -> Controls:
