@@ -22,7 +22,6 @@ _SAMPLES = 2000
 class TorqueErrors:
     """The tables are (sample, joint), in the commands' own scale."""
 
-    logs: list[str]
     times: Array
     logged: Array
     errors: Array
@@ -55,7 +54,6 @@ def torque_errors(experiment: Experiment, values: Mapping[str, float], segments:
     [residuals], _ = predictor.residuals(pack, {name: np.array([x]) for name, x in values.items()}, np.zeros((1, 0)))
     errors = np.where(predictor.scored(pack), residuals, np.nan)[windows, rows][:, predictor.columns]
     return TorqueErrors(
-        logs=[sample.log for sample in samples],
         times=np.array([sample.window.start + sample.window.duration / 2 for sample in samples]),
         logged=inverse_dynamics.logged_torques(experiment, samples),
         errors=errors / predictor.per_force,

@@ -72,7 +72,29 @@ def data(
         "channels": [_channel(row, points, document.verdict.accepted) for row in channels],
         "joints": _rounded(joints),
         "feet": _rounded(feet.plots(tests)),
+        "torques": _rounded(_torques(tests)),
     }
+
+
+def _torques(tests: Sequence[HeldOutTest]) -> list[dict[str, Any]]:
+    """Of an arm under feedback, for each joint that moves: the logged torque, and what the model needs."""
+    found = next((test.feedback for test in tests if test.feedback), None)
+    if not found or not found.torques or not found.evidence.test:
+        return []
+    torques = found.torques
+    time = np.median(np.abs(np.diff(torques.times))) * np.arange(len(torques.times))
+    joints = zip(np.flatnonzero(np.isfinite(torques.rms)), found.evidence.test.channels.items(), strict=True)
+    return [
+        {
+            "name": name,
+            "unit": errors.unit,
+            "time": time,
+            "logged": torques.logged[:, j],
+            "needed": torques.logged[:, j] + torques.errors[:, j],
+            "counts": np.isfinite(torques.errors[:, j]),
+        }
+        for j, (name, errors) in joints
+    ]
 
 
 def channel_rows(tests: Sequence[HeldOutTest]) -> list[ChannelRow]:

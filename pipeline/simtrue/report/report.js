@@ -85,6 +85,15 @@ function drawFriction() {
   }
 }
 
+function drawTorques() {
+  const joint = data.torques[byId("torque-joint").selectedIndex];
+  const line = (name, y, color) => ({ x: joint.time, y, name, mode: "lines", line: { color: colour(color), width: 1.3 } });
+  const needed = joint.needed.map((torque, k) => (joint.counts[k] ? torque : null));
+  draw("torques", [line("logged", joint.logged, "ink"), line("needed by the model", needed, "blue")], 300, {
+    showlegend: true, xaxis: axis("held-out seconds, end to end"), yaxis: axis(joint.unit),
+  });
+}
+
 function drawFeet() {
   const { time, feet } = data.feet;
   const xaxis = (title) => axis(title, { range: [time[0], time.at(-1)] });
@@ -147,6 +156,10 @@ if (data.joints.length) {
   data.joints.forEach((joint) => byId("joint").add(new Option(joint.name)));
   byId("joint").onchange = drawFriction;
 }
+if (data.torques.length) {
+  data.torques.forEach((joint) => byId("torque-joint").add(new Option(joint.name)));
+  byId("torque-joint").onchange = drawTorques;
+}
 if (channel) {
   const table = byId("channels");
   choose(table.tBodies[0].rows[0]);
@@ -161,5 +174,6 @@ keepDrawn(() => {
   if (data.correlation.names.length) drawCorrelation();
   drawConvergence();
   if (data.feet) drawFeet();
+  if (data.torques.length) drawTorques();
 });
 if (channel) for (const id of ["signals", "residuals"]) byId(id).on("plotly_relayout", shareZoom);

@@ -82,7 +82,7 @@ def failures(manifest: Manifest) -> list[str]:
 def errors(manifest: Manifest) -> list[str]:
     """By physical unit: the RMS error of the nominal model and of the delivered one, and where that is worst."""
     by_unit: dict[str, dict[str, Any]] = {unit: {} for unit in _FIRST_UNITS}
-    for name, channel in manifest["evidence"]["channels"].items():
+    for name, channel in (_under_feedback(manifest) or manifest["evidence"])["channels"].items():
         by_unit.setdefault(channel["unit"], {})[name] = channel
     lines = []
     for unit, channels in [pair for pair in by_unit.items() if pair[1]][:_UNITS_SHOWN]:
@@ -101,6 +101,8 @@ def error_in_words(manifest: Manifest) -> str:
     if evidence["nrmse"] is None:
         return "Nothing was held out, so the error is unknown."
     whose = "The typical unit's" if manifest["fleet"] else "The"
+    if test := _under_feedback(manifest):
+        return f"{whose} held-out error is {_of_feedback(test)}"
     over = f", over forecasts of {wording.number(evidence['horizon'], 2)} s" if evidence["horizon"] else ""
     nominal = evidence["nrmse_nominal"]
     before = "the nominal model diverges" if nominal is None else f"the nominal model's is {wording.percent(nominal)}"
@@ -115,6 +117,24 @@ def error_in_words(manifest: Manifest) -> str:
             f"{what} it is {wording.percent(test['nrmse'])}, against {wording.percent(test['nrmse_nominal'])}."
         )
     return " ".join(sentences)
+
+
+def _under_feedback(manifest: Manifest) -> Any:
+    """The test that takes the place of replays, if there is one."""
+    feedback = manifest["evidence"]["feedback"]
+    return feedback and feedback["test"]
+
+
+def _of_feedback(test: Mapping[str, Any]) -> str:
+    error, nominal, holding, blind = (
+        wording.percent(test[key]) for key in ("nrmse", "nrmse_nominal", "nrmse_holding", "nrmse_blind")
+    )
+    if test["method"] == "torque":
+        return f"{error} of the torques; the nominal model's is {nominal}."
+    return (
+        f"{error} of the motion, over forecasts of {wording.number(test['horizon'], 2)} s from a filter's state. "
+        f"The nominal model's is {nominal}, that of holding the reading {holding}, and a blind filter's {blind}."
+    )
 
 
 def is_covered(manifest: Manifest) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence, Set
+from dataclasses import replace
 from pathlib import Path
 
 from simtrue import progress
@@ -13,10 +14,11 @@ from simtrue.logs.walks.balance import balance_of, rows_in
 from simtrue.manifest import Manifest
 from simtrue.predict.forecast import Forecast
 from simtrue.problem.experiment import Experiment
+from simtrue.problem.predictors import inverse_dynamics
 from simtrue.problem.predictors.base import LONGEST_HORIZON
 from simtrue.problem.windows import Window, cut, spanning, whole
 from simtrue.settings import Project
-from simtrue.solve import contacts
+from simtrue.solve import by_filter, contacts, filter_noise
 from simtrue.validation.blind_spots import resting_joints, untested_parts
 from simtrue.validation.changes import ChangeTest
 from simtrue.validation.data import Data, NewLog, gather
@@ -29,6 +31,8 @@ FALSE_ALARMS = 0.02
 """The chance of naming a changed parameter in an unchanged robot, for all the logs of one call together."""
 _WINDOW = 1.0
 """Seconds: short enough to place a change, and long enough for friction and inertia to show."""
+_UPDATES = 40
+"""Of a filter, in a window at least."""
 _SECONDS_TESTED = 30.0
 """Of each log, spread evenly, for the parameters. Their Jacobian is what takes time."""
 _SECONDS_REPLAYED = 600.0
@@ -83,7 +87,9 @@ class _Tests:
         experiment = logged.of(balance_of(logged.aligned)) if logged.aligned.walk else logged
         self._balance_channels = experiment.aligned.channels if logged.aligned.walk else None
         horizon = _WINDOW if logged.aligned.walk else fit["evidence"]["horizon"] or LONGEST_HORIZON
-        self._length = min(horizon, _WINDOW, seconds(reference) / PARTS)
+        if feedback := fit["evidence"]["feedback"]:
+            horizon = max(_WINDOW, _UPDATES * feedback["interval"])
+        self._length = min(horizon if feedback else min(horizon, _WINDOW), seconds(reference) / PARTS)
 
         windows = self._windows(reference, _SECONDS_REPLAYED)
         every = [*windows, *(window for log in logs for window in self._windows(log.segments, _SECONDS_REPLAYED))]
@@ -91,7 +97,8 @@ class _Tests:
         self._forecast = forecast_of(self._experiment, fit, windows)
         self._envelope = Envelope(logged, cut(whole(reference), self._length))
         tested = self._windows(reference, 2 * _SECONDS_TESTED)
-        self._changes = ChangeTest(self._experiment, fit, tested, bool(unit), is_rough(fit))
+        predicted = _under_feedback(self._experiment, tested) if fit["evidence"]["feedback"] else self._experiment
+        self._changes = ChangeTest(predicted, fit, tested, bool(unit), is_rough(fit))
         self._shortest = min(window.duration for window in tested)
         self._rested = resting_joints(self._changes.tried, self._changes.shown_in_fit)
         self._estimated = {name for name in self._changes.tried if _is_estimated(fit, name)}
@@ -136,6 +143,16 @@ class _Tests:
         if not windows:
             raise InputError(f"The log {segments[0].log} has too few samples in {self._length:.2g} s. Log faster.")
         return spanning(windows, most_seconds, least=1)
+
+
+def _under_feedback(experiment: Experiment, reference: list[Window]) -> Experiment:
+    """With a predictor that a controller does not bias. A replay would take a windier day for more inertia."""
+    bare = experiment.without_contacts()
+    if inverse_dynamics.is_arm(bare):
+        return bare.predicted_by(span=inverse_dynamics.quiet_span(bare))
+    values = bare.space.known
+    noise = by_filter.likeliest(bare, reference, filter_noise.first_guess(bare, values), values)
+    return bare.predicted_by(replace(by_filter.with_drifts(bare, reference, noise, values), may_be_coloured=False))
 
 
 def _is_estimated(fit: Manifest, name: str) -> bool:

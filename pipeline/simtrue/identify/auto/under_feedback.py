@@ -2,6 +2,9 @@
 
 An arm's terms are compared by its torques, and any other robot's by a filter's innovations. Both are nearly linear in
 the values, so each round takes the set that the score test finds best.
+
+A filter that is fitted without a large, slow term takes it for a force, and the term then seems to do nothing. So a
+flying body starts with all the terms of flight, and loses those that it does not need.
 """
 
 from __future__ import annotations
@@ -43,6 +46,10 @@ _PAYLOAD = 0.3
 """The sigma of what an arm carries, as a share of its moving mass."""
 _TOKEN_MASS = 1e-6
 """Of the moving mass. A URDF's frames often have so little, and no bounds can be made from it."""
+_OF_FLIGHT = (
+    *("body.drag", "body.drag_z", "body.drag_height"),
+    *("actuator.exponent", "actuator.supply_exponent", "actuator.rotor_inertia"),
+)
 _UNSEEN = ("signal.", "geom.", "site.")
 """Inverse dynamics does not have these."""
 
@@ -56,7 +63,8 @@ def choose(stated: Experiment, options: Identify, precedent: Precedent | None, r
     families = [name for name in candidates.smooth if _may_join(name, is_arm)]
     weight = 1.0 if is_arm else _INNOVATIONS_WEIGHT
 
-    fit = _first_fit(candidates, bare, locked, precedent.values if precedent else {}, is_arm)
+    of_flight = terms_on(candidates, _OF_FLIGHT if rounds and not precedent else [])
+    fit = _first_fit(candidates, bare, of_flight | locked, precedent.values if precedent else {}, is_arm)
     errors = [fit.cross_validated_nrmse] if fit else []
     tried: dict[str, Tried] = {}
     for _ in range(min(rounds, _ROUNDS) if fit else 0):
@@ -147,7 +155,7 @@ def _first_fit(
     for k in range(_NOISE_ROUNDS):
         few = replace(sample, windows=by_filter.sample_of(sample.windows, noise))
         is_last = k == _NOISE_ROUNDS - 1
-        fit = _fit_with_likeliest_noise(sample if is_last else few, terms, values)
+        fit = _fit_with_likeliest_noise(sample if is_last else few, terms, values, with_drifts=k > 0)
         if fit is None:
             break
         sample, values = replace(fit.sample, windows=sample.windows), fit.values
@@ -162,12 +170,16 @@ def _with_likeliest_noise(fit: Fit) -> Fit | None:
     return _fit_with_likeliest_noise(fit.sample, fit.terms, fit.values)
 
 
-def _fit_with_likeliest_noise(sample: Sample, terms: Terms, values: dict[str, float]) -> Fit | None:
+def _fit_with_likeliest_noise(
+    sample: Sample, terms: Terms, values: dict[str, float], with_drifts: bool = False
+) -> Fit | None:
     experiment = sample.experiment_with(terms, values)
     noise = experiment.structure.filter
     assert noise
     at = experiment.space.at(experiment.space.start)
     noise = by_filter.likeliest(experiment, sample.windows, noise, at)
+    if with_drifts:
+        noise = by_filter.with_drifts(experiment, sample.windows, noise, at)
     return replace(sample, experiment=sample.experiment.predicted_by(noise)).fit(terms, values)
 
 
