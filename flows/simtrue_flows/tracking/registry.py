@@ -180,7 +180,8 @@ def _challenge(client: MlflowClient, job: Job, challenger: _Fit, champion: _Fit)
     if math.isinf(champions_error):
         return True, f"is the champion: version {champion.version} cannot predict the new held-out data at all."
 
-    client.log_metric(challenger.run_id, "holdout_nrmse_champion", champions_error)
+    key = "feedback_nrmse_champion" if challenger.manifest["evidence"]["feedback"] else "holdout_nrmse_champion"
+    client.log_metric(challenger.run_id, key, champions_error)
     evidence = (
         f"on the new held-out data, its error is {challengers_error:.3%} "
         f"against {champions_error:.3%} for version {champion.version}."

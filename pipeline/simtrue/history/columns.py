@@ -34,6 +34,8 @@ class Column:
     nrmse_short: float | None
     nrmse_nominal_short: float | None
     """These two are over one short horizon, the same for every fit."""
+    feedback_test: Mapping[str, Any] | None = None
+    """Under feedback it takes the place of those four, which a biased fit would win."""
     is_current: bool = False
     is_unit: bool = False
 
@@ -63,6 +65,7 @@ def columns(fits: Sequence[Fit]) -> list[Column]:
             nrmse_nominal=evidence["nrmse_nominal"],
             nrmse_short=evidence["nrmse_short"],
             nrmse_nominal_short=evidence["nrmse_nominal_short"],
+            feedback_test=evidence["feedback"] and evidence["feedback"]["test"],
             is_current=fit.is_current,
         )
         shown.append(column)
@@ -97,6 +100,7 @@ def _of_unit(fleet: Column, manifest: Manifest, name: str) -> Column:
         nrmse_nominal=None,
         nrmse_short=unit["nrmse_short"],
         nrmse_nominal_short=None,
+        feedback_test=None,
         is_current=False,
         is_unit=True,
     )

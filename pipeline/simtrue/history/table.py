@@ -104,6 +104,13 @@ def _heading(columns: Sequence[Column]) -> list[Row]:
 
 def _errors(columns: Sequence[Column]) -> list[Row]:
     """An error grows with the length of a forecast, so only those at one horizon compare."""
+    if tests := [column.feedback_test for column in columns if column.feedback_test]:
+        what = "torques" if tests[0]["method"] == "torque" else "forecasts from a filter's state"
+        ours, nominal = (
+            [wording.percent((column.feedback_test or {}).get(key)) for column in columns]
+            for key in ("nrmse", "nrmse_nominal")
+        )
+        return [Row(f"held-out error of {what}", "", ours), Row("the nominal model's", "", nominal)]
     horizons = [column.horizon for column in columns if column.horizon and column.nrmse is not None]
     scored = [column for column in columns if column.nrmse is not None]
     if len(horizons) == len(scored) and max(horizons, default=0) <= _SAME_HORIZON * min(horizons, default=0):

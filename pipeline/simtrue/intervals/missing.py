@@ -89,9 +89,8 @@ def diagnose(experiment: Experiment, estimate: Estimate, is_unexplained: bool, w
     """The effects are tried only if an error is unexplained, and no usual parameter removes it all."""
     if estimate.nonsmooth or not estimate.converged:
         return Diagnosis(why_untested="that needs a smooth cost at its minimum")
-    if (
-        experiment.aligned.is_balance or estimate.structure.filter
-    ) and not with_effects:  # `auto` has just tried them all, on the same residuals
+    is_replayed = not (experiment.aligned.is_balance or estimate.structure.filter)
+    if not is_replayed and not with_effects:  # `auto` has just tried them all, on the same residuals
         return Diagnosis()
     progress.say("intervals: looking for parameters that are missing")
     estimate = estimate.by_shooting()
@@ -110,6 +109,7 @@ def diagnose(experiment: Experiment, estimate: Estimate, is_unexplained: bool, w
     fine = plant.on_fine_enough_plant(fit) if fit.misfit.excess.any() else fit
     suspects = _suspects(challenge(fine, _strongest(fine, is_unexplained, _REFITTED)), fine, are_usual=True)
 
+    with_effects &= not estimate.structure.filter  # those on the motor could shrink the torques' error away
     if is_unexplained and with_effects and not any(suspect.share > 1 - TIE for suspect in suspects):
         progress.say("intervals: looking for effects that are missing")
         candidates = _candidates(experiment, _effects(experiment, entries, fine.misfit))
@@ -219,7 +219,8 @@ def _share(before: Fit, after: Fit) -> float:
 def _share_removed(challenger: Challenger, fine: Fit) -> float:
     """Of the model's own error, which is what `fine` leaves. A term that removes no more than that may imitate it."""
     before, after = challenger.incumbent, challenger.fit
-    if before.setup.experiment.aligned.is_balance:  # whose noise cannot be told from its error
+    experiment = before.setup.experiment
+    if experiment.aligned.is_balance or experiment.structure.span:  # whose noise cannot be told from its error
         return max(challenger.gain.share, 0.0)
     share = _share(before, after)
     simulators_share = _share(before, fine)

@@ -25,7 +25,7 @@ class TorqueErrors:
     times: Array
     logged: Array
     errors: Array
-    """NaN where the joint rests or turns."""
+    """NaN where the joint rests."""
 
     @property
     def spread(self) -> Array:

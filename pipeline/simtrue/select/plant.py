@@ -121,4 +121,5 @@ def _refining_may_help(fit: Fit) -> bool:
 
 def _can_be_refined(fit: Fit) -> bool:
     experiment = fit.sample.experiment
-    return not fit.sample.is_refined and experiment.substeps > 1 and not experiment.aligned.is_balance
+    is_stepped = not experiment.aligned.is_balance and not experiment.structure.span
+    return is_stepped and not fit.sample.is_refined and experiment.substeps > 1

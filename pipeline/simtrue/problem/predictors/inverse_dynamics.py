@@ -60,6 +60,12 @@ class Sample:
     ctrl: Array
     ctrl_rate: Array
 
+    @cached_property
+    def sliding(self) -> Array:
+        """The share of its dry friction that each joint feels on average. It is less than 1 where the joint turns."""
+        speeds = self.qvel + self.qacc * self.window.duration / 2 * _MIDDLES[:, None]
+        return np.asarray(np.abs(KERNEL @ np.sign(speeds)))
+
     @property
     def log(self) -> str:
         return self.window.segment.log
@@ -124,12 +130,12 @@ class InverseDynamics(Predictor):
         return residuals, ~np.isfinite(residuals).all(axis=(2, 3))
 
     def scored(self, pack: Pack) -> Array:
-        """Not where a joint rests or turns. Dry friction then bears an unknown share of its load."""
+        """Not where a joint rests. Dry friction then bears an unknown share of its load."""
         windows, rows, samples = self.samples(pack)
         scored = np.zeros(pack.measured.shape, bool)
         if samples:
-            least_speeds = np.array([np.abs(each.qvel) - np.abs(each.qacc) * self.span / 2 for each in samples])
-            scored[windows[:, None], rows[:, None], self.columns] = least_speeds > self._slow
+            speeds = np.array([np.abs(each.qvel) + np.abs(each.qacc) * self.span / 4 for each in samples])
+            scored[windows[:, None], rows[:, None], self.columns] = speeds > self._slow
         return np.asarray(scored & (self.channels.weights > 0))
 
     def horizon(self, window: float, is_stable: bool) -> float:
@@ -295,16 +301,19 @@ def _mismatch(experiment: Experiment, samples: list[Sample], values: Values) -> 
     for k, sample in enumerate(samples):
         if conditions.stated[sample.log] != written:
             written = conditions.stated[sample.log]
+            model.dof_frictionloss = experiment.plant.model.dof_frictionloss
             experiment.catalogue.write(fields_of(model), conditions.per_window(values, [sample.log], 1))
             mujoco.mj_setConst(model, data)
+            friction = model.dof_frictionloss.copy()
         data.qpos = sample.qpos
         data.qvel = sample.qvel
         data.qacc = sample.qacc
         data.ctrl = commands[k]
         applied = np.zeros(model.nv)
+        model.dof_frictionloss = friction * sample.sliding
         if wiring and effects:
             dofs = model.jnt_dofadr[wiring.joints]
-            model.dof_frictionloss[dofs] = effects.frictionloss[k]
+            model.dof_frictionloss[dofs] = effects.frictionloss[k] * sample.sliding[dofs]
             model.dof_damping[dofs] = effects.damping[k]
             applied[dofs] = effects.applied[k]
         mujoco.mj_inverse(model, data)
