@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+import mujoco
 import numpy as np
 
 from simtrue.arrays import Array
 from simtrue.logs.data import Segment
+from simtrue.problem import moments
 from simtrue.problem.experiment import Experiment
-from simtrue.problem.predictors import inverse_dynamics
 from simtrue.problem.predictors.inverse_dynamics import InverseDynamics
 from simtrue.problem.windows import cut, spanning, whole
 
@@ -22,7 +23,8 @@ _SAMPLES = 2000
 class TorqueErrors:
     """The tables are (sample, joint), in the commands' own scale."""
 
-    times: Array
+    span: float
+    """Seconds between two samples."""
     logged: Array
     errors: Array
     """NaN where the joint rests."""
@@ -47,14 +49,24 @@ class TorqueErrors:
 
 def torque_errors(experiment: Experiment, values: Mapping[str, float], segments: Sequence[Segment]) -> TorqueErrors:
     """For an experiment to which `inverse_dynamics` applies."""
-    span = inverse_dynamics.quiet_span(experiment)
+    span = moments.quiet_span(experiment)
     predictor = InverseDynamics(experiment.predicted_by(span=span))
     [pack] = predictor.packed(spanning(cut(whole(segments), _WINDOW), _SAMPLES * span, least=1))
-    windows, rows, samples = predictor.samples(pack)
+    windows, rows, table = predictor.placed(pack)
     [residuals], _ = predictor.residuals(pack, {name: np.array([x]) for name, x in values.items()}, np.zeros((1, 0)))
     errors = np.where(predictor.scored(pack), residuals, np.nan)[windows, rows][:, predictor.columns]
-    return TorqueErrors(
-        times=np.array([sample.window.start + sample.window.duration / 2 for sample in samples]),
-        logged=inverse_dynamics.logged_torques(experiment, samples),
-        errors=errors / predictor.per_force,
-    )
+    return TorqueErrors(span, _logged_torques(experiment, table), errors / predictor.per_force)
+
+
+def _logged_torques(experiment: Experiment, table: moments.Table) -> Array:
+    """(sample, joint): what the commands stand for in the user's own model."""
+    model = experiment.source.model
+    data = mujoco.MjData(model)
+    gears = np.zeros((model.nu, model.nv))
+    torques = np.zeros((len(table), model.nv))
+    for torque, qpos, ctrl in zip(torques, table.qpos, table.ctrl, strict=True):
+        data.qpos = qpos
+        mujoco.mj_fwdPosition(model, data)
+        mujoco.mju_sparse2dense(gears, data.actuator_moment, data.moment_rownnz, data.moment_rowadr, data.moment_colind)
+        torque[:] = model.actuator_gainprm[:, 0] * ctrl @ gears
+    return torques

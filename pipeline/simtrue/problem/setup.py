@@ -16,6 +16,7 @@ import numpy as np
 
 from simtrue import threads
 from simtrue.arrays import Array
+from simtrue.problem import moments
 from simtrue.problem.experiment import Experiment
 from simtrue.problem.jacobian import Jacobian
 from simtrue.problem.jacobian_blocks import JacobianBlock
@@ -23,7 +24,7 @@ from simtrue.problem.noise import NoiseModel, estimate_noise
 from simtrue.problem.normal_equations import NormalEquations
 from simtrue.problem.packs import Pack
 from simtrue.problem.plants import Meter
-from simtrue.problem.predictors import inverse_dynamics, predictor_of
+from simtrue.problem.predictors import predictor_of
 from simtrue.problem.predictors.base import InitialStates, Predictor
 from simtrue.problem.seldom_moving import SeldomMoving, seldom_moving
 from simtrue.problem.space import Space
@@ -298,6 +299,6 @@ def setup_of(
 
 def regression_of(experiment: Experiment, most_samples: int) -> Setup:
     """With inverse dynamics as its predictor, on single moments of an experiment to which that `applies`."""
-    span = inverse_dynamics.shortest_span(experiment)
+    span = moments.shortest_span(experiment)
     windows = evenly_spaced(cut(whole(experiment.aligned.fit), span), most_samples)
     return setup_of(experiment.predicted_by(span=1.1 * span), windows, experiment.space.start)

@@ -20,7 +20,7 @@ import numpy as np
 from simtrue.arrays import Array, Values
 from simtrue.model.catalogue.fields import fields_of
 from simtrue.problem.experiment import Experiment
-from simtrue.problem.predictors.inverse_dynamics import KERNEL, Sample, samples_of
+from simtrue.problem.moments import KERNEL, Sample, samples_of
 from simtrue.sim import drive_starts
 from simtrue.sim.drives import Drives, Inputs, Wiring
 from simtrue.sim.effects.base import Signals

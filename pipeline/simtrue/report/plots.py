@@ -82,7 +82,7 @@ def _torques(tests: Sequence[HeldOutTest]) -> list[dict[str, Any]]:
     if not found or not found.torques or not found.evidence.test:
         return []
     torques = found.torques
-    time = np.median(np.abs(np.diff(torques.times))) * np.arange(len(torques.times))
+    time = torques.span * np.arange(len(torques.logged))
     joints = zip(np.flatnonzero(np.isfinite(torques.rms)), found.evidence.test.channels.items(), strict=True)
     return [
         {

@@ -3,9 +3,11 @@
 The values and the filter's noise are fitted in turn, first on a sample and then on all the data.
 
 An arm starts from inverse dynamics, and its filter is made for those values alone. Where the motion tells little, the
-filter's estimate leans to the values that it was made for, so rounds would only add to its error. The arm stays with
-inverse dynamics if the filter's values explain its torques clearly worse. A filter trusts the model and the logged
-torque up to the sampling rate, and gears that flex or a noisy current then mislead it.
+filter's estimate leans to the values that it was made for, so rounds would only add to its error.
+
+A filter trusts the model and the logged torque up to the sampling rate. A loop that is faster than the log, gears that
+flex or a noisy current then mislead it. So an arm stays with inverse dynamics if its logs do not show the loop, or if
+the filter's values explain its torques clearly worse.
 """
 
 from __future__ import annotations
@@ -24,6 +26,7 @@ from simtrue.model.structure import FilterNoise
 from simtrue.posterior import jackknife
 from simtrue.posterior.linalg import TINY
 from simtrue.posterior.posterior import Posterior
+from simtrue.problem import moments
 from simtrue.problem.experiment import Experiment
 from simtrue.problem.normal_equations import SchurComplement
 from simtrue.problem.predictors import inverse_dynamics
@@ -59,7 +62,7 @@ quadrotors, the errors are about 1.5 times its standard errors."""
 _SLOWER = 3
 """Times the interval, for the second opinion."""
 _SLOWER_ROUNDS = 3
-_SLOWER_UPDATES = 1000
+_SLOWER_UPDATES = 750
 
 
 def estimate_of(full: Experiment, options: Identify, start: Array, is_near: bool = False) -> Estimate:
@@ -130,18 +133,17 @@ class _Search:
 
     def of_an_arm(self, start: Array) -> tuple[SampleFit, Array]:
         experiment = self.experiment
-        span = experiment.structure.span or inverse_dynamics.quiet_span(experiment)
+        span = experiment.structure.span or moments.quiet_span(experiment)
         regression = self._solved(setup_of(experiment.predicted_by(span=span), self.windows, start), start, self.effort)
         regressed = regression.trial.point
         self.noise = self._likeliest(regressed)[0]
-        if experiment.structure.span or regression.solution.equations is None:
+        is_settled = experiment.structure.span or not filter_noise.shows_the_loop(experiment.aligned)
+        if is_settled or regression.solution.equations is None:
             return regression, 0 * start
 
-        fit = regression
-        for windows, effort in ((sample_of(self.windows, self.noise), Effort(1)), (self.windows, self.effort)):
-            fit = self._solved(filter_setup(experiment, self.noise, windows), fit.trial.point, effort)
-            if fit.solution.equations is None or _explains_less(fit, regression):
-                return regression, 0 * start
+        fit = self._solved(filter_setup(experiment, self.noise, self.windows), regressed, self.effort)
+        if not fit.solution.stop.converged or _explains_less(fit, regression):
+            return regression, 0 * start
         allowance = self._leaning(fit, regression)
         if not self._is_white(fit):
             allowance = np.hypot(allowance, fit.trial.point - regressed)

@@ -13,6 +13,7 @@ from dataclasses import replace
 import numpy as np
 
 from simtrue.arrays import Array
+from simtrue.logs.data import Aligned
 from simtrue.model.structure import FilterNoise
 from simtrue.posterior.linalg import TINY
 from simtrue.problem.experiment import Experiment
@@ -53,11 +54,16 @@ _FASTER = 1.4
 """A step grows so while its direction stays, and is halved when that turns."""
 
 
+def shows_the_loop(aligned: Aligned) -> bool:
+    """Whether the logs have most of what the controller answered to. Only then is a filter exact."""
+    return max(aligned.feedback.values(), default=1.0) > _SEES_THE_LOOP
+
+
 def first_guess(experiment: Experiment, values: Mapping[str, float]) -> FilterNoise:
     """With an update for each sample of the fastest channel."""
     aligned = experiment.aligned
     period = min(aligned.sampling[name].period for name, w in zip(aligned.channels, aligned.weights, strict=True) if w)
-    sees_the_loop = max(aligned.feedback.values(), default=1.0) > _SEES_THE_LOOP
+    sees_the_loop = shows_the_loop(aligned)
     interval = period * math.ceil(0.99 * (_SHORTEST_INTERVAL if sees_the_loop else _ALIASED_INTERVAL) / period)
     step = 0.0 if sees_the_loop else LONG_STEP
     force = tuple(_usual_force(experiment).tolist())

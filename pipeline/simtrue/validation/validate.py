@@ -13,6 +13,7 @@ from simtrue.logs.data import Segment, seconds
 from simtrue.logs.walks.balance import balance_of, rows_in
 from simtrue.manifest import Manifest
 from simtrue.predict.forecast import Forecast
+from simtrue.problem import moments
 from simtrue.problem.experiment import Experiment
 from simtrue.problem.predictors import inverse_dynamics
 from simtrue.problem.predictors.base import LONGEST_HORIZON
@@ -149,7 +150,7 @@ def _under_feedback(experiment: Experiment, reference: list[Window]) -> Experime
     """With a predictor that a controller does not bias. A replay would take a windier day for more inertia."""
     bare = experiment.without_contacts()
     if inverse_dynamics.is_arm(bare):
-        return bare.predicted_by(span=inverse_dynamics.quiet_span(bare))
+        return bare.predicted_by(span=moments.quiet_span(bare))
     values = bare.space.known
     noise = by_filter.likeliest(bare, reference, filter_noise.first_guess(bare, values), values)
     return bare.predicted_by(replace(by_filter.with_drifts(bare, reference, noise, values), may_be_coloured=False))

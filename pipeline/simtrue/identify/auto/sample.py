@@ -60,11 +60,11 @@ def after_known_commands(segments: Sequence[Segment]) -> tuple[Segment, ...]:
     return tuple(kept)
 
 
-def surplus_of(experiment: Experiment) -> tuple[Stretch, ...]:
+def surplus_of(experiment: Experiment, seconds: float | None = None) -> tuple[Stretch, ...]:
     """What a fit can skip of long data, where its error is the model's. More of the same then tells no more."""
     pieces = fit_windows(experiment, _LONG_PIECE)
     total = sum(piece.duration for piece in pieces)
-    wanted = _ENOUGH_STEPS * experiment.plant.dt
+    wanted = seconds or _ENOUGH_STEPS * experiment.plant.dt
     if total <= _WORTH_CUTTING * wanted:
         return ()
     kept = evenly_spaced(pieces, math.ceil(len(pieces) * wanted / total))

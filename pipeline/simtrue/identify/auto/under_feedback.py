@@ -18,9 +18,10 @@ from simtrue.identify.auto import entries
 from simtrue.identify.auto.basic import candidates_of, terms_on, with_earlier
 from simtrue.identify.auto.sample import surplus_of
 from simtrue.inertia import CENTRE_OF_MASS, MOMENTS
-from simtrue.model.selection import Precedent, Selection, Tried
+from simtrue.model.selection import Precedent, Selection, Stretch, Tried
 from simtrue.model.transmissions import is_free
 from simtrue.names import ParameterName
+from simtrue.problem import moments
 from simtrue.problem.experiment import Experiment
 from simtrue.problem.predictors import inverse_dynamics
 from simtrue.problem.predictors.filter.whiteness import coloured_channels
@@ -38,6 +39,8 @@ _ROUNDS = 3
 _SAMPLES = 800
 _UPDATES = 2000
 """Of inverse dynamics, and of a filter, that the terms are compared on."""
+_ENOUGH_UPDATES = 3000
+"""For the fit itself, where the innovations are not white."""
 _NOISE_ROUNDS = 3
 _INNOVATIONS_WEIGHT = 40.0
 """A filter takes what a term would explain for a force, and so predicts nearly as well without it. A usual penalty then
@@ -94,11 +97,17 @@ def choose(stated: Experiment, options: Identify, precedent: Precedent | None, r
         values=values,
         plain_values=values,
         filter=(fit and fit.sample.experiment.structure.filter) or filter_noise.first_guess(bare, values),
-        surplus=surplus_of(stated) if fit and not is_arm and coloured_channels(fit.setup, fit.values) else (),
+        surplus=_surplus(stated, fit) if fit and not is_arm else (),
         errors=tuple(errors),
         seconds_of_data=sum(window.duration for window in fit.sample.windows) if fit else 0.0,
         folds=int(fit.folds.max()) + 1 if fit else 0,
     )
+
+
+def _surplus(stated: Experiment, fit: Fit) -> tuple[Stretch, ...]:
+    noise = fit.setup.experiment.structure.filter
+    assert noise
+    return surplus_of(stated, _ENOUGH_UPDATES * noise.interval) if coloured_channels(fit.setup, fit.values) else ()
 
 
 def _candidates(stated: Experiment, is_arm: bool) -> Candidates:
@@ -142,7 +151,7 @@ def _first_fit(
     noise = filter_noise.first_guess(bare, {})
     windows = fit_windows(bare, by_filter.window_length(bare, noise))
     if is_arm:
-        span = inverse_dynamics.quiet_span(bare)
+        span = moments.quiet_span(bare)
         return Sample(candidates, bare.predicted_by(span=span), _spanning(windows, _SAMPLES * span)).fit(terms, values)
 
     sample = Sample(

@@ -179,7 +179,8 @@ def _drives(plant: Plant, mechanism: Mechanism) -> tuple[tuple[Driven, ...], lis
     driven = []
     settings: list[Setting] = []
     for column, joint in enumerate(wiring.joints):
-        if wiring.motors["is_opaque"][column] and joint in mechanism.driven:
+        is_only_shaken = all(link.effect.is_random for link in wiring.links if link.acts_on[column])
+        if wiring.motors["is_opaque"][column] and joint in mechanism.driven and not is_only_shaken:
             raise Unsupported("an effect needs its motor's torque of the step before")
         in_loop = plant.source.sole_actuators.get(joint) in plant.source.pd
         drive, own_settings = drive_of(wiring, column, in_loop)
