@@ -36,7 +36,7 @@ def answering_commands(source: Source, aligned: Aligned) -> dict[str, float]:
     A servo's target is none: its loop is in the simulation.
     """
     commands = [each for each in source.channels.values() if each.field == "ctrl" and each.name in aligned.columns]
-    columns = np.flatnonzero(aligned.weights > 0)
+    columns = np.flatnonzero(aligned.weights > 0).tolist()
     period = min(aligned.sampling[aligned.channels[column]].period for column in columns)
     strides = [stride for stride in _STRIDES if stride == 1 or stride * period <= _LONGEST_STEP]
 
@@ -46,7 +46,7 @@ def answering_commands(source: Source, aligned: Aligned) -> dict[str, float]:
         own = [k for k in columns if joint is not None and source.channels[aligned.channels[k]].joint == joint]
         groups.setdefault(tuple(own if len(commands) > 1 and own else columns), []).append(command)
 
-    shares = {}
+    shares: dict[str, float] = {}
     for seen, group in groups.items():
         names = [command.name for command in group]
         best = np.max([_shares(aligned.fit, names, list(seen), stride * period) for stride in strides], axis=0)

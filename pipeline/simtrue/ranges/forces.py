@@ -64,7 +64,7 @@ def calibrated(bands: CrossValidatedBands, noise: FilterNoise, target: float, wi
 def _forces(experiment: Experiment, noise: FilterNoise) -> list[_Force]:
     """Those that the catalogue has, and the settings do not state.
 
-    A white force of the size w over each interval h moves a robot as one with the time τ and the variance w² h / 2τ does.
+    A white force of the size w over each interval h moves a robot like one with the time τ and the variance w² h / 2τ.
     """
     model = experiment.source.model
     stated = resolve(experiment.job.settings, experiment.catalogue)

@@ -52,7 +52,7 @@ _SAMPLE_ROUNDS = 5
 _FINAL_ROUNDS = 3
 _NEAR = 0.03
 _SETTLED = 0.01
-"""The rise in the log-likelihood per update and degree of freedom that ends the rounds on the sample, and on all the data."""
+"""The rise in the log-likelihood per update and degree of freedom that ends the rounds: on the sample, and on all."""
 _MOST_ABSORBED = 1.5
 """The filter's squared torque error over the regression's. The regression gains only what its few values can imitate of
 the unknown forces, which is far less than a third."""

@@ -46,7 +46,8 @@ _LEAST_FORCE = 1e-4
 _ITERATIONS = 25
 _CONVERGED = 0.002
 _PATIENCE = 3
-"""A rise in the log-likelihood per update and degree of freedom, over so many iterations. It stands for a few percent in any size."""
+"""A rise in the log-likelihood per update and degree of freedom, over so many iterations. It stands for a few percent
+in any size."""
 _LONGEST_STEP = 3.0
 _TIME_STEP = 0.4
 """In the logarithm of a variance, and at first in that of a time constant."""

@@ -128,15 +128,15 @@ def findings(experiment: Experiment, estimate: Estimate, found: UnderFeedback | 
         names = sorted(evidence.coloured, key=evidence.coloured.__getitem__, reverse=True)
         message = (
             f"The robot does something that neither the model nor a random force does: the past predicts "
-            f"{evidence.coloured[names[0]]:.0%} of what the filter misses of {listed(names, 3)}. The intervals allow for "
-            "what that may do to the values. Any ranges hold for motion like that which was recorded."
+            f"{evidence.coloured[names[0]]:.0%} of what the filter misses of {listed(names, 3)}. The intervals allow "
+            "for what that may do to the values. Any ranges hold for motion like that which was recorded."
         )
         own.append(Finding("unexplained_error", tuple(names), message))
     elif estimate.structure.span and (test := evidence.test) and (test.nrmse or 0.0) > _POOR_TORQUES:
         worst = max(test.channels, key=lambda name: test.channels[name].rms)
         message = (
-            f"The robot does something that the model cannot: it misses the torques by {percent(test.nrmse)}, and most at "
-            f"{worst} ({number(test.channels[worst].rms, 2)} {test.channels[worst].unit}). The values are effective "
+            f"The robot does something that the model cannot: it misses the torques by {percent(test.nrmse)}, and most "
+            f"at {worst} ({number(test.channels[worst].rms, 2)} {test.channels[worst].unit}). The values are effective "
             "ones, which make up for that. Any ranges hold for motion like that which was recorded."
         )
         own.append(Finding("unexplained_error", (worst,), message))

@@ -100,7 +100,7 @@ class InverseDynamics(Predictor):
             own = {name: column[k : k + 1] for name, column in values.items()}
             residuals[k][windows[:, None], rows[:, None], self.columns] = _missing(self.experiment, table, own)
         residuals[..., self.columns] *= self.per_force
-        return residuals, ~np.isfinite(residuals).all(axis=(2, 3))
+        return residuals, np.asarray(~np.isfinite(residuals).all(axis=(2, 3)))
 
     def scored(self, pack: Pack) -> Array:
         """Not where a joint rests. Dry friction then bears an unknown share of its load."""
@@ -211,7 +211,7 @@ def _acting_at_once(model: mujoco.MjModel) -> mujoco.MjModel:
 
 
 def _inverse_less_motors(model: mujoco.MjModel, *columns: Array) -> Array:
-    """From each sample's `qpos`, `qvel`, `qacc`, `ctrl`, dry friction and damping. The views are made once, for speed."""
+    """From each sample's `qpos`, `qvel`, `qacc`, `ctrl`, dry friction and damping. Views are made once, for speed."""
     data = mujoco.MjData(model)
     mujoco.mj_setConst(model, data)
     qpos, qvel, qacc, ctrl, needed, given = (

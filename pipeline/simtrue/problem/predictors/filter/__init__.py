@@ -75,7 +75,7 @@ class Filter(Predictor):
         return self._as_residuals(pack, standardized), failed
 
     def differences(self, pack: Pack, values: Values, starts: Array, stride: int) -> tuple[Array, Array]:
-        """A long step's own error has a colour. So the changes are added to exact innovations before that is removed."""
+        """A long step's own error has a colour. So changes are added to exact innovations before that is removed."""
         standardized, failed = self._standardized(pack, values, len(starts), stride)
         if stride * self.experiment.plant.dt > max(self.noise.step, self.experiment.plant.dt):
             exact, _ = self._standardized(pack, {name: each[-1:] for name, each in values.items()}, 1)

@@ -13,7 +13,7 @@ import numpy as np
 from simtrue.arrays import Array
 
 _POLES = (0.0, 0.6, 0.0, 0.85, 0.7, 0.95, 0.9, 0.8, 0.5, 0.9, 0.0, 0.97, 0.7, 0.9, 0.8, 0.95)
-"""Of the filters that the past is seen through, the most telling first. They reach from one sample to about a hundred."""
+"""Of the filters that the past is seen through, the most telling first. They reach from one sample to a hundred."""
 _SAMPLES_PER_REGRESSOR = 25
 _MOST_REGRESSORS = 72
 """With few samples or many channels, only the first poles are used."""

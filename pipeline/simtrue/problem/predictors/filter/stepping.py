@@ -118,7 +118,7 @@ class Intervals:
         return np.einsum("kwsc,wsc->kwc", series, self._weights[:, row]), series[:, :, -1] - series[:, :, 0]
 
     def _take_back_lead(self, first_velocity: Array, recorded: dict[str, Array]) -> None:
-        """A semi-implicit step moves by dt v[n + 1], and the robot by dt (v[n] + v[n + 1]) / 2. Fine encoders see that."""
+        """A semi-implicit step moves by dt v[n + 1], and the robot by dt (v[n] + v[n + 1]) / 2. Encoders see that."""
         qpos, qvel = self._live.values()
         overshoot = self._lead * (qvel - first_velocity)
         true = self._space.positions_moved(qpos, -overshoot)
