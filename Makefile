@@ -79,6 +79,7 @@ bench-intervals: $(VENV)/.peer
 	$(BIN)/python benchmarks/impacts.py
 	$(BIN)/python benchmarks/whole_robots.py
 	$(BIN)/python benchmarks/validation.py
+	$(BIN)/python benchmarks/feedback.py
 
 bench-transfer: install
 	$(BIN)/python benchmarks/transfer.py --plot docs/transfer.png
