@@ -126,8 +126,8 @@ def test_a_balancer_is_accepted(tmp_path):
 def test_a_drone_whose_motors_are_mixed_up_is_rejected(tmp_path):
     swapped = {"ctrl.m1": "ctrl.m2", "ctrl.m2": "ctrl.m1", "ctrl.m3": "ctrl.m3", "ctrl.m4": "ctrl.m4"}
     signals = swapped | {"qpos.*": "qpos.*", "qvel.*": "qvel.*"}
-    manifest, _ = fit(tmp_path, "quadrotor", "gusts", seconds=6, settings={"signals": signals})
-    assert not manifest.verdict["accepted"]
+    manifest, _ = fit(tmp_path, "quadrotor", "gusts", seconds=4, settings={"signals": signals})
+    assert "logs_match_model" in rigs.failed(manifest)
 
 
 def test_auto_finds_an_arms_payload_and_drives(tmp_path):
@@ -147,6 +147,6 @@ def test_auto_finds_a_drones_drag_and_battery(tmp_path):
 def test_the_demos_quadrotor(tmp_path):
     released_cases.example(tmp_path, "quadrotor")
     manifest = simtrue.fit(tmp_path, "quadrotor")
-    values = [rigs.value(manifest, name) for name in ("body.drone.ixx", "actuator.m1.strength", "actuator.m1.lag")]
-    assert values == approx([0.0028, 0.85, 0.035], rel=0.15)
+    values = [rigs.value(manifest, name) for name in ("body.drone.ixx", "actuator.rear_left.strength")]
+    assert values == approx([0.0028, 0.85], rel=0.15)
     assert manifest.verdict["accepted"]

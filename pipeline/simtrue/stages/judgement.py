@@ -267,10 +267,14 @@ def _condition_number(singular_values: Array) -> float | None:
 
 
 def _likely_mistakes(tests: list[HeldOutTest], is_off: bool) -> list[Finding]:
-    """A fit that predicts the logs down to their noise refutes any. But it takes a walk's sensors on trust."""
+    """A fit that predicts the logs down to their noise refutes any.
+
+    But it takes a walk's sensors on trust, and a filter would take a mistake for a force.
+    """
     found = []
-    for kind in (test.experiment for test in tests if not test.experiment.aligned.is_balance):
-        if is_off:
+    for test in (test for test in tests if not test.experiment.aligned.is_balance):
+        kind = test.experiment
+        if is_off or (test.feedback and not test.feedback.torques):
             found += mistakes(kind.source, kind.aligned, kind.space.parameters)
         elif kind.aligned.walk:
             found += misread_sensors(kind.source, kind.aligned)

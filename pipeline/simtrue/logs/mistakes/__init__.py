@@ -6,6 +6,7 @@ Each check gives at most one finding per cause, however many logs and joints sho
     mapping      degrees, swapped joints and flipped signs; `axes` has those that only the forces show
     frames       the order of a quaternion, and the frame of a velocity
     sensors      an IMU's axes and units, and the signs of torque readings
+    rotors       the order of a flying body's commands, and which way its rotors spin
     clock        velocities that are a multiple of the positions' rates
     limits       joints past their stops, commands past `ctrlrange`, and saturation
     penetration  poses inside the floor or the robot
@@ -21,7 +22,7 @@ from collections.abc import Container
 
 from simtrue.findings import Finding
 from simtrue.logs.data import Aligned
-from simtrue.logs.mistakes import clock, excitation, frames, gravity, limits, mapping, penetration, sensors
+from simtrue.logs.mistakes import clock, excitation, frames, gravity, limits, mapping, penetration, rotors, sensors
 from simtrue.logs.mistakes.balance import balance_of
 from simtrue.logs.mistakes.grid import grid_of
 from simtrue.logs.mistakes.penetration import may_touch
@@ -39,7 +40,7 @@ def mistakes(source: Source, aligned: Aligned, parameters: Container[str] = ()) 
     grid = grid_of(source, aligned)
     balance = balance_of(grid)
     findings = [*mapping.check(grid, balance), *frames.check(grid)]
-    findings = findings or [*sensors.check(grid)] or [*clock.check(grid, parameters)]
+    findings = findings or [*sensors.check(grid)] or [*clock.check(grid, parameters)] or [*rotors.check(grid)]
     if not findings:
         findings = [*limits.check(grid, parameters), *penetration.check(grid), *gravity.check(grid, balance)]
     return [*findings, *excitation.check(grid)]
