@@ -10,7 +10,7 @@ from simtrue.errors import InputError, listed, suggest
 from simtrue.job import Job
 from simtrue.logs.data import Aligned
 from simtrue.logs.sampling import sampling_of
-from simtrue.model.parameters import condition_key
+from simtrue.model.parameters import log_weight
 
 ALONE = ""
 """The one unit of a robot that is no fleet."""
@@ -38,7 +38,7 @@ def split(job: Job, aligned: Aligned) -> dict[str, Aligned]:
     for unit in job.settings.fleet:
         fit = tuple(segment for segment in aligned.fit if owners[segment.log] == unit)
         holdout = tuple(segment for segment in aligned.holdout if owners[segment.log] == unit)
-        if any(_weight(job, segment.log) for segment in fit):
+        if any(log_weight(job.settings, segment.log, job.logs) for segment in fit):
             sampling = {name: sampling_of(fit, column) for column, name in enumerate(aligned.channels)}
             units[unit] = replace(aligned, fit=fit, holdout=holdout, sampling=sampling, findings=())
     if len(units) < 2:
@@ -46,11 +46,6 @@ def split(job: Job, aligned: Aligned) -> dict[str, Aligned]:
             "params.yaml, fleet: at least two units need data that is not held out. Add one, or drop fleet."
         )
     return units
-
-
-def _weight(job: Job, log: str) -> float:
-    key = condition_key(job.settings, log, job.logs)
-    return 1.0 if key is None else job.settings.conditions[key].weight
 
 
 def _owners(job: Job, aligned: Aligned) -> dict[str, str]:

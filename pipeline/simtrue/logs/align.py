@@ -33,6 +33,7 @@ from simtrue.logs.turns import refuse_turns_off
 from simtrue.logs.vendors import refuse_contradicted
 from simtrue.logs.walks.detection import with_walks
 from simtrue.logs.walks.sensors import is_fixed_imu
+from simtrue.model.parameters import log_weight
 from simtrue.model.rig import rigged
 from simtrue.model.source import Source
 
@@ -102,7 +103,10 @@ def _of_kind(job: Job, every: Aligned, logs: list[str]) -> Aligned:
         aligned = without_contradicted_contacts(source, aligned)
     is_replayed = job.plugins or job.settings.identify.solver != "auto"
     aligned = aligned if is_replayed else with_walks(source, aligned)
-    return aligned if aligned.walk else replace(aligned, feedback=answering_commands(source, aligned))
+    if aligned.walk:
+        return aligned
+    weighted = {each.log for each in aligned.fit if log_weight(job.settings, each.log, job.logs)}
+    return replace(aligned, feedback=answering_commands(source, aligned, weighted))
 
 
 def _only(every: Aligned, logs: list[str], source: Source) -> Aligned:

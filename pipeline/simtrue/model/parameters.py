@@ -154,6 +154,11 @@ def condition_key(settings: Robot, log: str, files: Container[str]) -> str | Non
     return patterns.most_specific(matching, log, "params.yaml, conditions")
 
 
+def log_weight(settings: Robot, log: str, files: Container[str]) -> float:
+    key = condition_key(settings, log, files)
+    return 1.0 if key is None else settings.conditions[key].weight
+
+
 def _condition_values(settings: Robot, catalogue: Catalogue, key: str) -> dict[str, float]:
     """The values that one condition states, by full name."""
     stated = settings.conditions[key].values

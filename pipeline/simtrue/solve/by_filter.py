@@ -22,6 +22,7 @@ from simtrue import progress
 from simtrue.arrays import Array
 from simtrue.errors import InputError
 from simtrue.logs.data import seconds
+from simtrue.logs.feedback import loop_gain
 from simtrue.model.structure import FilterNoise
 from simtrue.posterior import jackknife
 from simtrue.posterior.linalg import TINY
@@ -53,6 +54,8 @@ _FINAL_ROUNDS = 3
 _NEAR = 0.03
 _SETTLED = 0.01
 """The rise in the log-likelihood per update and degree of freedom that ends the rounds: on the sample, and on all."""
+_TOO_STIFF = 0.8
+"""A loop with a gain near 1 per sample would ring at the log's rate. So it runs faster than the log."""
 _MOST_ABSORBED = 1.5
 """The filter's squared torque error over the regression's. The regression gains only what its few values can imitate of
 the unknown forces, which is far less than a third."""
@@ -137,8 +140,7 @@ class _Search:
         regression = self._solved(setup_of(experiment.predicted_by(span=span), self.windows, start), start, self.effort)
         regressed = regression.trial.point
         self.noise = self._likeliest(regressed)[0]
-        is_settled = experiment.structure.span or not filter_noise.shows_the_loop(experiment.aligned)
-        if is_settled or regression.solution.equations is None:
+        if experiment.structure.span or regression.solution.equations is None or not _keeps_up(regression):
             return regression, 0 * start
 
         fit = self._solved(filter_setup(experiment, self.noise, self.windows), regressed, self.effort)
@@ -251,6 +253,14 @@ def _with_both(fit: SampleFit, regression: SampleFit) -> SampleFit:
     step = Posterior.around(fit.setup.space, fit.trial.point, both).newton_step()
     trial = replace(fit.trial, point=fit.trial.point + step)
     return replace(fit, solution=replace(fit.solution, trial=trial, equations=both.shifted(step)))
+
+
+def _keeps_up(regression: SampleFit) -> bool:
+    """Whether an arm's log has each step of each joint's loop."""
+    experiment = regression.setup.experiment
+    aligned = experiment.aligned
+    is_shown = len(aligned.feedback) in (0, experiment.plant.model.nu) and filter_noise.shows_the_loop(aligned)
+    return is_shown and loop_gain(experiment.source, aligned, experiment.plant.model_at(regression.values)) < _TOO_STIFF
 
 
 def _explains_less(fit: SampleFit, regression: SampleFit) -> bool:

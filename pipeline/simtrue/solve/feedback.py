@@ -13,10 +13,13 @@ from simtrue.solve.estimate import Estimate
 from simtrue.solve.solution import Effort
 
 _EVIDENT = 0.15
-"""The share of `logs.feedback`. Without a loop, what a linear prediction misses of steps and friction gives half."""
+"""The share of `logs.feedback`. Without a loop, what a linear prediction misses of a command may give a little."""
 _HEAVIER = 1.5
 _MISLED = 4.0
 """A replay's inertia and its squared torque error, over the regression's. A wrong model alone does not give both."""
+_FAR_HEAVIER = 3.0
+"""The regression finds only the share of the inertia that goes with the commands. Without a loop, this would mean that
+unknown forces cause two thirds of a joint's acceleration."""
 _COMPARED_SAMPLES = 200
 _EFFORT = Effort(4, loose=True)
 
@@ -57,15 +60,15 @@ def is_modelled(experiment: Experiment) -> bool:
 
 
 def has_misled(experiment: Experiment, replayed: Estimate) -> bool:
-    """Whether a replay shows the bias of a loop that is too fast for the log to show it clearly.
+    """Whether a replay shows the bias of a loop that the log hides, as a noisy current or a slow logger does.
 
     Without a loop, replay and inverse dynamics agree. With one, replay makes the arm heavy and misses its torques.
     """
     bare = replayed.plant_of(experiment)
-    if not (bare.aligned.feedback and is_left_to_the_data(bare) and inverse_dynamics.is_arm(bare)) or obstacle(bare):
+    if not (is_left_to_the_data(bare) and inverse_dynamics.is_arm(bare)) or obstacle(bare):
         return False
     setup = regression_of(bare, _COMPARED_SAMPLES)
     solution = least_squares.fit(setup, replayed.point, _EFFORT)
     inertias = (bare.plant.model_at(bare.space.at(at)).dof_M0 for at in (replayed.point, solution.trial.point))
-    is_heavier = np.max(next(inertias) / next(inertias)) > _HEAVIER
-    return bool(is_heavier and torque_ratio(setup, solution, replayed.point) > _MISLED)
+    heavier = float(np.max(next(inertias) / next(inertias)))
+    return heavier > _FAR_HEAVIER or (heavier > _HEAVIER and torque_ratio(setup, solution, replayed.point) > _MISLED)

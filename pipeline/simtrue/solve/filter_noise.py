@@ -56,8 +56,8 @@ _FASTER = 1.4
 
 
 def shows_the_loop(aligned: Aligned) -> bool:
-    """Whether the logs have most of what the controller answered to. Only then is a filter exact."""
-    return max(aligned.feedback.values(), default=1.0) > _SEES_THE_LOOP
+    """Whether the logs have most of what each controller answered to. Only then is a filter exact."""
+    return min(aligned.feedback.values(), default=1.0) > _SEES_THE_LOOP
 
 
 def first_guess(experiment: Experiment, values: Mapping[str, float]) -> FilterNoise:

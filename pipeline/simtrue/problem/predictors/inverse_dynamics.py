@@ -52,7 +52,8 @@ def applies(experiment: Experiment) -> bool:
     plant = experiment.plant
     plants = experiment.plants
     model = plant.model
-    measured = {channel.state for channel in experiment.outputs.channels}
+    weighted = zip(experiment.outputs.channels, experiment.aligned.weights, strict=True)
+    measured = {channel.state for channel, weight in weighted if weight}
     all_measured = model.nq == model.nv and all(("qpos", k) in measured for k in range(model.nq))
     has_feedback = model.actuator_biasprm[:, 1:].any() or experiment.source.pd
     plain_motors = model.nu == model.nactuator and model.na == len(plant.filters) and not has_feedback
@@ -165,8 +166,17 @@ def _missing(experiment: Experiment, table: Table, values: Values) -> Array:
     def of_actuators(prop: str, default: Array) -> Array:
         return gather(by_sample, "actuator", plant.actuators, prop, default)
 
+    def of_encoders(prop: str, default: float = 0.0) -> Array:
+        names = [experiment.aligned.channels[column] for column in moments.position_columns(experiment)]
+        return gather(by_sample, "signal", names, prop, default)
+
+    gain = of_encoders("gain", 1.0)
+    qpos, qvel, qacc = (table.qpos - of_encoders("bias")) / gain, table.qvel / gain, table.qacc / gain
     lags = np.where(np.isin(range(plant.model.nu), list(plant.filters)), plant.model.actuator_dynprm[:, 0], 0.0)
     late = of_actuators("delay", plant.delays) + of_actuators("lag", lags)
+    read_late = of_encoders("delay") + of_encoders("lag")
+    for joint, actuator in experiment.source.sole_actuators.items():
+        late[:, actuator] += read_late[:, joint]
     ctrl = table.ctrl - late * table.ctrl_rate  # u(t - d), to first order in d
 
     missing = np.empty(table.qvel.shape)
@@ -178,12 +188,12 @@ def _missing(experiment: Experiment, table: Table, values: Values) -> Array:
         if wiring := plant.effects:  # every joint is a hinge or a slide here, so its id is its place in the state
             joints = wiring.joints
             drives = Drives(np, wiring, by_sample, plant.dt)
-            inputs = Inputs(ctrl[:, wiring.controls], table.qpos[:, joints], table.qvel[:, joints])
+            inputs = Inputs(ctrl[:, wiring.controls], qpos[:, joints], qvel[:, joints])
             outputs = drives.step(drives.initial_state(inputs), inputs)[1]
             friction[:, joints], damping[:, joints] = outputs.frictionloss, outputs.damping
             applied[:, joints] = outputs.applied
         own = np.isin(table.logs, log_set)
-        columns = (table.qpos, table.qvel, table.qacc, ctrl, friction * table.sliding, damping)
+        columns = (qpos, qvel, qacc, ctrl, friction * table.sliding, damping)
         missing[own] = _inverse_less_motors(model, *(each[own] for each in columns)) - applied[own]
 
     strengths = of_actuators("strength", np.ones(1))
