@@ -18,7 +18,7 @@ def fit(value, reach=0.1, accepted=True, name=MASS, **more):
     interval = [value - reach, value + reach] if reach else None
     entry = {"source": "estimated", "unit": "kg", "nominal": 1, "value": value, "interval": interval, **more}
     verdict = {"accepted": accepted, "grade": "good" if accepted else "rejected"}
-    evidence = dict.fromkeys(["horizon", "nrmse", "nrmse_nominal", "nrmse_short", "nrmse_nominal_short"])
+    evidence = dict.fromkeys(["horizon", "nrmse", "nrmse_nominal", "nrmse_short", "nrmse_nominal_short", "feedback"])
     document = {"robot": "rig", "verdict": verdict, "findings": [], "parameters": {name: entry}}
     return Manifest(document | {"evidence": evidence, "fleet": {}})
 

@@ -22,6 +22,8 @@ from simtrue.logs.data import Aligned, Segment
 from simtrue.model.channels import Channel
 from simtrue.model.source import Source
 
+EVIDENT = 0.15
+"""A smaller share may be what a linear prediction misses of a planned command."""
 _BY_CHANCE = 1e-4
 _LAGS = 10
 _LATEST = 3
@@ -32,6 +34,7 @@ _LONGEST_STEP = 0.025
 _PLAIN = 0.5
 """One log of several counts by itself if it has such a share. Some log or other has a small one."""
 _MOST_ROWS = 4000
+_FEW_ROWS = 1500
 _MOST_LOGS = 8
 _ROWS_PER_REGRESSOR = 5
 _STRETCH = 25
@@ -48,7 +51,8 @@ inertia may be ten times off."""
 def answering_commands(source: Source, aligned: Aligned, logs: Container[str]) -> dict[str, float]:
     """By name: of the surprise in each, the share that the latest readings explain beyond chance.
 
-    One of these logs under a controller is enough to bias a replay, and the others would hide it.
+    One of these logs under a controller is enough to bias a replay, and the others would hide it. Readings that
+    are stamped too late count by half: they show a loop, but not one that a filter can follow.
     """
     by_log: dict[str, list[Segment]] = {}
     for segment in aligned.fit:
@@ -63,6 +67,8 @@ def answering_commands(source: Source, aligned: Aligned, logs: Container[str]) -
         for own in each_log[:: 1 + len(each_log) // _MOST_LOGS] if len(each_log) > 1 and best.min() < _PLAIN else ():
             alone = loop.shares(own, 1)
             best = np.maximum(best, alone * (alone > _PLAIN))
+        if best.max() <= EVIDENT:
+            best = np.maximum(best, _PLAIN * loop.shares_of_later_stamps(segments))
         shares |= {each.name: float(share) for each, share in zip(loop.commands, best, strict=True) if share > 0}
     return shares
 
@@ -120,6 +126,18 @@ class _Loop:
         is_echo = shares.any() and self.gains(table, self.source.model).sum() < -_ECHO * shares.sum()
         return table.shares(1) if is_echo else shares
 
+    def shares_of_later_stamps(self, segments: Sequence[Segment]) -> Array:
+        """A reading may be stamped well after the controller has used it. Then the command seems to foresee it.
+
+        A planned command does too, by its effect. But a controller pushes against the reading, and the effect with it.
+        """
+        ahead = 0.0
+        while ahead <= _LONGEST_STEP and (table := self.table(segments, 1, ahead, _FEW_ROWS)):
+            if (shares := table.shares(0)).max() > _PLAIN:
+                return np.asarray(shares * (self.gains(table, self.source.model).sum() > 0))
+            ahead += max(table.step, _LONGEST_STEP / _LAGS)
+        return np.zeros(len(self.commands))
+
     def gains(self, table: _Table, model: mujoco.MjModel) -> Array:
         """(command,): -Σ K b. K is its slope along each reading of its own stamp, and b that reading's answer to it."""
         slopes = _fit(table.regressors(0), table.commands[:, 0])[0][: len(self.columns)]
@@ -133,7 +151,9 @@ class _Loop:
                 answer[:] = table.step**2 / 2 * accelerations[:, model.jnt_dofadr[channel.joint]]
         return np.asarray(-np.sum(slopes * answers, axis=0))
 
-    def table(self, segments: Sequence[Segment], stride: int) -> _Table | None:
+    def table(
+        self, segments: Sequence[Segment], stride: int, ahead: float = 0.0, most: int = _MOST_ROWS
+    ) -> _Table | None:
         """None if the commands change too seldom. Their latest past is kept whole, or the readings would tell of it."""
         segments = [segment for segment in segments if all(each.name in segment.commands for each in self.commands)]
         changes = [self._changes(segment) for segment in segments]
@@ -141,7 +161,7 @@ class _Loop:
         step = stride * float(np.median(gaps)) if len(gaps) else np.inf
         lags = stride * np.arange(_LAGS + 1)
         edges = np.unique([-stride, *lags, *2 ** np.arange(int(np.log2(2 * stride)))])
-        every = max(stride, 1 + len(gaps) // _MOST_ROWS)
+        every = max(stride, 1 + len(gaps) // most)
         rows = [np.arange(lags[-1], len(own) - stride, every)[:, None] for own in changes]
         regressors = len(edges) * len(self.commands) + len(lags) * len(self.columns)
         if sum(map(len, rows)) < _ROWS_PER_REGRESSOR * regressors or (stride > 1 and step > _LONGEST_STEP):
@@ -153,7 +173,7 @@ class _Loop:
             values = np.column_stack([_held(each.time, each.values, stamps) for each in sent])
             sums = np.cumsum(np.pad(values, ((1, 0), (0, 0))), axis=0)[row - edges]
             commands.append(-np.diff(sums, axis=1) / np.diff(edges)[:, None])
-            readings.append(self._readings(segment, stamps[row - lags]))
+            readings.append(self._readings(segment, stamps[row - lags] + ahead))
         return _Table(np.concatenate(commands), np.concatenate(readings), step)
 
     def _changes(self, segment: Segment) -> Array:

@@ -54,8 +54,8 @@ _FINAL_ROUNDS = 3
 _NEAR = 0.03
 _SETTLED = 0.01
 """The rise in the log-likelihood per update and degree of freedom that ends the rounds: on the sample, and on all."""
-_TOO_STIFF = 0.8
-"""A loop with a gain near 1 per sample would ring at the log's rate. So it runs faster than the log."""
+_TOO_STIFF = 1.0
+"""A loop with a greater gain per sample would overshoot at each one. So it runs faster than the log."""
 _MOST_ABSORBED = 1.5
 """The filter's squared torque error over the regression's. The regression gains only what its few values can imitate of
 the unknown forces, which is far less than a third."""

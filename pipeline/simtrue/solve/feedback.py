@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from simtrue.logs.feedback import EVIDENT
 from simtrue.problem.experiment import Experiment
 from simtrue.problem.predictors import inverse_dynamics
 from simtrue.problem.setup import regression_of
@@ -12,8 +13,6 @@ from simtrue.solve.by_filter import torque_ratio
 from simtrue.solve.estimate import Estimate
 from simtrue.solve.solution import Effort
 
-_EVIDENT = 0.15
-"""The share of `logs.feedback`. Without a loop, what a linear prediction misses of a command may give a little."""
 _HEAVIER = 1.5
 _MISLED = 4.0
 """A replay's inertia and its squared torque error, over the regression's. A wrong model alone does not give both."""
@@ -27,7 +26,7 @@ _EFFORT = Effort(4, loose=True)
 def is_evident(experiment: Experiment) -> bool:
     """From the logs alone, unless the settings say."""
     stated = experiment.job.settings.identify.feedback
-    return max(experiment.aligned.feedback.values(), default=0.0) > _EVIDENT if stated == "auto" else stated
+    return max(experiment.aligned.feedback.values(), default=0.0) > EVIDENT if stated == "auto" else stated
 
 
 def is_left_to_the_data(experiment: Experiment) -> bool:
