@@ -3,6 +3,7 @@
 import json
 
 import numpy as np
+import pandas as pd
 import pytest
 from pytest import approx
 
@@ -109,6 +110,53 @@ class TestQuadrotor:
         assert validated(folder, "quadrotor", manifest, plant).verdict == "matches"
         plant.strength *= 0.9
         assert validated(folder, "quadrotor", manifest, plant).verdict == "changed"
+
+
+def edited_arm(folder, change, **options):
+    truth = feedback_plants.write_project(folder, "arm", "gauss_markov", 1, seconds=10, **options)
+    for path in (folder / "logs").iterdir():
+        change(pd.read_parquet(path)).to_parquet(path)
+    return simtrue.fit(folder, "arm"), truth
+
+
+def with_noisy_currents(log):
+    commands = log.filter(like="ctrl.")
+    return log.assign(**commands + np.random.default_rng(0).normal(0, [1.5, 0.5], commands.shape))
+
+
+@pytest.mark.parametrize(
+    "change",
+    [lambda log: log.iloc[::4], lambda log: log.drop(columns="qvel.elbow"), with_noisy_currents],
+    ids=["a slow logger", "a speed that is not logged", "noisy currents"],
+)
+def test_an_arm_whose_log_misses_part_of_its_loop(tmp_path, change):
+    manifest, truth = edited_arm(tmp_path, change)
+    assert rigs.found(manifest, "feedback")
+    for name in feedback_plants.Arm.inertias:
+        low, high = manifest.parameters[name]["interval"]
+        assert low < truth[name] < high
+
+
+def test_an_encoders_stated_gain_and_bias_change_nothing(tmp_path):
+    def misread(log):
+        return log.iloc[::4].assign(**{"qpos.shoulder": lambda own: 1.5 * own["qpos.shoulder"] + 0.2})
+
+    known = {"signal.qpos.shoulder.gain": {"fixed": 1.5}, "signal.qpos.shoulder.bias": {"fixed": 0.2}}
+    settings = {"parameters": feedback_plants.build("arm", 1).settings()["parameters"] | known}
+    clean, truth = edited_arm(tmp_path / "clean", lambda log: log.iloc[::4])
+    other, _ = edited_arm(tmp_path / "other", misread, settings=settings)
+    assert errors(other, truth, truth) == approx(errors(clean, truth, truth), abs=0.05)
+
+
+def test_a_replay_that_cannot_be_avoided_is_rejected(tmp_path):
+    feedback_plants.write_project(tmp_path, "arm", "gauss_markov", 1, seconds=5)
+    model = tmp_path / "model.xml"
+    follower = '<body name="tool" pos="0 0 -0.3"><joint name="finger"/><geom size="0.01"/></body>'
+    tie = '<equality><joint joint1="finger" joint2="elbow"/></equality><actuator>'
+    model.write_text(
+        model.read_text().replace('<body name="tool" pos="0 0 -0.3"/>', follower).replace("<actuator>", tie)
+    )
+    assert "may_replay" in rigs.failed(simtrue.fit(tmp_path, "arm"))
 
 
 def test_an_imu_beside_a_slow_pose_with_gaps(tmp_path):

@@ -1,4 +1,4 @@
-"""The estimator and its window are chosen by cross-validation, on the fit data alone."""
+"""The windows' length is chosen by cross-validation, on the fit data alone."""
 
 import numpy as np
 import pytest
@@ -24,23 +24,22 @@ def torque_log_of_a_closed_loop(seed=0):
     return rigs.table({"ctrl.drive": run["force"][:, 0], "qpos.hinge": rigs.noisy(run["qpos"][:, 0], 2e-5)})
 
 
-def test_the_estimator_that_forecasts_best_is_kept_whatever_is_held_out(tmp_path):
+def test_the_windows_that_forecast_best_are_kept_whatever_is_held_out(tmp_path):
     logs = {"fit": torque_log_of_a_closed_loop(), "test": torque_log_of_a_closed_loop(1)}
-    one = fit(tmp_path / "one", logs, parameters=PARAMETERS, holdout=["test"])
-    other = fit(
-        tmp_path / "other",
-        logs | {"test": rigs.pendulum_log()[logs["fit"].columns]},
-        parameters=PARAMETERS,
-        holdout=["test"],
-    )
+    settings = {"parameters": PARAMETERS, "holdout": ["test"], "identify": {"feedback": False}}
+    one = fit(tmp_path / "one", logs, **settings)
+    other = fit(tmp_path / "other", logs | {"test": rigs.pendulum_log()[logs["fit"].columns]}, **settings)
 
     how = one["evidence"]["fit"]
     errors = how["cross_validated_nrmse"]
-    assert "inverse dynamics" in errors and len(errors) > 1
-    kept = "inverse dynamics" if how["solver"] == "inverse_dynamics" else f"windows of {how['window']:.2g} s"
-    assert errors[kept] < 1.12 * min(errors.values())
-    assert rigs.value(one, "joint.hinge.armature") == approx(0.03, abs=0.02)
+    assert errors[f"windows of {how['window']:.2g} s"] == min(errors.values())
     assert [rigs.value(other, name) for name in PARAMETERS] == [rigs.value(one, name) for name in PARAMETERS]
+
+
+def test_a_loop_that_answers_a_ripple_is_not_replayed(tmp_path):
+    manifest = fit(tmp_path, torque_log_of_a_closed_loop(), parameters=PARAMETERS)
+    assert rigs.found(manifest, "feedback")
+    assert rigs.value(manifest, "joint.hinge.armature") == approx(0.03, abs=0.02)
 
 
 def test_nothing_is_tried_for_a_right_model_or_a_stated_window(tmp_path):

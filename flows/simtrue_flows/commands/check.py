@@ -17,9 +17,11 @@ from simtrue.model.parameters import Resolved
 from simtrue.model.source import Source
 from simtrue.problem.experiment import Experiment, experiment_of
 from simtrue.settings import Project, load_project
+from simtrue.solve import feedback
 from simtrue.trainers.evaluate.walks import check_policy
 from simtrue.verdict import slow_motion, unmeasured
 from simtrue.verdict.checks import check_limits
+from simtrue.verdict.feedback import of_a_replay
 from simtrue_flows import terminal
 from simtrue_flows.versioning import freshness
 
@@ -52,7 +54,9 @@ def _check_robot(project: Project, robot: str) -> int:
             terminal.out.print(f"  On one rig: {listed(logs)}.")
         _show_channels(kind.aligned, kind.source)
     _show_parameters(experiment.space.parameters)
-    if job.settings.chooses and (families := candidates_of(experiment).elements):
+    if is_modelled := feedback.is_modelled(experiment):
+        terminal.out.print("  The commands answer to the motion, so they would not be replayed.")
+    if job.settings.chooses and not is_modelled and (families := candidates_of(experiment).elements):
         terminal.out.print(f"  auto would choose more from: {', '.join(families)}.")
     for line in dict.fromkeys(line for kind in kinds for line in _remarks(kind)):
         terminal.out.print(f"  {line}")
@@ -61,7 +65,7 @@ def _check_robot(project: Project, robot: str) -> int:
 
 def _remarks(kind: Experiment) -> list[str]:
     likely_mistakes = mistakes(kind.source, kind.aligned, kind.space.parameters)
-    findings = (*likely_mistakes, *kind.aligned.findings, *slow_motion.findings(kind))
+    findings = (*likely_mistakes, *kind.aligned.findings, *slow_motion.findings(kind), *of_a_replay(kind))
     return [*unmeasured.described(kind), *(f"{finding.code}: {finding.message}" for finding in findings)]
 
 

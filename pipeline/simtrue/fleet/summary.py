@@ -71,7 +71,7 @@ def findings(members: Mapping[str, Member]) -> list[schema.Finding]:
     alike: dict[tuple[str, ...], dict[str, schema.Finding]] = {}
     for unit, member in members.items():
         for finding in member.document.findings:
-            if finding.code != "not_exported":  # the typical unit reports that itself
+            if finding.code not in ("not_exported", "random_torque"):  # the typical unit reports those itself
                 subjects = () if finding.code == "unexplained_error" else finding.subjects
                 alike.setdefault((finding.code, *subjects), {})[unit] = finding
     merged = []

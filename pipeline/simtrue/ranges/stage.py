@@ -40,7 +40,7 @@ class Ranges:
     widenings: Array | None = None
     """(coordinate,)"""
     torques: dict[str, float] = field(default_factory=dict)
-    """The size and the time constant of each joint's random torque."""
+    """The size and the time constant of each random torque or force."""
     crps_without_torques: float | None = None
     """If they were tried: the CRPS with wider parameters in their place, over that of these ranges."""
 

@@ -264,6 +264,12 @@ class Identify(Section):
     residual: Annotated[Number, Field(gt=0, le=1)] | None = None
     """Learn a torque for what no parameter explains, of at most this share of the most that each motor gave."""
 
+    @model_validator(mode="after")
+    def _replayed_or_not(self) -> Self:
+        if self.feedback is True and (self.solver != "auto" or self.window):
+            raise ValueError("'solver' and 'window' are for a replay, which 'feedback: true' rules out. Keep one")
+        return self
+
 
 class Intervals(Section):
     """Tuning of the `intervals` stage."""

@@ -95,6 +95,7 @@ def judge(
         limits = job.settings.verdict
         usual = checks.verdict(limits, aligned, estimate, uncertainty, tests, causes, implausible)
         every = [*usual.checks, *gait_verdict.checks(job, gait)]
+        every += feedback.replay_checks(tests[0].experiment, tests[0].feedback, bool(unexplained))
         return schema.Verdict(accepted=all(check.passed for check in every), checks=every)
 
     causes = Causes(aligned.findings, uncertainty.held_back)
@@ -116,7 +117,7 @@ def judge(
             *causes.first,
             *([] if members else selection.findings(estimate.selection, disturbed, first_fitted.held_out)),
             *([*advice, *unexplained] if is_the_cause else [*unexplained, *advice]),
-            *of_feedback,
+            *([] if members else of_feedback),
             *plausibility.findings(implausible),
             *uncertainty.findings,
             *(each for test in tests for each in _low_coverage(test)),

@@ -151,6 +151,8 @@ class Dynamics:
         if fault := fault_of_plain(self.manifest):
             return fault
         evidence = self.manifest["evidence"]
+        if evidence["feedback"]:
+            return "The plain fit has no random forces, and its ranges do not make up for them. Push the robot as hard."
         if evidence["nrmse_plain"] is None:
             return "The plain fit has no held-out error to compare."
         return f"The plain fit's held-out error is {evidence['nrmse_plain']:.1%}, against {evidence['nrmse']:.1%}."

@@ -63,6 +63,8 @@ def _residual(estimate: Estimate, held_out: HeldOut | None) -> list[Finding]:
     trial = estimate.residual
     if trial is None:
         return []
+    if estimate.structure.filter:
+        return [Finding("residual_torque", (), "No torque is learned under feedback: it would be chosen by replays.")]
     if not estimate.structure.residuals:
         message = "No learned torque was kept, since it does not forecast the fit data clearly better"
         if trial.with_residual is not None and trial.without is not None:

@@ -114,14 +114,22 @@ def checks(settings: Verdict, test: FeedbackTest | None) -> list[Check]:
     return found
 
 
+def replay_checks(experiment: Experiment, found: UnderFeedback | None, leaves_error: bool) -> list[Check]:
+    """A replay that could not be avoided is right only if it leaves nothing that a controller could have answered."""
+    if found or not leaves_error or not feedback.obstacle(experiment):
+        return []
+    return [Check(name="may_replay", passed=False, detail=each.message) for each in of_a_replay(experiment)]
+
+
 def findings(experiment: Experiment, estimate: Estimate, found: UnderFeedback | None) -> list[Finding]:
     if found is None:
-        return _of_a_replay(experiment)
+        return of_a_replay(experiment)
     evidence = found.evidence
     how = "inverse dynamics" if estimate.structure.span else "a Kalman filter's innovations"
+    judged = "the torques" if found.torques else "short forecasts from a filter's state"
     message = (
         "The commands come from a controller that answers to the motion. Replaying them would favour too much inertia, "
-        f"so the values come from {how}, and no replay counts in the verdict."
+        f"so the values come from {how}, and the verdict rests on {judged}."
     )
     own = [Finding("feedback", tuple(evidence.commands), message)]
     if evidence.coloured:
@@ -143,14 +151,20 @@ def findings(experiment: Experiment, estimate: Estimate, found: UnderFeedback | 
     return own
 
 
-def _of_a_replay(experiment: Experiment) -> list[Finding]:
-    if not feedback.is_evident(experiment) or experiment.aligned.walk or experiment.plants.controller:
+def of_a_replay(experiment: Experiment) -> list[Finding]:
+    has_own_method = feedback.is_modelled(experiment) or experiment.aligned.walk or experiment.plants.controller
+    if has_own_method or not feedback.is_evident(experiment):
         return []
     obstacle = feedback.obstacle(experiment)
     cause = (
         f"no filter can follow this robot, since {obstacle}" if obstacle else "`identify` names a solver or a window"
     )
-    cure = "Log the controller's targets and model its loop" if obstacle else "Remove that setting"
+    cure = "Remove that setting"
+    if obstacle:
+        cure = (
+            "Record with commands that are planned beforehand, log the controller's targets and model its loop, or "
+            "simplify the model. `identify: {feedback: false}` takes the replay as it is"
+        )
     message = (
         f"The commands come from a controller that answers to the motion, and yet they were replayed: {cause}. "
         f"That favours too much inertia, by more than the intervals say. {cure}."
@@ -214,8 +228,13 @@ def _nominal(experiment: Experiment) -> tuple[Experiment, dict[str, float]]:
 
 
 def _nrmse(experiment: Experiment, mean_squares: Array) -> float:
-    outputs = experiment.outputs
-    return outputs.nrmse(mean_squares, np.isfinite(mean_squares), outputs.spread_in(holdout_segments(experiment)))
+    """Beyond the sensors' noise, of which an update has the mean."""
+    outputs, aligned, noise = experiment.outputs, experiment.aligned, experiment.structure.filter
+    assert noise
+    names = aligned.channels
+    floors = [noise.sensor[name] ** 2 * min(aligned.sampling[name].period / noise.interval, 1) for name in names]
+    beyond = np.maximum(mean_squares - floors, 0.0)
+    return outputs.nrmse(beyond, np.isfinite(beyond), outputs.spread_in(holdout_segments(experiment)))
 
 
 def _forces(experiment: Experiment, noise: FilterNoise) -> dict[str, Force]:
