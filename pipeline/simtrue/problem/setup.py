@@ -299,6 +299,6 @@ def setup_of(
 
 def regression_of(experiment: Experiment, most_samples: int) -> Setup:
     """With inverse dynamics as its predictor, on single moments of an experiment to which that `applies`."""
-    span = moments.shortest_span(experiment)
+    span = moments.quiet_span(experiment)
     windows = evenly_spaced(cut(whole(experiment.aligned.fit), span), most_samples)
     return setup_of(experiment.predicted_by(span=1.1 * span), windows, experiment.space.start)

@@ -25,7 +25,6 @@ from simtrue.logs.data import seconds
 from simtrue.logs.feedback import loop_gain
 from simtrue.model.structure import FilterNoise
 from simtrue.posterior import jackknife
-from simtrue.posterior.linalg import TINY
 from simtrue.posterior.posterior import Posterior
 from simtrue.problem import moments
 from simtrue.problem.experiment import Experiment
@@ -40,7 +39,7 @@ from simtrue.sim.rollout import Backend
 from simtrue.solve import filter_noise, least_squares
 from simtrue.solve.comparison import SampleFit
 from simtrue.solve.estimate import Estimate, Iteration, blocks_of
-from simtrue.solve.solution import Effort, Solution
+from simtrue.solve.solution import Effort
 from simtrue.solve.window_lengths import BLOCKS, fit_windows
 
 _WINDOW = 1.5
@@ -236,12 +235,6 @@ def stride_of(experiment: Experiment) -> int:
     return max(int(LONG_STEP / experiment.plant.dt), 1)
 
 
-def torque_ratio(regression: Setup, best: Solution, point: Array) -> float:
-    """The squared torque error at that point, over the least."""
-    least, own = (regression.window_costs(each, best.noise).sum() for each in (best.trial, regression.trial(point)))
-    return float(own / max(least, TINY))
-
-
 def _with_both(fit: SampleFit, regression: SampleFit) -> SampleFit:
     """The minimum of the two costs' mean. They see the same windows, so the jackknife allows for what they share.
 
@@ -264,4 +257,7 @@ def _keeps_up(regression: SampleFit) -> bool:
 
 
 def _explains_less(fit: SampleFit, regression: SampleFit) -> bool:
-    return torque_ratio(regression.setup, regression.solution, fit.trial.point) > _MOST_ABSORBED
+    setup = regression.setup
+    trials = (regression.trial, setup.trial(fit.trial.point))
+    least, own = (setup.window_costs(each, regression.noise).sum() for each in trials)
+    return bool(own > _MOST_ABSORBED * least)

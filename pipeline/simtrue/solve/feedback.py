@@ -9,16 +9,12 @@ from simtrue.problem.experiment import Experiment
 from simtrue.problem.predictors import inverse_dynamics
 from simtrue.problem.setup import regression_of
 from simtrue.solve import contacts, least_squares
-from simtrue.solve.by_filter import torque_ratio
 from simtrue.solve.estimate import Estimate
 from simtrue.solve.solution import Effort
 
 _HEAVIER = 1.5
-_MISLED = 4.0
-"""A replay's inertia and its squared torque error, over the regression's. A wrong model alone does not give both."""
-_FAR_HEAVIER = 3.0
-"""The regression finds only the share of the inertia that goes with the commands. Without a loop, this would mean that
-unknown forces cause two thirds of a joint's acceleration."""
+"""A replay's inertia over the regression's, which finds only the share that goes with the commands. Without a loop,
+this would mean that unknown forces cause a third of a joint's acceleration."""
 _COMPARED_SAMPLES = 200
 _EFFORT = Effort(4, loose=True)
 
@@ -61,7 +57,7 @@ def is_modelled(experiment: Experiment) -> bool:
 def has_misled(experiment: Experiment, replayed: Estimate) -> bool:
     """Whether a replay shows the bias of a loop that the log hides, as a noisy current or a slow logger does.
 
-    Without a loop, replay and inverse dynamics agree. With one, replay makes the arm heavy and misses its torques.
+    Without a loop, replay and inverse dynamics agree. With one, replay makes the arm heavy.
     """
     bare = replayed.plant_of(experiment)
     if not (is_left_to_the_data(bare) and inverse_dynamics.is_arm(bare)) or obstacle(bare):
@@ -69,5 +65,4 @@ def has_misled(experiment: Experiment, replayed: Estimate) -> bool:
     setup = regression_of(bare, _COMPARED_SAMPLES)
     solution = least_squares.fit(setup, replayed.point, _EFFORT)
     inertias = (bare.plant.model_at(bare.space.at(at)).dof_M0 for at in (replayed.point, solution.trial.point))
-    heavier = float(np.max(next(inertias) / next(inertias)))
-    return heavier > _FAR_HEAVIER or (heavier > _HEAVIER and torque_ratio(setup, solution, replayed.point) > _MISLED)
+    return bool(np.max(next(inertias) / next(inertias)) > _HEAVIER)

@@ -98,11 +98,12 @@ def judge(
         every += feedback.replay_checks(tests[0].experiment, tests[0].feedback, bool(unexplained))
         return schema.Verdict(accepted=all(check.passed for check in every), checks=every)
 
+    is_off = any(finding.code == "unexplained_error" for finding in (*unexplained, *of_feedback))
     causes = Causes(aligned.findings, uncertainty.held_back)
     verdict = verdict_with(causes)
     if members:
         verdict = summary.verdict(members, verdict, diverges=bool(held_out and held_out.identified.diverged))
-    elif likely_mistakes := _likely_mistakes(tests, is_off=bool(unexplained) or not verdict.accepted):
+    elif likely_mistakes := _likely_mistakes(tests, is_off=is_off or not verdict.accepted):
         causes = replace(causes, of_logs=[*likely_mistakes, *aligned.findings])
         verdict = verdict_with(causes)
 
