@@ -98,12 +98,11 @@ def judge(
         every += feedback.replay_checks(tests[0].experiment, tests[0].feedback, bool(unexplained))
         return schema.Verdict(accepted=all(check.passed for check in every), checks=every)
 
-    is_off = any(finding.code == "unexplained_error" for finding in (*unexplained, *of_feedback))
     causes = Causes(aligned.findings, uncertainty.held_back)
     verdict = verdict_with(causes)
     if members:
         verdict = summary.verdict(members, verdict, diverges=bool(held_out and held_out.identified.diverged))
-    elif likely_mistakes := _likely_mistakes(tests, is_off=is_off or not verdict.accepted):
+    elif likely_mistakes := _likely_mistakes(tests, is_off=bool(unexplained) or not verdict.accepted):
         causes = replace(causes, of_logs=[*likely_mistakes, *aligned.findings])
         verdict = verdict_with(causes)
 
@@ -271,12 +270,12 @@ def _condition_number(singular_values: Array) -> float | None:
 def _likely_mistakes(tests: list[HeldOutTest], is_off: bool) -> list[Finding]:
     """A fit that predicts the logs down to their noise refutes any.
 
-    But it takes a walk's sensors on trust, and a filter would take a mistake for a force.
+    But it takes a walk's sensors on trust, and a fit under feedback would take a mistake for a force.
     """
     found = []
     for test in (test for test in tests if not test.experiment.aligned.is_balance):
         kind = test.experiment
-        if is_off or (test.feedback and not test.feedback.torques):
+        if is_off or test.feedback:
             found += mistakes(kind.source, kind.aligned, kind.space.parameters)
         elif kind.aligned.walk:
             found += misread_sensors(kind.source, kind.aligned)
