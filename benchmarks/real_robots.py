@@ -1,6 +1,6 @@
-"""Nine real robots, as listed and under `auto`, and a servo's run with its torque switched off.
+"""Twelve real robots, as listed and under `auto`, and a servo's run with its torque switched off.
 
-python benchmarks/real_robots.py [--keep FOLDER]
+python benchmarks/real_robots.py [--robots NAME...] [--keep FOLDER]
 
 SIMTRUE_SHARED names their folder. Each fit runs on one thread.
 """
@@ -26,6 +26,7 @@ from experiment import markdown
 from simtrue.manifest import Manifest
 
 ROBOTS = ("go2", "biped", "so101", "xl330", "tx40", "double_pendulum", "cube", "hovercraft", "go2_trot")
+ROBOTS += ("kinova_gen3", "crazyflie", "dart_car")
 BASIC = ("armature", "damping", "frictionloss", "delay")
 HEADER = ["robot", "fitted", "grade", "error before", "error after", "coverage", "width", "CRPS", "time", "chosen"]
 
@@ -42,8 +43,6 @@ def with_auto(folder: Path) -> Path:
     [robot] = settings["robots"].values()
     del robot["parameters"]
     robot["auto"] = True
-    if "tx40" in settings["robots"]:  # the horizon of its listed fit, so that the two compare
-        robot["verdict"] = {"horizon": 0.45}
     (folder / "params.yaml").write_text(json.dumps(settings))
     return folder
 
@@ -56,12 +55,13 @@ def values(manifest: Manifest) -> str:
     return "; ".join(f"{name} {entry['value']:.4g} {widths[name]}" for name, entry in estimated.items())
 
 
-def fitted(robot: str, folder: Path) -> list[str]:
+def fitted(folder: Path) -> list[str]:
     began = time.perf_counter()
     subprocess.run(
         [sys.executable, "-m", "simtrue_flows", "fit", "--threads", "1"], cwd=folder, capture_output=True, check=False
     )
-    return row(folder / "results" / robot, time.perf_counter() - began)
+    [results] = (folder / "results").iterdir()
+    return row(results, time.perf_counter() - began)
 
 
 def row(results: Path, seconds: float) -> list[str]:
@@ -73,7 +73,8 @@ def row(results: Path, seconds: float) -> list[str]:
     def shown(key: str, spec: str) -> str:
         return "–" if metrics[key] is None else format(metrics[key], spec)
 
-    errors = [shown(key, ".1%") for key in ("holdout_nrmse_nominal", "holdout_nrmse")]
+    test = next((key for key in ("torque_nrmse", "filter_nrmse") if metrics.get(key)), "holdout_nrmse")
+    errors = [shown(key, ".1%") for key in (f"{test}_nominal", test)]
     specs = {"range_coverage": ".0%", "range_width": ".3f", "range_crps": ".3f"}
     bands = [f"{shown(key, spec)} / {shown(f'{key}_broad', spec)}" for key, spec in specs.items()]
     terms = (manifest["evidence"]["selection"] or {}).get("terms", [])
@@ -118,20 +119,20 @@ def main() -> None:
         sys.exit("Skipped: SIMTRUE_SHARED does not name the folder of real recordings.")
     parser = argparse.ArgumentParser()
     parser.add_argument("--keep", type=Path)
-    keep = parser.parse_args().keep
+    parser.add_argument("--robots", nargs="+", choices=ROBOTS, default=ROBOTS)
+    options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         rows = []
-        for robot in ROBOTS:
+        for robot in options.robots:
             source = Path(shared, "robots", robot)
-            rows.append(fitted(robot, copy_of(source, Path(scratch, robot))))
-            rows.append(fitted(robot, with_auto(copy_of(source, Path(scratch, f"{robot}+")))))
+            rows.append(fitted(copy_of(source, Path(scratch, robot))))
+            if rows[-1][1] == "listed":
+                rows.append(fitted(with_auto(copy_of(source, Path(scratch, f"{robot}+")))))
         print(markdown(HEADER, rows))
-        seconds = [float(each[HEADER.index("time")].removesuffix(" s")) for each in rows]
-        ratios = [f"{auto / listed:.1f}" for listed, auto in zip(seconds[::2], seconds[1::2], strict=True)]
-        print(markdown(["time", *ROBOTS], [["`auto` over listed", *ratios]]))
-        if keep:
-            shutil.copytree(scratch, keep)
-        torque_off(Path(shared), Path(scratch, "xl330"))
+        if options.keep:
+            shutil.copytree(scratch, options.keep)
+        if "xl330" in options.robots:
+            torque_off(Path(shared), Path(scratch, "xl330"))
 
 
 if __name__ == "__main__":

@@ -154,13 +154,13 @@ def quadrotor(seed: int) -> dict[str, np.ndarray]:
         qpos, qvel = data.qpos.copy(), data.qvel + random.normal(0, 5e-3, 6)
         mujoco.mj_integratePos(model, qpos, random.normal(0, 1e-3, 6), 1.0)
         data.ctrl[:] = np.clip(mixer @ autopilot(guess, goal, qpos, qvel), 0, 1)
-        rows.append(np.concatenate([data.ctrl, qpos, qvel[3:]]))
+        rows.append(np.concatenate([data.ctrl, qpos, qvel]))
         data.qfrc_applied[:] = gust
         mujoco.mj_step(model, data, every)
 
     names = [f"ctrl.{motor.name}" for motor in spec.actuators]
     names += [f"qpos.base.{part}" for part in ("x", "y", "z", "qw", "qx", "qy", "qz")]
-    names += [f"qvel.base.{part}" for part in ("wx", "wy", "wz")]
+    names += [f"qvel.base.{part}" for part in ("vx", "vy", "vz", "wx", "wy", "wz")]
     return {"time": time} | dict(zip(names, np.transpose(rows), strict=True))
 
 

@@ -195,6 +195,7 @@ def test_auto_finds_a_drones_drag_and_battery(tmp_path):
 def test_the_demos_quadrotor(tmp_path):
     released_cases.example(tmp_path, "quadrotor")
     manifest = simtrue.fit(tmp_path, "quadrotor")
-    values = [rigs.value(manifest, name) for name in ("body.drone.ixx", "actuator.rear_left.strength")]
-    assert values == approx([0.0028, 0.85], rel=0.15)
+    moments = [rigs.value(manifest, f"body.drone.{name}") for name in ("ixx", "iyy", "izz")]
+    assert moments == approx([0.0028, 0.0033, 0.0052], rel=0.25)
+    assert rigs.value(manifest, "actuator.rear_left.strength") == approx(0.85, rel=0.03)
     assert manifest.verdict["accepted"]
