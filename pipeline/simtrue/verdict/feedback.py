@@ -39,7 +39,8 @@ _CLEARLY_BETTER = 0.95
 """A model whose commands do nothing ties with the blind filter."""
 _WHITENESS_UPDATES = 3000
 _POOR_TORQUES = 0.1
-"""Of their spread. Published models of industrial arms miss by less."""
+_POOR_JOINT = 0.5
+"""Of their spread, together and at any one joint. Published models of industrial arms miss by less."""
 _AXES = {int(mujoco.mjtJoint.mjJNT_FREE): ".x .y .z .rx .ry .rz", int(mujoco.mjtJoint.mjJNT_BALL): ".rx .ry .rz"}
 
 
@@ -140,8 +141,7 @@ def findings(experiment: Experiment, estimate: Estimate, found: UnderFeedback | 
             "for what that may do to the values. Any ranges hold for motion like that which was recorded."
         )
         own.append(Finding("unexplained_error", tuple(names), message))
-    elif estimate.structure.span and (test := evidence.test) and (test.nrmse or 0.0) > _POOR_TORQUES:
-        worst = max(test.channels, key=lambda name: test.channels[name].rms)
+    elif estimate.structure.span and (test := evidence.test) and (worst := _poorly_predicted(test)):
         message = (
             f"The robot does something that the model cannot: it misses the torques by {percent(test.nrmse)}, and most "
             f"at {worst} ({number(test.channels[worst].rms, 2)} {test.channels[worst].unit}). The values are effective "
@@ -149,6 +149,13 @@ def findings(experiment: Experiment, estimate: Estimate, found: UnderFeedback | 
         )
         own.append(Finding("unexplained_error", (worst,), message))
     return own
+
+
+def _poorly_predicted(test: FeedbackTest) -> str | None:
+    """The worst joint, unless all is well. A wrist's small torques do not show in the pool."""
+    shares = {name: each.rms / each.spread for name, each in test.channels.items() if each.spread}
+    is_poor = (test.nrmse or 0.0) > _POOR_TORQUES or max(shares.values(), default=0.0) > _POOR_JOINT
+    return max(shares, key=shares.__getitem__, default=None) if is_poor else None
 
 
 def of_a_replay(experiment: Experiment) -> list[Finding]:
