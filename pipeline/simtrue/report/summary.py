@@ -170,6 +170,10 @@ def _steps(manifest: Manifest) -> Iterator[Step]:
         yield Step("Correct what the first warning names, and check the logs again", f"simtrue check {robot}")
         if failed:
             return
+    needs_its_controller = bool(codes & {"feedback", "replayed_feedback"})  # so planned commands could harm it
+    if failed.intersection(_LOGS_TOO_SHORT) and needs_its_controller:
+        yield Step("Record for longer under its controller, and fit again", f"simtrue fit {robot}")
+        return
     if failed.intersection(_LOGS_TOO_SHORT):
         yield Step(
             "Record for longer, and fit again. These commands move every joint", f"simtrue excite {robot} --seconds 60"
@@ -187,7 +191,9 @@ def _steps(manifest: Manifest) -> Iterator[Step]:
     if not failed:
         why = "Export it for your trainer: mjlab, playground, isaaclab or standalone"
         yield Step(why, f"simtrue export {robot} --for mjlab --to out")
-    if "undetermined" in codes:
+    if "undetermined" in codes and needs_its_controller:
+        yield Step("To determine the rest, add a log of faster motion under its controller", f"simtrue fit {robot}")
+    elif "undetermined" in codes:
         yield Step("To determine the rest, record these commands too", f"simtrue excite {robot} --optimize")
 
 

@@ -143,8 +143,8 @@ def findings(experiment: Experiment, estimate: Estimate, found: UnderFeedback | 
         own.append(Finding("unexplained_error", tuple(names), message))
     elif estimate.structure.span and (test := evidence.test) and (worst := _poorly_predicted(test)):
         message = (
-            f"The robot does something that the model cannot: it misses the torques by {percent(test.nrmse)}, and most "
-            f"at {worst} ({number(test.channels[worst].rms, 2)} {test.channels[worst].unit}). The values are effective "
+            f"The robot does something that the model cannot: it misses the torques by {percent(test.nrmse)}, and "
+            f"{worst}'s by {percent(test.channels[worst].rms / test.channels[worst].spread)}. The values are effective "
             "ones, which make up for that. Any ranges hold for motion like that which was recorded."
         )
         own.append(Finding("unexplained_error", (worst,), message))
