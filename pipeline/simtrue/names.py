@@ -1,6 +1,7 @@
 """Parameter names, `<kind>.<element>.<property>`. This is the only place that takes one apart."""
 
 import functools
+from collections.abc import Mapping
 
 
 class ParameterName(str):
@@ -52,3 +53,8 @@ def _parsed(text: str) -> "ParameterName":
     name.kind, _, rest = text.partition(".")
     name.element, _, name.prop = rest.rpartition(".")
     return name
+
+
+def by_text(values: Mapping[str, float]) -> dict[str, float]:
+    """With plain strings as keys, for what is stored."""
+    return {str(name): value for name, value in values.items()}

@@ -103,9 +103,8 @@ def _calibrated(
         pushed = forces.calibrated(
             bands, estimate.structure.filter, bands.to_hold(options.coverage), with_forces=not is_plain
         )
-        if not pushed.torques:
-            return ranges_of(pushed)
-        return replace(ranges_of(pushed), plain=replace(ranges_of(pushed), coverage=None), torques=pushed.torques)
+        own = ranges_of(pushed)
+        return replace(own, plain=replace(own, coverage=None), torques=pushed.torques) if pushed.torques else own
 
     is_off = bool(uncertainty.unexplained.any())  # or else a band falls short only by chance
     target = bands.to_hold(options.coverage) if is_off else options.coverage

@@ -174,7 +174,7 @@ class _Search:
         return filter_noise.likeliest(experiment, sample_of(self.windows, self.noise), experiment.space.at(point))
 
     def _is_white(self, fit: SampleFit) -> bool:
-        windows = spanning(self.windows, _WHITENESS_UPDATES * self.noise.interval, least=1)
+        windows = tested_for_whiteness(self.windows, self.noise)
         return not coloured_channels(filter_setup(self.experiment, self.noise, windows), fit.values)
 
     def _leaning(self, fit: SampleFit, regression: SampleFit) -> Array:
@@ -210,6 +210,10 @@ def window_length(experiment: Experiment, noise: FilterNoise) -> float:
 
 def sample_of(windows: list[Window], noise: FilterNoise) -> list[Window]:
     return spanning(windows, _SAMPLE_UPDATES * noise.interval, least=1)
+
+
+def tested_for_whiteness(windows: list[Window], noise: FilterNoise) -> list[Window]:
+    return spanning(windows, _WHITENESS_UPDATES * noise.interval, least=1)
 
 
 def likeliest(

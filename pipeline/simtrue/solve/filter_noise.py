@@ -15,6 +15,7 @@ import numpy as np
 from simtrue.arrays import Array
 from simtrue.logs.data import Aligned
 from simtrue.model.structure import FilterNoise
+from simtrue.names import by_text
 from simtrue.posterior.linalg import TINY
 from simtrue.problem.experiment import Experiment
 from simtrue.problem.predictors.filter import Filter, kalman
@@ -69,7 +70,7 @@ def first_guess(experiment: Experiment, values: Mapping[str, float]) -> FilterNo
     step = 0.0 if sees_the_loop else LONG_STEP
     force = tuple(_usual_force(experiment).tolist())
     sensor = dict(zip(aligned.channels, _white_floor(experiment).tolist(), strict=True))
-    return FilterNoise(interval, force, (_FIRST_TIME,) * len(force), force, sensor, _by_text(values), step=step)
+    return FilterNoise(interval, force, (_FIRST_TIME,) * len(force), force, sensor, by_text(values), step=step)
 
 
 def likeliest(
@@ -80,7 +81,7 @@ def likeliest(
     If the filter diverges, the noise stays as it is.
     """
     assert experiment.structure.filter
-    noise = replace(experiment.structure.filter, values=_by_text(values))
+    noise = replace(experiment.structure.filter, values=by_text(values))
     predictor = Filter(experiment.predicted_by(noise))
     records = [Record.of(predictor, pack, values) for pack in predictor.packed(windows)]
     if not records or None in records:
@@ -168,7 +169,3 @@ def _white_floor(experiment: Experiment) -> Array:
         readings = [own[np.isfinite(own)] for own in (segment.measured[:, column] for segment in aligned.fit)]
         floors[column] = max(floors[column], noise_in_readings(readings, aligned.sampling[name].quantum).size)
     return np.asarray(floors)
-
-
-def _by_text(values: Mapping[str, float]) -> dict[str, float]:
-    return {str(name): value for name, value in values.items()}

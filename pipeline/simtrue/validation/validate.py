@@ -88,9 +88,9 @@ class _Tests:
         experiment = logged.of(balance_of(logged.aligned)) if logged.aligned.walk else logged
         self._balance_channels = experiment.aligned.channels if logged.aligned.walk else None
         horizon = _WINDOW if logged.aligned.walk else fit["evidence"]["horizon"] or LONGEST_HORIZON
-        if feedback := fit["evidence"]["feedback"]:
-            horizon = max(_WINDOW, _UPDATES * feedback["interval"])
-        self._length = min(horizon if feedback else min(horizon, _WINDOW), seconds(reference) / PARTS)
+        feedback = fit["evidence"]["feedback"]
+        longest = max(_WINDOW, _UPDATES * feedback["interval"]) if feedback else min(horizon, _WINDOW)
+        self._length = min(longest, seconds(reference) / PARTS)
 
         windows = self._windows(reference, _SECONDS_REPLAYED)
         every = [*windows, *(window for log in logs for window in self._windows(log.segments, _SECONDS_REPLAYED))]
@@ -98,7 +98,7 @@ class _Tests:
         self._forecast = forecast_of(self._experiment, fit, windows)
         self._envelope = Envelope(logged, cut(whole(reference), self._length))
         tested = self._windows(reference, 2 * _SECONDS_TESTED)
-        predicted = _under_feedback(self._experiment, tested) if fit["evidence"]["feedback"] else self._experiment
+        predicted = _under_feedback(self._experiment, tested) if feedback else self._experiment
         self._changes = ChangeTest(predicted, fit, tested, bool(unit), is_rough(fit))
         self._shortest = min(window.duration for window in tested)
         self._rested = resting_joints(self._changes.tried, self._changes.shown_in_fit)

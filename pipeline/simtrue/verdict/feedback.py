@@ -26,9 +26,9 @@ from simtrue.problem.experiment import Experiment
 from simtrue.problem.predictors import inverse_dynamics
 from simtrue.problem.predictors.filter.whiteness import coloured_channels
 from simtrue.problem.setup import setup_of
-from simtrue.problem.windows import cut, spanning, whole
+from simtrue.problem.windows import cut, whole
 from simtrue.settings.schema import Verdict
-from simtrue.solve import feedback
+from simtrue.solve import by_filter, feedback
 from simtrue.solve.estimate import Estimate
 from simtrue.verdict.evidence import holdout_segments
 from simtrue.wording import number, percent
@@ -37,7 +37,6 @@ _TIE = 1.1
 """Chance may put the fit's error this far above that of a model that was right already."""
 _CLEARLY_BETTER = 0.95
 """A model whose commands do nothing ties with the blind filter."""
-_WHITENESS_UPDATES = 3000
 _POOR_TORQUES = 0.1
 _POOR_JOINT = 0.5
 """Of their spread, together and at any one joint. Published models of industrial arms miss by less."""
@@ -60,9 +59,7 @@ def under_feedback(experiment: Experiment, estimate: Estimate) -> UnderFeedback 
     bare = experiment.without_contacts().predicted_by(noise)
     values = bare.space.at(estimate.point)
     segments = holdout_segments(bare)
-    windows = (
-        spanning(cut(whole(segments), estimate.window), _WHITENESS_UPDATES * noise.interval, 1) if segments else []
-    )
+    windows = by_filter.tested_for_whiteness(cut(whole(segments), estimate.window), noise) if segments else []
 
     test, torques, coloured = None, None, None
     if windows and inverse_dynamics.is_arm(bare):

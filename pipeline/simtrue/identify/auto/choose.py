@@ -14,6 +14,7 @@ from simtrue.identify.auto.first_fit import first_fit
 from simtrue.identify.auto.sample import PIECE, after_known_commands, surplus_of
 from simtrue.logs.data import seconds
 from simtrue.model.selection import Equal, Precedent, Selection, Stretch, Tried
+from simtrue.names import by_text
 from simtrue.problem.experiment import Experiment
 from simtrue.select import plant
 from simtrue.select.backward import eliminate
@@ -193,7 +194,7 @@ class _Search:
             encoder=encoders_of(fit.terms),
             sticks=self._sticks,
             tried=tuple(tried),
-            values=_by_text(fit.values),
+            values=by_text(fit.values),
             equals=tuple(found),
             disturbed=stretches,
             disturbed_share=sum(each.end - each.start for each in stretches) / seconds(stated.aligned.fit),
@@ -243,9 +244,5 @@ def _with_plain_fit(selection: Selection, fit: Fit, plain: Fit) -> Selection:
         selection,
         parameters=entries.of(fit.candidates, fit.terms, only_plain),
         tried=tuple(replace(each, is_plain_only=each.term.family in only_plain) for each in selection.tried),
-        plain_values=_by_text(plain.values),
+        plain_values=by_text(plain.values),
     )
-
-
-def _by_text(values: dict[str, float]) -> dict[str, float]:
-    return {str(name): value for name, value in values.items()}

@@ -20,12 +20,12 @@ from simtrue.identify.auto.sample import surplus_of
 from simtrue.inertia import CENTRE_OF_MASS, MOMENTS
 from simtrue.model.selection import Precedent, Selection, Stretch, Tried
 from simtrue.model.transmissions import is_free
-from simtrue.names import ParameterName
+from simtrue.names import ParameterName, by_text
 from simtrue.problem import moments
 from simtrue.problem.experiment import Experiment
 from simtrue.problem.predictors import inverse_dynamics
 from simtrue.problem.predictors.filter.whiteness import coloured_channels
-from simtrue.problem.windows import Window, spanning
+from simtrue.problem.windows import spanning
 from simtrue.select.candidates import Candidates, Terms
 from simtrue.select.families import INERTIA, SCALING_THE_MOTOR, STRENGTH
 from simtrue.select.fits import Fit, Sample
@@ -54,7 +54,7 @@ _OF_FLIGHT = (
     *("actuator.exponent", "actuator.supply_exponent", "actuator.rotor_inertia"),
 )
 _UNSEEN = ("signal.", "geom.", "site.")
-"""Inverse dynamics does not have these."""
+"""An arm's torques are not asked to choose these."""
 
 
 def choose(stated: Experiment, options: Identify, precedent: Precedent | None, rounds: int, margin: float) -> Selection:
@@ -88,7 +88,7 @@ def choose(stated: Experiment, options: Identify, precedent: Precedent | None, r
     shares = _shares(fit, locked) if fit else {}
     kept = [Tried(term, True, shares.get(name)) for name, term in terms.items()]
     others = sorted((each for name, each in tried.items() if name not in terms), key=lambda each: -(each.share or 0.0))
-    values = {str(name): value for name, value in fit.values.items()} if fit else {}
+    values = by_text(fit.values) if fit else {}
     return Selection(
         parameters=entries.of(candidates, terms, {}),
         encoder={},
@@ -152,12 +152,13 @@ def _first_fit(
     windows = fit_windows(bare, by_filter.window_length(bare, noise))
     if is_arm:
         span = moments.quiet_span(bare)
-        return Sample(candidates, bare.predicted_by(span=span), _spanning(windows, _SAMPLES * span)).fit(terms, values)
+        compared = spanning(windows, _SAMPLES * span, least=1)
+        return Sample(candidates, bare.predicted_by(span=span), compared).fit(terms, values)
 
     sample = Sample(
         candidates,
         bare.predicted_by(noise),
-        _spanning(windows, _UPDATES * noise.interval),
+        spanning(windows, _UPDATES * noise.interval, least=1),
         stride=by_filter.stride_of(bare),
     )
     fit = None
@@ -169,10 +170,6 @@ def _first_fit(
             break
         sample, values = replace(fit.sample, windows=sample.windows), fit.values
     return fit
-
-
-def _spanning(windows: list[Window], seconds: float) -> list[Window]:
-    return spanning(windows, seconds, least=1)
 
 
 def _with_likeliest_noise(fit: Fit) -> Fit | None:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import mujoco
 import numpy as np
 
+from simtrue import rotations
 from simtrue.arrays import Array
 from simtrue.logs.data import Segment, Series
 from simtrue.model.channels import actuator_name
@@ -168,7 +169,6 @@ def _sensors(craft: Craft, kind: mujoco.mjtSensor) -> list[int]:
 
 
 def _direction(axis: Array, quaternion: Sequence[Series], time: Array) -> Array:
-    """a + 2 u × (u × a + w a), for the quaternion (w, u) that was logged next after each time."""
-    w, *vector = (part.values[np.searchsorted(part.time, time).clip(max=len(part.time) - 1)] for part in quaternion)
-    u = np.column_stack(vector)
-    return np.asarray(axis + 2 * np.cross(u, np.cross(u, axis) + w[:, None] * axis))
+    """The axis, turned by the quaternion that was logged next after each time."""
+    parts = [part.values[np.searchsorted(part.time, time).clip(max=len(part.time) - 1)] for part in quaternion]
+    return rotations.rotate(np.column_stack(parts), axis)
