@@ -3,7 +3,8 @@
 The residuals' variogram finds white and low-passed noise, but a model's error can be as jagged, and a large smooth
 one hides the noise altogether. Noise is in the readings themselves, and at all times, while a model's error comes and
 goes with the motion. So the level of the fourth differences in the quieter stretches, of the readings or of the
-residuals, bounds the noise from above and from below.
+residuals, bounds the noise from above and from below. Nor is anything noise that the simulated signal predicts, since
+that follows the commands.
 """
 
 from __future__ import annotations
@@ -12,14 +13,20 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from simtrue.arrays import Array
-from simtrue.residuals import dissect
+from simtrue.residuals import Anatomy, dissect
 
 _ORDER = 4
 """Of the differences. They then keep under a fiftieth of any motion that has ten samples to a period."""
-_WHITE_GAIN = np.sqrt(70)
-"""Fourth differences of white noise are √C(8, 4) times its size."""
+_WEIGHTS = np.array([1, -4, 6, -4, 1])
+_WHITE_GAIN = np.linalg.norm(_WEIGHTS)
+"""Fourth differences of white noise are √70 times its size."""
+_TAPS = 4
+"""Samples of the simulated signal that may predict a residual: enough for its value, slope and curvature to."""
+_SAMPLES_PER_TAP = 50
+"""With fewer, the prediction would take a part of the noise with it."""
 _STRETCH = 16
 _QUIET_QUANTILE = 0.25
 _QUIET_OF_STEADY = 0.77
@@ -44,7 +51,7 @@ class SensorNoise:
 
 def sensor_noise(residuals: Sequence[Array], readings: Sequence[Array], period: float, quantum: float) -> SensorNoise:
     """From one array per window."""
-    residuals = _without_spikes(residuals)
+    residuals = _without_spikes(_not_predicted(residuals, readings))
     anatomy = dissect(residuals, period)
     rounding = quantum / np.sqrt(12)
     differences = _differences(residuals)
@@ -52,7 +59,7 @@ def sensor_noise(residuals: Sequence[Array], readings: Sequence[Array], period: 
         return SensorNoise(max(anatomy.noise, rounding), anatomy.noise_time)
 
     quiet = min(_quiet_level(differences), _quiet_level(_differences(readings)))
-    is_steady = quiet >= _STEADY * np.sqrt(np.mean(differences**2))
+    is_steady = quiet >= _STEADY * max(np.sqrt(np.mean(differences**2)), _differences_of_noise(anatomy, period))
     white = max(min(quiet / _WHITE_GAIN, anatomy.rms), rounding)
     if is_steady and anatomy.noise >= _STEADY * white:
         return SensorNoise(max(anatomy.noise, rounding), anatomy.noise_time)
@@ -70,6 +77,31 @@ def rms_without_spikes(residuals: Sequence[Array]) -> float:
     return float(np.sqrt(np.mean(np.concatenate(_without_spikes(residuals)) ** 2)))
 
 
+def _not_predicted(residuals: Sequence[Array], readings: Sequence[Array]) -> Sequence[Array]:
+    """The residuals, less their regression on the latest samples of the simulated signal."""
+    pooled = np.concatenate(residuals)
+    if len(pooled) < _TAPS * _SAMPLES_PER_TAP:
+        return residuals
+    simulated = [reading + residual for reading, residual in zip(readings, residuals, strict=True)]
+    latest = np.vstack([sliding_window_view(np.pad(own, (_TAPS - 1, 0), mode="edge"), _TAPS) for own in simulated])
+    latest -= latest.mean(axis=0)
+    rest = pooled - latest @ np.linalg.lstsq(latest, pooled)[0]
+    return np.split(rest, np.cumsum([len(window) for window in residuals])[:-1])
+
+
+def _differences_of_noise(anatomy: Anatomy, period: float) -> float:
+    """The RMS that the differences have if the anatomy's low-passed part is really of the first order.
+
+    With the weights w, and a = exp(-period / time), its variance is multiplied by Σᵢⱼ wᵢ wⱼ a^|i - j|. The error of a
+    model in a slow log looks much the same at short lags, but has passed through the robot's inertia, and is smoother.
+    """
+    if not anatomy.noise_time:
+        return 0.0
+    lags = np.arange(len(_WEIGHTS))
+    correlation = np.exp(-period / anatomy.noise_time * np.abs(lags[:, None] - lags))
+    return float(np.sqrt((anatomy.noise**2 - anatomy.white**2) * (_WEIGHTS @ correlation @ _WEIGHTS)))
+
+
 def _without_spikes(residuals: Sequence[Array]) -> list[Array]:
     limit = _SPIKE * np.quantile(np.abs(np.concatenate(residuals)), _USUAL_QUANTILE) / _USUAL_IN_SIGMAS
     return [window[np.abs(window - _running_median(window)) <= limit] for window in residuals]
@@ -77,7 +109,7 @@ def _without_spikes(residuals: Sequence[Array]) -> list[Array]:
 
 def _running_median(window: Array) -> Array:
     padded = np.pad(window, _SPIKE_WIDTH, mode="reflect")
-    return np.sort(np.lib.stride_tricks.sliding_window_view(padded, 2 * _SPIKE_WIDTH + 1))[:, _SPIKE_WIDTH]
+    return np.sort(sliding_window_view(padded, 2 * _SPIKE_WIDTH + 1))[:, _SPIKE_WIDTH]
 
 
 def _differences(windows: Sequence[Array]) -> Array:
