@@ -72,7 +72,7 @@ def findings(members: Mapping[str, Member]) -> list[schema.Finding]:
     for unit, member in members.items():
         for finding in member.document.findings:
             if finding.code not in ("not_exported", "random_torque"):  # the typical unit reports those itself
-                subjects = () if finding.code == "unexplained_error" else finding.subjects
+                subjects = () if finding.code in ("unexplained_error", "effective_values") else finding.subjects
                 alike.setdefault((finding.code, *subjects), {})[unit] = finding
     merged = []
     for by_unit in alike.values():
@@ -85,14 +85,14 @@ def findings(members: Mapping[str, Member]) -> list[schema.Finding]:
     return merged
 
 
-def entries(members: Mapping[str, Member]) -> dict[str, schema.Unit]:
-    """The manifest's `fleet`."""
-    return {unit: _entry(unit, member.document) for unit, member in members.items()}
+def entries(members: Mapping[str, Member], accepted: bool) -> dict[str, schema.Unit]:
+    """The manifest's `fleet`. A fleet that is rejected gives no intervals."""
+    return {unit: _entry(unit, member.document, accepted) for unit, member in members.items()}
 
 
-def _entry(unit: str, document: Document) -> schema.Unit:
+def _entry(unit: str, document: Document, accepted: bool) -> schema.Unit:
     fitted = {
-        name: schema.UnitValue(value=entry.value, interval=entry.interval)
+        name: schema.UnitValue(value=entry.value, interval=entry.interval if accepted else None)
         for name, entry in document.parameters.items()
         if entry.source == "estimated"
     }

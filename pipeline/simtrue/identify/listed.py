@@ -13,6 +13,7 @@ from simtrue.identify.estimators import by_best_estimator
 from simtrue.identify.jointly import with_other_kinds
 from simtrue.identify.pooling import pooled
 from simtrue.identify.residual_torque import with_residual
+from simtrue.identify.unreached import with_priors_where_unreached
 from simtrue.model.selection import Selection
 from simtrue.model.structure import Structure
 from simtrue.problem.experiment import Experiment, experiment_of
@@ -52,7 +53,8 @@ def fit_listed(
         estimate = pooled(experiment, estimate)
         if listed.aligned.others:
             return with_other_kinds(experiment_with(estimate.structure), estimate, options)
-        return by_best_estimator(experiment_with(estimate.structure), estimate, options)
+        experiment = experiment_with(estimate.structure)
+        return with_priors_where_unreached(experiment, by_best_estimator(experiment, estimate, options))
 
     experiment = listed
     if start:

@@ -65,6 +65,21 @@ def far_from_priors(values: dict[str, float], shifts: dict[str, float]) -> list[
     return [Finding("far_from_prior", tuple(shifts), message)] if shifts else []
 
 
+def not_excited(space: Space, unreached: Sequence[str]) -> list[Finding]:
+    """Of those for which neither like joints nor the user give a prior or bounds."""
+    guessed = tuple(
+        name
+        for name in unreached
+        if not space.parameters[name].entry.prior and not space.parameters[name].stated_bounds
+    )
+    elements = list(dict.fromkeys(ParameterName(name).element for name in guessed))
+    message = (
+        f"No log moves {listed(elements)}, so {listed(guessed, _CHANGES_SHOWN)} keep the model's values, and their "
+        "ranges are guesses. If a policy is to move that joint, record it moving. If not, give its values as 'fixed'."
+    )
+    return [Finding("not_excited", guessed, message)] if guessed else []
+
+
 def not_converged(space: Space) -> list[Finding]:
     names = tuple(dict.fromkeys(name for coordinate in space.coordinates for name in coordinate.moves))
     message = f"The fit did not converge, so its curvature means nothing, and no interval is given for {listed(names)}."

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
@@ -31,11 +32,11 @@ class Identifiability:
     """The combinations of those that the data does determine."""
 
 
-def assess(cost: LocalCost, enough_data: bool) -> Identifiability:
+def assess(cost: LocalCost, enough_data: bool, unreached: Collection[str] = ()) -> Identifiability:
     """A parameter is determined if its 95% half-width without a prior is below `_informative_width`.
 
     That half-width is t √diag(G (C₀ + B/t²) Gᵀ), where C₀ is the jackknife's covariance under `_NO_PRIOR`. A pool's
-    prior counts, since it is the data of like joints.
+    prior counts, since it is the data of like joints; but not for the `unreached`, of which nothing else is known.
     """
     jacobian = cost.value_jacobian
     leaders = [cost.space.parameters[coordinate.moves[0]].entry for coordinate in cost.space.coordinates]
@@ -51,7 +52,7 @@ def assess(cost: LocalCost, enough_data: bool) -> Identifiability:
     determined = fitted & enough_data & (half_widths < limits)
     loose = (parameter for parameter, is_loose in zip(parameters, fitted & ~determined, strict=True) if is_loose)
     confined = {parameter.name.sibling(prop) for parameter in loose for prop in parameter.about.confines}
-    determined &= np.array([name not in confined for name in cost.names], bool)
+    determined &= np.array([name not in confined and name not in unreached for name in cost.names], bool)
     undetermined = np.flatnonzero(fitted & ~determined)
     return Identifiability(
         determined=determined,

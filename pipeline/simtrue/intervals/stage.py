@@ -21,6 +21,7 @@ from simtrue.intervals.uncertainty import Uncertainty
 from simtrue.job import Job
 from simtrue.logs.data import Aligned, seconds
 from simtrue.posterior import jackknife, model_error
+from simtrue.posterior.linalg import row_variances
 from simtrue.problem.experiment import Experiment, fitted_experiment
 from simtrue.settings.schema import Intervals
 from simtrue.solve.estimate import Estimate
@@ -64,7 +65,7 @@ def _uncertainty(experiment: Experiment, estimate: Estimate, options: Intervals)
     enough_data = cost.group_count >= options.min_blocks
 
     # 2. Without any prior, find what the data determines: parameters, or else combinations of them.
-    identifiability = assess(cost, enough_data and estimate.converged)
+    identifiability = assess(cost, enough_data and estimate.converged, estimate.unreached)
     identifiable = identifiability.identifiable
 
     # 3. With the prior, leave out each group in turn. That scatter and the measurements' errors give the intervals.
@@ -78,9 +79,11 @@ def _uncertainty(experiment: Experiment, estimate: Estimate, options: Intervals)
 
     # 4. Measure the simulator's own bias, and the error that is left without it.
     errors = [_model_error(*kind, identifiable) for kind in estimate.kinds(experiment)]
-    bias = np.sum([error.bias for error in errors], axis=0)
+    is_reached = np.array([each.moves[0] not in estimate.unreached for each in space.coordinates], bool)
+    bias = np.sum([error.bias for error in errors], axis=0) * is_reached
     discretization = cost.value_jacobian @ bias
     absorbed = np.sum([error.absorbed * error.unexplained.any() for error in errors], axis=0)
+    allowance = np.sum([error.allowance for error in errors], axis=0)
     refinement = errors[0].refinement
 
     # 5. Test whether one set of values holds for all the data: from log to log, and along each log.
@@ -102,20 +105,22 @@ def _uncertainty(experiment: Experiment, estimate: Estimate, options: Intervals)
     if estimate.selection:
         other_values += [equal.shifts for equal in estimate.selection.equals]
     is_off = any(error.unexplained.any() for error in errors)
-    to_priors = model_error.contradicted_priors(space, estimate.point) if is_off else {}
+    to_priors = model_error.far_from_priors(space, estimate.point) if is_off else {}
+    contradicted = model_error.contradicted_priors(space, estimate.point, resampled.covariance) if is_off else {}
     if to_priors:
         other_values.append(to_priors)
 
     held_back = alarms.at_stated_bounds(cost)
     findings = (
         *alarms.rival_fit(cost, estimate.rivals),
+        *alarms.not_excited(space, estimate.unreached),
         *_undetermined(cost, estimate, identifiability, enough_data),
         *held_back,
         *alarms.at_other_bounds(cost, resampled.covariance),
         *alarms.logs_disagree(per_log),
         *drifts,
         *alarms.odd_joints(estimate.structure, values),
-        *alarms.far_from_priors(values, to_priors),
+        *alarms.far_from_priors(values, contradicted),
         *scale.findings(experiment),
     )
 
@@ -130,6 +135,7 @@ def _uncertainty(experiment: Experiment, estimate: Estimate, options: Intervals)
         above=above + _BIAS_MARGIN * np.maximum(discretization, 0),
         discretization=discretization,
         absorbed=to_train_over(widths.absorbed_factors(cost, absorbed)),
+        allowance=np.sqrt(np.maximum(row_variances(cost.value_jacobian, allowance), 0)),
         unexplained=errors[0].unexplained,
         misfit=refinement.misfit,
         estimation=to_train_over(widths.estimation_factors(cost, identifiable)),
@@ -162,6 +168,8 @@ class _ModelError:
     unexplained: Array
     bias: Array
     absorbed: Array
+    allowance: Array
+    """The square of how far the intervals must reach for it."""
 
 
 def _model_error(experiment: Experiment, estimate: Estimate, identifiable: Array) -> _ModelError:
@@ -177,13 +185,16 @@ def _model_error(experiment: Experiment, estimate: Estimate, identifiable: Array
     samples = experiment.aligned.samples
     if span := estimate.structure.span:
         samples = np.minimum(samples, seconds(experiment.aligned.fit) / span)
-    cost = model_error.cost_of(experiment, excess, estimate.noise, samples)
-    absorbed = model_error.absorbed(experiment.space, posterior, cost, of_others) * np.outer(identifiable, identifiable)
+    costs = model_error.costs_of(experiment, excess, estimate.noise, samples)
+    per_cost = model_error.absorbed(experiment.space, posterior, of_others) * np.outer(identifiable, identifiable)
+    absorbed = costs.sum() * per_cost
     unexplained = model_error.matters(experiment, estimate.point, excess, np.diag(absorbed))
     if experiment.aligned.is_balance:
         unexplained &= excess > _SMALL_ON_A_WALK * experiment.outputs.usual_spread(experiment.outputs.spread)
         unexplained &= experiment.outputs.spread > 0
-    return _ModelError(refinement, unexplained, bias, absorbed)
+    has_own_allowance = experiment.aligned.is_balance or estimate.structure.filter  # see `LocalCost.bias_allowance`
+    allowance = costs.max() * per_cost * (unexplained.any() and not has_own_allowance)
+    return _ModelError(refinement, unexplained, bias, absorbed, allowance)
 
 
 def _undetermined(

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import compress
 
 import numpy as np
 
@@ -12,6 +14,7 @@ from simtrue.findings import Finding
 from simtrue.intervals.base_parameters import BaseParameter
 from simtrue.intervals.missing import Diagnosis
 from simtrue.posterior import jackknife
+from simtrue.posterior.model_error import MATTERS_TO_A_VALUE
 from simtrue.problem.misfit import Misfit
 
 
@@ -24,11 +27,13 @@ class Uncertainty:
     determined: Array
     below: Array
     above: Array
-    """How far the 95% interval reaches to each side of the value."""
+    """How far the 95% interval reaches to each side of the value, if the model lacks nothing."""
     discretization: Array
     """From each value to the physical one, without MuJoCo's timestep and soft friction. Intervals hold both."""
     absorbed: Array
     """Factors of what the values may have absorbed of an error that the model cannot explain."""
+    allowance: Array
+    """How far one value may be off for that reason, if it absorbed all of it. The intervals allow for so much."""
     unexplained: Array
     """(channel,): whether the fit data has such an error."""
     misfit: Misfit
@@ -75,6 +80,18 @@ class Uncertainty:
     @property
     def kinds(self) -> tuple[Uncertainty, ...]:
         return (self, *self.others)
+
+    @cached_property
+    def effective(self) -> tuple[str, ...]:
+        """The values that may make up for an error, by enough to matter."""
+        return tuple(
+            compress(self.names, self.determined & (self.allowance > MATTERS_TO_A_VALUE * np.abs(self.values)))
+        )
+
+    def interval(self, i: int) -> tuple[float, float]:
+        """For the physical value of parameter `i`, with no regard to its bounds."""
+        below, above = np.hypot([self.below[i], self.above[i]], self.allowance[i])
+        return float(self.values[i] - below), float(self.values[i] + above)
 
     def allowing_for(self, shifts: Sequence[Mapping[str, float]], is_one_sided: bool = False) -> Uncertainty:
         """With these as further `other_values`, each by name, which the ranges must then hold."""

@@ -8,10 +8,13 @@ import numpy as np
 
 from simtrue.arrays import Array
 from simtrue.problem.experiment import Experiment
+from simtrue.sensor_noise import noise_in_readings
 
 HARDLY_MOVES = 0.1
 """A channel with less than this share of the spread that it has elsewhere, or that its like have, says nothing of its
 joint. All that it shows is how the others shake it."""
+_ONLY_NOISE = 2.0
+"""A spread within this many times the noise is no motion. A reading that flickers between two ticks has 1.7."""
 
 
 def joint_of(experiment: Experiment, name: str) -> int | None:
@@ -33,6 +36,18 @@ def own_channels(experiment: Experiment) -> Array:
     coordinates = experiment.space.coordinates
     own = [channels_of(experiment, {joint_of(experiment, name) for name in each.moves}) for each in coordinates]
     return np.array(own, bool).reshape(len(coordinates), len(experiment.outputs.channels))
+
+
+def idle_joints(experiment: Experiment) -> list[int]:
+    """Those of the measured joints whose readings in the fit data are all noise, though they may rest in many poses."""
+    aligned = experiment.aligned
+    is_idle = np.zeros(len(aligned.channels), bool)
+    for column, name in enumerate(aligned.channels):
+        readings = [own[np.isfinite(own)] for own in (segment.measured[:, column] for segment in aligned.fit)]
+        if readings := [own - own.mean() for own in readings if len(own)]:
+            noise = noise_in_readings(readings, aligned.sampling[name].quantum)
+            is_idle[column] = np.concatenate(readings).std() <= _ONLY_NOISE * noise.size
+    return [joint for joint in measured_joints(experiment) if is_idle[channels_of(experiment, [joint])].all()]
 
 
 def measured_joints(experiment: Experiment) -> list[int]:

@@ -21,6 +21,8 @@ LOG_FINDINGS = ("repaired", "dropped_channel")
 TITLES = {
     "missing_parameter": "Missing parameters",
     "unexplained_error": "What the model cannot do",
+    "effective_values": "Values that may make up for something",
+    "not_excited": "Joints that do not move",
     "implausible_value": "Far from the model",
     "rival_fit": "Another fit is as good",
     "far_from_prior": "Far from your prior",

@@ -89,9 +89,9 @@ class SampleFit:
         """Whether some channel's error is clearly above its noise, and could matter."""
         experiment = self.setup.experiment
         excess = self.misfit.excess
-        cost = model_error.cost_of(experiment, excess, self.noise, self.trial.squares(self.setup.scored)[1])
+        costs = model_error.costs_of(experiment, excess, self.noise, self.trial.squares(self.setup.scored)[1])
         variances = np.diag(self.posterior.covariance)
-        absorbed = cost * variances * (variances < _HELD_BY_DATA**2)
+        absorbed = costs.sum() * variances * (variances < _HELD_BY_DATA**2)
         return bool(model_error.matters(experiment, self.trial.point, excess, absorbed).any())
 
     @cached_property

@@ -113,6 +113,8 @@ class Estimate:
     unseen_variance: float = 0.0
     """Of the jackknife's: how much more the estimate has, since what was frozen for it was fitted to the same data."""
     rivals: tuple[Rival, ...] = ()
+    unreached: tuple[str, ...] = ()
+    """The parameters of joints that never move. They are at their priors, and `blocks` says nothing of them."""
     shooting: ShootingFit | None = None
     """Where another estimator was chosen: the fit in windows, to which `starts` and `noise` belong."""
     simulators_bias: Array | None = None

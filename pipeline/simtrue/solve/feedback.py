@@ -6,6 +6,7 @@ import numpy as np
 
 from simtrue.logs.feedback import EVIDENT
 from simtrue.problem.experiment import Experiment
+from simtrue.problem.owners import idle_joints
 from simtrue.problem.predictors import inverse_dynamics
 from simtrue.problem.setup import regression_of
 from simtrue.solve import contacts, least_squares
@@ -65,4 +66,5 @@ def has_misled(experiment: Experiment, replayed: Estimate) -> bool:
     setup = regression_of(bare, _COMPARED_SAMPLES)
     solution = least_squares.fit(setup, replayed.point, _EFFORT)
     inertias = (bare.plant.model_at(bare.space.at(at)).dof_M0 for at in (replayed.point, solution.trial.point))
-    return bool(np.max(next(inertias) / next(inertias)) > _HEAVIER)
+    moves = ~np.isin(bare.plant.model.dof_jntid, idle_joints(bare))  # the regression takes noise for acceleration
+    return bool(np.max(next(inertias) / next(inertias), where=moves, initial=0.0) > _HEAVIER)

@@ -11,7 +11,6 @@ from simtrue.arrays import Array
 from simtrue.findings import Finding
 from simtrue.fleet import summary
 from simtrue.intervals import scale
-from simtrue.intervals.missing import EXPLAINS
 from simtrue.intervals.uncertainty import Uncertainty
 from simtrue.job import Job
 from simtrue.logs.data import Aligned, seconds
@@ -28,6 +27,7 @@ from simtrue.stages.gait import DRAWS, gait_evidence
 from simtrue.trainers.twin import twin_source
 from simtrue.verdict import (
     checks,
+    closeness,
     delay,
     entries,
     evidence,
@@ -35,7 +35,6 @@ from simtrue.verdict import (
     feedback,
     missing_advice,
     plausibility,
-    prediction,
     selection,
     slow_motion,
     solver_settings,
@@ -45,6 +44,8 @@ from simtrue.verdict.causes import Causes, in_order
 from simtrue.verdict.plain import plain_fit
 from simtrue.verdict.tests import HeldOutTest, tests_of
 
+_MOST = 0.5
+"""A suspect that removes this share of the error is a likelier cause than a drift, or than logs that disagree."""
 _SINGULAR = 1e-7
 """The eigenvalues of JᵀJ are rounding errors below the square of this ratio, so no condition number is given."""
 
@@ -85,7 +86,7 @@ def judge(
         else [
             finding
             for test, own in fitted
-            for finding in prediction.unexplained_error(test.experiment, own, test.held_out)
+            for finding in closeness.unexplained_error(test.experiment, own, test.held_out)
         ]
     )
     of_feedback = [each for test in tests for each in feedback.findings(test.experiment, test.estimate, test.feedback)]
@@ -107,7 +108,7 @@ def judge(
         verdict = verdict_with(causes)
 
     advice = missing_advice.findings(experiment, suspects, causes.first)
-    is_the_cause = bool(suspects) and suspects[0].share >= EXPLAINS
+    is_likely = bool(suspects) and suspects[0].share >= _MOST
     first_fitted = fitted[0][0] if fitted else tests[0]
     disturbed = None
     if estimate.selection and held_out and not tests[0].feedback:
@@ -116,10 +117,12 @@ def judge(
         [
             *causes.first,
             *([] if members else selection.findings(estimate.selection, disturbed, first_fitted.held_out)),
-            *([*advice, *unexplained] if is_the_cause else [*unexplained, *advice]),
+            *(advice if is_likely else []),
             *([] if members else of_feedback),
             *plausibility.findings(implausible),
             *uncertainty.findings,
+            *advice,
+            *unexplained,
             *(each for test in tests for each in _low_coverage(test)),
             *([] if members else walks.findings(tests, uncertainty)),
             *exported.findings(experiment, estimate, saved, held_out),
@@ -154,7 +157,7 @@ def judge(
                 "fit": shown.fit | {"scale": "measured" if scale.is_measured(experiment) else "convention"},
             }
         ),
-        fleet=summary.entries(members),
+        fleet=summary.entries(members, verdict.accepted),
         provenance=provenance.for_manifest(job, experiment.source.model),
         metadata=job.settings.metadata,
     )
@@ -166,7 +169,7 @@ def judge(
 
 def _low_coverage(test: HeldOutTest) -> list[Finding]:
     is_explained = not test.uncertainty or not test.uncertainty.unexplained.any()
-    return prediction.low_coverage(test.held_out, is_explained)
+    return closeness.low_coverage(test.held_out, is_explained)
 
 
 def _gait(experiment: Experiment, logs: Aligned, estimate: Estimate, ranges: Ranges) -> GaitEvidence | None:

@@ -21,14 +21,13 @@ _ASSUMED = {
 }
 
 
-def reason(parameter: Resolved, entry: Entry, floored: bool) -> str:
+def reason(parameter: Resolved, entry: Entry, floored: bool, is_effective: bool) -> str:
     """The user's own reason comes first. For a value that they assumed, it is the whole reason."""
     stated = parameter.entry.reason
-    if not stated:
-        return _derived_reason(parameter, entry, floored)
-    if entry.source == "assumed":
+    if stated and entry.source == "assumed":
         return stated
-    return f"{stated} {_derived_reason(parameter, entry, floored)}"
+    effective = "It may make up for what the model lacks, and its interval allows for that." * is_effective
+    return " ".join(filter(None, [stated, _derived_reason(parameter, entry, floored), effective]))
 
 
 def _derived_reason(parameter: Resolved, entry: Entry, floored: bool) -> str:

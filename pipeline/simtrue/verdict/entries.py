@@ -18,7 +18,9 @@ from simtrue.ranges.stage import Ranges
 from simtrue.settings import Parameter
 from simtrue.verdict import advice
 
-_REJECTED = {"range": None, "shares": None, "recommendation": None, "reason": "No range: the fit was rejected."}
+_REJECTED = dict.fromkeys(("interval", "range", "shares", "recommendation")) | {
+    "reason": "No interval and no range: the fit was rejected."
+}
 _SIGNAL_REASONS = {
     "noise": "The standard deviation of the part of the fit's residuals that is jagged and steady.",
     "noise_time": "The correlation time of that noise; 0 is white.",
@@ -74,7 +76,7 @@ def _entry(space: Space, i: int, uncertainty: Uncertainty, ranges: Ranges) -> En
         per_log=uncertainty.per_log.get(name),
     )
     words = {
-        "reason": advice.reason(parameter, numbers, floored=bool(ranges.floored[i])),
+        "reason": advice.reason(parameter, numbers, bool(ranges.floored[i]), name in uncertainty.effective),
         "recommendation": advice.recommendation(numbers, drifts=name in uncertainty.drifting),
     }
     return numbers.model_copy(update=words)
@@ -97,9 +99,8 @@ def _treatment(stated: Parameter, governing: Parameter) -> Literal["randomize", 
 def _interval(uncertainty: Uncertainty, i: int, bounds: tuple[float, float]) -> tuple[float, float]:
     """Cut off at the bounds, but never short of the value."""
     value = float(uncertainty.values[i])
-    lowest = min(bounds[0], value)
-    highest = max(bounds[1], value)
-    return max(value - uncertainty.below[i], lowest), min(value + uncertainty.above[i], highest)
+    low, high = uncertainty.interval(i)
+    return max(low, min(bounds[0], value)), min(high, max(bounds[1], value))
 
 
 def _shares(variances: Array) -> Shares | None:

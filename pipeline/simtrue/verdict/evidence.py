@@ -28,6 +28,8 @@ from simtrue.verdict.stability import Divergence, divergence
 
 _MOTION_OVER_NOISE = 3
 """A channel moves if its spread is more than this many times its noise."""
+_LIVELY = 0.25
+"""A channel is judged alone if its spread is this share of its unit's. Holding predicts one that rests perfectly."""
 _ROUNDING = 1e-9
 """A smaller spread is a constant signal's rounding error."""
 _BROAD = 0.5
@@ -84,6 +86,11 @@ class HeldOut:
     @property
     def horizon(self) -> float:
         return float(np.median([window.duration for window in self.identified.windows]))
+
+    @property
+    def lively(self) -> Array:
+        """(channel,): whether it moves enough to be judged alone."""
+        return self.spread > _LIVELY * self.identified.experiment.outputs.usual_spread(self.spread)
 
 
 def held_out(

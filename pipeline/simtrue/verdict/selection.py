@@ -9,6 +9,7 @@ from simtrue.errors import listed
 from simtrue.findings import Finding
 from simtrue.identify.auto import entries
 from simtrue.identify.auto.disturbed import disturbed_stretches, without
+from simtrue.identify.auto.sample import after_known_commands
 from simtrue.job import Job
 from simtrue.manifest import schema
 from simtrue.model.selection import Equal, Selection, Stretch, Tried
@@ -54,7 +55,9 @@ def disturbed(experiment: Experiment, estimate: Estimate) -> schema.Disturbed | 
     held_out: tuple[Stretch, ...] = ()
     if not estimate.nonsmooth:
         fixed = experiment.fixed_at(values)
-        held_out = disturbed_stretches(fixed, segments, estimate.window, estimate.stable, estimate.noise)
+        held_out = disturbed_stretches(
+            fixed, after_known_commands(segments), estimate.window, estimate.stable, estimate.noise
+        )
     if not left_out and not held_out:
         return None
 

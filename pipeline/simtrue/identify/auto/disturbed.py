@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import groupby
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from simtrue.logs.data import MIN_SAMPLES, Segment
 from simtrue.model.selection import Stretch
 from simtrue.problem.experiment import Experiment
 from simtrue.problem.noise import NoiseModel
-from simtrue.problem.setup import setup_of
+from simtrue.problem.setup import Setup, Trial, setup_of
 from simtrue.problem.windows import Window, cut, whole
 from simtrue.solve.initial_states import fit_initial_states
 
@@ -33,6 +34,9 @@ _MATTERS = 0.01
 """Of the signals' spread. In a log without noise, less would pass the other tests."""
 _SHORTEST_KEPT = 0.5
 """Seconds between two stretches."""
+_TO_CONVERGE = 20
+"""Iterations on the initial states of windows that look pushed. One that starts near rest, under dry friction, needs
+many, and until then its error is that of a push."""
 
 
 def disturbed_stretches(
@@ -50,17 +54,27 @@ def disturbed_stretches(
     least_sigma = _MATTERS / _PUSHED * outputs.usual_spread(outputs.spread)
     sigma = np.maximum((noise or setup.noise(trial)).sigma, least_sigma)
 
-    slices: dict[int, list[tuple[float, float, float]]] = {}
-    for pack, residuals, scored in zip(setup.packs, trial.residuals, setup.scored, strict=True):
-        for w, own, counts in zip(pack.ids, residuals, scored, strict=True):
-            slices[w] = list(_pushes(windows[w], own / sigma, counts, stable))
+    slices = _slices(setup, trial, sigma, stable)
+    doubtful = [w for w, own in slices.items() if any(size > _STILL_PUSHED for *_, size in own)]
+    if doubtful and not stable:
+        again = setup_of(experiment, [windows[w] for w in doubtful], np.zeros(0), setup.starts(trial.offsets)[doubtful])
+        settled = fit_initial_states(again, again.trial(np.zeros(0)), noise or setup.noise(trial), _TO_CONVERGE)
+        slices |= {doubtful[k]: own for k, own in _slices(again, settled, sigma, stable).items()}
     found: list[Stretch] = []
-    for segment in segments:
-        found += _runs(
-            segment.log, [each for w, own in enumerate(windows) if own.segment is segment for each in slices[w]]
-        )
+    for _, own in groupby(range(len(windows)), key=lambda w: id(windows[w].segment)):
+        ids = list(own)
+        found += _runs(windows[ids[0]].segment.log, [each for w in ids for each in slices[w]])
     share = sum(stretch.end - stretch.start for stretch in found) / sum(segment.duration for segment in segments)
     return tuple(found) if share <= MOST_SHARE else ()
+
+
+def _slices(setup: Setup, trial: Trial, sigma: Array, stable: bool) -> dict[int, list[tuple[float, float, float]]]:
+    """The `_pushes` of each window."""
+    slices = {}
+    for pack, residuals, scored in zip(setup.packs, trial.residuals, setup.scored, strict=True):
+        for w, own, counts in zip(pack.ids.tolist(), residuals, scored, strict=True):
+            slices[w] = list(_pushes(setup.windows[w], own / sigma, counts, stable))
+    return slices
 
 
 def _pushes(window: Window, errors: Array, counts: Array, stable: bool) -> Iterator[tuple[float, float, float]]:
