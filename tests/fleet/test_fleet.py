@@ -11,7 +11,7 @@ from simtrue import InputError
 from simtrue.fleet import scatter, summary
 from simtrue.manifest.schema import Check, Document, Verdict
 from simtrue.posterior.outliers import outliers
-from simtrue.ranges.law import REACH
+from simtrue.ranges.reach import REACH
 from simtrue.wording import percent
 
 DAMPING = "joint.hinge.damping"

@@ -207,6 +207,7 @@ class _Fleet:
             above=half_widths + np.maximum(discretization, 0),
             discretization=discretization,
             absorbed=_mean_covariance([unit.absorbed for unit in self.units]),
+            alternatives=np.hstack([unit.alternatives for unit in self.units]) / np.sqrt(len(self.units)),
             allowance=np.mean([unit.allowance for unit in self.units], axis=0),
             unexplained=np.any([unit.unexplained for unit in self.units], axis=0),
             estimation=_mean_covariance([unit.estimation for unit in self.units]),

@@ -7,7 +7,7 @@ import numpy as np
 from simtrue.arrays import Array
 from simtrue.intervals.variation import shrink_chance_correlations
 from simtrue.posterior import jackknife
-from simtrue.ranges.law import REACH
+from simtrue.ranges.reach import REACH
 
 _NEXT_UNIT_LEVEL = 0.9
 """The least chance that the next unit lies inside the range, however few units were seen."""

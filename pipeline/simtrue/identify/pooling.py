@@ -8,6 +8,9 @@ so that few joints never pass for alike by luck. Each joint then gets the prior
 
 The second term is the mean's own variance. It is taken K times, since K priors that share one error would otherwise
 determine that error. Reference for τ: Paule and Mandel (1982), Consensus values and weighting factors.
+
+A normal prior lets a size go to 0, which no motor's armature does. So where the joints clearly have some, each is also
+bounded by the far tail of the log-normal that has the same mean and variance.
 """
 
 from __future__ import annotations
@@ -37,6 +40,8 @@ _LEAST_SCATTER = 0.1
 """Of the mean. Motors of one batch differ by about this much in friction."""
 _ALIKE = 0.5
 """One stands apart only from others whose scatter is below this share of their mean."""
+_TAIL = 3.5
+"""In sigmas of that log-normal. Of twelve joints, one lies below it on one robot in 350."""
 _ITERATIONS = 3
 """It starts at a minimum, and the priors move only what the data hardly holds."""
 _SCATTERS = np.geomspace(1e-3, 10, 81)
@@ -53,7 +58,7 @@ def pooled(experiment: Experiment, estimate: Estimate) -> Estimate:
     progress.say("identify: pooling like joints")
     meter = experiment.plants.meter
     setup = estimate.setup(experiment_of(experiment.job, experiment.aligned, meter=meter, structure=structure))
-    solution = least_squares.fit(setup, estimate.point, Effort(_ITERATIONS))
+    solution = least_squares.fit(setup, setup.space.clipped(estimate.point), Effort(_ITERATIONS))
     return estimate if solution.equations is None else estimate.moved_to(setup, solution, "like joints pooled")
 
 
@@ -85,10 +90,21 @@ def _with_pools(experiment: Experiment, estimate: Estimate) -> Structure:
         is_odd = np.isin(own, moving[outliers(values[moving], np.sqrt(np.diag(covariance)[moving]), len(groups))])
         rest = own[moves[own] & ~is_odd]
         mean, sigma = _pool(values[rest], covariance[np.ix_(rest, rest)], float(space.scale[rest].mean()))
-        for name, odd in zip(group, is_odd.tolist(), strict=True):
+        is_size = space.parameters[group[0]].about.limits[0] == 0
+        for name, j, odd in zip(group, own, is_odd.tolist(), strict=True):
             if not odd or sigma < _ALIKE * abs(mean):
-                pools[str(name)] = Pool(mean, sigma, odd)
+                least = _least(mean, sigma, values[j], np.sqrt(covariance[j, j])) if is_size else None
+                pools[str(name)] = Pool(mean, sigma, odd, least)
     return replace(estimate.structure, pools=pools, dispersion=by_group.dispersion)
+
+
+def _least(mean: float, sigma: float, own: float, standard_error: float) -> float | None:
+    """The joint's `own` data overrules the others: the bound is at most half of the most that it allows."""
+    if sigma >= mean:
+        return None
+    log_variance = np.log1p((sigma / mean) ** 2)
+    tail = mean * np.exp(-log_variance / 2 - _TAIL * np.sqrt(log_variance))
+    return float(min(tail, (own + jackknife.Z_95 * standard_error) / 2))
 
 
 def _pool(values: Array, covariance: Array, scale: float) -> tuple[float, float]:

@@ -67,11 +67,8 @@ def far_from_priors(values: dict[str, float], shifts: dict[str, float]) -> list[
 
 def not_excited(space: Space, unreached: Sequence[str]) -> list[Finding]:
     """Of those for which neither like joints nor the user give a prior or bounds."""
-    guessed = tuple(
-        name
-        for name in unreached
-        if not space.parameters[name].entry.prior and not space.parameters[name].stated_bounds
-    )
+    parameters = [space.parameters[name] for name in unreached]
+    guessed = tuple(str(each.name) for each in parameters if not each.entry.prior and not each.stated_bounds)
     elements = list(dict.fromkeys(ParameterName(name).element for name in guessed))
     message = (
         f"No log moves {listed(elements)}, so {listed(guessed, _CHANGES_SHOWN)} keep the model's values, and their "
@@ -180,7 +177,7 @@ def _reached_bounds(cost: LocalCost) -> Iterator[_Bound]:
         for side, edge in enumerate((space.lower[j], space.upper[j])):
             if abs(cost.point[j] - edge) <= _ON_BOUND:
                 value = coordinate.bounds[side]
-                is_physical = value == parameter.about.limits[side]
+                is_physical = value in (parameter.about.limits[side], parameter.least)
                 yield _Bound(j, coordinate.moves, value, 2 * side - 1, is_physical, coordinate.stated)
 
 

@@ -138,6 +138,7 @@ def _uncertainty(experiment: Experiment, estimate: Estimate, options: Intervals)
         allowance=np.sqrt(np.maximum(row_variances(cost.value_jacobian, allowance), 0)),
         unexplained=errors[0].unexplained,
         misfit=refinement.misfit,
+        alternatives=np.zeros((len(cost.names), 0)),
         estimation=to_train_over(widths.estimation_factors(cost, identifiable)),
         measurement=measurement,
         between_logs=cost.value_jacobian @ between_logs,

@@ -38,6 +38,8 @@ class Uncertainty:
     """(channel,): whether the fit data has such an error."""
     misfit: Misfit
     """That of a sample of the fit data, without the simulator's own error."""
+    alternatives: Array
+    """Factors of the way to each of the `other_values`."""
     estimation: Array
     """Factors of the estimate's error, with undetermined directions as wide as the prior or the bounds."""
     measurement: Array
@@ -98,9 +100,9 @@ class Uncertainty:
         if not shifts:
             return self
         table = np.array([[shift.get(name, 0.0) for name in self.names] for shift in shifts])
-        absorbed = np.hstack([self.absorbed, table.T / jackknife.Z_95])
+        factors = np.hstack([self.alternatives, table.T / jackknife.Z_95])
         one_sided = (*self.one_sided, *table) if is_one_sided else self.one_sided
-        return replace(self, absorbed=absorbed, other_values=(*self.other_values, *table), one_sided=one_sided)
+        return replace(self, alternatives=factors, other_values=(*self.other_values, *table), one_sided=one_sided)
 
     @property
     def could_be_lower(self) -> Array:

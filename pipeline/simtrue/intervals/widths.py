@@ -25,7 +25,8 @@ def half_widths(cost: LocalCost, resampled: Array, measurement: Array, white_res
         half-width² = room² diag(G (t²C + B) Gᵀ) + 1.96² diag(M Mᵀ)
 
     C is the jackknife's covariance `resampled`, B the bias allowance, and M the factors `measurement`. `room`, at
-    most 1, is what the bounds leave on that side.
+    most 1, is what the bounds leave on that side. The cost of a limit x is a quadratic in 1/x, so a half-width h takes
+    it down only to x / (1 + h/x).
     """
     textbook = cost.by_group.covariance
     covariance_95 = cost.bias_allowance(cost.by_group) + _studentized(
@@ -34,7 +35,10 @@ def half_widths(cost: LocalCost, resampled: Array, measurement: Array, white_res
     unbounded = np.sqrt(np.diag(cost.value_jacobian @ covariance_95 @ cost.value_jacobian.T))
     room_below, room_above = _room_inside_bounds(cost, textbook, covariance_95)
     from_measurement = Z_95 * np.linalg.norm(measurement, axis=1)
-    return np.hypot(unbounded * room_below, from_measurement), np.hypot(unbounded * room_above, from_measurement)
+    below, above = (np.hypot(unbounded * room, from_measurement) for room in (room_below, room_above))
+    is_limit = np.array([parameter.about.is_limit for parameter in cost.space.parameters.values()], bool)
+    below[is_limit] /= 1 + below[is_limit] / np.maximum(cost.values[is_limit], TINY)
+    return below, above
 
 
 def estimation_factors(cost: LocalCost, identifiable: Array) -> Array:

@@ -1,6 +1,7 @@
 """The joint law behind the ranges: value + F z, with z standard normal, kept inside the ranges.
 
-For a parameter on the log scale, that is the law of its logarithm. The exports copy this source.
+That is the law of a coordinate: the value x itself, log x for a size, or -1/x for a limit or a stiffness. The exports
+copy this source.
 """
 
 from collections.abc import Mapping
@@ -16,6 +17,8 @@ from simtrue.names import ParameterName
 
 _SWEEPS = 16
 """Passes over the factors. Every draw starts at the identified values, and needs several to forget them."""
+_BEYOND_A_LIMIT = 100
+"""Times the high end of its range. It stands for a limit that is absent, whose -1/x is 0 or more."""
 _HALVINGS = 20
 """These leave a millionth of the way from the estimate. A draw that is still not physical becomes the estimate."""
 
@@ -47,24 +50,37 @@ class Distribution:
     """Parameters that are drawn evenly over their ranges instead. Those in one mapping share a draw; -1 mirrors it."""
     log: tuple[str, ...] = ()
     """Positive parameters whose factors act on their logarithm."""
+    reciprocal: tuple[str, ...] = ()
+    """Positive parameters whose factors act on -1/x, which grows with x."""
 
     @cached_property
     def linear(self) -> "Distribution":
-        """The same law, of the logarithms of those parameters. `natural` leads back."""
-        values, low, high = (
-            np.where(self._is_log, np.log(np.where(self._is_log, x, 1)), x) for x in (self.values, self.low, self.high)
-        )
-        return replace(self, values=values, low=low, high=high, log=())
+        """The same law, of the coordinates. `natural` leads back."""
+        values, low, high = map(self.coordinates, (self.values, self.low, self.high))
+        return replace(self, values=values, low=low, high=high, log=(), reciprocal=())
+
+    def coordinates(self, values: Array) -> Array:
+        """(..., parameter)"""
+        x = np.array(values, float)
+        x[..., self._is_log] = np.log(x[..., self._is_log])
+        x[..., self._is_reciprocal] = -1 / x[..., self._is_reciprocal]
+        return x
 
     def natural(self, x: Array) -> Array:
         """(draw, parameter), from draws of `linear`. One that is inside its range stays so, despite rounding."""
         inside = (x >= self.linear.low) & (x <= self.linear.high)
         values = np.where(self._is_log, np.exp(x * self._is_log), x)
+        absent = self.linear.high[self._is_reciprocal] / _BEYOND_A_LIMIT
+        values[..., self._is_reciprocal] = -1 / np.minimum(x[..., self._is_reciprocal], absent)
         return np.where(inside, np.clip(values, self.low, self.high), values)
 
     @cached_property
     def _is_log(self) -> Array:
         return np.isin(self.names, self.log)
+
+    @cached_property
+    def _is_reciprocal(self) -> Array:
+        return np.isin(self.names, self.reciprocal)
 
     def sample(self, n: int, random: np.random.Generator) -> dict[str, Array]:
         """`n` draws, as an array per name."""
@@ -134,7 +150,8 @@ class Distribution:
         factors = []
         for factor in self.factors.T:
             factors.append({self.names[i]: float(factor[i]) for i in np.flatnonzero(factor)})
-        return {"law": "truncated_normal", "factors": factors, "uniform": list(self.uniform), "log": list(self.log)}
+        scales = {"log": list(self.log), "reciprocal": list(self.reciprocal)}
+        return {"law": "truncated_normal", "factors": factors, "uniform": list(self.uniform), **scales}
 
     @classmethod
     def from_json(cls, law: Mapping[str, Any], parameters: Mapping[str, Mapping[str, Any]]) -> "Distribution":
@@ -144,4 +161,5 @@ class Distribution:
         factors = np.zeros((len(parameters), len(law["factors"])))
         for k, factor in enumerate(law["factors"]):
             factors[:, k] = [factor.get(name, 0.0) for name in parameters]
-        return cls(tuple(parameters), values, low, high, factors, tuple(law["uniform"]), tuple(law["log"]))
+        uniform, log, reciprocal = (tuple(law[key]) for key in ("uniform", "log", "reciprocal"))
+        return cls(tuple(parameters), values, low, high, factors, uniform, log, reciprocal)

@@ -92,6 +92,8 @@ class Law(Part):
     """Drawn evenly over their ranges instead. The names in one mapping share a draw, which -1 mirrors."""
     log: list[str] = []
     """Positive parameters for which all of that holds of the logarithm: of the value, the draw and the range."""
+    reciprocal: list[str] = []
+    """Limits and stiffnesses, for which it holds of -1/x."""
 
 
 class ChannelEvidence(Part):
@@ -305,7 +307,7 @@ class Document(Part):
 
     model_config = ConfigDict(title="simtrue manifest")
 
-    format: Literal[1, 2, 3] = FORMAT
+    format: Literal[1, 2, 3, 4] = FORMAT
     """A simtrue refuses a format that is newer than its own."""
     robot: str
     verdict: Verdict

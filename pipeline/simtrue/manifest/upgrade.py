@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from typing import Any, Final
 
-FORMAT: Final = 3
+FORMAT: Final = 4
 """The format that is written, and the newest that is read."""
 
 _Json = dict[str, Any]
@@ -18,7 +18,8 @@ def upgrade(document: _Json) -> None:
     """Add in place the keys that it lacks. All that it states stays, and so does its `format`."""
     structure = {"friction": "creeps", "residuals": {}, "encoder": {}, "contacts_off": [], "solver": "own"}
     _add(document, structure=structure, plain_distribution=None)
-    _add(document["distribution"], log=[])
+    for law in filter(None, [document["distribution"], document["plain_distribution"]]):
+        _add(law, log=[], reciprocal=[])
     _add(document["verdict"], grade=_grade_of(document["verdict"]))
     for finding in document["findings"]:
         _add(finding, severity=None, paste="")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass
@@ -31,13 +32,16 @@ class Resolved:
     entry: Parameter
     about: Property
     """What the model says of it."""
+    least: float
+    """What like joints say it is at least. Unlike `bounds`, that leaves its coordinate's centre and scale alone."""
 
-    def __init__(self, name: str, pattern: str, entry: Parameter, about: Property) -> None:
+    def __init__(self, name: str, pattern: str, entry: Parameter, about: Property, least: float = -math.inf) -> None:
         """Takes a plain string for the name, and parses it."""
         object.__setattr__(self, "name", ParameterName(name))
         object.__setattr__(self, "pattern", pattern)
         object.__setattr__(self, "entry", entry)
         object.__setattr__(self, "about", about)
+        object.__setattr__(self, "least", least)
 
     @property
     def prop(self) -> str:

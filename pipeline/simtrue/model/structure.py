@@ -35,6 +35,8 @@ class Pool:
     sigma: float
     stands_apart: bool = False
     """Then the others say nothing of it."""
+    least: float | None = None
+    """If they all have some of it, as of an armature: the least that this one can have."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -35,12 +35,16 @@ class Band:
         """The mean over the channels, in which their units cancel."""
         return float(np.nanmean(np.log(np.maximum(self.crps, np.finfo(float).tiny))))
 
+    def ends(self, column: int) -> Array:
+        """(lower or upper, sample): the edges, wherever that channel is scored."""
+        packs = zip(self.edges, self.scored, strict=True)
+        return np.hstack([edges[..., column][:, scored[..., column]] for edges, scored in packs]).astype(float)
+
     def stretch(self, share: float) -> Array:
         """(channel,): the factor on its width, about its middle, at which it would hold that share of the samples."""
         factors = np.full(len(self.inside), np.nan)
         for column in np.flatnonzero(np.isfinite(self.inside)):
-            packs = zip(self.edges, self.scored, strict=True)
-            low, high = np.hstack([edges[..., column][:, scored[..., column]] for edges, scored in packs]).astype(float)
+            low, high = self.ends(column)
             factors[column] = np.quantile(np.abs(high + low) / np.maximum(high - low, np.finfo(np.float32).tiny), share)
         return factors
 
@@ -69,6 +73,17 @@ def band(forecast: Forecast, samples: Values, noise: Array) -> Band:
         edges.append(np.array([low, high]))
     inside, width, crps = np.where(count > 0, sums / np.maximum(count, 1), np.nan)
     return Band(inside, width, crps, edges, forecast.scored, np.any(diverged, axis=0))
+
+
+def errors_of(forecast: Forecast, samples: Values) -> Array:
+    """(sample, channel): the RMS error of each. It is infinite if its simulation diverges."""
+    count = sum(scored.sum(axis=(0, 1)) for scored in forecast.scored)
+    squares = []
+    for (residuals, failed), scored in zip(forecast.ensemble(samples), forecast.scored, strict=True):
+        residuals[failed] = 0.0
+        own = np.einsum("swrc,swrc->sc", residuals * scored, residuals)
+        squares.append(np.where(failed.any(axis=1)[:, None], np.inf, own))
+    return np.asarray(np.sqrt(np.sum(squares, axis=0) / np.maximum(count, 1)))
 
 
 def _edges(cloud: Array) -> tuple[Array, Array]:

@@ -219,7 +219,8 @@ def with_pools(parameters: dict[str, Resolved], pools: Mapping[str, Pool]) -> di
             parameter = parameters[name]
             prior = Prior(mean=pool.mean if parameter.entry.pooled else None, sigma=pool.sigma)
             entry = parameter.entry.model_copy(update={"prior": prior})
-            pooled[name] = Resolved(name, parameter.pattern, entry, parameter.about)
+            least = -math.inf if pool.least is None or parameter.stated_bounds else pool.least
+            pooled[name] = Resolved(name, parameter.pattern, entry, parameter.about, least)
     return parameters | pooled
 
 

@@ -82,7 +82,7 @@ class CrossValidatedBands:
         count = self._samples
         samples = law.distribution(widening, with_assumed=False).sample(count, np.random.default_rng(0))
         per_window = {
-            name: np.clip(samples[name][:, None] + self._shifts[i], law.lower[i], law.upper[i])
+            name: np.clip(samples[name][:, None] + self._shifts[i], law.reach.lower[i], law.reach.upper[i])
             for i, name in enumerate(self._names)
         }
         return band(self.forecast, per_window | {name: np.full(count, x) for name, x in torques.items()}, self._noise)

@@ -16,6 +16,7 @@ from simtrue.ranges import forces, widening
 from simtrue.ranges.folds import CrossValidatedBands
 from simtrue.ranges.law import Law
 from simtrue.ranges.noise import sensor_noises
+from simtrue.ranges.replay import without_ruled_out
 from simtrue.ranges.torques import Torques
 from simtrue.ranges.widening import Mix
 from simtrue.sensor_noise import SensorNoise
@@ -48,7 +49,7 @@ class Ranges:
     def of(
         cls, law: Law, usual: float, widenings: Array, coverage: float | None, noise: dict[str, SensorNoise]
     ) -> Ranges:
-        variances = np.array([np.sum(factors**2, axis=1) for factors in law.sources(widenings)])
+        variances = law.variances(widenings)
         return cls(
             law.distribution(widenings), variances, law.floored(widenings), usual, coverage, noise, None, widenings
         )
@@ -95,9 +96,11 @@ def _calibrated(
     )
 
     def ranges_of(mix: Mix) -> Ranges:
-        return Ranges.of(
-            law, max(mix.usual, for_others), np.maximum(mix.widening, for_others), mix.band.coverage, noise
-        )
+        widenings = np.maximum(mix.widening, for_others)
+        found = Ranges.of(law, max(mix.usual, for_others), widenings, mix.band.coverage, noise)
+        if experiment.aligned.is_balance or for_others:
+            return found
+        return replace(found, distribution=without_ruled_out(found.distribution, law.reach, bands.forecast, mix.band))
 
     if estimate.structure.filter:
         pushed = forces.calibrated(

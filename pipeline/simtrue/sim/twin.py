@@ -15,7 +15,7 @@ from simtrue.sim.effects.chain import Draws, Setting
 from simtrue.sim.readout import Readout
 from simtrue.sim.stepper import Stepper, as_batch
 
-_RANDOM_SIZES = (".disturbance", ".disturbance_torque", ".disturbance_torque_z")
+_RANDOM_SIZES = tuple(f".disturbance{part}" for part in ("", "_speed", "_load", "_torque", "_torque_z"))
 
 
 class Build(NamedTuple):

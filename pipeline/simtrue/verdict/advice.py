@@ -5,7 +5,7 @@ from __future__ import annotations
 from simtrue.manifest.schema import Advice, Entry, Shares
 from simtrue.model.parameters import Resolved
 from simtrue.posterior.linalg import TINY
-from simtrue.ranges.law import REACH
+from simtrue.ranges.reach import REACH
 
 _LEAST_SHARE_SHOWN = 0.005
 """A smaller source would read as 0%."""

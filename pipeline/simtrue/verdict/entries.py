@@ -30,6 +30,8 @@ _SIGNAL_REASONS = {
 }
 _TORQUE_REASONS = {
     "disturbance": "The standard deviation of a random force or torque that stands for what the model lacks.",
+    "disturbance_speed": "How that torque grows with the joint's speed.",
+    "disturbance_load": "How that torque grows with the motor's.",
     "disturbance_torque": "The standard deviation of a random torque about the body's x and y axes.",
     "disturbance_torque_z": "The standard deviation of a random torque about the body's z axis.",
     "disturbance_time": "The time constant of that torque, from how long the model's errors last.",
@@ -57,7 +59,8 @@ def _entry(space: Space, i: int, uncertainty: Uncertainty, ranges: Ranges) -> En
     governing = space.parameters[space.ties[name][0]].entry if is_tied else parameter.entry
 
     determined = bool(uncertainty.determined[i]) or governing.measured is not None
-    bounds = parameter.bounds if governing.fitted and not is_tied else parameter.about.limits
+    lowest, highest = parameter.bounds if governing.fitted and not is_tied else parameter.about.limits
+    bounds = max(lowest, parameter.least), highest
     prior_narrowing = None
     if parameter.entry.prior and not parameter.entry.pooled:
         prior_narrowing = float(np.linalg.norm(uncertainty.estimation[i])) / parameter.entry.prior.sigma

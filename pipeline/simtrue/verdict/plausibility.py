@@ -37,7 +37,9 @@ def implausible_values(space: Space, uncertainty: Uncertainty) -> list[Implausib
             continue
         i = uncertainty.names.index(parameter.name)
         value = float(uncertainty.values[i])
-        default_bounds = [bound for bound in coordinate.bounds if bound not in parameter.about.limits]
+        default_bounds = [
+            bound for bound in coordinate.bounds if bound not in (*parameter.about.limits, parameter.least)
+        ]
         if np.isclose(value, default_bounds, rtol=1e-6, atol=0).any():
             description = f"{parameter.name} ran to its default bound, {value:.3g}"
             found.append(Implausible(parameter.name, description, is_proven=False))

@@ -64,6 +64,11 @@ class Property:
     """What a fit takes for its first guess, where the logs rule out the model's own value."""
 
     @property
+    def is_limit(self) -> bool:
+        """Whether it is a limit or a stiffness: it acts through its reciprocal, and one of 0 would stop the robot."""
+        return self.binds_at == self.limits[0]
+
+    @property
     def guess(self) -> float:
         return self.nominal if self.in_place_of_nominal is None else self.in_place_of_nominal
 
