@@ -24,7 +24,7 @@ class Band:
     """Per pack, (lower or upper, window, row, channel), as residuals against the measurement."""
     scored: list[Array]
     diverged: Array
-    """(sample,): whether its simulation diverged in some window."""
+    """(sample, window): whether that simulation diverged."""
 
     @property
     def coverage(self) -> float:
@@ -44,9 +44,14 @@ class Band:
         """(channel,): the factor on its width, about its middle, at which it would hold that share of the samples."""
         factors = np.full(len(self.inside), np.nan)
         for column in np.flatnonzero(np.isfinite(self.inside)):
-            low, high = self.ends(column)
+            low, high = self.ends(int(column))
             factors[column] = np.quantile(np.abs(high + low) / np.maximum(high - low, np.finfo(np.float32).tiny), share)
         return factors
+
+
+def for_each_window(draws: Values, forecast: Forecast) -> dict[str, Array]:
+    """Draws as (sample, window). The band of 39 is a seventh too wide or too narrow by chance, but not in all windows."""
+    return {name: values.reshape(-1, len(forecast.windows)) for name, values in draws.items()}
 
 
 def band(forecast: Forecast, samples: Values, noise: Array) -> Band:
@@ -58,9 +63,10 @@ def band(forecast: Forecast, samples: Values, noise: Array) -> Band:
     count = np.zeros(len(noise))
     sums = np.zeros((3, len(noise)))
     edges = []
-    diverged = []
-    for (residuals, failed), scored in zip(forecast.ensemble(samples), forecast.scored, strict=True):
-        diverged.append(failed.any(axis=1))
+    diverged = np.zeros((len(next(iter(samples.values()))), len(forecast.windows)), bool)
+    packs = zip(forecast.setup.packs, forecast.ensemble(samples), forecast.scored, strict=True)
+    for pack, (residuals, failed), scored in packs:
+        diverged[:, pack.ids] = failed
         residuals[failed] = np.nan_to_num(residuals[failed])
         cloud = np.moveaxis(residuals, 0, -1).astype(np.float32, order="C")
         cloud += random.standard_normal(cloud.shape, np.float32) * noise[:, None].astype(np.float32)
@@ -72,7 +78,7 @@ def band(forecast: Forecast, samples: Values, noise: Array) -> Band:
         sums += [np.sum(score * scored, axis=(0, 1), dtype=float) for score in (encloses, high - low, _crps(cloud))]
         edges.append(np.array([low, high]))
     inside, width, crps = np.where(count > 0, sums / np.maximum(count, 1), np.nan)
-    return Band(inside, width, crps, edges, forecast.scored, np.any(diverged, axis=0))
+    return Band(inside, width, crps, edges, forecast.scored, diverged)
 
 
 def errors_of(forecast: Forecast, samples: Values) -> Array:

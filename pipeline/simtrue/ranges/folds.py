@@ -12,7 +12,7 @@ from simtrue import progress
 from simtrue.arrays import Array
 from simtrue.intervals.uncertainty import Uncertainty
 from simtrue.logs.data import seconds
-from simtrue.predict.bands import Band, band
+from simtrue.predict.bands import Band, band, for_each_window
 from simtrue.predict.cross_validation import without_blocks
 from simtrue.predict.forecast import Forecast, windows_for
 from simtrue.problem.experiment import Experiment
@@ -22,6 +22,7 @@ from simtrue.problem.windows import Window, cut, spanning
 from simtrue.ranges.law import Law
 from simtrue.solve.comparison import folds_of
 from simtrue.solve.estimate import Blocks, Estimate
+from simtrue.solve.sample import FEWEST_WINDOWS
 
 BAND_STEPS = 30_000
 """Physics steps times degrees of freedom that each sample of a band simulates, roughly. It bounds the run time."""
@@ -37,6 +38,8 @@ _WINDOWS_PER_LOG = 2
 _MOST_WINDOWS = 24
 """Where the model leaves an error, each joint is calibrated, so each must move in some windows of most recordings. A
 stable system's error has stopped growing after those seconds."""
+_SHORTFALL = 0.15
+"""Of coverage. The first point below the target is then worth 7% of the CRPS, and the fifteenth three times as much."""
 _MOST_HELD = 0.98
 """Beyond this share, single samples at the start of a window would set the band."""
 
@@ -80,9 +83,11 @@ class CrossValidatedBands:
         )
         law = self._law
         count = self._samples
-        samples = law.distribution(widening, with_assumed=False).sample(count, np.random.default_rng(0))
+        distribution = law.distribution(widening, with_assumed=False)
+        draws = distribution.sample(count * len(self.forecast.windows), np.random.default_rng(0))
+        samples = for_each_window(draws, self.forecast)
         per_window = {
-            name: np.clip(samples[name][:, None] + self._shifts[i], law.reach.lower[i], law.reach.upper[i])
+            name: np.clip(samples[name] + self._shifts[i], law.reach.lower[i], law.reach.upper[i])
             for i, name in enumerate(self._names)
         }
         return band(self.forecast, per_window | {name: np.full(count, x) for name, x in torques.items()}, self._noise)
@@ -94,6 +99,21 @@ class CrossValidatedBands:
         with the chance k / (n + 1), which makes the share target (n + 1) / n.
         """
         return min(target * (1 + 1 / self._draws), max(target, _MOST_HELD))
+
+    def losses(self, band: Band, target: float) -> Array:
+        """(channel,): log CRPS + s + s², which calibration lowers. NaN if it was never scored.
+
+        s is the shortfall from the target, in units of `_SHORTFALL`. Its square puts the worst channel first.
+
+        The CRPS alone would leave a band too narrow. Coverage alone would widen it without end, for the sake of an
+        error that nothing in the law expresses.
+        """
+        shortfall = np.maximum(target - band.inside, 0) / _SHORTFALL
+        return np.asarray(np.log(np.maximum(band.crps, np.finfo(float).tiny)) + shortfall + shortfall**2)
+
+    def loss(self, band: Band, target: float) -> float:
+        """Their mean. It is infinite if some draw diverged."""
+        return np.inf if band.diverged.any() else float(np.nanmean(self.losses(band, target)))
 
     def by_joint(self, by_channel: Array) -> Array:
         """The mean over each joint's channels that were scored; NaN if none was."""
@@ -107,6 +127,15 @@ def affordable_windows(windows: list[Window], model: mujoco.MjModel) -> list[Win
     return spanning(windows, max(budget_seconds, _LEAST_BAND_SECONDS), _LEAST_BAND_WINDOWS)
 
 
+def tested_windows(experiment: Experiment, windows: list[Window], is_off: bool) -> list[Window]:
+    """Of held-out windows, those on which a band is scored. Where the model leaves an error, each joint is judged."""
+    affordable = affordable_windows(windows, experiment.plant.model)
+    if not is_off:
+        return affordable
+    least = max(len(affordable), FEWEST_WINDOWS)
+    return spanning(windows, _STABLE_WINDOW * _windows_for_each_joint(experiment, windows), least)
+
+
 def _calibration_windows(
     experiment: Experiment, estimate: Estimate, is_off: bool, horizon: float | None
 ) -> list[Window]:
@@ -117,11 +146,14 @@ def _calibration_windows(
     if not is_off or not estimate.stable:
         return affordable_windows(windows, experiment.plant.model)
     windows = cut(windows, _STABLE_WINDOW)
-    logs = len({segment.log for segment in segments})
-    wanted = min(max(_WINDOWS_PER_JOINT * len(measured_joints(experiment)), _WINDOWS_PER_LOG * logs), _MOST_WINDOWS)
-    return most_informative(
-        experiment, windows, max(int(wanted), len(affordable_windows(windows, experiment.plant.model)))
-    )
+    affordable = affordable_windows(windows, experiment.plant.model)
+    return most_informative(experiment, windows, max(_windows_for_each_joint(experiment, windows), len(affordable)))
+
+
+def _windows_for_each_joint(experiment: Experiment, windows: list[Window]) -> int:
+    recordings = len({id(window.segment) for window in windows})
+    wanted = max(_WINDOWS_PER_JOINT * len(measured_joints(experiment)), _WINDOWS_PER_LOG * recordings)
+    return int(min(wanted, _MOST_WINDOWS))
 
 
 def _shifts_without_folds(experiment: Experiment, estimate: Estimate, windows: list[Window]) -> Array:

@@ -109,12 +109,12 @@ def _calibrated(
         own = ranges_of(pushed)
         return replace(own, plain=replace(own, coverage=None), torques=pushed.torques) if pushed.torques else own
 
-    is_off = bool(uncertainty.unexplained.any())  # or else a band falls short only by chance
-    target = bands.to_hold(options.coverage) if is_off else options.coverage
-    alone = widening.alike(bands, target)
-    alone = widening.by_joint(bands, alone, target) if is_off else alone
+    if not uncertainty.unexplained.any():  # so a band falls short only by chance
+        return ranges_of(widening.alike(bands, options.coverage))
+    target = bands.to_hold(options.coverage)
+    alone = widening.by_joint(bands, target)
     torques = Torques(bands)
-    if is_plain or not is_off or not torques or not alone.widening.any():
+    if is_plain or not torques or not alone.widening.any():
         return ranges_of(alone)
 
     best = torques.best(alone, target)

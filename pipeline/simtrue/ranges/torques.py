@@ -6,6 +6,8 @@ which the band would have the width that it needs. Dry friction and the other jo
 
 from __future__ import annotations
 
+from functools import cached_property
+
 import numpy as np
 
 from simtrue import residuals
@@ -14,12 +16,16 @@ from simtrue.model.parameters import resolve
 from simtrue.names import ParameterName
 from simtrue.predict.bands import Band
 from simtrue.ranges.folds import CrossValidatedBands
-from simtrue.ranges.widening import Mix
+from simtrue.ranges.growth import factors_of_sources
+from simtrue.ranges.widening import Mix, for_short_joints
 from simtrue.sim.effect_kinds import sizes_of
 from simtrue.sim.effects.disturbance import USUAL_TIME
 
 _PARAMETER_SHARES = (0.0, 0.5)
 """Of the widening that would do alone, up to 1. A parameter's error grows with the motion, and a torque's does not."""
+_SOURCES = ("disturbance", "disturbance_speed", "disturbance_load")
+_TRIAL_SIZES = np.array([1.0, 2.0, 2.0])
+"""At its peak, a source that grows is tried at twice the steady size, so that it has about the same RMS."""
 CORRECTIONS = 2
 _MOST_CHANGE = 3.0
 """Of a size, in one correction."""
@@ -39,6 +45,8 @@ def size_factors(without: Band, band: Band, target: float) -> Array:
 
 
 class Torques:
+    """Sizes are (joint, source): the torque of each source, at the joint's peak speed and its motor's peak torque."""
+
     def __init__(self, bands: CrossValidatedBands) -> None:
         experiment = bands.experiment
         self._bands = bands
@@ -49,49 +57,79 @@ class Torques:
         self._names = [name for name, is_open in zip(names, self._open, strict=True) if is_open]
         sizes = [sizes_of(source, joint) for joint, is_open in zip(bands.joints, self._open, strict=True) if is_open]
         self._usual = np.array([size.friction for size in sizes])
+        self._peaks = np.reshape([[1.0, size.speed, size.torque] for size in sizes], (-1, len(_SOURCES)))
+        self._largest = _LARGEST * self._peaks[:, -1:]
         self._least, most = np.reshape([self._entries[name].bounds for name in self._names], (-1, 2)).T
-        self._most = np.maximum(np.minimum(most, [_LARGEST * size.torque for size in sizes]), self._least)
+        self._most = np.maximum(np.minimum(most, self._largest[:, 0]), self._least)
 
     def __bool__(self) -> bool:
         """Whether the settings or `auto` allow any."""
         return bool(self._names)
 
     def best(self, alone: Mix, target: float) -> Mix:
-        """The mix with the least CRPS, which is a proper score. `alone` has no torque."""
-        time = self._time()
-        sizes = self._usual
-        mixes: list[Mix] = []
-        for widening in dict.fromkeys(share * min(alone.usual, 1) for share in _PARAMETER_SHARES):
-            mix, sizes = self._calibrated(widening, sizes, time, target, CORRECTIONS - bool(mixes))
-            mixes.append(mix)
-        stable = [mix for mix in mixes if not mix.band.diverged.any()]
-        best = min(stable, key=lambda mix: mix.band.log_crps, default=alone)
-        return best if best.band.log_crps < alone.band.log_crps - _BETTER else alone
+        """The mix with the least loss. `alone` has no torque."""
+        widenings = list(dict.fromkeys(share * min(alone.usual, 1) for share in _PARAMETER_SHARES))
+        without = self._bands.band(widenings[0])
+        steady = self._calibrated(widenings[0], without, np.outer(self._usual, [1, 0, 0]), target, corrections=1)
+        mixes = [self._calibrated(widenings[0], without, self._growing(without, steady), target, CORRECTIONS)]
+        for widening in widenings[1:]:
+            sizes = self._sizes_in(mixes[-1])
+            mixes.append(self._calibrated(widening, self._bands.band(widening), sizes, target, corrections=1))
+        best = min(mixes, key=lambda mix: self._bands.loss(mix.band, target))
+        if best.band.log_crps >= alone.band.log_crps:  # and wider parameters would not make it less
+            return alone
+        best = for_short_joints(self._bands, best, target)
+        return best if self._bands.loss(best.band, target) < self._bands.loss(alone.band, target) - _BETTER else alone
 
-    def _calibrated(
-        self, widening: float, sizes: Array, time: float, target: float, corrections: int
-    ) -> tuple[Mix, Array]:
+    def _growing(self, without: Band, steady: Mix) -> Array:
+        """(joint, source): the sizes that suit each joint, from trials of the `steady` sizes in each source."""
+        sizes = self._sizes_in(steady)[:, :1] * _TRIAL_SIZES
+        alone = (self._torques(sizes * source) for source in np.eye(len(_SOURCES))[1:])
+        trials = [steady.band, *(self._bands.band(steady.usual, torques) for torques in alone)]
+        channels = self._bands.channels[self._open]
+        return np.asarray(sizes * [factors_of_sources(without, trials, own) for own in channels])
+
+    def _calibrated(self, widening: float, without: Band, sizes: Array, target: float, corrections: int) -> Mix:
+        """Each joint keeps its best size. A larger one may hold less, since it shakes a joint that sticks loose."""
         bands = self._bands
-        without = bands.band(widening)
-        band = bands.band(widening, self._torques(sizes, time))
+        sizes = self._bounded(sizes)
+        band = bands.band(widening, self._torques(sizes))
         for _ in range(corrections):
-            sizes = np.clip(sizes * self._correction(without, band, target), self._least, self._most)
-            band = bands.band(widening, self._torques(sizes, time))
-        return Mix(widening, np.full(len(bands.experiment.space), widening), band, self._torques(sizes, time)), sizes
+            other_sizes = self._bounded(sizes * self._correction(without, band, target)[:, None])
+            other = bands.band(widening, self._torques(other_sizes))
+            gains = bands.by_joint(bands.losses(other, target) - bands.losses(band, target))[self._open] < 0
+            if not gains.any():
+                break
+            sizes = np.where(gains[:, None], other_sizes, sizes)
+            band = other if gains.all() else bands.band(widening, self._torques(sizes))
+        return Mix(widening, np.full(len(bands.experiment.space), widening), band, self._torques(sizes))
+
+    def _bounded(self, sizes: Array) -> Array:
+        return np.column_stack([np.clip(sizes[:, 0], self._least, self._most), np.minimum(sizes[:, 1:], self._largest)])
 
     def _correction(self, without: Band, band: Band, target: float) -> Array:
         """(joint,): by the geometric mean over its channels."""
         factors = size_factors(without, band, target)
         return np.asarray(np.exp(np.nan_to_num(self._bands.by_joint(np.log(factors))))[self._open])
 
-    def _torques(self, sizes: Array, time: float) -> dict[str, float]:
+    def _torques(self, sizes: Array) -> dict[str, float]:
+        """By name, without the sources that are 0 on every joint. What the settings fix stands."""
         torques: dict[str, float] = {}
-        for name, size in zip(self._names, sizes.tolist(), strict=True):
-            stated = self._entries.get(name.sibling("disturbance_time"))
-            own_time = stated.known_value if stated and not stated.entry.fitted else time
-            torques |= {str(name): size, str(name.sibling("disturbance_time")): own_time}
+        used = [0, *(k for k in range(1, len(_SOURCES)) if sizes[:, k].any())]
+        for name, own in zip(self._names, (sizes / self._peaks).tolist(), strict=True):
+            found = {_SOURCES[k]: own[k] for k in used} | {"disturbance_time": self._time}
+            for prop in (*_SOURCES, "disturbance_time"):
+                stated = self._entries.get(name.sibling(prop))
+                if stated and not stated.entry.fitted:
+                    found[prop] = stated.known_value
+            torques |= {str(name.sibling(prop)): value for prop, value in found.items()}
         return torques
 
+    def _sizes_in(self, mix: Mix) -> Array:
+        sizes = [[mix.torques.get(name.sibling(prop), 0.0) for prop in _SOURCES] for name in self._names]
+        return np.asarray(sizes * self._peaks)
+
+    @cached_property
     def _time(self) -> float:
         """For how long the errors of the joints' positions last. Under a servo, those follow the torque."""
         forecast = self._bands.forecast

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -21,10 +21,10 @@ _SHORTFALL_WITHOUT_WIDENING = 0.02
 """A coverage this near to the target needs no widening at all. It is itself measured from a few dozen samples."""
 _COVERAGE_RESOLUTION = 0.01
 """A smaller shortfall from the target, or a smaller gain from doubling the widening, is not worth wider ranges."""
-_JOINT_SHORTFALL = 0.1
-_JOINT_RESOLUTION = 0.03
-"""The same two for one joint, whose few windows tell its coverage less well."""
-_JOINT_DOUBLINGS = 3
+_LADDER = (0.0, 1.0, 2.0)
+"""What `least_widening` tries on its way."""
+_JOINT_STEPS = (2.0, 2.0, 1.5)
+"""The factors by which the widening of a joint that falls short is raised, one after another."""
 
 
 @dataclass(frozen=True)
@@ -67,27 +67,32 @@ def least_widening(coverage_at: Callable[[float], float], target: float) -> tupl
     return widening, coverage_at(widening)
 
 
-def short_joints(bands: CrossValidatedBands, band: Band, target: float) -> Array:
-    """(joint,): whether the band holds clearly too little of it."""
-    return np.asarray(bands.by_joint(band.inside) < target - _JOINT_SHORTFALL)
+def by_joint(bands: CrossValidatedBands, target: float) -> Mix:
+    """For a model that leaves an error: the best widening for all, and then more for each joint that gains by it."""
+    band_at = functools.cache(bands.band)
+    enough, _ = least_widening(lambda each: band_at(each).coverage, target)
+    tried = [*(each for each in _LADDER if each < enough), enough]
+    usual = min(tried, key=lambda widening: bands.loss(band_at(widening), target))
+    return for_short_joints(bands, Mix(usual, np.full(len(bands.experiment.space), usual), band_at(usual)), target)
 
 
-def by_joint(bands: CrossValidatedBands, mix: Mix, target: float) -> Mix:
-    """Double the widening of the joints that fall short, for as long as that helps them."""
+def for_short_joints(bands: CrossValidatedBands, mix: Mix, target: float) -> Mix:
+    """Raise the widening of each joint that falls short, for as long as that lowers its loss."""
     owns = own_channels(bands.experiment) @ bands.channels.T  # (coordinate, joint)
     owns &= owns.sum(axis=1, keepdims=True) == 1  # a shared value is widened for all or for none
     hopeful = owns.any(axis=0)
-    for _ in range(_JOINT_DOUBLINGS if len(bands.joints) > 1 else 0):
-        short = hopeful & short_joints(bands, mix.band, target)
+    for factor in _JOINT_STEPS if len(bands.joints) > 1 else ():
+        short = hopeful & (bands.by_joint(np.maximum(target - mix.band.inside, 0)) > _COVERAGE_RESOLUTION)
         if not short.any():
             break
-        wider = np.where(owns @ short, np.clip(2 * mix.widening, 1, 2 * MAX_WIDENING), mix.widening)
-        band = bands.band(wider)
+        wider = np.where(owns @ short, np.clip(factor * mix.widening, 1, 2 * MAX_WIDENING), mix.widening)
+        band = bands.band(wider, mix.torques)
         if band.diverged.any():
             break
-        gains = bands.by_joint(band.inside - mix.band.inside) > _JOINT_RESOLUTION
+        gains = short & (bands.by_joint(bands.losses(band, target) - bands.losses(mix.band, target)) < 0)
         hopeful &= gains | ~short
-        if (short & gains).any():
-            kept = np.where(owns @ (short & gains), wider, mix.widening)
-            mix = Mix(mix.usual, kept, band if np.array_equal(kept, wider) else bands.band(kept))
+        if gains.any():
+            kept = np.where(owns @ gains, wider, mix.widening)
+            band = band if np.array_equal(kept, wider) else bands.band(kept, mix.torques)
+            mix = replace(mix, widening=kept, band=band)
     return mix

@@ -12,14 +12,14 @@ from simtrue.arrays import Array
 from simtrue.logs.data import Aligned, Segment
 from simtrue.manifest.schema import BandScore, ChannelEvidence
 from simtrue.names import ParameterName
-from simtrue.predict.bands import Band, band
+from simtrue.predict.bands import Band, band, for_each_window
 from simtrue.predict.forecast import Forecast, windows_for
 from simtrue.problem.experiment import Experiment
 from simtrue.problem.predictors.base import LONGEST_HORIZON, SHORTEST_HORIZON
 from simtrue.problem.space import Space
 from simtrue.problem.tracks import noise_of
 from simtrue.problem.windows import cut, evenly_spaced, spanning, whole
-from simtrue.ranges.folds import affordable_windows
+from simtrue.ranges.folds import tested_windows
 from simtrue.ranges.stage import Ranges
 from simtrue.solve import contacts
 from simtrue.solve.estimate import Estimate
@@ -94,9 +94,17 @@ class HeldOut:
 
 
 def held_out(
-    experiment: Experiment, reloaded: Experiment, estimate: Estimate, ranges: Ranges, plain: PlainFit | None
+    experiment: Experiment,
+    reloaded: Experiment,
+    estimate: Estimate,
+    ranges: Ranges,
+    plain: PlainFit | None,
+    is_off: bool = False,
 ) -> HeldOut | None:
-    """None when nothing usable was held out. `reloaded` runs the exported XML, and any effects beside it."""
+    """None when nothing usable was held out. `reloaded` runs the exported XML, and any effects beside it.
+
+    `is_off` says that the fit data has an error that the model cannot explain.
+    """
     segments = holdout_segments(experiment)
     windows = windows_for(experiment, estimate, segments, experiment.job.settings.verdict.horizon)
     if not windows:
@@ -134,13 +142,13 @@ def held_out(
     moving = (spread > _MOTION_OVER_NOISE * np.maximum(white_noise, noise)) & (spread > _ROUNDING)
 
     progress.say("verdict: testing the ranges")
-    shown = Forecast(experiment, estimate, affordable_windows(windows, experiment.plant.model), values)
+    shown = Forecast(experiment, estimate, tested_windows(experiment, windows, is_off and estimate.stable), values)
     count = experiment.job.settings.ranges.samples
     random = np.random.default_rng(1)  # other draws than those that the ranges were calibrated with
     bands: dict[str, Band] = {}
 
     def divergence_of(key: str, forecast: Forecast, own: Ranges) -> Divergence | None:
-        samples = own.sample(count, random)
+        samples = for_each_window(own.sample(count * len(forecast.windows), random), forecast)
         if has_bands:
             bands[key] = band(forecast, samples, noise)
         return None if is_balance else divergence(forecast, own.distribution, samples, bands.get(key))
@@ -148,7 +156,8 @@ def held_out(
     diverging = divergence_of("ranges", shown, ranges)
     if has_bands:
         unchanged = shown if as_shipped is experiment else Forecast(as_shipped, estimate, shown.windows, values)
-        bands["broad"] = band(unchanged, _broad_samples(as_shipped.space, count, random), noise)
+        broad = _broad_samples(as_shipped.space, count * len(shown.windows), random)
+        bands["broad"] = band(unchanged, for_each_window(broad, shown), noise)
     if plain and alone and not alone.diverged:
         without_effects = Forecast(plain.experiment, estimate, shown.windows, plain.values)
         diverging = divergence_of("plain", without_effects, plain.ranges) or diverging

@@ -10,7 +10,7 @@ from simtrue.arrays import Array, Values
 from simtrue.errors import listed
 from simtrue.manifest.distribution import Distribution
 from simtrue.manifest.schema import Check
-from simtrue.predict.bands import Band
+from simtrue.predict.bands import Band, for_each_window
 from simtrue.predict.forecast import Forecast
 from simtrue.problem.windows import cut, evenly_spaced, whole
 
@@ -40,15 +40,15 @@ def divergence(forecast: Forecast, law: Distribution, samples: Values, band: Ban
     shape = (-(-_DRAWS // len(windows)), len(windows))
     draws = law.sample(shape[0] * shape[1], np.random.default_rng(2))
     diverged = np.zeros(shape, bool)
-    by_window = {name: values.reshape(shape) for name, values in draws.items()}
-    for pack, (_, failed) in zip(short.setup.packs, short.ensemble(by_window), strict=True):
+    for pack, (_, failed) in zip(short.setup.packs, short.ensemble(for_each_window(draws, short)), strict=True):
         diverged[:, pack.ids] = failed
-    return _described(law, draws, diverged.ravel()) if diverged.any() else None
+    return _described(law, draws, diverged) if diverged.any() else None
 
 
 def _described(law: Distribution, draws: Values, diverged: Array) -> Divergence:
     """A parameter stands out by the mean of its diverged draws, in standard deviations of all its draws."""
-    table = np.array([draws[name] for name in law.names])
+    table = np.array([draws[name].ravel() for name in law.names])
+    diverged = diverged.ravel()
     spread = np.where(law.high > law.low, table.std(axis=1), np.inf)
     shifts = (table[:, diverged].mean(axis=1) - table.mean(axis=1)) / np.maximum(spread, np.finfo(float).tiny)
     suspects = []

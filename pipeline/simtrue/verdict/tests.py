@@ -67,7 +67,9 @@ def tests_of(
         if tests:
             reloaded = experiment_of(kind.job, kind.aligned, kind.space, exported=values, structure=own.structure)
             plain = None
-        forecasts = held_out(kind, reloaded, own, ranges, plain)
+        forecasts = held_out(
+            kind, reloaded, own, ranges, plain, is_off=bool(of_kind.unexplained.any() and not kind.aligned.walk)
+        )
         is_replayed = not (kind.aligned.walk or own.structure.filter)
         tests.append(HeldOutTest(kind, own, of_kind if is_replayed else None, forecasts, under_feedback(kind, own)))
         if kind.aligned.walk:
