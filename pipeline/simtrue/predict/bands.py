@@ -50,7 +50,7 @@ class Band:
 
 
 def for_each_window(draws: Values, forecast: Forecast) -> dict[str, Array]:
-    """Draws as (sample, window). The band of 39 is a seventh too wide or too narrow by chance, but not in all windows."""
+    """Draws as (sample, window). The band of 39 is off by a seventh by chance, but not so in every window."""
     return {name: values.reshape(-1, len(forecast.windows)) for name, values in draws.items()}
 
 

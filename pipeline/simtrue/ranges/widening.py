@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
@@ -21,8 +20,10 @@ _SHORTFALL_WITHOUT_WIDENING = 0.02
 """A coverage this near to the target needs no widening at all. It is itself measured from a few dozen samples."""
 _COVERAGE_RESOLUTION = 0.01
 """A smaller shortfall from the target, or a smaller gain from doubling the widening, is not worth wider ranges."""
-_LADDER = (0.0, 1.0, 2.0)
-"""What `least_widening` tries on its way."""
+TIE = 0.02
+"""In the logarithm of the CRPS. Chance in the draws makes about half of that."""
+_LADDER = (0.0, 0.5, 1.0, 2.0)
+"""The widenings that are compared, as far as the target needs them, and the first two always."""
 _JOINT_STEPS = (2.0, 2.0, 1.5)
 """The factors by which the widening of a joint that falls short is raised, one after another."""
 
@@ -42,11 +43,10 @@ class Mix:
 
 def alike(bands: CrossValidatedBands, target: float) -> Mix:
     """A widening at which draws diverge is halved until they do not, or until nothing is left of it."""
-    band_at = functools.cache(bands.band)
-    widening, _ = least_widening(lambda each: band_at(each).coverage, target)
-    while widening and band_at(widening).diverged.any():
+    widening, _ = least_widening(lambda each: bands.band(each).coverage, target)
+    while widening and bands.band(widening).diverged.any():
         widening = widening / 2 if widening > _LEAST_WIDENING else 0.0
-    return Mix(widening, np.full(len(bands.experiment.space), widening), band_at(widening))
+    return Mix(widening, np.full(len(bands.experiment.space), widening), bands.band(widening))
 
 
 def least_widening(coverage_at: Callable[[float], float], target: float) -> tuple[float, float]:
@@ -69,11 +69,16 @@ def least_widening(coverage_at: Callable[[float], float], target: float) -> tupl
 
 def by_joint(bands: CrossValidatedBands, target: float) -> Mix:
     """For a model that leaves an error: the best widening for all, and then more for each joint that gains by it."""
-    band_at = functools.cache(bands.band)
-    enough, _ = least_widening(lambda each: band_at(each).coverage, target)
-    tried = [*(each for each in _LADDER if each < enough), enough]
-    usual = min(tried, key=lambda widening: bands.loss(band_at(widening), target))
-    return for_short_joints(bands, Mix(usual, np.full(len(bands.experiment.space), usual), band_at(usual)), target)
+    enough, _ = least_widening(lambda each: bands.band(each).coverage, target)
+    tried = sorted({*(each for each in _LADDER if each <= max(enough, _LADDER[1])), enough})
+    mixes = [Mix(each, np.full(len(bands.experiment.space), each), bands.band(each)) for each in tried]
+    return for_short_joints(bands, widest_of_the_best(bands, mixes, target), target)
+
+
+def widest_of_the_best(bands: CrossValidatedBands, mixes: list[Mix], target: float) -> Mix:
+    """Of those that forecast alike, the last. Wider parameters also reach motions that no log has."""
+    losses = np.array([bands.loss(mix.band, target) for mix in mixes])
+    return mixes[np.flatnonzero(losses <= losses.min() + TIE)[-1] if np.isfinite(losses).any() else 0]
 
 
 def for_short_joints(bands: CrossValidatedBands, mix: Mix, target: float) -> Mix:

@@ -23,6 +23,7 @@ from simtrue.ranges.folds import tested_windows
 from simtrue.ranges.stage import Ranges
 from simtrue.solve import contacts
 from simtrue.solve.estimate import Estimate
+from simtrue.solve.sample import FEWEST_WINDOWS
 from simtrue.verdict.plain import PlainFit
 from simtrue.verdict.stability import Divergence, divergence
 
@@ -144,6 +145,8 @@ def held_out(
     progress.say("verdict: testing the ranges")
     shown = Forecast(experiment, estimate, tested_windows(experiment, windows, is_off and estimate.stable), values)
     count = experiment.job.settings.ranges.samples
+    if is_off:  # each channel is judged, so a few windows get the draws of many
+        count *= max(FEWEST_WINDOWS // len(shown.windows), 1)
     random = np.random.default_rng(1)  # other draws than those that the ranges were calibrated with
     bands: dict[str, Band] = {}
 
