@@ -16,6 +16,8 @@ EXTRA_INPUT = "input."
 """Channels named so are under a zero-order hold, like commands, and go to a controller plug-in or an effect."""
 BATTERY = "input.battery"
 """The rotors' supply, in volts."""
+TORQUE_ON = "input.torque_on"
+"""1 while the motors are switched on, and 0 while they give no torque. With `.<actuator>` after it, for that one."""
 
 _SENSOR_UNITS = {
     "ACCELEROMETER": "m/s^2", "FRAMELINACC": "m/s^2", "FRAMEANGACC": "rad/s^2", "GYRO": "rad/s",

@@ -47,6 +47,10 @@ class Source:
     """The joints that are read behind their gear, and not at the motor."""
     voltage: float = 0.0
     """The supply's mean in the fit data; 0 if it was not logged."""
+    command_periods: dict[str, float] = field(default_factory=dict)
+    """By actuator name: the usual seconds between two of its logged commands."""
+    switches: dict[int, str] = field(default_factory=dict)
+    """By actuator id: the logged channel that switches its torque on and off."""
 
     @cached_property
     def sole_actuators(self) -> dict[int, int]:

@@ -88,6 +88,9 @@ _FAMILIES = (
     Family("actuator", ("dead_band",), _USUAL),
     Family("actuator", ("dead_zone",), _USUAL),
     Family("actuator", ("speed_droop",), _USUAL),
+    Family("actuator", ("kd_on_target",), _RARE),
+    Family("actuator", ("ki",), _USUAL, is_nonsmooth=True),
+    Family("actuator", ("max_relative_target",), _USUAL, is_nonsmooth=True),
     Family("actuator", ("slewmax",), _COMMON, is_nonsmooth=True),
     Family("actuator", ("accelmax",), _USUAL, is_nonsmooth=True),
     Family("actuator", ("stall_torque", "no_load_speed"), _USUAL, is_nonsmooth=True),
@@ -111,6 +114,9 @@ SCALING_THE_MOTOR = (
     *("joint.load_friction", "joint.load_stiction"),
 )
 """Each of these acts on the motor's torque."""
+INTEGRAL = "actuator.ki"
+OF_THE_LOOP = (INTEGRAL, "actuator.kd_on_target", "actuator.max_relative_target")
+"""These need the servo's loop to be stepped in time."""
 ELASTIC_GEAR = "joint.gear_stiffness"
 GEARS = tuple(f"joint.{prop}" for prop in GEAR_PROPERTIES)
 """Those for which it matters which side the encoder reads."""
@@ -121,7 +127,7 @@ COMPANIONS = {"stiction": "stiction_speed", "load_stiction": "stiction_speed"}
 """What says over which speeds a property acts. Like joints share it."""
 PREREQUISITES = {"drag_height": "drag"}
 """A property that means nothing without another brings that along."""
-REFINEMENTS = ("gear_damping", "nominal_voltage")
+REFINEMENTS = ("gear_damping", "nominal_voltage", "imax", "command_period")
 """These mean nothing alone, and do well enough at their defaults. They are fitted only where they are listed."""
 
 

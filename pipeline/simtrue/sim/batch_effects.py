@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from simtrue.arrays import Array, Values
 from simtrue.sim import drive_starts
 from simtrue.sim.backend import Simulations
+from simtrue.sim.drive_starts import Sent
 from simtrue.sim.drives import PASSIVE, Drives, DriveState, Inputs, Outputs, Wiring
 from simtrue.sim.plant import Plant
 
@@ -43,32 +46,32 @@ class BatchEffects:
         self._drives = Drives(np, self._wiring, values, self._dt)
         self._drives.passive = self._passive  # a plug-in may have changed them
 
-    def start(self, ctrl: Array, command: Array, gain: Array, hidden: Array | None = None) -> None:
-        """Before the first step. The arrays are those of `Controls`, up to and including that step's.
+    def start(self, past: Iterable[Sent], first: Sent, hidden: Array | None = None) -> None:
+        """Before the first step.
 
         With a past, a goal starts out at the oldest command. With `hidden`, the joints' state is what the encoders
         read, and the links are moved to match.
         """
-        self._ctrl[:] = ctrl[:, -1] if ctrl.shape[2] else 0.0
+        self._ctrl[:] = first.ctrl if first.ctrl.shape[1] else 0.0
         if self._last_torque is not None:
             self._simulations.forward()  # no step has computed the motors' torques yet
         drives = self._drives
         early = None
-        for step in range(ctrl.shape[1] - 1):
-            inputs = self._inputs(ctrl[:, step], command[:, step], gain[:, step])
+        for sent in past:
+            inputs = self._inputs(sent.ctrl, sent)
             if early is None:
                 early = drive_starts.at_the_command(drives, inputs)
             early = drives.follow(early, inputs)
-        present = self._inputs(self._ctrl, command[:, -1], gain[:, -1])
-        self.state = drive_starts.after(early, drives.initial_state(present))
+        present = self._inputs(self._ctrl, first)
+        self.state = drive_starts.after(drives, early, present)
         if hidden is not None and self._hidden:
             self.state, *motion = drive_starts.with_hidden(drives, self._hidden, self.state, hidden, present)
             self._qpos[:, self._addresses], self._qvel[:, self._dofs] = motion
 
-    def apply(self, command: Array, gain: Array, random: np.random.Generator | None) -> None:
+    def apply(self, sent: Sent, random: np.random.Generator | None) -> None:
         """Prepare one step, whose `ctrl` has been set. `random` draws any random torques."""
         assert self.state is not None
-        inputs = self._inputs(self._ctrl, command, gain)
+        inputs = self._inputs(self._ctrl, sent)
         if random and self._wiring.is_random:
             inputs = inputs._replace(noise=random.standard_normal(inputs.position.shape))
         self.state, self._outputs = self._drives.step(self.state, inputs)
@@ -99,15 +102,18 @@ class BatchEffects:
         """Copies, since an effect may keep them as its state."""
         return self._qpos[:, self._addresses].copy(), self._qvel[:, self._dofs].copy()
 
-    def _inputs(self, ctrl: Array, command: Array, gain: Array) -> Inputs:
+    def _inputs(self, ctrl: Array, sent: Sent) -> Inputs:
         """From `ctrl`, which a controller may have changed. Under a PD loop, that is kp × target and a rest."""
         own = ctrl[:, self._controls] if ctrl.shape[1] else self._ctrl[:, self._controls]
         last_torque = 0.0 if self._last_torque is None else self._last_torque[:, self._dofs]
+        torque_on = 1.0 if sent.torque_on is None else sent.torque_on[:, self._controls]
+        due = None if sent.due is None else sent.due[:, self._controls]
+        inputs = Inputs(own, *self._motion(), last_torque, torque_on=torque_on, due=due)
         if not self._has_loops:
-            return Inputs(own, *self._motion(), last_torque)
-        target = command[:, self._controls]
-        feedforward = self._in_loop * (own - gain[:, self._controls] * target)
-        return Inputs(np.where(self._in_loop, target, own), *self._motion(), last_torque, feedforward)
+            return inputs
+        target = sent.command[:, self._controls]
+        feedforward = self._in_loop * (own - sent.gain[:, self._controls] * target)
+        return inputs._replace(command=np.where(self._in_loop, target, own), feedforward=feedforward)
 
 
 def _as_slice(indices: Array) -> Array | slice:

@@ -3,9 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from simtrue.sim.drives import Drives, DriveState, Inputs
 from simtrue.sim.effects.base import Tensor
+
+
+class Sent(NamedTuple):
+    """One step of `Controls`."""
+
+    ctrl: Tensor
+    command: Tensor
+    gain: Tensor
+    torque_on: Tensor
+    due: Tensor
 
 
 def at_the_command(drives: Drives, oldest: Inputs) -> DriveState:
@@ -14,9 +25,14 @@ def at_the_command(drives: Drives, oldest: Inputs) -> DriveState:
     return drives.initial_state(oldest._replace(position=goal, velocity=0 * goal))
 
 
-def after(past: DriveState | None, present: DriveState) -> DriveState:
-    """The past gives only what follows from the commands."""
-    return present if past is None else past._replace(torque_effects=present.torque_effects)
+def after(drives: Drives, past: DriveState | None, present: Inputs) -> DriveState:
+    """The state at the `present`. The past gives only what follows from the commands."""
+    state = drives.initial_state(present)
+    if past is None:
+        return state
+    both = zip(drives.wiring.before_motor, past.goal_effects, state.goal_effects, strict=True)
+    goal_effects = tuple(followed if link.effect.memory else fresh for link, followed, fresh in both)
+    return past._replace(goal_effects=goal_effects, torque_effects=state.torque_effects)
 
 
 def with_hidden(

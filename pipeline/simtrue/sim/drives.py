@@ -13,7 +13,7 @@ Any other actuator, such as a `dcmotor` or one on a tendon, is known only by its
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from simtrue.sim.effects.base import MOTOR, TINY, Effect, Signals, Tensor, between
+from simtrue.sim.effects.base import MOTOR, TINY, Signals, Tensor, between
 from simtrue.sim.effects.chain import Chain, Draws, Link, Setting
 from simtrue.sim.effects.lag import Lag
 
@@ -50,9 +50,15 @@ class Wiring(NamedTuple):
         return any(link.effect.is_random for link in self.links)
 
     @property
-    def has_goals_in_motion(self) -> bool:
-        """Whether some effect before the motor has a state."""
-        return any(type(link.effect).initial_state is not Effect.initial_state for link in self.before_motor)
+    def memory(self) -> float:
+        """Seconds of past commands that the effects before the motor need."""
+        return max((link.effect.memory for link in self.before_motor), default=0.0)
+
+    @property
+    def geared(self) -> list[int]:
+        """The places among `joints` of those that have a gear."""
+        gears = (link for link in self.links if link.effect.is_gear)
+        return [column for link in gears for column, acts in enumerate(link.acts_on) if acts]
 
     @property
     def hidden(self) -> list[tuple[int, int, int]]:
@@ -77,6 +83,9 @@ class Inputs(NamedTuple):
     """What a PD loop adds to kp × target."""
     noise: Tensor = 0.0
     """Standard normal draws for this step, if the wiring `is_random`."""
+    torque_on: Tensor = 1.0
+    due: Tensor = None
+    """These two are as in `Signals`."""
 
 
 class Outputs(NamedTuple):
@@ -128,6 +137,7 @@ class Drives:
         """Each of `values` is (simulation,)."""
         draws = Draws(xp, values, wiring.defaults)
         self._xp = xp
+        self.wiring = wiring
         self._p = p = draws.tables(wiring.motors)
         self.law = MotorLaw(xp, p)
         self.passive = {prop: p[prop] for prop in PASSIVE}
@@ -172,6 +182,10 @@ class Drives:
         goal_states, signals = self._goal_effects.step(state.goal_effects, signals)
         if signals is not before:
             change = law.torque_per_goal * (signals.command - before.command)
+            if signals.torque_command is not before.torque_command:
+                change = change + law.feedforward_gain * signals.torque_command
+            if signals.velocity_command is not before.velocity_command:
+                change = change + law.kd * signals.velocity_command
             torque = law.torque(drive + change, signals.reading, signals.velocity)
         torque_states, after = self._torque_effects.step(torque_states, signals._replace(torque=torque))
 
@@ -210,4 +224,6 @@ class Drives:
             kp=self.law.kp,
             kd=self.law.kd,
             noise=inputs.noise,
+            torque_on=inputs.torque_on,
+            due=inputs.due,
         )

@@ -29,6 +29,7 @@ from simtrue.model.transmissions import (
 )
 from simtrue.sim.effects import optional_effects
 from simtrue.sim.effects.base import MOTOR, Effect, Quantity, Sizes
+from simtrue.sim.motors import torque_per_effort
 
 _PEAK_TO_RMS = 2.5
 """Of a motor's torque. A sum of a few sines has about that."""
@@ -36,6 +37,10 @@ _USUAL_RATE = 6.0
 """1/s. Without logs, a joint is taken to cover its typical travel this fast."""
 _LEAST_MOTION = 0.1
 """A joint that hardly moves in the logs is taken to move this share of what is typical."""
+_USUAL_PERIOD = 1 / 30
+"""Seconds between two commands, without logs. It is LeRobot's."""
+_USUAL_ERROR = 0.2
+"""Of a joint's travel: how far a servo whose gain is not stated falls behind."""
 _GUST = 0.2
 """m/s². A free body's random force typically gives it this acceleration."""
 
@@ -79,7 +84,7 @@ class EffectKind(Kind):
         return self._owners.bodies(source, i) if joint is None else [int(source.model.jnt_bodyid[joint])]
 
     def prepare(self, spec: mujoco.MjSpec, source: Source, i: int, props: Collection[str]) -> None:
-        if self.effect.estimated:  # a gear sets the armature, which MuJoCo's short cut for simple bodies would ignore
+        if self.effect.is_gear:  # a gear sets the armature, which MuJoCo's short cut for simple bodies would ignore
             spec.bodies[source.model.jnt_bodyid[self.joint_of(source, i)]].simple = False
 
     def not_saved(self, source: Source, i: int, given: dict[str, float]) -> dict[str, str]:
@@ -106,8 +111,9 @@ class EffectKind(Kind):
         if not self.effect.needs_servo:
             is_motor = has_plain_law(source, i) and source.servo_joint(i) is None
             return None if is_motor else "that effect needs a motor that is no position servo; a servo has dead_band"
-        if self.effect.order < MOTOR and not (has_plain_law(source, i) and source.servo_joint(i) is not None):
-            return "that effect needs a position servo or a motor under rig.pd; a pid or dcmotor has its own slewmax"
+        is_of_servo = self.effect.order < MOTOR or self.effect.shapes_servo
+        if is_of_servo and not (has_plain_law(source, i) and source.servo_joint(i) is not None):
+            return "that effect needs a position servo or a motor under rig.pd; a pid or dcmotor has its own settings"
         return None
 
     def _obstacle_off_joint(self, source: Source, i: int) -> str | None:
@@ -157,7 +163,14 @@ def sizes_of(source: Source, joint: int) -> Sizes:
         speed = max(motion.speed, _LEAST_MOTION * speed)
         travel = max((motion.high - motion.low) / 2, _LEAST_MOTION * travel)
     gain = 0.0 if actuator is None else abs(source.gear(actuator) * float(model.actuator_gainprm[actuator, 0]))
-    return Sizes(dry_friction_size(max(force, torque)), torque, speed, travel, command=torque / (gain or 1.0))
+    sizes = Sizes(dry_friction_size(max(force, torque)), torque, speed, travel, command=torque / (gain or 1.0))
+    if actuator is None or not has_plain_law(source, actuator) or source.servo_joint(actuator) is None:
+        return sizes
+    per_kp = torque_per_effort(source, actuator)
+    kp = source.pd[actuator][0] if actuator in source.pd else -affine_law(model, actuator).spring
+    error = torque / (per_kp * kp) if kp > 0 else _USUAL_ERROR * travel
+    period = source.command_periods.get(actuator_name(model, actuator), _USUAL_PERIOD)
+    return sizes._replace(kp=torque / (per_kp * error), error=error, period=period)
 
 
 def body_sizes(source: Source, body: int) -> Sizes:

@@ -56,7 +56,7 @@ class LoggedCommands:
         self, names: tuple[str, ...], delays: Array, grid: Array, sample: Sampler, default: float
     ) -> Array:
         """(window, step, name), from `delays` as (window, name)."""
-        key = (names, grid[0], grid[1], len(grid))
+        key = (names, sample, grid[0], grid[1], len(grid))
         kept = self._kept.get(key)
         if kept and kept[0] == delays.tobytes():
             return kept[1]

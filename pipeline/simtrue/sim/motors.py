@@ -72,6 +72,16 @@ def command_settings(source: Source, i: int, place: int = 0) -> tuple[dict[str, 
     return constants, {"lag": (str(ParameterName.of("actuator", actuator_name(model, i), "lag")), lag)}
 
 
+def torque_per_effort(source: Source, i: int) -> float:
+    """A servo's torque at its joint, per unit of its effort kp × error, with the error in the joint's unit."""
+    return abs(_gains(source, i, source.gear(i))["feedback_gain"])
+
+
+def most_effort(source: Source, i: int) -> float:
+    """The effort at which it reaches its force limit."""
+    return max(map(abs, _torque_limits(source, i, source.gear(i)))) / torque_per_effort(source, i)
+
+
 def _gains(source: Source, i: int, gear: float) -> dict[str, float]:
     """As `write_servo` and `write_pd_motor` have them, behind that gear."""
     law = affine_law(source.model, i)

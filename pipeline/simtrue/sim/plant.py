@@ -22,6 +22,7 @@ from simtrue.model.structure import HARD_STEPS, Structure
 from simtrue.names import ParameterName
 from simtrue.sim.backend import Simulations
 from simtrue.sim.drives import Wiring
+from simtrue.sim.effects.torque_switch import TorqueSwitch
 from simtrue.sim.model_edits import ModelEdits
 from simtrue.sim.off_joint import OffJointWiring
 from simtrue.sim.off_joint_wiring import wire_off_joint
@@ -49,7 +50,9 @@ class Plant:
 
     @property
     def has_effects(self) -> bool:
-        return bool(self.effects or self.off_joint)
+        """Whether the model alone is another robot. A logged switch is only an input."""
+        links = self.effects.links if self.effects else []
+        return bool(self.off_joint) or not all(isinstance(link.effect, TorqueSwitch) for link in links)
 
     @property
     def source(self) -> Source:
@@ -205,6 +208,6 @@ def build_plant(
     if not with_sensors:
         model.opt.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_SENSOR)
     edits = ModelEdits(spec, model, {name: plugin for name, plugin in editors.items() if name not in baked})
-    effects = None if structure.plain else wire(catalogue, names, structure.residuals)
+    effects = wire(catalogue, ()) if structure.plain else wire(catalogue, names, structure.residuals)
     off_joint = None if structure.plain else wire_off_joint(catalogue, names)
     return Plant(model, catalogue, delays, frozenset(baked), edits, effects, off_joint=off_joint)

@@ -20,14 +20,12 @@ from simtrue.sim.effects.pd_loop import PdLoop
 from simtrue.sim.logged_commands import LoggedCommands
 from simtrue.sim.plant import Plant
 from simtrue.sim.simulator import Controls
-from simtrue.sim.zero_order_hold import step_means, step_values
+from simtrue.sim.zero_order_hold import step_means, step_values, times_to_next
 
 _FILTER_MEMORY = 14
 """Time constants after which a filter has forgotten all but a millionth of its past."""
 _LONGEST_FILTER_MEMORY = 2.0
 """Seconds."""
-_GOAL_MEMORY = 1.0
-"""Seconds of commands that a goal in motion is followed through. Servos cross their whole range in less."""
 
 
 @dataclass(frozen=True)
@@ -52,7 +50,8 @@ class Replay:
         channels.sort(key=lambda channel: channel.index)
         owners = [channel.owner for channel in channels]
         delays = self._actuator_table(owners, "delay", plant.delays[owners])
-        command = self.commands.table([channel.name for channel in channels], delays, self._grid, step_means)
+        names = [channel.name for channel in channels]
+        command = self.commands.table(names, delays, self._grid, step_means)
 
         in_loop = [column for column, owner in enumerate(owners) if owner in plant.source.pd]
         ctrl = command
@@ -67,6 +66,13 @@ class Replay:
         if not plant.effects:
             return controls
 
+        if any(link.effect.needs_timing for link in plant.effects.links):
+            due = self.commands.table(names, delays, self._grid, times_to_next)
+            controls = replace(controls, due=self._per_simulation(due))
+        if plant.source.switches:
+            switches = [plant.source.switches.get(owner, "") for owner in owners]
+            torque_on = self.commands.table(switches, delays, self._grid, step_means, default=1.0)
+            controls = replace(controls, torque_on=self._per_simulation(torque_on.clip(0, 1)))
         if not in_loop:
             return replace(controls, command=controls.ctrl, gain=np.broadcast_to(1.0, controls.ctrl.shape))
         gain = np.ones(ctrl.shape)
@@ -83,8 +89,7 @@ class Replay:
             lag = self.values.get(setting, wiring.defaults[setting]) if isinstance(setting, str) else setting
             longest_lag = max(longest_lag, float(np.max(lag)))
         seconds = min(_FILTER_MEMORY * longest_lag, _LONGEST_FILTER_MEMORY)
-        if wiring.has_goals_in_motion:
-            seconds = max(seconds, _GOAL_MEMORY)
+        seconds = max(seconds, wiring.memory)
         return self._past(seconds) if seconds else None
 
     def _past(self, seconds: float) -> Controls:

@@ -21,6 +21,7 @@ from simtrue.names import ParameterName
 from simtrue.sim.backend import Simulations
 from simtrue.sim.batch_effects import BatchEffects
 from simtrue.sim.batch_off_joint import BatchOffJoint
+from simtrue.sim.drive_starts import Sent
 from simtrue.sim.plant import Plant
 
 Controller = Callable[[Step], None]
@@ -39,6 +40,14 @@ class Controls:
     """The gains that change from step to step, as (simulation, step), by their parameters' names."""
     inputs: dict[str, Array] = field(default_factory=dict)
     """The `input.*` channels, as (simulation, step). Only a controller needs them, and rotors `input.battery`."""
+    torque_on: Array | None = None
+    due: Array | None = None
+    """These two are (simulation, step, control), as in `Signals`. They are None unless some effect reads them."""
+
+    def at(self, step: int) -> Sent:
+        """For the effects."""
+        tables = (getattr(self, name) for name in Sent._fields)
+        return Sent(*(None if table is None else table[:, step] for table in tables))
 
 
 class Simulator:
@@ -82,7 +91,7 @@ class Simulator:
         """Each recorded field of `MjData`, or `hidden`, as (simulation, step, ...), as it is after that step."""
         steps = controls.ctrl.shape[1]
         gain_changes = steps_with_new_gains(controls.pd_gains)
-        if self._controller or self.plant.has_effects:
+        if self._controller or self._effects or self._off_joint:
             return self._step_by_step(controls, record, gain_changes)
         self.simulations.data_field("qfrc_applied")[:] = self.load
         pieces = []
@@ -112,15 +121,15 @@ class Simulator:
                 if step in gain_changes:
                     self._write_pd_gains({name: gain[:, step] for name, gain in controls.pd_gains.items()})
                 if effects and effects.state is None:
-                    effects.start(*_until_first_step(self._past, controls), self._hidden)
+                    past = map(self._past.at, range(self._past.ctrl.shape[1])) if self._past else ()
+                    effects.start(past, controls.at(0), self._hidden)
                 ctrl[:] = controls.ctrl[:, step]
                 applied[:] = self.load
                 if self._controller:
                     inputs = {name: table[:, step] for name, table in controls.inputs.items()}
                     run_controller(self._controller, simulations, self.dt, inputs, self._values, self._memory)
                 if effects:
-                    assert controls.command is not None and controls.gain is not None
-                    effects.apply(controls.command[:, step], controls.gain[:, step], self.random)
+                    effects.apply(controls.at(step), self.random)
                 if self._off_joint:
                     self._off_joint.apply(0.0 if battery is None else battery[:, step, None], self.random)
                 simulations.step()
@@ -166,16 +175,6 @@ def run_controller(
     controller(step)
     data("ctrl")[:] = step.ctrl  # it may have replaced the arrays, in place of writing into them
     data("qfrc_applied")[:] = step.qfrc_applied
-
-
-def _until_first_step(past: Controls | None, controls: Controls) -> tuple[Array, Array, Array]:
-    """`ctrl`, `command` and `gain`: those of the past, and then of one more step."""
-
-    def joined(name: str) -> Array:
-        first = getattr(controls, name)[:, :1]
-        return np.concatenate([getattr(past, name), first], axis=1) if past else first
-
-    return joined("ctrl"), joined("command"), joined("gain")
 
 
 def steps_with_new_gains(gains: dict[str, Array]) -> set[int]:

@@ -85,7 +85,7 @@ class Stepper:
         """The fields have a leading axis of simulations. Call `start` next."""
         self.places = places_of(layout, model, locate)
         self._layout = layout
-        self._is_geared = bool(layout.wiring and layout.wiring.hidden)
+        self._is_geared = bool(layout.wiring and layout.wiring.geared)
         self._model = model
         self._model_field = model_field
         self._data_field = functools.cache(data_field)  # a view stays live, and making one is slow

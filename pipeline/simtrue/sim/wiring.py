@@ -11,15 +11,18 @@ import numpy as np
 
 from simtrue.errors import InputError
 from simtrue.model.catalogue import Catalogue
+from simtrue.model.catalogue.actuator import has_plain_law
+from simtrue.model.channels import actuator_name
 from simtrue.model.source import Source
 from simtrue.model.structure import Residual
 from simtrue.names import ParameterName
 from simtrue.sim.drives import Wiring
-from simtrue.sim.effect_kinds import EffectKind
+from simtrue.sim.effect_kinds import EffectKind, sizes_of
 from simtrue.sim.effects.base import Effect
 from simtrue.sim.effects.chain import Link, Setting
 from simtrue.sim.effects.residual import WEIGHTS, ResidualTorque
-from simtrue.sim.motors import motor_settings
+from simtrue.sim.effects.torque_switch import TorqueSwitch
+from simtrue.sim.motors import most_effort, motor_settings
 
 _POSES = 32
 """In which a link's inertia is looked at."""
@@ -63,7 +66,23 @@ def _parameter(prop: str, nominal: Callable[[Source, int], float]) -> Callable[[
     )
 
 
+def _of_servo(value: Callable[[Source, int, int], float], prop: str = "") -> Callable[[Source, int], float | Named]:
+    """From the joint and its actuator; 0 if that is no plain servo. The parameter `prop` overrides it."""
+
+    def fact(source: Source, joint: int) -> float | Named:
+        i = source.sole_actuators.get(joint)
+        if i is None or source.servo_joint(i) is None or not has_plain_law(source, i):
+            return 0.0
+        number = float(value(source, joint, i))
+        return (str(ParameterName.of("actuator", actuator_name(source.model, i), prop)), number) if prop else number
+
+    return fact
+
+
 FACTS: Facts = {
+    "most_effort": _of_servo(lambda source, _, i: most_effort(source, i)),
+    "delay": _of_servo(lambda source, _, i: source.model.actuator_delay[i], "delay"),
+    "command_period": _of_servo(lambda source, joint, _: sizes_of(source, joint).period, "command_period"),
     "middle": _middle,
     "link_inertia": lambda source, joint: float(_link_inertias(source)[source.model.jnt_dofadr[joint]]),
     "reads_link": lambda source, joint: float(joint in source.link_encoders),
@@ -108,10 +127,15 @@ def wire(
     also: Iterable[int] = (),
     last: Effect | None = None,
 ) -> Wiring | None:
-    """None if there is nothing to run. `also` are joints to cover though they have no effect; `last` acts on all."""
+    """None if there is nothing to run. `also` are joints to cover though they have no effect; `last` acts on all.
+
+    The joints whose torque switch was logged get that too.
+    """
     source = catalogue.source
     model = source.model
     listed = listed_effects(catalogue, names, on_joints=True)
+    if source.switches:
+        listed[TorqueSwitch()] = {joint: {} for joint, i in source.sole_actuators.items() if i in source.switches}
     learned = {model.joint(name).id: residual for name, residual in (residuals or {}).items()}
     joints = sorted({*(joint for by_joint in listed.values() for joint in by_joint), *learned, *also})
     if not joints:

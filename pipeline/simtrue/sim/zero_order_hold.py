@@ -41,3 +41,12 @@ def step_values(commands: Sequence[Series], edges: Array) -> Array:
     middles = (edges[..., 1:] + edges[..., :-1]) / 2
     rows = np.maximum(commands[0].time.searchsorted(middles, side="right") - 1, 0)
     return np.stack([command.values[rows] for command in commands], axis=-1)
+
+
+def times_to_next(commands: Sequence[Series], edges: Array) -> Array:
+    """Seconds from each step's start to the next stamp. After the last stamp, that is the step's whole length."""
+    stamps = commands[0].time
+    starts = edges[..., :-1]
+    following = stamps.searchsorted(starts)
+    times = np.where(following < len(stamps), stamps[following.clip(max=len(stamps) - 1)], edges[..., 1:]) - starts
+    return np.repeat(times[..., None], len(commands), axis=-1)

@@ -176,7 +176,7 @@ class Dynamics:
             return self._columns(samples, len(simulations))
 
         wiring = self.layout.wiring
-        geared = [self.layout.joints[column] for _, _, column in wiring.hidden] if wiring else []
+        geared = [self.layout.joints[column] for column in wiring.geared] if wiring else []
         _refuse_if_simple(model, {int(model.jnt_bodyid[self.locate(model, joint, prefix)]) for joint in geared})
         return Robots(self.layout, target, data, lambda element: self.locate(model, element, prefix), write)
 

@@ -8,9 +8,9 @@ from simtrue.logs.walks.feet import trunks_of
 from simtrue.logs.walks.walk import Walk
 from simtrue.model.catalogue import Entry
 from simtrue.model.source import Source
-from simtrue.select.families import GEARS, STOPS
+from simtrue.select.families import GEARS, OF_THE_LOOP, STOPS
 
-UNSEEN = (*GEARS, *STOPS, "body.gravcomp", "body.tilt_x", "geom.contact_time", "geom.contact_damping")
+UNSEEN = (*GEARS, *STOPS, *OF_THE_LOOP, "body.gravcomp", "body.tilt_x", "geom.contact_time", "geom.contact_damping")
 """Families that a walk's balance does not hold. One that a stand has shown stays."""
 
 

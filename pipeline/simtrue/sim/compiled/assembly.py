@@ -14,9 +14,10 @@ import numpy as np
 
 from simtrue.sim.compiled import bodies, drives, joints, tree
 from simtrue.sim.compiled.bodies import Frame, Inertia, Masses
-from simtrue.sim.compiled.drives import Drive, Sent
+from simtrue.sim.compiled.drives import Drive
 from simtrue.sim.compiled.mechanism import Mechanism
 from simtrue.sim.compiled.program import Program, Slots
+from simtrue.sim.drive_starts import Sent
 from simtrue.sim.drives import PASSIVE
 
 LEADING = {"actuator_gainprm": 1, "actuator_biasprm": 3, "actuator_dynprm": 1, "actuator_gear": 1}
@@ -157,7 +158,7 @@ class _Assembly:
         ]
 
     def _sent(self, when: str, driven: Driven) -> Sent:
-        needed = Sent._fields if driven.drive.in_loop else ("ctrl",)
+        needed = [name for name, is_read in driven.drive.reads.items() if is_read]
         read = {name: self.program.read(f"{name}{when}", driven.control) for name in needed}
         return Sent(*(read.get(name, self._zero) for name in Sent._fields))
 

@@ -8,9 +8,11 @@ from typing import Any, NamedTuple
 from simtrue.sim import drive_starts
 from simtrue.sim.compiled.scalars import Number
 from simtrue.sim.compiled.tensors import XP, tensor
+from simtrue.sim.drive_starts import Sent
 from simtrue.sim.drives import PASSIVE, Drives, DriveState, Inputs, Wiring
 from simtrue.sim.effects.base import Effect
 from simtrue.sim.effects.chain import Link, Setting
+from simtrue.sim.effects.torque_switch import TorqueSwitch
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,13 @@ class Drive:
     @property
     def hidden(self) -> list[tuple[int, int, int]]:
         return self.wiring.hidden
+
+    @property
+    def reads(self) -> dict[str, bool]:
+        """For each field of `Sent`."""
+        timing = any(effect.needs_timing for effect in self.effects)
+        of_loop = dict.fromkeys(("command", "gain"), self.in_loop)
+        return {"ctrl": True, **of_loop, "torque_on": TorqueSwitch in self.kinds, "due": timing}
 
     @property
     def wiring(self) -> Wiring:
@@ -47,14 +56,6 @@ class Constants(NamedTuple):
     passive: list[Number]
     """The model's fields, as `PASSIVE` orders them."""
     dt: Number
-
-
-class Sent(NamedTuple):
-    """As in `Controls`."""
-
-    ctrl: Number
-    command: Number
-    gain: Number
 
 
 class Acting(NamedTuple):
@@ -101,7 +102,7 @@ def started(
     """The state, and the link's position and velocity, from what the encoder reads."""
     drives = _drives(constants, drive)
     inputs = _inputs(sent, position, velocity, drive)
-    state = drive_starts.after(_tensors(past), drives.initial_state(inputs))
+    state = drive_starts.after(drives, _tensors(past), inputs)
     if not hidden:
         return state, position, velocity
     state, positions, velocities = drive_starts.with_hidden(drives, drive.hidden, state, tensor([hidden]), inputs)
@@ -136,7 +137,10 @@ def _drives(constants: Constants, drive: Drive) -> Drives:
 def _inputs(sent: Sent, position: Number, velocity: Number, drive: Drive) -> Inputs:
     command = sent.command if drive.in_loop else sent.ctrl
     feedforward = sent.ctrl - sent.gain * sent.command if drive.in_loop else 0.0
-    return Inputs(tensor([[command]]), tensor([[position]]), tensor([[velocity]]), 0.0, tensor([[feedforward]]))
+    inputs = Inputs(tensor([[command]]), tensor([[position]]), tensor([[velocity]]), 0.0, tensor([[feedforward]]))
+    return inputs._replace(
+        **{name: tensor([[getattr(sent, name)]]) for name in ("torque_on", "due") if drive.reads[name]}
+    )
 
 
 def _tensors(state: Any) -> Any:

@@ -16,10 +16,11 @@ from simtrue import mujoco_warnings
 from simtrue.arrays import Array, Values
 from simtrue.errors import listed
 from simtrue.sim.compiled.assembly import LEADING, Driven, program_of
-from simtrue.sim.compiled.drives import Sent, drive_of
+from simtrue.sim.compiled.drives import drive_of
 from simtrue.sim.compiled.mechanism import Mechanism, mechanism_of
 from simtrue.sim.compiled.program import Program
 from simtrue.sim.compiled.unsupported import Unsupported
+from simtrue.sim.drive_starts import Sent
 from simtrue.sim.effects.chain import Setting
 from simtrue.sim.plant import Plant
 from simtrue.sim.simulator import Controls
@@ -125,7 +126,7 @@ def rollout(
 
 def _of_effects(controls: Controls, past: Controls | None) -> dict[str, Array]:
     arrays = {}
-    for name in Sent._fields:
+    for name in (name for name in Sent._fields if getattr(controls, name) is not None):
         arrays[name] = _or_zeros(getattr(controls, name))
         arrays[f"{name} first"] = arrays[name][:, 0]
         if past:

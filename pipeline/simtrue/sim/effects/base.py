@@ -50,7 +50,11 @@ class Signals(NamedTuple):
     """By how much the motor's torque falls with its position, and with its velocity."""
     velocity_command: Tensor = 0.0
     torque_command: Tensor = 0.0
-    """These two are a PD loop's further inputs."""
+    """These two are a PD loop's further inputs. An effect may add to them before the motor acts."""
+    torque_on: Tensor = 1.0
+    """The share of this step for which the motor is switched on."""
+    due: Tensor = None
+    """Seconds from this step's start until the next command arrives. Only a replay knows that."""
     noise: Tensor = 0.0
     """Standard normal, and drawn anew for each step, if some effect `is_random`."""
     voltage: Tensor = 0.0
@@ -73,6 +77,11 @@ class Sizes(NamedTuple):
     """A free body's, with all that it carries."""
     voltage: float = 0.0
     """A rotor's supply."""
+    kp: float = 0.0
+    error: float = 0.0
+    """A position servo's gain, as its actuator states it, and about the furthest that it was from its command."""
+    period: float = 0.0
+    """Seconds between two commands."""
 
 
 class Quantity(NamedTuple):
@@ -118,13 +127,23 @@ class Effect:
     """Lower numbers act first. See `MOTOR`. By default it acts after the friction law, and before the gear."""
     needs_servo: ClassVar[bool] = True
     """Before the motor: whether it shapes a position servo's goal, or else the command of any other motor."""
+    shapes_servo: ClassVar[bool] = False
+    """After the motor: whether it is part of a position servo's loop all the same."""
+    needs_timing: ClassVar[bool] = False
+    """Whether it reads `Signals.due`."""
     is_random: ClassVar[bool] = False
     """Whether it acts only through `Signals.noise`. No fit can see it, so the `ranges` stage sizes it."""
     is_friction: ClassVar[bool] = False
     """Whether it is part of the friction law, which the report draws."""
+    is_gear: ClassVar[bool] = False
+    """Whether it integrates the rotor itself, and so changes the joint's armature and what the encoder reads."""
     estimated: ClassVar[tuple[float, ...]] = ()
     """For each of the first entries of its state, which is then a tuple: a size that it stays well within. A fit
-    estimates these at each window's start. The state of an effect before the motor follows from the past commands."""
+    estimates these at each window's start."""
+    settling_time: ClassVar[float] = 0.0
+    """Seconds that those take to forget a wrong start, if that is long. Their first guess is simulated for so long."""
+    memory: ClassVar[float] = 0.0
+    """Before the motor: the seconds of past commands from which its state at a window's start follows."""
 
     def prepare(self, xp: Any, p: Parameters, dt: float) -> Parameters:
         """What the other methods get as `p`. It is computed once for each draw."""

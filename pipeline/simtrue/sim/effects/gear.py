@@ -39,6 +39,7 @@ class Gear(Effect):
     order = 80
     facts = ("link_inertia", "reads_link", "armature")
     estimated = (0.05, 3.0)
+    is_gear = True
     parameters: ClassVar = {
         "backlash": Quantity("L", 0.0, lambda joint: joint.travel / 40, starts=(1, 0.3, 3)),
         "gear_stiffness": Quantity(

@@ -23,6 +23,7 @@ class GoalLimits(Effect):
 
     kind = "actuator"
     order = 10
+    memory = 1.0  # servos cross their whole range in less
     parameters: ClassVar = {
         "slewmax": Quantity(
             "L/s", NO_LIMIT, lambda joint: joint.speed, nominal=3, starts=(0.8, 0.55, 1.2), is_limit=True

@@ -36,7 +36,7 @@ def obstacle(dynamics: Dynamics) -> str:
         return f"an actuator of Isaac Lab acts only on joints, and cannot run {others}"
     if wiring is None:
         return ""
-    if wiring.hidden:
+    if wiring.geared:
         return "a gear changes its joint's armature at every step, which an actuator of Isaac Lab cannot"
     source = dynamics.drive_catalogue.source
     driven = {source.driven_joint(i) for i in range(source.model.nactuator)}
