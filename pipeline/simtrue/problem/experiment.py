@@ -22,6 +22,7 @@ from simtrue.names import ParameterName
 from simtrue.problem.conditions import Conditions, conditions_of
 from simtrue.problem.coordinates import leader_of
 from simtrue.problem.linkage import Linkage
+from simtrue.problem.logged_inputs import with_command_periods
 from simtrue.problem.outputs import Outputs, outputs_of
 from simtrue.problem.plants import Meter, Plants, build_plants, rigged_models
 from simtrue.problem.space import Space
@@ -174,7 +175,8 @@ def experiment_of(
     structure = structure or Structure(sticks=job.settings.identify.friction == "sticks")
     if space is None:
         parameters = _seen_by_a_fit(_logged(resolve(job.settings, catalogue), aligned), catalogue)
-        parameters = with_pools(with_nominal_voltages(parameters, catalogue), structure.pools)
+        parameters = with_command_periods(with_nominal_voltages(parameters, catalogue), catalogue)
+        parameters = with_pools(parameters, structure.pools)
         space = Space(_without_effects(parameters, catalogue) if structure.plain else _whole(parameters, catalogue))
         _check_weighing(job, space, catalogue.source.mass)
     space = space.weighed(job.settings.total_mass, catalogue.source.mass)

@@ -21,6 +21,7 @@ from simtrue.model.catalogue import Catalogue
 from simtrue.model.export import Export, export
 from simtrue.model.rig import rigged
 from simtrue.model.structure import Structure
+from simtrue.problem.logged_inputs import with_logged_inputs
 from simtrue.settings import Rig
 from simtrue.sim.effect_kinds import all_kinds, catalogue_of
 from simtrue.sim.plant import Plant, build_plant
@@ -95,6 +96,7 @@ def rigged_models(job: Job, whole: bool, aligned: Aligned) -> dict[str, RiggedMo
         bundle = full if whole else full.lean
         spec, source = rigged(bundle, rig_of(job.settings, aligned), aligned.contacts_off)
         source = replace(source, forces=aligned.forces, motions=aligned.motions, grips=grips, voltage=aligned.voltage)
+        source = with_logged_inputs(source, aligned)
         models[file] = RiggedModel(bundle, spec, catalogue_of(source))
     return models
 

@@ -63,6 +63,8 @@ def plots(experiment: Experiment, values: dict[str, float], has_contacts: bool) 
     wiring = wire(experiment.catalogue, own, experiment.structure.residuals, also=range(model.njnt))
     assert wiring
     wiring = wiring._replace(links=[link for link in wiring.links if not isinstance(link.effect, Gear)])
+    if wiring.hidden:  # an integral, whose torque no single moment tells
+        return []
     torques, ctrl = _torques(experiment, wiring, samples, own)
     needed, by_mujoco = _needed(experiment, samples, own, ctrl)
     motor = np.where(wiring.motors["is_opaque"], by_mujoco, torques.motor)
@@ -97,14 +99,16 @@ def _torques(experiment: Experiment, wiring: Wiring, samples: list[Sample], valu
         ctrl, command, gain = (x[:, step, wiring.controls] for x in (sent.ctrl, sent.command, sent.gain))
         time = (step + 0.5) * dt - span / 2
         motion = position + velocity * time + acceleration * time**2 / 2, velocity + acceleration * time
-        return Inputs(np.where(in_loop, command, ctrl), *motion, 0.0, in_loop * (ctrl - gain * command))
+        torque_on = 1.0 if sent.torque_on is None else sent.torque_on[:, step, wiring.controls]
+        feedforward = in_loop * (ctrl - gain * command)
+        return Inputs(np.where(in_loop, command, ctrl), *motion, 0.0, feedforward, torque_on=torque_on)
 
     early = None
     if past := replay.past_of_effects():
         early = drive_starts.at_the_command(drives, inputs(past, 0))
         for step in range(past.ctrl.shape[1]):
             early = drives.follow(early, inputs(past, step))
-    state = drive_starts.after(early, drives.initial_state(inputs(controls, 0)))
+    state = drive_starts.after(drives, early, inputs(controls, 0))
     motor = law = np.zeros(position.shape)
     for step, weight in enumerate(KERNEL):
         now = inputs(controls, step)

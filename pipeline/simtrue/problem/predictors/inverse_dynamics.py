@@ -58,6 +58,7 @@ def applies(experiment: Experiment) -> bool:
     has_feedback = model.actuator_biasprm[:, 1:].any() or experiment.source.pd
     plain_motors = model.nu == model.nactuator and model.na == len(plant.filters) and not has_feedback
     has_states = plant.effects and (plant.effects.hidden or any(plant.effects.motors["is_opaque"]))
+    has_states = has_states or experiment.source.switches
     is_opaque = (
         plants.controller or has_states or experiment.job.editors or plant.contact_pairs or len(plants.by_file) > 1
     )

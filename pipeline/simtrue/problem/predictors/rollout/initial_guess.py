@@ -45,7 +45,8 @@ def guess_starts(experiment: Experiment, pack: Pack, points: Array) -> Array:
 def _after_lead_in(experiment: Experiment, pack: Pack, points: Array) -> tuple[Array, Array]:
     """Where a simulation from earlier is at the windows' starts, and the (candidate, window) that diverged."""
     plant = plant_of(experiment, pack)
-    steps = round(LEAD_IN / plant.dt)
+    links = plant.effects.links if plant.effects else []
+    steps = round(max([LEAD_IN, *(link.effect.settling_time for link in links)]) / plant.dt)
     earlier = []
     for window in pack.windows:
         time = max(window.start - steps * plant.dt, window.segment.time[0])
