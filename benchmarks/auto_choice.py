@@ -85,6 +85,7 @@ def scored(fault: str, seed: int, answer: Answer, manifest: Manifest, seconds: f
     entries = manifest.parameters
     fitted = [name for name, entry in entries.items() if entry["source"] == "estimated"]
     equals = [name for finding in manifest.findings if finding["code"] == "rival_fit" for name in finding["subjects"]]
+    switches = [each["parameter"] for each in manifest["evidence"]["missing"] if each["parameter"].startswith("input.")]
     truth = [(entries[name], true) for name, true in (answer.truth | answer.effect).items() if name in fitted]
 
     def has_cause(names: list[str]) -> bool:
@@ -95,7 +96,7 @@ def scored(fault: str, seed: int, answer: Answer, manifest: Manifest, seconds: f
         seed=seed,
         grade=str(manifest.grade),
         chosen=[term["family"] for term in terms if term["kept"] and term["share"] is not None],
-        named=has_cause([name for name in fitted if name not in answer.truth]),
+        named=has_cause([name for name in fitted if name not in answer.truth] + switches),
         named_as_equal=has_cause(equals),
         is_in_log=True,
         in_range=[entry["range"][0] <= true <= entry["range"][1] for entry, true in truth if entry["range"]],

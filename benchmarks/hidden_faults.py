@@ -35,7 +35,7 @@ HALF_WIDTHS, SHARE = 3, 0.1
 ROUNDS = 3
 WIDENING = 4
 """The factor by which a user moves a bound when told to widen it."""
-_CHANNELS = ("ctrl.", "qpos.", "qvel.")
+_CHANNELS = ("ctrl.", "qpos.", "qvel.", "input.")
 
 
 @dataclass

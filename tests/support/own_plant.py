@@ -55,6 +55,7 @@ def write(folder: Path, fault: str, seed: int, seconds: float = SECONDS, listed:
     robot = {"model": "model.xml", "logs": "logs", "parameters": case.parameters}
     if listed:
         robot |= {"parameters": case.parameters | {name: {} for name in case.effect}, "rig": case.rig}
+        robot |= {"signals": case.signals} if case.signals else {}
     (folder / "params.yaml").write_text(yaml.safe_dump({"robots": {ROBOT: robot}}), encoding="utf-8")
     return Answer(case.truth, cause, case.equivalent, case.about(), case.effect)
 
@@ -116,6 +117,8 @@ class Case:
         self.equivalent: dict[str, float] = {}
         self.effect: dict[str, float] = {}
         self.rig: dict[str, dict] = {}
+        self.signals: dict[str, str] = {}
+        self.other_columns: dict[str, np.ndarray] = {}
         self.stops: dict[str, float] = {}
         self.sizes: dict[str, float] = {}
         self.clock = 1.0
@@ -166,7 +169,7 @@ class Case:
             columns[f"qpos.{name}"] = np.round((q[::every] + self.noise * noise[0]) / self.quantum) * self.quantum
             if self.logs_speed:
                 columns[f"qvel.{name}"] = v[::every] + self.speed_noise * noise[1]
-        return pd.DataFrame(columns)
+        return pd.DataFrame(columns | self.other_columns)
 
     def about(self) -> dict[str, object]:
         drawn = ("servo", "waveform", "period", "timestep", "integrator", "noise", "quantum", "logs_speed", "sizes")
@@ -366,6 +369,33 @@ def _acceleration_limit(case: Case) -> set[str]:
     return case.has("actuator", accelmax=most)
 
 
+def _integral_term(case: Case) -> set[str]:
+    """The loop stays stable: that needs ki / kp below (kd + damping) / inertia, which is 3/s or more here."""
+    case.joint.ki = case.joint.kp * case.size("ki over kp, 1/s", 0.3, 2.5)
+    return case.has("actuator", ki=case.joint.ki)
+
+
+def _kd_on_error(case: Case) -> set[str]:
+    case.joint.kd_on_target = 1.0
+    return case.has("actuator", kd_on_target=1.0)
+
+
+def _clipped_target(case: Case) -> set[str]:
+    errors = np.abs(case.commands - case.sound_motion.qpos)[:, case.index]
+    case.joint.max_relative_target = float(np.quantile(errors, 0.99)) * case.size("share of the peak error", 0.3, 0.8)
+    return case.has("actuator", max_relative_target=case.joint.max_relative_target)
+
+
+def _torque_switch(case: Case) -> set[str]:
+    """Of every joint, once in each three seconds. The log has it in a column that no channel is named after."""
+    is_on = (case.time + case.random.uniform(0, 1.5)) % 3 < 3 - case.size("s off", 0.3, 1.2)
+    for joint in case.arm.joints:
+        joint.is_on = is_on
+    case.other_columns["torque_enable"] = is_on
+    case.signals["input.torque_on"] = "torque_enable"
+    return {"input.torque_on"}
+
+
 def _command_lag(case: Case) -> set[str]:
     lag = case.size("s", 0.002, 0.04)
     case.joint.shape = lambda commands, step: _lagged(commands, lag, step)
@@ -537,6 +567,10 @@ FAULTS: dict[str, Callable[[Case], set[str]]] = {
     "back_emf": _back_emf,
     "slew_limit": _slew_limit,
     "acceleration_limit": _acceleration_limit,
+    "integral_term": _integral_term,
+    "kd_on_error": _kd_on_error,
+    "clipped_target": _clipped_target,
+    "torque_switch": _torque_switch,
     "command_lag": _command_lag,
     "wrong_strength": _wrong_strength,
     "wrong_kp": _wrong_kp,
@@ -562,6 +596,9 @@ EFFECTS = (
     *("stribeck", "load_stiction", "load_friction", "friction_by_angle", "friction_at_the_ends", "quadratic_damping"),
     *("dead_band", "torque_speed_limit", "torque_clip", "magnetic_saturation", "back_emf"),
     *("slew_limit", "acceleration_limit", "gravity_compensation", "tilted_base", "hard_stop"),
+    *("integral_term", "kd_on_error", "clipped_target", "torque_switch"),
 )
 """The faults that the catalogue's effects, stops and mounts describe."""
-_OF_SERVOS = frozenset({"dead_band", "slew_limit", "acceleration_limit", "wrong_kp"})
+_OF_SERVOS = frozenset(
+    {"dead_band", "slew_limit", "acceleration_limit", "wrong_kp", "integral_term", "kd_on_error", "clipped_target"}
+)

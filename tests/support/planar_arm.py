@@ -12,7 +12,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from math import cos, sin
+from math import cos, inf, sin
 
 import numpy as np
 
@@ -58,6 +58,13 @@ class Joint:
     """It is rounded to the step."""
     kp: float = 0.0
     kd: float = 0.0
+    ki: float = 0.0
+    kd_on_target: float = 0.0
+    """The share of the goal's rate that the D term sees."""
+    max_relative_target: float = inf
+    """Each command is clipped to within this of the reading, as it is sent."""
+    is_on: np.ndarray | None = None
+    """For each command, whether it switches the torque on."""
     gear: Gear | None = None
     shape: Callable[[np.ndarray, float], np.ndarray] | None = None
     """(the delayed command of each step, the step) to the goal of each step."""
@@ -111,6 +118,8 @@ def simulate(arm: Arm, commands: np.ndarray, period: float, step: float = STEP) 
     (q0, q1), v0, v1, gained0, gained1, rows = arm.start, 0.0, 0.0, 0.0, 0.0, []
     for sample in range(len(commands)):
         rows.append([axis.read(q, v) for axis, q, v in zip(axes, (q0, q1), (v0, v1), strict=False)])
+        for axis, (reading, *_) in zip(axes, rows[-1], strict=True):
+            axis.keep_near(reading, sample * substeps, substeps)
         for k in range(sample * substeps, (sample + 1) * substeps):
             q0 += half * v0
             w0 = v0 + 0.5 * gained0
@@ -162,8 +171,11 @@ class _Axis:
     """All that acts on one hinge, with the state of its rotor where it has a gear."""
 
     def __init__(self, joint: Joint, commands: np.ndarray, substeps: int, step: float, start: float) -> None:
+        self.late = round(joint.delay / step)
         held = np.repeat(commands, substeps)
-        delayed = np.concatenate([np.zeros(round(joint.delay / step)), held])[: len(held)]
+        delayed = np.concatenate([np.zeros(self.late), held])[: len(held)]
+        self.is_on = None if joint.is_on is None else [True] * self.late + np.repeat(joint.is_on, substeps).tolist()
+        self.integral = 0.0
         self.goals = (joint.shape(delayed, step) if joint.shape else delayed).tolist()
         self.joint, self.step, self.law = joint, step, joint.law or joint.ideal_law
         self.angle, self.speed, self.gained, self.torque = start, 0.0, 0.0, 0.0
@@ -173,10 +185,23 @@ class _Axis:
         gear = self.joint.gear
         return (self.angle, self.speed, self.torque) if gear and not gear.link_is_read else (q, v, self.torque)
 
+    def keep_near(self, reading: float, first: int, steps: int) -> None:
+        """Clips the command that is sent at the step `first`."""
+        most, held = self.joint.max_relative_target, slice(first + self.late, first + self.late + steps)
+        if most < inf:
+            self.goals[held] = [min(max(goal, reading - most), reading + most) for goal in self.goals[held]]
+
     def _on_rotor(self, k: int, q: float, v: float) -> tuple[float, float]:
         """The torque, and the bound on friction."""
         joint = self.joint
-        self.torque = drive = self.law(self.goals[k], q, v)
+        goal = self.goals[k]
+        drive = self.law(goal, q, v)
+        if joint.ki:
+            drive += joint.ki * (self.integral + (goal - q) * self.step / 2)
+            self.integral += (goal - q) * self.step
+        if joint.kd_on_target and k:
+            drive += joint.kd_on_target * joint.kd * (goal - self.goals[k - 1]) / self.step
+        self.torque = drive = drive if self.is_on is None or self.is_on[k] else 0.0
         torque = drive - joint.damping * v
         if joint.load:
             torque += joint.load(q, v)

@@ -13,6 +13,7 @@ import numpy as np
 
 from simtrue.arrays import Array
 from simtrue.logs.data import Series
+from simtrue.sim.effects.base import ON_THE_EDGE
 
 
 def step_means(commands: Sequence[Series], edges: Array) -> Array:
@@ -47,6 +48,6 @@ def times_to_next(commands: Sequence[Series], edges: Array) -> Array:
     """Seconds from each step's start to the next stamp. After the last stamp, that is the step's whole length."""
     stamps = commands[0].time
     starts = edges[..., :-1]
-    following = stamps.searchsorted(starts)
+    following = stamps.searchsorted(starts - ON_THE_EDGE * np.diff(edges))
     times = np.where(following < len(stamps), stamps[following.clip(max=len(stamps) - 1)], edges[..., 1:]) - starts
-    return np.repeat(times[..., None], len(commands), axis=-1)
+    return np.repeat(times.clip(min=0)[..., None], len(commands), axis=-1)

@@ -58,12 +58,13 @@ def applies(experiment: Experiment) -> bool:
     has_feedback = model.actuator_biasprm[:, 1:].any() or experiment.source.pd
     plain_motors = model.nu == model.nactuator and model.na == len(plant.filters) and not has_feedback
     has_states = plant.effects and (plant.effects.hidden or any(plant.effects.motors["is_opaque"]))
-    has_states = has_states or experiment.source.switches
     is_opaque = (
         plants.controller or has_states or experiment.job.editors or plant.contact_pairs or len(plants.by_file) > 1
     )
     differs_by_log = any(experiment.conditions.fitted.values())
     if not model.nu or not plain_motors or not all_measured or is_opaque or differs_by_log or plant.off_joint:
+        return False
+    if experiment.source.switches:  # a sample has the mean of the commands, and not what the switch left of them
         return False
     return len(moments.samples_of(experiment, 2 * _FEWEST_SAMPLES, with_commands=False)) >= _FEWEST_SAMPLES
 

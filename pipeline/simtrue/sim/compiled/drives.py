@@ -138,9 +138,8 @@ def _inputs(sent: Sent, position: Number, velocity: Number, drive: Drive) -> Inp
     command = sent.command if drive.in_loop else sent.ctrl
     feedforward = sent.ctrl - sent.gain * sent.command if drive.in_loop else 0.0
     inputs = Inputs(tensor([[command]]), tensor([[position]]), tensor([[velocity]]), 0.0, tensor([[feedforward]]))
-    return inputs._replace(
-        **{name: tensor([[getattr(sent, name)]]) for name in ("torque_on", "due") if drive.reads[name]}
-    )
+    optional = (name for name in ("torque_on", "due") if drive.reads[name])
+    return inputs._replace(**{name: tensor([[getattr(sent, name)]]) for name in optional})
 
 
 def _tensors(state: Any) -> Any:

@@ -11,7 +11,7 @@ Where the delay is longer than that, the reading is extrapolated back over the d
 
 from typing import Any, ClassVar
 
-from simtrue.sim.effects.base import NO_LIMIT, Effect, Parameters, Quantity, Signals, between
+from simtrue.sim.effects.base import NO_LIMIT, ON_THE_EDGE, Effect, Parameters, Quantity, Signals, between
 
 
 class RelativeTarget(Effect):
@@ -40,7 +40,7 @@ class RelativeTarget(Effect):
         when_sent = signals.reading + signals.reading_velocity * until_sent
         following = xp.where((until_sent >= 0) | (is_open > 0), when_sent, following)
 
-        arrives = due < dt
+        arrives = due < (1 - ON_THE_EDGE) * dt
         in_this_step = xp.where(arrives, following + (anchor - following) * due / dt, anchor)
         most = p["max_relative_target"]
         goal = between(xp, signals.command, in_this_step - most, in_this_step + most)

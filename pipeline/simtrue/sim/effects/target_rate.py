@@ -1,7 +1,7 @@
 """A D term that acts on the error's rate, and so sees the goal move: kd (kd_on_target dgoal/dt - v).
 
 `kd_on_target` is the setpoint weight of a PID loop with two degrees of freedom: 0 as in MuJoCo, and 1 for a D term on
-the error. A goal that jumps gives a kick of one step, whose impulse is kd times the jump unless the force limit cuts it.
+the error. A goal that jumps gives a kick of one step, with an impulse of kd times the jump, up to the force limit.
 """
 
 from typing import Any, ClassVar

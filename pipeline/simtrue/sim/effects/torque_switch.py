@@ -1,4 +1,4 @@
-"""A logged switch, such as a Dynamixel's torque enable. While it is off, the motor gives no torque and has no back EMF."""
+"""A logged switch, such as a Dynamixel's torque enable. While it is off, the motor has no torque or back EMF."""
 
 from typing import Any
 
