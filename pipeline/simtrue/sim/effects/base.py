@@ -20,7 +20,7 @@ NO_LIMIT = 1e12
 """Stands for a limit that is absent. It is finite, so that it can be multiplied by 0."""
 TINY = 1e-12
 """Stands for 0 in a denominator."""
-ON_THE_EDGE = 1e-3
+ON_THE_EDGE = 1e-6
 """Of a step. A command that is due this near to the step's end arrives in the next, whatever the rounding."""
 MOTOR = 30
 """The place of the motor's own law among the effects. Those before it shape the goal, and those after it the torque."""

@@ -9,14 +9,22 @@ A replay knows when each command is due. Otherwise one is sent every `command_pe
 Where the delay is longer than that, the reading is extrapolated back over the difference.
 """
 
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
-from simtrue.sim.effects.base import NO_LIMIT, ON_THE_EDGE, Effect, Parameters, Quantity, Signals, between
+from simtrue.sim.effects.base import NO_LIMIT, ON_THE_EDGE, Effect, Parameters, Quantity, Signals, Tensor, between
+
+
+class Anchors(NamedTuple):
+    command: Tensor
+    """That of the step before."""
+    anchor: Tensor
+    next_anchor: Tensor
+    is_open: Tensor
+    """1 until `next_anchor` has a first value."""
+    due: Tensor
 
 
 class RelativeTarget(Effect):
-    """Its state: the anchor, the next command's, 1 if that is yet to be taken, and the seconds until it is due."""
-
     kind = "actuator"
     order = 5
     facts = ("delay", "command_period")
@@ -28,26 +36,27 @@ class RelativeTarget(Effect):
         "command_period": Quantity("s", 0.0, lambda joint: joint.period, nominal=1, needs=("max_relative_target",)),
     }
 
-    def initial_state(self, xp: Any, p: Parameters, signals: Signals, dt: float) -> Any:
-        due = self._due(signals, p["delay"])
+    def initial_state(self, xp: Any, p: Parameters, signals: Signals, dt: float) -> Anchors:
+        due = p["delay"] if signals.due is None else signals.due
         anchor = signals.reading + signals.reading_velocity * (due - p["command_period"] - p["delay"])
-        return anchor, anchor, xp.zeros_like(anchor) + 1, due
+        return Anchors(signals.command, anchor, anchor, xp.zeros_like(anchor) + 1, due)
 
-    def step(self, xp: Any, p: Parameters, state: Any, signals: Signals, dt: float) -> tuple[Any, Signals]:
-        anchor, following, is_open, due = state
-        due = self._due(signals, due)
+    def step(self, xp: Any, p: Parameters, state: Anchors, signals: Signals, dt: float) -> tuple[Anchors, Signals]:
+        due = state.due if signals.due is None else signals.due
         until_sent = due - p["delay"]
-        when_sent = signals.reading + signals.reading_velocity * until_sent
-        following = xp.where((until_sent >= 0) | (is_open > 0), when_sent, following)
+        is_unsent = (until_sent > -ON_THE_EDGE * dt) | (state.is_open > 0)
+        next_anchor = xp.where(is_unsent, signals.reading + signals.reading_velocity * until_sent, state.next_anchor)
 
+        # In the step of an arrival, the command is the mean of two. Each part is clipped on its own.
         arrives = due < (1 - ON_THE_EDGE) * dt
-        in_this_step = xp.where(arrives, following + (anchor - following) * due / dt, anchor)
+        new_share = xp.where(arrives, 1 - due / dt, 0.0)
+        old = xp.where(arrives, state.command, signals.command)
+        new_part = signals.command - (1 - new_share) * old
         most = p["max_relative_target"]
-        goal = between(xp, signals.command, in_this_step - most, in_this_step + most)
-        next_due = xp.clip(due - dt + xp.where(arrives, p["command_period"], 0.0), 0.0, None)
-        state = xp.where(arrives, following, anchor), following, xp.where(arrives, 1.0, 0 * due), next_due
-        return state, signals._replace(command=goal)
+        goal = (1 - new_share) * between(xp, old, state.anchor - most, state.anchor + most)
+        goal = goal + between(xp, new_part, new_share * (next_anchor - most), new_share * (next_anchor + most))
 
-    @staticmethod
-    def _due(signals: Signals, by_own_clock: Any) -> Any:
-        return by_own_clock if signals.due is None else signals.due
+        next_due = xp.clip(due - dt + xp.where(arrives, p["command_period"], 0.0), 0.0, None)
+        anchor = xp.where(arrives, next_anchor, state.anchor)
+        state = Anchors(signals.command, anchor, next_anchor, xp.where(arrives, 1.0, 0 * due), next_due)
+        return state, signals._replace(command=goal)
