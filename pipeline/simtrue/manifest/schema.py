@@ -158,6 +158,8 @@ class Suspect(Part):
     """For a gear: the side that is read, if that is not what `rig.encoder` says."""
     values: dict[str, float] = {}
     """For an effect that explains the error: roughly what a fit with it would give. The ranges hold these."""
+    signals: dict[str, Any] = {}
+    """For a switch of the torque, which is a channel and no parameter: the entries of `signals` that map it."""
 
 
 class DelayBudget(Part):
