@@ -98,7 +98,7 @@ class _Search:
         self._candidates = fit.candidates
         self._errors: list[float] = []
         self._error_at_last_refining = math.inf
-        self._equals: list[Equal] = []
+        self._rivals: list[equals.Rival] = []
 
     def selection(self, rounds: int) -> Selection:
         """The first round comes before any stretch is left out, so that a stop or a limit is not taken for a push."""
@@ -116,8 +116,11 @@ class _Search:
         if self._fit.terms != terms_then:
             stretches = self._disturbed()
 
-        selection = self._described(tried, stretches)
-        return _with_plain_fit(selection, self._fit, _plain_fit(self._fit, min(rounds, _PLAIN_ROUNDS)))
+        fit = self._fit
+        rivals = [each for each in self._rivals if not fit.leaves_error and fit.values.keys() >= set(each.equal.chosen)]
+        selection = self._described(tried, stretches, [rival.equal for rival in rivals])
+        terms = {name: term for rival in rivals for name, term in rival.terms.items()} | fit.terms
+        return _with_plain_fit(selection, terms, _plain_fit(fit, min(rounds, _PLAIN_ROUNDS)))
 
     @property
     def _sticks(self) -> bool:
@@ -147,8 +150,8 @@ class _Search:
         accepted = self._forward.step(fit)
         if not accepted:
             return False
-        self._equals += equals.among(accepted)
-        self._fit = accepted[0].fit
+        self._fit, rivals = equals.among(accepted, self._locked)
+        self._rivals += rivals
         if fit.leaves_error and self._options.friction == "auto":
             self._fit = plant.with_better_friction(self._fit)
         self._errors.append(self._fit.cross_validated_nrmse)
@@ -181,14 +184,11 @@ class _Search:
         segments = list(after_known_commands(segments))
         return disturbed.disturbed_stretches(experiment, segments, self._first.window, fit.sample.stable)
 
-    def _described(self, tried: list[Tried], stretches: tuple[Stretch, ...]) -> Selection:
+    def _described(self, tried: list[Tried], stretches: tuple[Stretch, ...], found: list[Equal]) -> Selection:
         fit = self._fit
         stated = self._candidates.base
-        found = []
-        if not fit.leaves_error:
-            found += [equal for equal in self._equals if fit.values.keys() >= set(equal.chosen)]
         if GAIN in fit.terms and (self._candidates.is_small or not fit.leaves_error):
-            found += equals.of_the_gain(fit)
+            found = found + equals.of_the_gain(fit)
         return Selection(
             parameters=entries.of(self._candidates, fit.terms, {}),
             encoder=encoders_of(fit.terms),
@@ -238,11 +238,11 @@ def _plain_fit(fit: Fit, rounds: int) -> Fit:
     return plain
 
 
-def _with_plain_fit(selection: Selection, fit: Fit, plain: Fit) -> Selection:
-    only_plain = {name: term for name, term in plain.terms.items() if name not in fit.terms}
+def _with_plain_fit(selection: Selection, terms: Terms, plain: Fit) -> Selection:
+    only_plain = {name: term for name, term in plain.terms.items() if name not in terms}
     return replace(
         selection,
-        parameters=entries.of(fit.candidates, fit.terms, only_plain),
+        parameters=entries.of(plain.candidates, terms, only_plain),
         tried=tuple(replace(each, is_plain_only=each.term.family in only_plain) for each in selection.tried),
         plain_values=by_text(plain.values),
     )

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import math
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from simtrue.model.selection import Equal, Term
-from simtrue.select.candidates import without_families
+from simtrue.select.backward import eliminate
+from simtrue.select.candidates import Terms, without_families
 from simtrue.select.families import GAIN
 from simtrue.select.fits import THOROUGH, Fit
 from simtrue.select.forward import Challenger
@@ -22,24 +23,49 @@ _MASS = "body.mass"
 _LOADS = (_MASS, "body.gravcomp")
 
 
+@dataclass(frozen=True)
+class Rival:
+    equal: Equal
+    terms: Terms
+    """Earlier terms that only it needs. They are fitted all the same, so that the ranges can hold its values."""
+
+
 def equal_of(chosen: Fit, other: Fit) -> Equal:
     entries = chosen.candidates.base.catalogue.entries
     own = tuple(str(name) for name in chosen.values if name not in other.values)
     theirs = {name: entries[name].about.nominal for name in own if entries[name].kind.in_mjcf} | other.values
-    shifts = {str(name): theirs[name] - value for name, value in chosen.values.items() if name in theirs}
+    ours = {name: entries[name].about.nominal for name in other.values if name in entries} | chosen.values
+    shifts = {str(name): theirs[name] - value for name, value in ours.items() if name in theirs}
     return Equal(own, tuple(str(name) for name in other.values if name not in chosen.values), shifts)
 
 
-def among(accepted: list[Challenger]) -> list[Equal]:
-    """The challengers that tie with the first, by other terms."""
-    best, *others = accepted
-    ours = best.fit.values.keys()
-    equals = []
-    for other in others:
-        theirs = other.fit.values.keys()
-        if ours - theirs and theirs - ours and best.gain.size - other.gain.size < _TIE:
-            equals.append(equal_of(best.fit, other.fit))
-    return equals
+def among(accepted: list[Challenger], locked: Terms) -> tuple[Fit, list[Rival]]:
+    """The likeliest of the challengers, and those that tie with it by other terms.
+
+    One that explains everything may make an earlier term needless, as the right springs do a gain that stood in for
+    them. It must not pay for that term. So those that tie are first rid of what they do not need, and ranked again.
+    """
+    incumbent = accepted[0].incumbent
+    tied = [each for each in accepted if accepted[0].gain.size - each.gain.size < _TIE]
+    if not accepted[0].fit.leaves_error and any(_differ(tied[0].fit, each.fit) for each in tied):
+        tied = sorted((_pruned(each, locked) for each in tied), key=lambda each: -each.net_gain)
+    best, *others = (each.fit for each in tied)
+    rivals = []
+    for other in (other for other in others if _differ(best, other)):
+        dropped = {name: term for name, term in other.terms.items() if name in incumbent.terms.keys() - best.terms}
+        rivals.append(Rival(equal_of(best, other), dropped))
+    return best, rivals
+
+
+def _differ(fit: Fit, other: Fit) -> bool:
+    """Whether each has a parameter that the other lacks."""
+    return bool(fit.values.keys() - other.values.keys() and other.values.keys() - fit.values.keys())
+
+
+def _pruned(challenger: Challenger, locked: Terms) -> Challenger:
+    earlier = [name for name in challenger.incumbent.terms if name in challenger.fit.terms and name not in locked]
+    fit, _ = eliminate(challenger.fit, earlier, locked)
+    return Challenger.against(fit, challenger.incumbent)
 
 
 def of_the_gain(fit: Fit) -> list[Equal]:
