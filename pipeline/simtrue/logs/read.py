@@ -139,7 +139,8 @@ class LogFile:
         with pq.ParquetFile(self._path) as file:
             for field in file.schema_arrow:
                 entry_type = getattr(field.type, "value_type", field.type)
-                if field.name not in columns or times_named[field.name] > 1 or not _is_number(entry_type):
+                is_readable = _is_number(entry_type) or pa.types.is_boolean(entry_type)
+                if field.name not in columns or times_named[field.name] > 1 or not is_readable:
                     continue
                 try:
                     column = file.read(columns=[field.name])[field.name]
