@@ -8,13 +8,15 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
 from simtrue import progress
+from simtrue.intervals.switches import best_switch
 from simtrue.model.catalogue import Entry
 from simtrue.model.catalogue.base import Property
-from simtrue.names import ParameterName
+from simtrue.names import ParameterName, by_text
 from simtrue.problem.experiment import Experiment
 from simtrue.problem.informative import most_informative
 from simtrue.problem.misfit import Misfit
@@ -61,13 +63,14 @@ _NEGLIGIBLE_COST = 1.0
 
 @dataclass(frozen=True)
 class Suspect:
-    """`manifest.schema.Suspect` describes the first five."""
+    """`manifest.schema.Suspect` describes all but the last."""
 
     parameter: str
     share: float
     together_with: tuple[str, ...] = ()
     encoder: str | None = None
     values: dict[str, float] = field(default_factory=dict)
+    signals: dict[str, Any] = field(default_factory=dict)
     proven_share: float = 0.0
     """The least that it removes, by the windows' scatter. It is 0 for an effect: those warn, but reject no fit."""
 
@@ -108,6 +111,8 @@ def diagnose(experiment: Experiment, estimate: Estimate, is_unexplained: bool, w
         fit = plant.where_error_shows(fit, estimate.longer)
     fine = plant.on_fine_enough_plant(fit) if fit.misfit.excess.any() else fit
     suspects = _suspects(challenge(fine, _strongest(fine, is_unexplained, _REFITTED)), fine, are_usual=True)
+    if is_unexplained and is_replayed:
+        suspects += _switch(fit, fine)
 
     with_effects &= not estimate.structure.filter  # those on the motor could shrink the torques' error away
     if is_unexplained and with_effects and not any(suspect.share > 1 - TIE for suspect in suspects):
@@ -204,12 +209,24 @@ def _suspects(challengers: list[Challenger], fine: Fit, are_usual: bool) -> list
         name = ParameterName(fit.candidates.label(term))
         props = dict.fromkeys(ParameterName(each).prop for each in fit.candidates.entries(fit.terms))
         companions = [str(name.sibling(prop)) for prop in props if prop != name.prop]
-        values = {str(key): value for key, value in fit.values.items()} if share >= EXPLAINS and not are_usual else {}
+        values = by_text(fit.values) if share >= EXPLAINS and not are_usual else {}
         added = len(fit.setup.space) - len(challenger.incumbent.setup.space)
         proven = share if share >= EXPLAINS else share * challenger.gain.proven_part(LEVEL, added)
-        suspect = Suspect(str(name), share, tuple(companions), term.encoder or None, values, proven * are_usual)
+        suspect = Suspect(str(name), share, tuple(companions), term.encoder or None, values, {}, proven * are_usual)
         suspects.setdefault(suspect.parameter, suspect)
     return list(suspects.values())
+
+
+def _switch(fit: Fit, fine: Fit) -> list[Suspect]:
+    """A column that is no switch spoils a fit, so one that removes most of the error needs no test."""
+    found = best_switch(fit)
+    if found is None:
+        return []
+    switch, switched = found
+    share = _share_removed(Challenger.against(switched, fit), fine)
+    first, *others = switch.signals
+    values = by_text(switched.values) if share >= EXPLAINS else {}
+    return [Suspect(first, share, tuple(others), None, values, switch.signals)] if share > _BEYOND_CHANCE else []
 
 
 def _share(before: Fit, after: Fit) -> float:
@@ -227,6 +244,8 @@ def _share_removed(challenger: Challenger, fine: Fit) -> float:
     share = min(share / (1 - simulators_share), 1.0) if share > simulators_share else 0.0
     if _BEYOND_CHANCE < share < 1 - TIE and not fine.sample.is_refined and fine.candidates.is_small:
         share = max(share, _share(before, plant.on_fine_enough_plant(after)))
+    if share >= _WORTH_TELLING and _share(before, plant.with_integrals_of_the_past(before, after)) < _WORTH_TELLING:
+        return 0.0
     if share < _WORTH_TELLING or not plant.may_absorb(before, after):
         return share
     longer = plant.on_longer_windows(before, after)

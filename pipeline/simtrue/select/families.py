@@ -90,7 +90,7 @@ _FAMILIES = (
     Family("actuator", ("speed_droop",), _USUAL),
     Family("actuator", ("kd_on_target",), _RARE),
     Family("actuator", ("ki",), _USUAL, is_nonsmooth=True),
-    Family("actuator", ("max_relative_target",), _USUAL, is_nonsmooth=True),
+    Family("actuator", ("max_relative_target",), _COMMON, is_nonsmooth=True),
     Family("actuator", ("slewmax",), _COMMON, is_nonsmooth=True),
     Family("actuator", ("accelmax",), _USUAL, is_nonsmooth=True),
     Family("actuator", ("stall_torque", "no_load_speed"), _USUAL, is_nonsmooth=True),

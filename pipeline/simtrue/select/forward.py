@@ -209,8 +209,13 @@ def _unshared(fit: Fit) -> list[Proposal]:
 
 
 def _holds(challenger: Challenger) -> bool:
-    """Whether a gain that short windows may only feign is there on longer ones too."""
-    if not challenger.fit.leaves_error or not plant.may_absorb(challenger.incumbent, challenger.fit):
+    """Whether a gain that new initial states may only feign is there without their help too."""
+    if not challenger.fit.leaves_error:
+        return True
+    unaided = plant.with_integrals_of_the_past(challenger.incumbent, challenger.fit)
+    if unaided is not challenger.fit and Challenger.against(unaided, challenger.incumbent).net_gain <= 0:
+        return False
+    if not plant.may_absorb(challenger.incumbent, challenger.fit):
         return True
     longer = plant.on_longer_windows(challenger.incumbent, challenger.fit)
     return longer is not None and Challenger.against(longer[1], longer[0]).net_gain > 0

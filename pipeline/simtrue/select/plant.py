@@ -9,9 +9,10 @@ from itertools import compress
 import numpy as np
 
 from simtrue.names import ParameterName
+from simtrue.problem.setup import setup_of
 from simtrue.problem.windows import spanning
 from simtrue.select.candidates import without_families
-from simtrue.select.families import GEARS, SENSOR_DELAY
+from simtrue.select.families import GEARS, INTEGRAL, SENSOR_DELAY
 from simtrue.select.fits import Fit
 from simtrue.solve import sticking
 from simtrue.solve.comparison import TOO_COARSE, gain_of
@@ -60,6 +61,19 @@ def may_absorb(before: Fit, after: Fit) -> bool:
     adds_gear = any(after.terms.get(gear) != before.terms.get(gear) for gear in GEARS if gear in after.terms)
     is_short = max(window.duration for window in before.sample.windows) < SHORTEST_WINDOW
     return adds_gear and is_short and not before.sample.stable
+
+
+def with_integrals_of_the_past(before: Fit, after: Fit) -> Fit:
+    """`after`, with the state of a new integral simulated from the commands before each window, and not fitted.
+
+    A fitted one is a free torque in each window, which takes up some error of any cause. A real integral needs none.
+    """
+    if INTEGRAL not in after.terms or after.terms[INTEGRAL] == before.terms.get(INTEGRAL):
+        return after
+    own, point = after.setup, after.trial.point
+    motions = after.starts[:, : own.predictor.motion_size]
+    setup = setup_of(own.experiment, own.windows, point, motions, own.memory, own.stride)
+    return replace(after, setup=setup, solution=replace(after.solution, trial=setup.trial(point)))
 
 
 def on_longer_windows(before: Fit, after: Fit) -> tuple[Fit, Fit] | None:

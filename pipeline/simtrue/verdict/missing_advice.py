@@ -22,6 +22,8 @@ _EXPERIMENTS = (
     ({"gear_stiffness"}, "Pushing on the link while the motor holds, or commands with sharp steps,"),
     ({"load_friction"}, "Holds and slow motion under several loads (simtrue excite --signal drives)"),
     ({"stall_torque"}, "Motion at full speed and at half of it (simtrue excite --signal drives)"),
+    ({"ki"}, "Long holds in poses that gravity loads differently"),
+    ({"max_relative_target"}, "Reading the driver's settings, or steps of several sizes,"),
     ({"slewmax"}, "Steps of several sizes"),
     ({"strength", "mass"}, "Weighing the body, or a log with a known payload (see conditions),"),
     ({"kp", "mass"}, "Weighing the body, or logs at two known gains (see conditions),"),
@@ -42,6 +44,8 @@ def findings(experiment: Experiment, suspects: Sequence[Suspect], first: Sequenc
         return []
     space = experiment.space
     best = suspects[0]
+    if switch := next((suspect for suspect in _tied(suspects) if suspect.signals), None):
+        return [_of_switch(switch)]
     tied = {suspect.parameter: suspect for suspect in reversed(_tied(suspects))}  # of a gear's two sides, the better
     members = {suspect.parameter: _members(experiment, suspect.parameter) for suspect in _tied(suspects)}
     alternatives = _simplest(members)
@@ -64,6 +68,16 @@ def findings(experiment: Experiment, suspects: Sequence[Suspect], first: Sequenc
         advice = instruction[0].upper() + instruction[1:]
     paste = _settings([tied[label] for label in alternatives]) if not first and best.share >= EXPLAINS else ""
     return [Finding("missing_parameter", subjects, f"{gain} {advice}", paste)]
+
+
+def _of_switch(switch: Suspect) -> Finding:
+    lines = [f"{_key(channel)}: {json.dumps(entry, ensure_ascii=False)}" for channel, entry in switch.signals.items()]
+    message = (
+        "A column of zeros and ones that is not mapped seems to switch the motors' torque off. Simulating that would "
+        f"remove about {switch.share:.0%} of the squared error. Add to signals in params.yaml: "
+        + listed([f"`{line}`" for line in lines], len(lines))
+    )
+    return Finding("missing_parameter", tuple(switch.signals), message, "\n  ".join(["signals:", *lines]))
 
 
 def _either(labels: list[str]) -> str:
