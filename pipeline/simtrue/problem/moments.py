@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -60,10 +59,13 @@ class Table:
     def __len__(self) -> int:
         return len(self.logs)
 
-    @cached_property
-    def sliding(self) -> Array:
-        """The share of its dry friction that a joint feels on average. It is less than 1 where the joint turns."""
-        speeds = self.qvel[..., None] + (self.qacc * self.durations[:, None] / 2)[..., None] * _MIDDLES
+    def sliding(self, along: Array) -> Array:
+        """The share of its dry friction that each coordinate feels on average. It is less than 1 where that turns.
+
+        `along` is (joint, coordinate): each one's travel per travel of the joints.
+        """
+        velocity, acceleration = self.qvel @ along, self.qacc @ along
+        speeds = velocity[..., None] + (acceleration * self.durations[:, None] / 2)[..., None] * _MIDDLES
         return np.asarray(np.abs(np.sign(speeds) @ KERNEL))
 
 

@@ -21,6 +21,7 @@ import numpy as np
 
 from simtrue.arrays import Array, Values
 from simtrue.model.catalogue.fields import fields_of
+from simtrue.model.source import Source
 from simtrue.problem import moments
 from simtrue.problem.experiment import Experiment
 from simtrue.problem.moments import Sample, Table
@@ -106,12 +107,14 @@ class InverseDynamics(Predictor):
         return residuals, np.asarray(~np.isfinite(residuals).all(axis=(2, 3)))
 
     def scored(self, pack: Pack) -> Array:
-        """Not where a joint rests. Dry friction then bears an unknown share of its load."""
+        """Not where a joint rests, or a tendon that rubs on it. Dry friction then bears an unknown share of its load."""
         windows, rows, table = self.placed(pack)
         scored = np.zeros(pack.measured.shape, bool)
         if table:
-            speeds = np.abs(table.qvel) + np.abs(table.qacc) * self.span / 4
-            scored[windows[:, None], rows[:, None], self.columns] = speeds > self._slow
+            along = _rubbing(self.experiment.source)
+            speeds = np.abs(table.qvel @ along) + np.abs(table.qacc @ along) * self.span / 4
+            rests = speeds <= self._slow @ np.abs(along)
+            scored[windows[:, None], rows[:, None], self.columns] = ~(rests @ (along != 0).T)
         return np.asarray(scored & (self.channels.weights > 0))
 
     def horizon(self, window: float, is_stable: bool) -> float:
@@ -182,6 +185,9 @@ def _missing(experiment: Experiment, table: Table, values: Values) -> Array:
     ctrl = table.ctrl - late * table.ctrl_rate  # u(t - d), to first order in d
 
     missing = np.empty(table.qvel.shape)
+    sliding = table.sliding(np.eye(plant.model.nv))
+    tendons = _fixed_tendons(experiment.source)
+    tendons_sliding = np.where(tendons.any(axis=0), table.sliding(tendons), 1.0)
     for log_set in _stated_alike(experiment, table):
         model = _acting_at_once(plant.model)
         experiment.catalogue.write(fields_of(model), experiment.conditions.per_window(values, [log_set[0]], 1))
@@ -195,13 +201,27 @@ def _missing(experiment: Experiment, table: Table, values: Values) -> Array:
             friction[:, joints], damping[:, joints] = outputs.frictionloss, outputs.damping
             applied[:, joints] = outputs.applied
         own = np.isin(table.logs, log_set)
-        columns = (qpos, qvel, qacc, ctrl, friction * table.sliding, damping)
+        columns = (qpos, qvel, qacc, ctrl, friction * sliding, damping, model.tendon_frictionloss * tendons_sliding)
         missing[own] = _inverse_less_motors(model, *(each[own] for each in columns)) - applied[own]
 
     strengths = of_actuators("strength", np.ones(1))
     for joint, actuator in experiment.source.sole_actuators.items():
         missing[:, joint] /= strengths[:, actuator]
     return missing
+
+
+def _fixed_tendons(source: Source) -> Array:
+    """(joint, tendon): the coefficients. A spatial tendon has none."""
+    coefficients = np.zeros((source.model.nv, source.model.ntendon))
+    for tendon in range(source.model.ntendon):
+        for joint, coefficient in source.tendon_joints(tendon):
+            coefficients[joint, tendon] += coefficient
+    return coefficients
+
+
+def _rubbing(source: Source) -> Array:
+    """(joint, coordinate): the joints, and the fixed tendons to which the model gives dry friction."""
+    return np.hstack([np.eye(source.model.nv), _fixed_tendons(source)[:, source.model.tendon_frictionloss > 0]])
 
 
 def _stated_alike(experiment: Experiment, table: Table) -> list[list[str]]:
@@ -223,16 +243,16 @@ def _acting_at_once(model: mujoco.MjModel) -> mujoco.MjModel:
 
 
 def _inverse_less_motors(model: mujoco.MjModel, *columns: Array) -> Array:
-    """From each sample's `qpos`, `qvel`, `qacc`, `ctrl`, dry friction and damping. Views are made once, for speed."""
+    """From each sample's `qpos`, `qvel`, `qacc`, `ctrl`, dry friction, damping, and the tendons' dry friction."""
     data = mujoco.MjData(model)
     mujoco.mj_setConst(model, data)
     qpos, qvel, qacc, ctrl, needed, given = (
         getattr(data, name) for name in ("qpos", "qvel", "qacc", "ctrl", "qfrc_inverse", "qfrc_actuator")
     )
-    friction, damping = model.dof_frictionloss, model.dof_damping
+    friction, damping, of_tendons = model.dof_frictionloss, model.dof_damping, model.tendon_frictionloss
     missing = np.empty(columns[1].shape)
     for own, *sample in zip(missing, *columns, strict=True):
-        qpos[:], qvel[:], qacc[:], ctrl[:], friction[:], damping[:] = sample
+        qpos[:], qvel[:], qacc[:], ctrl[:], friction[:], damping[:], of_tendons[:] = sample
         mujoco.mj_inverse(model, data)
         mujoco.mj_fwdActuation(model, data)
         np.subtract(needed, given, out=own)
