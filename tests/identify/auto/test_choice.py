@@ -160,3 +160,31 @@ def test_the_champions_terms_stay_and_one_that_is_clearly_needed_joins(tmp_path)
     (tmp_path / "champions/rig.json").write_text("{}")
     with pytest.raises(InputError, match=r"champions/rig\.json"):
         simtrue.fit(tmp_path, "rig")
+
+
+def test_springs_are_likelier_than_everything_else_scaled_and_the_ranges_hold_both(tmp_path):
+    """Only the model's masses pin the scale of a servo that is read by its position alone."""
+
+    def finger(stiffness, friction):
+        joint = f'axis="0 1 0" stiffness="{stiffness}" damping="0.003" armature="0.00003"'
+        return f"""<mujoco><option timestep="0.002" integrator="implicitfast"/>
+          <default><geom type="capsule" size="0.008" mass="0.015" contype="0" fromto="0 0 0 0 0 -0.04"/></default>
+          <worldbody><body name="near"><joint name="near" {joint}/><geom/>
+            <body name="far" pos="0 0 -0.04"><joint name="far" {joint}/><geom/></body></body></worldbody>
+          <tendon><fixed name="cable" frictionloss="{friction}">
+            <joint joint="near" coef="0.008"/><joint joint="far" coef="0.007"/></fixed></tendon>
+          <actuator><position name="cable" tendon="cable" kp="2000"/></actuator>
+          <sensor><tendonpos name="length" tendon="cable"/></sensor></mujoco>"""
+
+    commands = rigs.tones(6, size=0.008)
+    lengths = rigs.simulate(finger(0.07, 0.6), commands)["qpos"] @ [0.008, 0.007]
+    log = rigs.table({"ctrl.cable": commands[:, 0], "sensor.length": rigs.noisy(lengths, 3e-6, 0)})
+    manifest = rigs.fit(tmp_path, log, finger(0.05, 0.2), auto=True)
+    assert chosen(manifest) == ["joint.stiffness"] and rigs.found(manifest, "rival_fit")
+    for name, true in {
+        "tendon.cable.frictionloss": 0.6,
+        "joint.near.stiffness": 0.07,
+        "actuator.cable.kp": 2000,
+    }.items():
+        low, high = manifest.parameters[name]["range"]
+        assert rigs.value(manifest, name) == approx(true, rel=0.1) and low < true * 0.05 / 0.07 < true < high

@@ -98,7 +98,10 @@ class _Search:
         self._candidates = fit.candidates
         self._errors: list[float] = []
         self._error_at_last_refining = math.inf
-        self._rivals: list[equals.Rival] = []
+        self._equals: list[Equal] = []
+        self._of_the_springs: list[Equal] = []
+        self._for_the_ranges: Terms = {}
+        """Terms that only an equal needs. They are fitted all the same, so that their ranges can hold its values."""
 
     def selection(self, rounds: int) -> Selection:
         """The first round comes before any stretch is left out, so that a stop or a limit is not taken for a push."""
@@ -112,15 +115,14 @@ class _Search:
             goes_on = True
         for _ in range(rounds - 1):
             goes_on = goes_on and self._is_within_budget() and self._round()
+        self._weigh_the_springs()
         tried = self._conclude()
         if self._fit.terms != terms_then:
             stretches = self._disturbed()
 
-        fit = self._fit
-        rivals = [each for each in self._rivals if not fit.leaves_error and fit.values.keys() >= set(each.equal.chosen)]
-        selection = self._described(tried, stretches, [rival.equal for rival in rivals])
-        terms = {name: term for rival in rivals for name, term in rival.terms.items()} | fit.terms
-        return _with_plain_fit(selection, terms, _plain_fit(fit, min(rounds, _PLAIN_ROUNDS)))
+        selection = self._described(tried, stretches)
+        terms = self._for_the_ranges | self._fit.terms
+        return _with_plain_fit(selection, terms, _plain_fit(self._fit, min(rounds, _PLAIN_ROUNDS)))
 
     @property
     def _sticks(self) -> bool:
@@ -150,12 +152,24 @@ class _Search:
         accepted = self._forward.step(fit)
         if not accepted:
             return False
-        self._fit, rivals = equals.among(accepted, self._locked)
-        self._rivals += rivals
+        self._equals += equals.among(accepted)
+        self._fit = accepted[0].fit
         if fit.leaves_error and self._options.friction == "auto":
             self._fit = plant.with_better_friction(self._fit)
         self._errors.append(self._fit.cross_validated_nrmse)
         return True
+
+    def _weigh_the_springs(self) -> None:
+        """Where they do as well as the gain, the likelier of the two is fitted, and the other is its equal."""
+        fit = self._fit
+        other = equals.by_the_springs(fit, self._locked) if self._may_test_the_gain() else None
+        if other and Challenger.against(other, fit).net_gain > self._margin:
+            self._for_the_ranges = {GAIN: fit.terms[GAIN]}
+            self._fit, other = other, fit
+        self._of_the_springs = [equals.equal_of(self._fit, other)] if other else []
+
+    def _may_test_the_gain(self) -> bool:
+        return GAIN in self._fit.terms and (self._candidates.is_small or not self._fit.leaves_error)
 
     def _is_within_budget(self) -> bool:
         stated = self._candidates.base
@@ -184,11 +198,13 @@ class _Search:
         segments = list(after_known_commands(segments))
         return disturbed.disturbed_stretches(experiment, segments, self._first.window, fit.sample.stable)
 
-    def _described(self, tried: list[Tried], stretches: tuple[Stretch, ...], found: list[Equal]) -> Selection:
+    def _described(self, tried: list[Tried], stretches: tuple[Stretch, ...]) -> Selection:
         fit = self._fit
         stated = self._candidates.base
-        if GAIN in fit.terms and (self._candidates.is_small or not fit.leaves_error):
-            found = found + equals.of_the_gain(fit)
+        found = self._of_the_springs + ([] if fit.leaves_error else self._equals)
+        found = [equal for equal in found if fit.values.keys() >= set(equal.chosen)]
+        if self._may_test_the_gain():
+            found += equals.of_the_gain(fit)
         return Selection(
             parameters=entries.of(self._candidates, fit.terms, {}),
             encoder=encoders_of(fit.terms),

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
+from simtrue.identify.auto.basic import terms_on
 from simtrue.model.selection import Equal, Term
-from simtrue.select.backward import eliminate
+from simtrue.names import ParameterName
 from simtrue.select.candidates import Terms, without_families
-from simtrue.select.families import GAIN
+from simtrue.select.families import GAIN, PASSIVE
 from simtrue.select.fits import THOROUGH, Fit
 from simtrue.select.forward import Challenger
 from simtrue.solve.comparison import gain_of
@@ -21,13 +22,7 @@ _WITHIN_THE_ERROR = math.log(2)
 """The same where error is unexplained. A fit may absorb as much as it leaves, so the truth may cost twice that."""
 _MASS = "body.mass"
 _LOADS = (_MASS, "body.gravcomp")
-
-
-@dataclass(frozen=True)
-class Rival:
-    equal: Equal
-    terms: Terms
-    """Earlier terms that only it needs. They are fitted all the same, so that the ranges can hold its values."""
+_SPRINGS = ("joint.stiffness", "tendon.stiffness")
 
 
 def equal_of(chosen: Fit, other: Fit) -> Equal:
@@ -39,33 +34,16 @@ def equal_of(chosen: Fit, other: Fit) -> Equal:
     return Equal(own, tuple(str(name) for name in other.values if name not in chosen.values), shifts)
 
 
-def among(accepted: list[Challenger], locked: Terms) -> tuple[Fit, list[Rival]]:
-    """The likeliest of the challengers, and those that tie with it by other terms.
-
-    One that explains everything may make an earlier term needless, as the right springs do a gain that stood in for
-    them. It must not pay for that term. So those that tie are first rid of what they do not need, and ranked again.
-    """
-    incumbent = accepted[0].incumbent
-    tied = [each for each in accepted if accepted[0].gain.size - each.gain.size < _TIE]
-    if not accepted[0].fit.leaves_error and any(_differ(tied[0].fit, each.fit) for each in tied):
-        tied = sorted((_pruned(each, locked) for each in tied), key=lambda each: -each.net_gain)
-    best, *others = (each.fit for each in tied)
-    rivals = []
-    for other in (other for other in others if _differ(best, other)):
-        dropped = {name: term for name, term in other.terms.items() if name in incumbent.terms.keys() - best.terms}
-        rivals.append(Rival(equal_of(best, other), dropped))
-    return best, rivals
-
-
-def _differ(fit: Fit, other: Fit) -> bool:
-    """Whether each has a parameter that the other lacks."""
-    return bool(fit.values.keys() - other.values.keys() and other.values.keys() - fit.values.keys())
-
-
-def _pruned(challenger: Challenger, locked: Terms) -> Challenger:
-    earlier = [name for name in challenger.incumbent.terms if name in challenger.fit.terms and name not in locked]
-    fit, _ = eliminate(challenger.fit, earlier, locked)
-    return Challenger.against(fit, challenger.incumbent)
+def among(accepted: list[Challenger]) -> list[Equal]:
+    """The challengers that tie with the first, by other terms."""
+    best, *others = accepted
+    ours = best.fit.values.keys()
+    equals = []
+    for other in others:
+        theirs = other.fit.values.keys()
+        if ours - theirs and theirs - ours and best.gain.size - other.gain.size < _TIE:
+            equals.append(equal_of(best.fit, other.fit))
+    return equals
 
 
 def of_the_gain(fit: Fit) -> list[Equal]:
@@ -75,9 +53,8 @@ def of_the_gain(fit: Fit) -> list[Equal]:
     a higher gain under the same limit is how a fit imitates a weak drive.
     """
     candidates = fit.candidates
-    names = candidates.names(fit.terms[GAIN])
     entries = candidates.base.catalogue.entries
-    scale = sum(entries[name].about.nominal for name in names) / sum(fit.values[name] for name in names)
+    scale = _scale(fit)
     scaled = {name: scale * value for name, value in fit.values.items() if name.endswith(".frictionloss")}
     equals = []
     for family in (name for name in _LOADS if name in candidates.elements and (name == _MASS or name not in fit.terms)):
@@ -87,6 +64,40 @@ def of_the_gain(fit: Fit) -> list[Equal]:
         if candidates.is_far_off(load) or min(load.values()) < 0:
             continue
         other = fit.refitted(without_families(fit.terms, GAIN) | {family: term}, scaled | load, THOROUGH)
-        if other and gain_of(fit, other).size < (_WITHIN_THE_ERROR if fit.leaves_error else _SAME_LAW):
+        if other and _does_as_well(other, fit):
             equals.append(replace(equal_of(fit, other), other=tuple(load)))
     return equals
+
+
+def by_the_springs(fit: Fit, locked: Terms) -> Fit | None:
+    """A fit that does as well with the model's own gain, and with its springs scaled. They are a load too.
+
+    The gain is fitted first, so it stands in for the springs, and the terms on the bodies then make up for the gain.
+    So this is tried without those, and then with them.
+    """
+    candidates = fit.candidates
+    springs = terms_on(candidates, _SPRINGS, lambda entry: entry.about.nominal > 0)
+    if GAIN in locked or not springs or not fit.terms.keys().isdisjoint(springs):
+        return None
+    springs = {family: replace(term, shared=True) for family, term in springs.items()}
+    present = {
+        name: candidates.properties[name].nominal for term in springs.values() for name in candidates.names(term)
+    }
+    present |= {name: value for name, value in fit.values.items() if ParameterName(name).prop in PASSIVE}
+    scaled = {name: _scale(fit) * value for name, value in present.items()}
+    of_bodies = tuple(name for name in fit.terms if candidates.families[name].kind == "body" and name not in locked)
+    for dropped in dict.fromkeys([of_bodies, ()]):
+        other = fit.refitted(without_families(fit.terms, GAIN, *dropped) | springs, scaled, THOROUGH)
+        if other and _does_as_well(other, fit):
+            return other
+    return None
+
+
+def _scale(fit: Fit) -> float:
+    """The model's gain over the fitted one."""
+    names = fit.candidates.names(fit.terms[GAIN])
+    return sum(fit.candidates.properties[name].nominal for name in names) / sum(fit.values[name] for name in names)
+
+
+def _does_as_well(other: Fit, fit: Fit) -> bool:
+    return gain_of(fit, other).size < (_WITHIN_THE_ERROR if fit.leaves_error else _SAME_LAW)
