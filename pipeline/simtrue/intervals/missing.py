@@ -49,10 +49,10 @@ _REFITTED = (4, 10)
 _EFFECTS_REFITTED = (2, 4)
 _CLOSE = 0.9
 """The fewest and the most suspects that are really fitted. It is more while they score that near to the best."""
-_NONSMOOTH_REFITTED = 2
+_NONSMOOTH_REFITTED = 3
 _FIRST_LOOK = Effort(2, loose=True)
-_FIRST_LOOKS = 14
-"""About as many as one servoed joint has."""
+_FIRST_LOOKS = 30
+"""About as many as two servoed joints have."""
 _AS_BAD = 0.5
 """A joint is under suspicion if its error is this share of the worst's."""
 _NEARLY_ALL = 0.75
@@ -121,7 +121,7 @@ def diagnose(experiment: Experiment, estimate: Estimate, is_unexplained: bool, w
         fit, fine = (replace(each, sample=replace(each.sample, candidates=candidates)) for each in (fit, fine))
         if _share(fit, fine) > _NEARLY_ALL:  # otherwise the model's own timestep serves stops and gears better
             fit = fine
-        challengers = challenge(fine, _strongest(fine, False, _EFFECTS_REFITTED))
+        challengers = challenge(fine, _strongest(fine, is_unexplained, _EFFECTS_REFITTED))
         challengers += tournament(fit, _nonsmooth(fit), _FIRST_LOOK, _NONSMOOTH_REFITTED)
         suspects += _suspects(challengers, fine, are_usual=False)
     if experiment.aligned.is_balance and not is_unexplained:
@@ -168,11 +168,13 @@ def _nonsmooth(fit: Fit) -> list[Proposal]:
 
 
 def _effects(experiment: Experiment, entries: Mapping[str, Entry], misfit: Misfit) -> dict[str, Property]:
-    """With stops and tilts. Those to which no gradient leads are tried only on the joints that are followed worst."""
+    """With stops, tilts and encoders' gains. Those to which no gradient leads are tried only on the joints to blame."""
     joints = _joints_to_blame(experiment, misfit)
     known = {*experiment.space.parameters, *experiment.conditions.varying}
     effects = {}
     for name, entry in entries.items():
+        if entry.kind.name == "signal" and entry.prop == "gain" and not entry.about.suspect and name not in known:
+            effects[name] = entry.about
         if not entry.kind.opt_in or name in known or is_random(experiment.catalogue, name) or entry.prop in REFINEMENTS:
             continue
         if is_far_fetched(experiment, entry):
@@ -184,7 +186,10 @@ def _effects(experiment: Experiment, entries: Mapping[str, Entry], misfit: Misfi
 
 
 def _joints_to_blame(experiment: Experiment, misfit: Misfit) -> list[int]:
-    """By their error beyond the noise, over the spread of the signals in its unit. If many are, none is the cause."""
+    """By their error beyond the noise, over the spread of the signals in its unit. If many are, none is the cause.
+
+    A light link is thrown about by a fault of the joint that carries it, so that joint is blamed too.
+    """
     outputs = experiment.outputs
     errors = misfit.excess / np.maximum(outputs.usual_spread(outputs.spread), np.finfo(float).tiny)
     by_joint: dict[int, float] = {}
@@ -192,7 +197,11 @@ def _joints_to_blame(experiment: Experiment, misfit: Misfit) -> list[int]:
         if channel.joint is not None and experiment.source.is_scalar(channel.owner) and error > 0:
             by_joint[channel.owner] = max(by_joint.get(channel.owner, 0.0), error)
     suspected = [joint for joint, error in by_joint.items() if error >= _AS_BAD * max(by_joint.values())]
-    return suspected if len(suspected) <= FEW_JOINTS else []
+    if len(suspected) > FEW_JOINTS:
+        return []
+    model = experiment.source.model
+    carrying = model.dof_parentid[model.jnt_dofadr[suspected]]
+    return list(dict.fromkeys([*suspected, *model.dof_jntid[carrying[carrying >= 0]].tolist()]))
 
 
 def _suspects(challengers: list[Challenger], fine: Fit, are_usual: bool) -> list[Suspect]:

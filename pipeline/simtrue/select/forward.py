@@ -84,7 +84,10 @@ def tournament(incumbent: Fit, proposals: Sequence[Proposal], look: Effort, fina
         return []
     incumbent = _continued(incumbent, THOROUGH)
     looks = _ranked(incumbent, (incumbent.refitted(each.terms, each.values, look) for each in proposals))
-    best = [each.fit for each in looks if np.abs(each.gain.falls).mean() > MARGIN][:finalists]
+    distinct: dict[frozenset[Term], Fit] = {}
+    for each in (each for each in looks if np.abs(each.gain.falls).mean() > MARGIN):
+        distinct.setdefault(frozenset(each.fit.terms.values()), each.fit)
+    best = list(distinct.values())[:finalists]
     return _ranked(incumbent, (fit.refitted(fit.terms, effort=THOROUGH) for fit in best))
 
 
