@@ -30,6 +30,8 @@ EFFECTS = {
     "actuator.a0.slewmax": 2.0, "actuator.a3.accelmax": 30.0, "actuator.a3.dead_band": 0.01,
     "actuator.*.back_emf": 0.1, "actuator.a1.saturation": 0.1, "actuator.a2.stall_torque": 1.0,
     "actuator.a2.dead_zone": 0.1, "actuator.a2.speed_droop": 0.2, "actuator.a4.dead_zone": 0.1,
+    "actuator.a0.ki": 60.0, "actuator.a3.ki": 40.0, "actuator.a3.imax": 0.03, "actuator.a3.kd_on_target": 0.7,
+    "actuator.a1.kd_on_target": 1.0, "actuator.a1.max_relative_target": 0.1,
 }  # fmt: skip
 
 
@@ -66,6 +68,8 @@ def experiment(folder, model, parameters, sticks=False):
     commands = rigs.tones(1.0, channels=5, size=0.6)
     angles = rigs.tones(1.0, channels=JOINTS, size=0.2, seed=1)
     log = {f"ctrl.a{i}": x for i, x in enumerate(commands.T)} | {f"qpos.j{j}": x for j, x in enumerate(angles.T)}
+    if "actuator.a0.ki" in parameters:
+        log["input.torque_on.a0"] = commands[:, 1] > -0.2
     entries = {name: {"bounds": [0.5 * x, 1.5 * x], "start": x} for name, x in parameters.items()}
     job = rigs.job(folder, rigs.table(log), model, entries, rig={"pd": {"a3": {"kp": 15, "kd": 0.4}}})
     return experiment_of(job, align(job), structure=Structure(sticks=sticks))

@@ -29,6 +29,8 @@ def test_an_effect_changes_the_motion_as_it_does_the_arms(tmp_path, fault):
     sound = simulate(case.arm, case.commands, case.period).qpos
     FAULTS[fault](case)
     expected = simulate(case.arm, case.commands, case.period).qpos - sound
+    if fault == "clipped_target":  # a fit takes it from the log
+        case.effect[f"actuator.{case.name}.command_period"] = case.period
     found = by_twin(tmp_path / "with", case, case.truth | case.effect) - by_twin(tmp_path / "without", case, case.truth)
     assert np.linalg.norm(found - expected) < 0.1 * np.linalg.norm(expected)
 

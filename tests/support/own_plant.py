@@ -596,7 +596,7 @@ EFFECTS = (
     *("stribeck", "load_stiction", "load_friction", "friction_by_angle", "friction_at_the_ends", "quadratic_damping"),
     *("dead_band", "torque_speed_limit", "torque_clip", "magnetic_saturation", "back_emf"),
     *("slew_limit", "acceleration_limit", "gravity_compensation", "tilted_base", "hard_stop"),
-    *("integral_term", "kd_on_error", "clipped_target", "torque_switch"),
+    *("integral_term", "kd_on_error", "clipped_target"),
 )
 """The faults that the catalogue's effects, stops and mounts describe."""
 _OF_SERVOS = frozenset(

@@ -131,6 +131,7 @@ def test_the_fit_replays_commands_as_the_twin_takes_them(results):
     job = load_job(load_project(results.parents[1]), "rig", with_logs=False)
     dynamics = Dynamics(results)
     draws = dynamics.sample(1, seed=1)
+    draws["actuator.elbow.command_period"] = np.diff(full_arm.TIME[:2, 0])  # a replay goes by the stamps
     spec, source = rigged(job.bundle, job.settings.rig)
     plant = build_plant(spec, catalogue_of(source), list(draws), {}, structure=dynamics.structure)
     logged = {

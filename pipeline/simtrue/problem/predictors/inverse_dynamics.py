@@ -107,7 +107,7 @@ class InverseDynamics(Predictor):
         return residuals, np.asarray(~np.isfinite(residuals).all(axis=(2, 3)))
 
     def scored(self, pack: Pack) -> Array:
-        """Not where a joint rests, or a tendon that rubs on it. Dry friction then bears an unknown share of its load."""
+        """Not where a joint rests, or a tendon that rubs. Dry friction then bears an unknown share of its load."""
         windows, rows, table = self.placed(pack)
         scored = np.zeros(pack.measured.shape, bool)
         if table:

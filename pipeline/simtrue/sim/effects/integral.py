@@ -9,8 +9,8 @@ from typing import Any, ClassVar
 
 from simtrue.sim.effects.base import NO_LIMIT, TINY, Effect, Parameters, Quantity, Signals, Tensor, between
 
-_USUAL_RATE = 3.0
-"""1/s: ki over kp. Servos are tuned to between a tenth of that and ten times it."""
+_KI_OVER_KP = 3.0
+"""1/s. Servos are tuned to between a tenth of that and ten times it."""
 
 
 class Integral(Effect):
@@ -23,11 +23,11 @@ class Integral(Effect):
     estimated = (1.0,)
     settling_time = 3.0
     parameters: ClassVar = {
-        "ki": Quantity("F/(L s)", 0.0, lambda joint: _USUAL_RATE * joint.kp, starts=(1, 0.2, 4)),
+        "ki": Quantity("F/(L s)", 0.0, lambda joint: _KI_OVER_KP * joint.kp, starts=(1, 0.2, 4)),
         "imax": Quantity(
             "L s",
             NO_LIMIT,
-            lambda joint: joint.error / _USUAL_RATE,
+            lambda joint: joint.error / _KI_OVER_KP,
             nominal=10,
             starts=(0.3, 1, 0.1),
             is_limit=True,
