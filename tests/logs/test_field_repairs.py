@@ -111,7 +111,8 @@ def test_a_constant_velocity_of_a_moving_joint_is_left_out(tmp_path, constant):
 
 
 def test_a_constant_velocity_is_left_out_only_in_its_own_log(tmp_path):
-    good, bad = rigs.aligned(tmp_path, {"a": LOG, "b": LOG.assign(**{"qvel.hinge": 0.0})}, holdout=0).fit
+    other = rigs.pendulum_log(seconds=4, seed=1)
+    good, bad = rigs.aligned(tmp_path, {"a": LOG, "b": other.assign(**{"qvel.hinge": 0.0})}, holdout=0).fit
     assert np.isfinite(good.measured).all()
     assert np.isnan(bad.measured[:, 1]).all()
 
@@ -191,7 +192,10 @@ def test_stale_repeats_of_a_coarse_sensor_still_go(tmp_path, samples_per_reading
 def test_one_cause_gives_one_finding_that_sums_up(tmp_path):
     log = LOG.assign(**{"qpos.elbow": LOG["qpos.hinge"]})
     log.loc[[100, 900], ["qpos.hinge", "qpos.elbow"]] += 1
-    aligned = rigs.aligned(tmp_path, dict.fromkeys("abcde", log), rigs.pendulum(inside=ELBOW), holdout=0)
+    logs = {
+        name: log.assign(**{"qvel.hinge": rigs.noisy(log["qvel.hinge"], 1e-3, k)}) for k, name in enumerate("abcde")
+    }
+    aligned = rigs.aligned(tmp_path, logs, rigs.pendulum(inside=ELBOW), holdout=0)
     [finding] = aligned.findings
     assert finding.subjects == (*"abcde", "qpos.hinge", "qpos.elbow")
     assert "20 spikes" in finding.message

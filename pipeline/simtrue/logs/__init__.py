@@ -8,6 +8,8 @@
     segments   the channels to repaired segments, by way of `runs`, `cleaning`, `clocks` and `gaps`
     turns      refusing hinges that read whole turns off
     summary    the repairs and warnings of all logs, as one finding per cause
+    copies     without what another log holds too
+    rests      without long standstills
     holdout    segments to fit, and segments held out for the verdict
     sampling   each channel's period, jitter, dropouts and quantum
 

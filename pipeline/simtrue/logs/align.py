@@ -12,10 +12,10 @@ import numpy as np
 from simtrue.errors import InputError, listed
 from simtrue.findings import Finding
 from simtrue.job import Job
-from simtrue.logs import holdout, summary
+from simtrue.logs import copies, holdout, rests, summary
 from simtrue.logs.context import LogContext
 from simtrue.logs.contradicted_contacts import without_contradicted_contacts
-from simtrue.logs.data import MIN_SAMPLES, Aligned, Segment
+from simtrue.logs.data import MIN_SAMPLES, Aligned, Logs, Segment
 from simtrue.logs.feedback import answering_commands
 from simtrue.logs.flights.airborne import airborne
 from simtrue.logs.forces import implied_forces
@@ -26,13 +26,14 @@ from simtrue.logs.sampling import sampling_of
 from simtrue.logs.segments import segments_of
 from simtrue.logs.signals import Feed
 from simtrue.logs.supply import mean_voltage
-from simtrue.logs.tables import Table, read_tables
+from simtrue.logs.tables import Table, read_tables, roundings
 from simtrue.logs.targets.advice import position_targets
 from simtrue.logs.targets.columns import Columns
 from simtrue.logs.turns import refuse_turns_off
 from simtrue.logs.vendors import refuse_contradicted
 from simtrue.logs.walks.detection import with_walks
 from simtrue.logs.walks.sensors import is_fixed_imu
+from simtrue.model.channels import Channel
 from simtrue.model.parameters import log_weight
 from simtrue.model.rig import rigged
 from simtrue.model.source import Source
@@ -41,8 +42,8 @@ _SHOWN_COLUMNS = 12
 """Columns that a message lists."""
 
 
-def align(job: Job, paths: Mapping[str, Path] | None = None) -> Aligned:
-    """`paths` are logs, by name, to take in place of the robot's own."""
+def align(job: Job, paths: Mapping[str, Path] | None = None, keep_all: bool = False) -> Aligned:
+    """`paths` are logs, by name, to take in place of the robot's own. With `keep_all`, copies and long rests stay."""
     _, source = rigged(job.bundle.lean, widest_rig(job.settings))
     tables, feeds, findings = read_tables(job, source, paths)
     findings += [Finding("repaired", (job.bundle.origin,), repair) for repair in job.bundle.repairs]
@@ -52,7 +53,7 @@ def align(job: Job, paths: Mapping[str, Path] | None = None) -> Aligned:
     measured = [name for name, channel in source.channels.items() if name in sampled and not channel.is_command]
 
     origins = {name: replace(table, values={}) for name, table in tables.items()}
-    logs: dict[str, list[Segment]] = {}
+    logs: Logs = {}
     contexts = []
     for name in list(tables):
         table = tables.pop(name)  # so that the raw columns are freed log by log
@@ -63,8 +64,14 @@ def align(job: Job, paths: Mapping[str, Path] | None = None) -> Aligned:
     refuse_turns_off(contexts, feeds)
     logs, on_the_ground = airborne(job, logs, contexts, measured)
 
+    channels = [source.channels[name] for name in measured]
+    if not keep_all:
+        logs, copied = _counted_once(job, logs, channels, roundings(source, origins, feeds, measured))
+        logs, at_rest = rests.without_long_rests(logs, channels)
+        findings += copied + at_rest
+
     used = {log.name: log.clock_spans for log in contexts}
-    fit, held_out = holdout.split(logs, job.settings.holdout, job.logs, used)
+    fit, held_out = holdout.split(logs, job.settings.holdout, job.logs, used, channels)
     findings += on_the_ground + position_targets(Columns(source, feeds, origins, measured, job.settings.time), fit)
     aligned = Aligned(
         logs=tuple(logs),
@@ -82,6 +89,16 @@ def align(job: Job, paths: Mapping[str, Path] | None = None) -> Aligned:
     first, *others = sorted(kinds, key=lambda kind: bool(kind.walk))
     all_findings = tuple(dict.fromkeys(finding for kind in kinds for finding in kind.findings))
     return replace(first, others=tuple(others), findings=all_findings)
+
+
+def _counted_once(
+    job: Job, logs: Logs, channels: list[Channel], rounding: copies.Rounding
+) -> tuple[Logs, list[Finding]]:
+    """Orientations are compared only for want of other channels, since they were normalized after any rounding."""
+    used = (log for log in logs if log_weight(job.settings, log, job.logs))
+    held_out = {log: not holdout.fitted_share(log, job.settings.holdout, job.logs) for log in used}
+    columns = [column for column, channel in enumerate(channels) if not channel.quaternion]
+    return copies.counted_once(logs, held_out, columns or range(len(channels)), rounding)
 
 
 def _of_kind(job: Job, every: Aligned, logs: list[str]) -> Aligned:

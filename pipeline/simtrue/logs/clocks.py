@@ -17,14 +17,12 @@ from simtrue.logs.context import ClockOffset, LogContext
 from simtrue.logs.correlation import MAX_POINTS, best_shift
 from simtrue.logs.data import Series
 from simtrue.logs.repair import period
-from simtrue.logs.runs import Run, duration
+from simtrue.logs.runs import Run
 from simtrue.model.channels import Channel
 from simtrue.model.source import Source
 
 _MIN_SAMPLES = 50
 """Shorter signals correlate by chance."""
-_LEAST_SHARE_FOR_CLOCK = 0.5
-"""Of a run. The estimate and the verdict then have as much data as each other."""
 _MIN_VELOCITY_CORRELATION = 0.8
 """Below this, a velocity does not show its position's motion, and their shift means nothing."""
 _MIN_COMMAND_CORRELATION = 0.6
@@ -63,19 +61,18 @@ def on_one_clock(
     logged: Run,
     run_start: float,
     time_offsets: Mapping[str, float | str],
-    seconds_to_fit: float,
+    usable: float,
 ) -> Run:
     """The run from `run_start` on, with each channel moved by its `time_offset`.
 
-    Channels with `time_offset: auto` share one estimate, from the run's first `seconds_to_fit`. A run that is mostly
-    held out has a clock of its own too, so it gives up its first part to that. An offset elsewhere is reported, and
-    left. `logged` is the run before it was cleaned: channels that were logged at the same stamps have one clock.
+    Channels with `time_offset: auto` share one estimate, from the run's first `usable` seconds. An offset elsewhere is
+    reported, and left. `logged` is the run before it was cleaned: channels that were logged at the same stamps have
+    one clock.
     """
     run = {name: _shifted(series, run_start + _given_seconds(time_offsets[name])) for name, series in run.items()}
     automatic = [name for name in run if time_offsets[name] == "auto"]
     offsets = _estimate_offsets(log.source, run, logged, time_offsets)
     if automatic:
-        usable = max(seconds_to_fit, _LEAST_SHARE_FOR_CLOCK * duration(run))
         head = {name: series.select(series.time <= series.time[0] + usable) for name, series in run.items()}
         in_head = _estimate_offsets(log.source, head, logged, time_offsets)
         seconds = _shared_offset(log, automatic, in_head)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -28,6 +28,10 @@ class Series:
     def select(self, rows: Array | slice) -> Series:
         return Series(self.time[rows], self.values[rows])
 
+    def held_at(self, times: Array) -> Array:
+        """The latest value at each time; the first one before that."""
+        return np.asarray(self.values[np.maximum(np.searchsorted(self.time, times, side="right") - 1, 0)])
+
 
 @dataclass(frozen=True)
 class Segment:
@@ -47,6 +51,19 @@ class Segment:
     def duration(self) -> float:
         return float(self.time[-1] - self.time[0])
 
+    def series(self, column: int) -> Series:
+        """The samples of one measured channel."""
+        values = self.measured[:, column]
+        return Series(self.time, values).select(np.isfinite(values))
+
+    def part(self, rows: slice) -> Segment:
+        return replace(self, time=self.time[rows], measured=self.measured[rows])
+
+    def parts(self, mask: Array, fewest: int = MIN_SAMPLES) -> list[Segment]:
+        """Each run of rows in the mask that is long enough."""
+        edges = np.flatnonzero(np.diff(mask, prepend=False, append=False)).reshape(-1, 2)
+        return [self.part(slice(first, end)) for first, end in edges if end - first >= fewest]
+
     @cached_property
     def clocks(self) -> dict[str, str]:
         """For each command, the first command that has the same stamps."""
@@ -56,6 +73,10 @@ class Segment:
             same_stamps = (clock for clock in known_clocks if np.array_equal(self.commands[clock].time, command.time))
             clock_of[name] = next(same_stamps, name)
         return clock_of
+
+
+Logs = dict[str, list[Segment]]
+"""Each log's segments, by its name."""
 
 
 @dataclass(frozen=True)
@@ -135,6 +156,6 @@ class Aligned:
         return np.sum([np.isfinite(segment.measured).sum(axis=0) for segment in self.fit], axis=0)
 
 
-def seconds(segments: tuple[Segment, ...]) -> float:
+def seconds(segments: Iterable[Segment]) -> float:
     """Their total duration."""
     return sum(segment.duration for segment in segments)

@@ -8,7 +8,7 @@ import mujoco
 import numpy as np
 
 from simtrue.arrays import Array
-from simtrue.logs.data import Segment, Series
+from simtrue.logs.data import Segment
 from simtrue.model.channels import actuator_name
 from simtrue.model.source import Source
 
@@ -38,7 +38,7 @@ def _forces(source: Source, i: int, channels: Sequence[str], segment: Segment) -
     command = segment.commands.get(f"ctrl.{name}")
     if command is None:
         return np.empty(0)
-    sent = _held(command, segment.time[rows])
+    sent = command.held_at(segment.time[rows])
     gain = model.actuator_gainprm[i, 0]
     if i not in source.pd and source.is_motor(i):
         return np.asarray(gain * sent)
@@ -50,13 +50,8 @@ def _forces(source: Source, i: int, channels: Sequence[str], segment: Segment) -
     positions = segment.measured[rows, channels.index(position)]
     if i in source.pd:
         logged_kp = segment.commands.get(f"ctrl.{name}.kp")
-        kp = source.pd[i][0] if logged_kp is None else _held(logged_kp, segment.time[rows])
+        kp = source.pd[i][0] if logged_kp is None else logged_kp.held_at(segment.time[rows])
         return np.asarray(kp * (sent - positions) / source.gear(i))
     if model.actuator_gaintype[i] == mujoco.mjtGain.mjGAIN_DCMOTOR:
         return np.empty(0)
     return np.asarray(-model.actuator_biasprm[i, 1] * (sent - source.gear(i) * positions))
-
-
-def _held(command: Series, times: Array) -> Array:
-    latest = np.searchsorted(command.time, times, side="right") - 1
-    return np.asarray(command.values[np.maximum(latest, 0)])

@@ -2,29 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterable, Mapping
-from dataclasses import replace
+from collections.abc import Container, Iterable, Mapping, Sequence
 
 import numpy as np
 
 from simtrue import patterns
 from simtrue.arrays import Array
-from simtrue.errors import InputError, suggest
-from simtrue.logs.data import MIN_SAMPLES, Segment
+from simtrue.errors import InputError, listed, suggest
+from simtrue.logs.data import MIN_SAMPLES, Logs, Segment
+from simtrue.logs.rests import moving_rows
+from simtrue.model.channels import Channel
 
-Logs = dict[str, list[Segment]]
-"""Each log's segments, by its name."""
 Spans = Iterable[tuple[float, float]]
 """Stretches of a log, in seconds since it began."""
 
 _TIME_ROUNDING = 1e-9
 """Seconds. A sample exactly at the cut is fitted, however its stamp was rounded."""
-_HASHED_SAMPLES = 24
-"""The same values this many times in a row, of a signal that moves, do not happen twice by chance."""
-_MIN_MOVING_SHARE = 0.5
-"""A stretch is compared only if more than this share of its samples change. Standstills are alike in any log."""
-_MAX_COPIED_SHARE = 0.25
-"""A held-out segment is a copy if more than this share of its stretches is also fitted."""
+_FAIR = 2
+"""A cut by the clock stands while each side has its share of the motion, to within this factor."""
 
 
 def fitted_share(log: str, holdout: float | tuple[str, ...], files: Container[str]) -> float:
@@ -35,21 +30,25 @@ def fitted_share(log: str, holdout: float | tuple[str, ...], files: Container[st
 
 
 def split(
-    logs: Logs, holdout: float | tuple[str, ...], files: Container[str], used: Mapping[str, Spans]
+    logs: Logs,
+    holdout: float | tuple[str, ...],
+    files: Container[str],
+    used: Mapping[str, Spans],
+    channels: Sequence[Channel],
 ) -> tuple[tuple[Segment, ...], tuple[Segment, ...]]:
     """The segments to fit, and those held out.
 
-    `holdout` is the share of each log's tail, or patterns of whole logs. `files` names the logs' files, by which a
-    pattern may also select their episodes. `used` has each log's stretches that something was estimated from
-    already. They would prove nothing, so they are not held out.
+    `holdout` is the share of each log's motion, at its end, or patterns of whole logs. `files` names the logs' files,
+    by which a pattern may also select their episodes. `used` has each log's stretches that something was estimated
+    from already. They would prove nothing, so they are not held out.
     """
     if isinstance(holdout, tuple):
         fit, held_out = _hold_out_logs(logs, holdout, files)
+        _refuse_resting(fit, held_out, channels)
     else:
-        fit, held_out = _hold_out_tails(logs, holdout)
+        fit, held_out = _hold_out_tails(logs, holdout, channels)
     if not fit:
         raise InputError("params.yaml, holdout: nothing is left to fit. Hold out less, or record more.")
-    _refuse_copies(fit, held_out)
     unused = (_after(segment, used[segment.log]) for segment in held_out)
     return tuple(fit), tuple(segment for segment in unused if len(segment.time) >= MIN_SAMPLES)
 
@@ -58,7 +57,7 @@ def _after(segment: Segment, spans: Spans) -> Segment:
     ends = [end for start, end in spans if start <= segment.time[-1]]
     if not ends:
         return segment
-    return _part(segment, slice(int(np.searchsorted(segment.time, max(ends), side="right")), None))
+    return segment.part(slice(int(np.searchsorted(segment.time, max(ends), side="right")), None))
 
 
 def _hold_out_logs(
@@ -81,61 +80,50 @@ def _hold_out_logs(
     return fit, held_out
 
 
-def _hold_out_tails(logs: Logs, share: float) -> tuple[list[Segment], list[Segment]]:
+def _hold_out_tails(logs: Logs, share: float, channels: Sequence[Channel]) -> tuple[list[Segment], list[Segment]]:
+    """A log that only rests tests nothing, so it is all fitted, unless no log moves."""
+    moving = {log: [moving_rows(segment, channels) for segment in segments] for log, segments in logs.items()}
+    moves = {log for log, own in moving.items() if any(rows.any() for rows in own)}
     fit: list[Segment] = []
     held_out: list[Segment] = []
-    for segments in logs.values():
-        seconds_to_fit = (1 - share) * sum(segment.duration for segment in segments)
+    for log, segments in logs.items():
+        fitted = 1 - share if log in moves or not moves else 1.0
+        seconds_to_fit = seconds_before_cut([segment.time for segment in segments], moving[log], fitted)
         for segment in segments:
             cut = int(np.searchsorted(segment.time, segment.time[0] + seconds_to_fit + _TIME_ROUNDING))
             if cut >= MIN_SAMPLES:
-                fit.append(_part(segment, slice(cut)))
+                fit.append(segment.part(slice(cut)))
             if len(segment.time) - cut >= MIN_SAMPLES:
-                held_out.append(_part(segment, slice(cut, None)))
+                held_out.append(segment.part(slice(cut, None)))
             seconds_to_fit -= segment.duration
     return fit, held_out
 
 
-def _part(segment: Segment, rows: slice) -> Segment:
-    return replace(segment, time=segment.time[rows], measured=segment.measured[rows])
+def seconds_before_cut(times: Sequence[Array], moving: Sequence[Array], share: float) -> float:
+    """How much of these stretches, end to end, comes before the cut that leaves this share of their motion before it.
 
-
-def _refuse_copies(fit: list[Segment], held_out: list[Segment]) -> None:
-    """Compare stretches of values, so that a copy is found under any name, time origin, cut or precision."""
-    logs = {segment.log for segment in fit + held_out}
-    if not held_out or len(logs) == 1:
-        return
-    column = _most_varied_column(held_out[0])
-    hashes_by_segment = [_stretch_hashes(segment.measured[:, column]) for segment in fit]
-    fit_hashes = np.concatenate(hashes_by_segment)
-    log_of_hash = np.repeat([segment.log for segment in fit], [len(hashes) for hashes in hashes_by_segment])
-
-    for segment in held_out:
-        hashes = _stretch_hashes(segment.measured[:, column])
-        is_copied = np.isin(fit_hashes, hashes) & (log_of_hash != segment.log)
-        if len(np.unique(fit_hashes[is_copied])) > _MAX_COPIED_SHARE * len(hashes):
-            original = log_of_hash[is_copied][0]
-            raise InputError(
-                f"The held-out part of the log {segment.log} repeats data that is fitted, from {original}. "
-                "It would prove nothing. Remove the copy, or hold out both."
-            )
-
-
-def _most_varied_column(segment: Segment) -> int:
-    distinct_values = [len(np.unique(values[np.isfinite(values)])) for values in segment.measured.T]
-    return int(np.argmax(distinct_values))
-
-
-def _stretch_hashes(values: Array) -> Array:
-    """The distinct hashes of every stretch of consecutive samples in which the signal moves.
-
-    With b the samples' bits in single precision and c fixed random numbers, a hash is Σ c[i] b[i] mod 2⁶⁴.
+    `moving` has a flag for each stamp. Where the robot moves throughout, or nearly, it is that share of their duration.
     """
-    bits = values[np.isfinite(values)].astype(np.float32).view(np.uint32).astype(np.uint64)
-    if len(bits) < _HASHED_SAMPLES:
-        return bits[:0]
-    stretches = np.lib.stride_tricks.sliding_window_view(bits, _HASHED_SAMPLES)
-    coefficients = np.random.default_rng(0).integers(1, 2**63, _HASHED_SAMPLES, dtype=np.uint64)
-    hashes = stretches @ coefficients
-    moving_share = (stretches[:, 1:] != stretches[:, :-1]).mean(axis=1)
-    return np.unique(hashes[moving_share > _MIN_MOVING_SHARE])
+    by_clock = share * sum(float(time[-1] - time[0]) for time in times)
+    if not 0 < share < 1 or not any(rows[1:].any() for rows in moving):
+        return by_clock
+    steps = np.concatenate([np.diff(time) for time in times])
+    elapsed = np.cumsum(steps)
+    moved = np.cumsum(steps * np.concatenate([rows[1:] for rows in moving]))
+    before = np.interp(by_clock, elapsed, moved) / moved[-1]
+    if all(1 / _FAIR < ratio < _FAIR for ratio in (before / share, (1 - before) / (1 - share))):
+        return by_clock
+    return float(elapsed[np.searchsorted(moved, share * moved[-1])])
+
+
+def _refuse_resting(fit: Sequence[Segment], held_out: Sequence[Segment], channels: Sequence[Channel]) -> None:
+    """Where the patterns put all the motion on one side."""
+    fit_moves, held_out_moves = (any(moving_rows(each, channels).any() for each in side) for side in (fit, held_out))
+    if not fit or not held_out or fit_moves == held_out_moves:
+        return
+    side, segments = ("held out", held_out) if fit_moves else ("fitted", fit)
+    logs = dict.fromkeys(segment.log for segment in segments)
+    raise InputError(
+        f"params.yaml, holdout: the robot only rests in what is {side}, {listed(logs)}. "
+        "Leave motion on both sides, as `holdout: 0.3` does."
+    )

@@ -7,6 +7,8 @@ import numpy as np
 from simtrue.arrays import Array
 
 FULL_TURN = 2 * np.pi
+_FOURTH_DIFFERENCE_MEDIAN = 0.6745 * np.sqrt(70)
+"""The median size of the fourth difference of white noise of unit variance."""
 
 _SPIKE_MIN_SAMPLES = 20
 """Fewer samples say too little about a signal's usual steps and noise to call one a spike."""
@@ -53,6 +55,13 @@ _CLEAN_JUMP = 0.5
 def period(time: Array) -> float:
     """The median time between samples; infinite for a single sample."""
     return float(np.median(np.diff(time))) if len(time) > 1 else np.inf
+
+
+def white_noise(values: Array) -> float:
+    """The standard deviation, from the fourth differences, which keep little of any motion. NaNs are skipped."""
+    differences = np.abs(np.diff(values, 4))
+    differences = differences[np.isfinite(differences)]
+    return float(np.median(differences) / _FOURTH_DIFFERENCE_MEDIAN) if len(differences) else 0.0
 
 
 def spikes(values: Array, is_position: bool, coarsest_count: float) -> Array:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from simtrue.arrays import Array
-from simtrue.logs.data import Sampling, Segment, Series
+from simtrue.logs.data import Sampling, Segment
 
 _NEGLIGIBLE_JITTER = 1e-3
 """As a share of the period. Less is the rounding of the stamps, and is given as 0."""
@@ -35,7 +35,7 @@ def sampling_of(segments: tuple[Segment, ...], column: int) -> Sampling:
     periods, and the dropout is 1 − (number of intervals) / Σ n. The jitter is std(Δ where n = 1) / √2, since each
     interval holds the errors of two stamps.
     """
-    samples = [_samples(segment, column) for segment in segments]
+    samples = [segment.series(column) for segment in segments]
     intervals = np.concatenate([np.diff(series.time) for series in samples])
     if not len(intervals):
         return Sampling(period=0.0, jitter=0.0, dropout=0.0, quantum=0.0)
@@ -48,11 +48,6 @@ def sampling_of(segments: tuple[Segment, ...], column: int) -> Sampling:
         dropout=float(1 - len(intervals) / periods_spanned.sum()),
         quantum=quantum(np.concatenate([series.values for series in samples])),
     )
-
-
-def _samples(segment: Segment, column: int) -> Series:
-    values = segment.measured[:, column]
-    return Series(segment.time, values).select(np.isfinite(values))
 
 
 def quantum(values: Array) -> float:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,7 @@ from simtrue.errors import InputError, listed, suggest
 from simtrue.findings import Finding
 from simtrue.job import Job
 from simtrue.logs import signals
+from simtrue.logs.copies import Rounding, decimal_step
 from simtrue.logs.data import MIN_SAMPLES
 from simtrue.logs.no_target import without_stop_values
 from simtrue.logs.read import LogFile, find_logs
@@ -48,6 +50,18 @@ class Table:
 def values_in(tables: Mapping[str, Table], channel: str) -> Array:
     """Of all the logs that have the channel, end to end."""
     return np.concatenate([[], *(table.values[channel] for table in tables.values() if channel in table.values)])
+
+
+def roundings(source: Source, tables: Mapping[str, Table], feeds: Mapping[str, Feed], channels: list[str]) -> Rounding:
+    """A file is read again for this, which few logs need."""
+
+    @cache
+    def step(file: LogFile, channel: str) -> float:
+        feed = feeds[channel]
+        raw = decimal_step(file.numbers(*feed.key)) if feed.column in file.columns else 0.0
+        return float(np.ptp(feed.to_si(np.array([0.0, raw]), source, channel)))
+
+    return lambda log, column: step(tables[log].file, channels[column])
 
 
 def read_tables(

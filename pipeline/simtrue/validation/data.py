@@ -76,7 +76,9 @@ def gather(project: Project, robot: str, fit: Manifest, paths: Mapping[str, Path
     digests = {name: digest_of(path) for name, path in paths.items()}
     rig = job.settings.rig.model_copy(update={"contacts": "all"})  # which of them count was settled by the fit
     new = align(
-        replace(job, logs=digests, settings=job.settings.model_copy(update={"holdout": 0.0, "rig": rig})), paths
+        replace(job, logs=digests, settings=job.settings.model_copy(update={"holdout": 0.0, "rig": rig})),
+        paths,
+        keep_all=True,
     )
     files = job.logs | digests
     job = replace(job, logs=files)

@@ -3,20 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 
 import numpy as np
-import scipy
 
 from simtrue.arrays import Array
 from simtrue.errors import InputError, listed
 from simtrue.findings import Finding
 from simtrue.job import Job
 from simtrue.logs.context import LogContext
-from simtrue.logs.data import MIN_SAMPLES, Segment
+from simtrue.logs.data import Logs, Segment
 from simtrue.logs.flights.craft import CELL, Craft, command_of, craft_of, track_of
 from simtrue.logs.flights.resting import resting
-from simtrue.logs.holdout import Logs
 from simtrue.logs.rigs import logs_by_rig
 from simtrue.model.rig import rigged
 from simtrue.settings import RigChanges
@@ -56,8 +53,8 @@ def _split_log(craft: Craft, channels: Sequence[str], segments: list[Segment]) -
     flown, lost = [], []
     for segment in segments:
         is_near = _distance(segment.time, rests) < _MARGIN + CELL / 2
-        flown += [part for part in _parts(segment, ~is_near) if len(part.time) >= MIN_SAMPLES]
-        lost += _parts(segment, is_near)
+        flown += segment.parts(~is_near)
+        lost += segment.parts(is_near, fewest=1)
     return flown, lost
 
 
@@ -66,11 +63,6 @@ def _distance(times: Array, others: Array) -> Array:
     padded = np.concatenate([[-np.inf], others, [np.inf]])
     after = np.searchsorted(padded, times)
     return np.asarray(np.minimum(times - padded[after - 1], padded[after] - times))
-
-
-def _parts(segment: Segment, mask: Array) -> list[Segment]:
-    stretches = scipy.ndimage.find_objects(scipy.ndimage.label(mask)[0])
-    return [replace(segment, time=segment.time[rows], measured=segment.measured[rows]) for rows in stretches]
 
 
 def _never_flies(craft: Craft, log: str, labels: Mapping[str, str]) -> InputError:

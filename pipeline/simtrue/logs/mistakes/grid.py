@@ -11,6 +11,7 @@ import numpy as np
 from simtrue.arrays import Array
 from simtrue.logs.data import Aligned, Segment, Series
 from simtrue.logs.joints import is_hinge, is_main_command
+from simtrue.logs.repair import white_noise
 from simtrue.model.source import Source
 
 STEP = 0.02
@@ -26,8 +27,6 @@ _LEAST_SLIDE_TRAVEL = 0.002
 _LEAST_TRAVEL_QUANTA = 8
 """The same in steps of the encoder."""
 _VELOCITY_UNITS = ("rad/s", "m/s")
-_FOURTH_DIFFERENCE_MEDIAN = 0.6745 * np.sqrt(70)
-"""The median size of the fourth difference of white noise of unit variance."""
 
 
 @dataclass(frozen=True)
@@ -118,9 +117,7 @@ class Grid:
 
     def noise(self, name: str) -> float:
         """A measured channel's standard deviation, from its fourth differences; at least half a step of its sensor."""
-        differences = known(np.abs(np.diff(self.signals[name], 4)))
-        white = np.median(differences) / _FOURTH_DIFFERENCE_MEDIAN if len(differences) else 0.0
-        return float(max(white, self.aligned.sampling[name].quantum / 2))
+        return max(white_noise(self.signals[name]), self.aligned.sampling[name].quantum / 2)
 
     def signals_yaml(self, keys: Mapping[str, str]) -> str:
         """An entry for params.yaml that keeps each channel's column, and adds these keys."""
