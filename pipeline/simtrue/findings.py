@@ -16,7 +16,7 @@ NOTES = frozenset(
 """The manifest is still right with these: the log was mended, or the ranges allow for them. All others are warnings."""
 CONTRADICTIONS = frozenset(
     {"degrees", "flipped_sign", "flipped_axis", "swapped_joints", "quaternion_order", "velocity_frame", "clock_rate"}
-    | {"imu_misread", "rotor_order"}
+    | {"imu_misread", "rotor_order", "imu_turned", "command_scale", "mixed_commands"}
 )
 """The log cannot be of this model as it is mapped. Unless the fit predicts it down to its noise, it is rejected."""
 

@@ -16,6 +16,7 @@ from simtrue.model.bundle import Bundle, load_bundle
 from simtrue.model.plugins import Plugin, read_plugin
 from simtrue.model.policy import PolicyFiles, read_policy
 from simtrue.model.selection import Precedent
+from simtrue.model.speed_loops import with_speed_loops
 from simtrue.names import ParameterName
 from simtrue.settings import Project, Robot
 
@@ -89,10 +90,11 @@ def load_job(project: Project, name: str, with_logs: bool = True) -> Job:
 
 
 def load_model(root: Path, settings: Robot, file: str) -> Bundle:
-    """With the motors that the settings speak of, where the file has none."""
+    """With the motors that the settings speak of, where the file has none, and with their speed loops."""
     commanded = (name.removeprefix("ctrl.") for name in settings.signals if name.startswith("ctrl."))
     fitted = (name.element for name in map(ParameterName, settings.parameters) if name.kind == "actuator")
-    return load_bundle(root, file, driven={*commanded, *fitted, *settings.rig.pd})
+    bundle = load_bundle(root, file, driven={*commanded, *fitted, *settings.rig.pd, *settings.speed_loops})
+    return with_speed_loops(bundle, settings.speed_loops)
 
 
 def precedent_file(root: Path, robot: str) -> Path:

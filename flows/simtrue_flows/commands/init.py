@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from contextlib import suppress
 from pathlib import Path
 
 from simtrue.errors import Contradicted, InputError, listed
@@ -12,6 +13,7 @@ from simtrue_flows import terminal
 from simtrue_flows.commands.guess import lerobot
 from simtrue_flows.commands.guess.section import Undecided
 from simtrue_flows.commands.guess.settings import guess_settings
+from simtrue_flows.commands.guess.speed_loops import speed_loops_section
 from simtrue_flows.commands.guess.trial import try_signals
 from simtrue_flows.versioning import params, workspace
 
@@ -54,6 +56,9 @@ def _write_settings(root: Path, model: Path, logs: Path, calibration: Path | Non
         write_file(root / FILE, undecided.draft.encode())
         raise InputError(f"{FILE} is written, but not complete. {undecided} Then run `simtrue init` again.") from None
     write_file(root / FILE, text.encode())
+    with suppress(InputError):  # trying the guess will say what is wrong
+        if lines := speed_loops_section(load_project(root)):
+            write_file(root / FILE, (text + "\n".join(lines) + "\n").encode())
     terminal.out.print(
         f"Wrote {FILE}, guessed from {model_path} and the columns of {logs_path}. Read it: "
         "its comments say what to confirm."

@@ -17,9 +17,9 @@ from mlflow.exceptions import MlflowException
 from simtrue.errors import InputError, listed
 from simtrue.history import changes
 from simtrue.history.challenger import holdout_error
-from simtrue.job import Job
+from simtrue.job import Job, load_model
 from simtrue.manifest import Manifest
-from simtrue.model.bundle import Bundle, load_bundle
+from simtrue.model.bundle import Bundle
 from simtrue.model.selection import Precedent
 from simtrue.report import notice
 from simtrue.settings import load_project
@@ -173,7 +173,9 @@ def _challenge(client: MlflowClient, job: Job, challenger: _Fit, champion: _Fit)
         inputs = runs.download(client, champion.run_id, archive.FOLDER, Path(scratch))
         try:
             champions_settings = load_project(inputs).robot(champion.manifest.robot)
-            champions_error = error_of(load_bundle(inputs, champions_settings.model), champion.manifest)
+            champions_error = error_of(
+                load_model(inputs, champions_settings, champions_settings.model), champion.manifest
+            )
         except InputError:
             champions_error = math.inf
     challengers_error = error_of(job.bundle, challenger.manifest)

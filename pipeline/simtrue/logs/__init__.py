@@ -5,7 +5,7 @@
     read       a Parquet file as columns of floats
     signals    columns to the model's channels, in SI
     frozen     without velocities that a driver fills with a constant
-    segments   the channels to repaired segments, by way of `runs`, `cleaning`, `clocks` and `gaps`
+    segments   the channels to repaired segments, by way of `runs`, `cleaning`, `overflow`, `clocks` and `gaps`
     turns      refusing hinges that read whole turns off
     summary    the repairs and warnings of all logs, as one finding per cause
     copies     without what another log holds too

@@ -12,7 +12,7 @@ import numpy as np
 from simtrue.errors import InputError, listed
 from simtrue.findings import Finding
 from simtrue.job import Job
-from simtrue.logs import copies, holdout, rests, summary
+from simtrue.logs import copies, holdout, overflow, rests, summary
 from simtrue.logs.context import LogContext
 from simtrue.logs.contradicted_contacts import without_contradicted_contacts
 from simtrue.logs.data import MIN_SAMPLES, Aligned, Logs, Segment
@@ -37,6 +37,7 @@ from simtrue.model.channels import Channel
 from simtrue.model.parameters import log_weight
 from simtrue.model.rig import rigged
 from simtrue.model.source import Source
+from simtrue.model.speed_loops import guessed_gains
 
 _SHOWN_COLUMNS = 12
 """Columns that a message lists."""
@@ -47,6 +48,7 @@ def align(job: Job, paths: Mapping[str, Path] | None = None, keep_all: bool = Fa
     _, source = rigged(job.bundle.lean, widest_rig(job.settings))
     tables, feeds, findings = read_tables(job, source, paths)
     findings += [Finding("repaired", (job.bundle.origin,), repair) for repair in job.bundle.repairs]
+    findings += guessed_gains(job.settings.speed_loops)
     refuse_contradicted(source, tables, feeds)
     tables, frozen = without_frozen_velocities(source, tables)
     sampled = {channel for table in tables.values() for channel in table.values}
@@ -55,10 +57,11 @@ def align(job: Job, paths: Mapping[str, Path] | None = None, keep_all: bool = Fa
     origins = {name: replace(table, values={}) for name, table in tables.items()}
     logs: Logs = {}
     contexts = []
+    counts = {name: feeds[name].count(source, name) for name in measured}
     for name in list(tables):
         table = tables.pop(name)  # so that the raw columns are freed log by log
         fitted_share = holdout.fitted_share(name, job.settings.holdout, job.logs)
-        log = LogContext(name, table.file.label, source, job.settings.align, fitted_share)
+        log = LogContext(name, table.file.label, source, job.settings.align, fitted_share, counts)
         logs[name] = _align_log(log, table, feeds, measured)
         contexts.append(log)
     refuse_turns_off(contexts, feeds)
@@ -81,8 +84,11 @@ def align(job: Job, paths: Mapping[str, Path] | None = None, keep_all: bool = Fa
         fit=fit,
         holdout=held_out,
         sampling={},
-        findings=(*findings, *frozen, *summary.findings_of(contexts)),
+        findings=(*findings, *frozen, *overflow.findings_of(contexts), *summary.findings_of(contexts)),
         voltage=mean_voltage(fit),
+        entries={
+            name: feed.signal.model_dump_json(by_alias=True, exclude_defaults=True) for name, feed in feeds.items()
+        },
     )
     by_rig = logs_by_rig(job, logs)
     kinds = [_of_kind(job, replace(aligned, rig_changes=changes), own) for changes, own in by_rig.items()]

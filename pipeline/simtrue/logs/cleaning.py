@@ -10,6 +10,7 @@ from simtrue.errors import Contradicted, InputError
 from simtrue.logs import joints, repair, turns
 from simtrue.logs.context import LogContext
 from simtrue.logs.data import Series
+from simtrue.logs.overflow import without_overflow
 from simtrue.logs.repair import FULL_TURN
 from simtrue.logs.runs import Run
 from simtrue.model.source import Source
@@ -23,7 +24,7 @@ _UNIT_LENGTH_TOLERANCE = 0.1
 
 
 def clean_readings(log: LogContext, run: Run, measured: Container[str]) -> Run:
-    """The run without stale repeats, wraps and spikes in its measured channels."""
+    """The run without overflows, stale repeats, wraps and spikes in its measured channels."""
     return {name: _clean(log, name, run) if name in measured else series for name, series in run.items()}
 
 
@@ -32,6 +33,7 @@ def _clean(log: LogContext, name: str, run: Run) -> Series:
     series = run[name]
     if channel.quaternion:  # its four components are cleaned together
         return series
+    series = without_overflow(log, name, run)
     if log.settings.remove_repeats:
         series = _without_repeats(log, name, series)
     if channel.state is None:  # a force or an acceleration may really leap

@@ -59,11 +59,15 @@ class LogContext:
     settings: Align
     fitted_share: float = 1.0
     """Of its duration. The rest is held out."""
+    counts: dict[str, float] = field(default_factory=dict)
+    """By measured channel: what a step of 1 in its column stands for, in SI."""
     clock_spans: list[tuple[float, float]] = field(default_factory=list)
     """The stretches from which a clock's offset was estimated, in seconds since the log began. None is held out."""
     repairs: list[Repair] = field(default_factory=list)
     clock_offsets: list[ClockOffset] = field(default_factory=list)
     turns: list[Turns] = field(default_factory=list)
+    overflows: dict[str, int] = field(default_factory=dict)
+    """The channels that overflow beyond repair, with the bits of their integers."""
 
     def report_repair(
         self, wording: str, number: int, noun: str, *channels: str, detail: str = "", size: float = 0.0

@@ -126,6 +126,8 @@ class Aligned:
     """Whether the channels are those of `walks.balance`."""
     voltage: float = 0.0
     """The mean of `input.battery` in the fit data, or 0. Every kind and every unit of a fleet has the same."""
+    entries: dict[str, str] = field(default_factory=dict)
+    """As JSON: how each channel is read from its column, so that advice can build on that."""
 
     @property
     def kinds(self) -> tuple[Aligned, ...]:

@@ -33,6 +33,19 @@ class Feed:
     def key(self) -> ColumnKey:
         return self.column, self.signal.index
 
+    @property
+    def terms(self) -> list[Feed]:
+        """Itself and the columns under `plus`. The channel is the sum of their values in SI."""
+        added = (
+            Feed(term.column, self.signal.model_copy(update={"index": term.index, "scale": term.scale, "offset": 0.0}))
+            for term in self.signal.plus
+        )
+        return [self, *added]
+
+    def count(self, source: Source, channel: str) -> float:
+        """What a step of 1 in the column stands for, in SI."""
+        return float(np.ptp(self.to_si(np.array([0.0, 1.0]), source, channel)))
+
     def to_si(self, raw: Array, source: Source, channel: str) -> Array:
         """raw × unit × scale + offset, after normalized values are mapped linearly from `from` to `to`."""
         signal = self.signal
@@ -84,7 +97,10 @@ def _feed(name: str, signals: Mapping[str, Signal], columns: Container[str]) -> 
         signal = signals[pattern]
         column = patterns.carry(pattern, name, signal.column) if signal.column else name
         if column in columns:
-            return Feed(column, signal)
+            plus = (
+                term.model_copy(update={"column": patterns.carry(pattern, name, term.column)}) for term in signal.plus
+            )
+            return Feed(column, signal.model_copy(update={"plus": tuple(plus)}))
         if "*" not in pattern:
             return None
     return Feed(name, Signal()) if name in columns else None

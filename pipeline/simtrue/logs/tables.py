@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, reduce
 from pathlib import Path
 
 import numpy as np
@@ -59,7 +59,7 @@ def roundings(source: Source, tables: Mapping[str, Table], feeds: Mapping[str, F
     def step(file: LogFile, channel: str) -> float:
         feed = feeds[channel]
         raw = decimal_step(file.numbers(*feed.key)) if feed.column in file.columns else 0.0
-        return float(np.ptp(feed.to_si(np.array([0.0, raw]), source, channel)))
+        return raw * feed.count(source, channel)
 
     return lambda log, column: step(tables[log].file, channels[column])
 
@@ -80,7 +80,9 @@ def read_tables(
     feeds: dict[str, Feed] = {}
     for file_feeds in feeds_by_file.values():
         feeds |= file_feeds
-    findings = signals.stray_columns(source.channels, columns, used={feed.column for feed in feeds.values()})
+    findings = signals.stray_columns(
+        source.channels, columns, used={term.column for feed in feeds.values() for term in feed.terms}
+    )
 
     tables: dict[str, Table] = {}
     aborted: list[str] = []
@@ -105,8 +107,11 @@ def read_tables(
 
 
 def _read_table(job: Job, source: Source, file: LogFile, feeds: dict[str, Feed]) -> Table:
-    time, raw = file.read(job.settings.time, [feed.key for feed in feeds.values()])
-    values = {channel: feed.to_si(raw[feed.key], source, channel) for channel, feed in feeds.items()}
+    time, raw = file.read(job.settings.time, [term.key for feed in feeds.values() for term in feed.terms])
+    values = {
+        channel: reduce(np.add, (term.to_si(raw[term.key], source, channel) for term in feed.terms))
+        for channel, feed in feeds.items()
+    }
     return Table(file, time, without_stop_values(source, file.label, values))
 
 

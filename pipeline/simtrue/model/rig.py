@@ -43,7 +43,7 @@ def rigged(bundle: Bundle, rig: Rig, contacts_off: Sequence[BodyPair] = ()) -> t
 def source_of(model: mujoco.MjModel, rig: Rig) -> Source:
     """With what the rig says of the drives, which holds also where no body is fixed."""
     names = [model.joint(joint).name for joint in range(model.njnt)]
-    _check_all_match(list(rig.encoder), names, "rig.encoder", "joint")
+    check_all_match(list(rig.encoder), names, "rig.encoder", "joint")
     winners = [patterns.winner(rig.encoder, name, "params.yaml, rig.encoder") for name in names]
     at_link = frozenset(joint for joint, pattern in enumerate(winners) if pattern and rig.encoder[pattern] == "link")
     return Source(model, pd_gains(model, rig), link_encoders=at_link)
@@ -52,13 +52,13 @@ def source_of(model: mujoco.MjModel, rig: Rig) -> Source:
 def pd_gains(model: mujoco.MjModel, rig: Rig) -> dict[int, tuple[float, float]]:
     """kp and kd by actuator id. A kp that was left out is NaN, and must come from the logs."""
     names = [actuator_name(model, i) for i in range(model.nactuator)]
-    _check_all_match(list(rig.pd), names, "rig.pd", "actuator")
+    check_all_match(list(rig.pd), names, "rig.pd", "actuator")
     gains = {}
     for i, name in enumerate(names):
         pattern = patterns.winner(rig.pd, name, "params.yaml, rig.pd")
         if pattern is None:
             continue
-        if not _is_plain_joint_motor(model, i):
+        if not is_plain_joint_motor(model, i):
             raise InputError(
                 f"params.yaml, rig.pd: '{name}' is not a plain motor on a hinge or slide joint. "
                 "Name only the torque motors; a servo has its own kp and kd."
@@ -79,7 +79,7 @@ def close_loops(spec: mujoco.MjSpec, source: Source) -> None:
         actuator.forcerange = [-1, 1]  # any range that compiles
 
 
-def _is_plain_joint_motor(model: mujoco.MjModel, actuator: int) -> bool:
+def is_plain_joint_motor(model: mujoco.MjModel, actuator: int) -> bool:
     source = Source(model)
     joint = source.driven_joint(actuator)
     has_fixed_gain = model.actuator_gaintype[actuator] == mujoco.mjtGain.mjGAIN_FIXED
@@ -87,7 +87,7 @@ def _is_plain_joint_motor(model: mujoco.MjModel, actuator: int) -> bool:
     return has_fixed_gain and not has_feedback and joint is not None and source.is_scalar(joint)
 
 
-def _check_all_match(stated: list[str], names: list[str], setting: str, kind: str) -> None:
+def check_all_match(stated: list[str], names: list[str], setting: str, kind: str) -> None:
     for pattern in stated:
         if not patterns.select(pattern, names):
             raise InputError(f"params.yaml, {setting}: the model has no {kind} '{pattern}'. {suggest(pattern, names)}")
@@ -96,7 +96,7 @@ def _check_all_match(stated: list[str], names: list[str], setting: str, kind: st
 def _fix_bodies(spec: mujoco.MjSpec, rig: Rig) -> None:
     """Parents come first, so that a child may be fixed along with them."""
     names = [body.name for body in spec.bodies[1:] if body.name]
-    _check_all_match(list(rig.fix), names, "rig.fix", "body")
+    check_all_match(list(rig.fix), names, "rig.fix", "body")
     for name in names:
         pattern = patterns.winner(rig.fix, name, "params.yaml, rig.fix")
         if pattern is not None:

@@ -142,6 +142,11 @@ class Source:
         integrates = model.actuator_dyntype[actuator] == mujoco.mjtDyn.mjDYN_INTEGRATOR
         return bool(has_fixed_gain and not integrates and not model.actuator_biasprm[actuator, 1:3].any())
 
+    def is_speed_servo(self, actuator: int) -> bool:
+        """Whether it drives a joint by the error of its speed alone."""
+        _, per_length, per_speed = self.model.actuator_biasprm[actuator, :3]
+        return bool(self.driven_joint(actuator) is not None and not per_length and per_speed < 0)
+
     def force_limit(self, actuator: int) -> float:
         """Before the gear: the least of its `forcerange`, a motor's `ctrlrange`, and its joint's `actuatorfrcrange`."""
         model = self.model

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import io
 import re
-from collections.abc import Sequence
+import sys
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -134,3 +136,12 @@ def _plain_scalar(node: Any) -> Any:
         if isinstance(node, built_in):
             return built_in(node)
     return node
+
+
+def as_yaml(settings: Mapping[str, Any], in_one_line: bool = False) -> str:
+    """For a user to paste."""
+    writer, text = YAML(), io.StringIO()
+    writer.default_flow_style = True if in_one_line else None
+    writer.width = sys.maxsize
+    writer.dump(settings, text)
+    return text.getvalue().strip()

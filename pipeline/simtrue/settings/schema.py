@@ -26,6 +26,18 @@ class Time(Section):
         return {"column": data} if isinstance(data, str) else data
 
 
+class Term(Section):
+    """A further column of a channel, in the same unit as its first."""
+
+    column: str
+    index: Annotated[int, Field(ge=0)] | None = None
+    scale: Number = 1.0
+
+
+def _as_list(value: Any) -> Any:
+    return [value] if isinstance(value, dict) else value
+
+
 class Signal(Section):
     """How a channel is read from the logs. A plain name is short for `{column: name}`."""
 
@@ -45,6 +57,8 @@ class Signal(Section):
     """Normalized values run over `from`, and stand for these; `range` is the joint's or the command's own."""
     time_offset: Number | Literal["auto"] = 0.0
     """Seconds to add to the stamps of a channel that has another clock."""
+    plus: Annotated[tuple[Term, ...], BeforeValidator(_as_list)] = ()
+    """Columns to add, each times its own `scale`."""
 
     @model_validator(mode="after")
     def _from_with_to(self) -> Self:
@@ -153,6 +167,13 @@ class Gains(Section):
     """N m/rad at the joint. May be left out when the log has `ctrl.<actuator>.kp`."""
     kd: NonNegative | None = None
     """N m s/rad at the joint."""
+
+
+class SpeedLoop(Section):
+    """Of a motor whose commands are speeds."""
+
+    kd: Positive | None = None
+    """N m s/rad at the joint. By default it is guessed, with a warning."""
 
 
 def _as_mapping(names: Any) -> Any:
@@ -384,6 +405,8 @@ class Robot(Section):
     conditions: dict[str, Condition] = {}
     """By log pattern."""
     rig: Rig = Rig()
+    speed_loops: Annotated[dict[str, SpeedLoop], BeforeValidator(_as_mapping)] = {}
+    """By actuator pattern: the model's motors that are really velocity servos."""
     total_mass: TotalMass | None = None
     """Motion tells only the ratios of masses, frictions and strengths. This sets their scale."""
     policy: str | None = None

@@ -14,7 +14,7 @@ from simtrue.intervals import scale
 from simtrue.intervals.uncertainty import Uncertainty
 from simtrue.job import Job
 from simtrue.logs.data import Aligned, seconds
-from simtrue.logs.mistakes import misread_sensors, mistakes
+from simtrue.logs.mistakes import absorbed, misread_sensors, mistakes
 from simtrue.manifest import FORMAT, schema
 from simtrue.manifest.gait import GaitEvidence
 from simtrue.model.bundle import Bundle
@@ -271,7 +271,7 @@ def _condition_number(singular_values: Array) -> float | None:
 
 
 def _likely_mistakes(tests: list[HeldOutTest], is_off: bool) -> list[Finding]:
-    """A fit that predicts the logs down to their noise refutes any.
+    """A fit that predicts the logs down to their noise refutes all but those that its values can absorb.
 
     But it takes a walk's sensors on trust, and a fit under feedback would take a mistake for a force.
     """
@@ -282,4 +282,6 @@ def _likely_mistakes(tests: list[HeldOutTest], is_off: bool) -> list[Finding]:
             found += mistakes(kind.source, kind.aligned, kind.space.parameters)
         elif kind.aligned.walk:
             found += misread_sensors(kind.source, kind.aligned)
+        else:
+            found += absorbed(kind.source, kind.aligned)
     return found

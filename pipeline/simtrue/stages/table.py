@@ -22,7 +22,7 @@ from simtrue.stages import provenance
 from simtrue.stages.results import Results, results
 
 # The settings that each stage is given, for itself or for the stages before it.
-_READ = ("model", "logs", "time", "signals", "holdout", "rig", "conditions", "align", "plugins")
+_READ = ("model", "logs", "time", "signals", "holdout", "rig", "speed_loops", "conditions", "align", "plugins")
 _ALIGN = (*_READ, "identify.solver")
 _IDENTIFY = (*_READ, "parameters", "auto", "total_mass", "fleet", "identify")
 _INTERVALS = (*_IDENTIFY, "intervals")

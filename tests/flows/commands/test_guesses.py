@@ -16,6 +16,8 @@ from simtrue.settings import load_project
 from simtrue.verdict import slow_motion
 from simtrue_flows.commands.guess.lerobot import read_calibration
 from simtrue_flows.commands.guess.settings import guess_settings
+from simtrue_flows.commands.guess.signals import signals_section_without_model
+from simtrue_flows.commands.guess.speed_loops import speed_loops_section
 
 ARM = """<mujoco><compiler angle="radian"/><worldbody><body><joint name="shoulder_pan" range="-1.92 1.92"/>
 <geom size=".05"/><body pos=".2 0 0"><joint name="gripper" range="-0.17 1.75"/><geom size=".02"/></body></body>
@@ -120,3 +122,26 @@ def test_joints_whose_names_share_their_words_each_get_their_own_column(tmp_path
     guessed(tmp_path, model, pd.DataFrame({"time": TIME, **columns}))
     found = align(job_in(tmp_path)).columns
     assert [found[f"qpos.{name}"] for name in names] == [f"{name}.position" for name in names]
+
+
+WHEEL = rigs.pendulum(armature=0.01, damping=0.005, mass=1e-4)
+
+
+@pytest.mark.parametrize(("column", "is_loop"), [("ctrl.drive", True), ("drive.cmd_vel", True), ("ctrl.drive", False)])
+def test_a_motor_that_was_sent_speeds_gets_a_speed_loop(tmp_path, column, is_loop):
+    log = rigs.pendulum_log(WHEEL.replace("<motor", '<velocity kv="0.3"') if is_loop else WHEEL, 4, size=0.5)
+    text = guessed(tmp_path, WHEEL, log.rename(columns={"ctrl.drive": column}))
+    (tmp_path / "params.yaml").write_text(text + "\n".join(speed_loops_section(load_project(tmp_path))))
+    job = job_in(tmp_path)
+    assert list(job.settings.speed_loops) == ["drive"] * is_loop and align(job).columns["ctrl.drive"] == column
+
+
+@pytest.mark.parametrize(("filled", "taken"), [("position velocity", "position"), ("velocity",) * 2, ("effort",) * 2])
+def test_of_a_commands_three_fields_one_that_is_filled_is_taken(tmp_path, filled, taken):
+    log = rigs.pendulum_log(seconds=2)
+    command = log.pop("ctrl.drive")
+    fields = {f"joint_commands.{name}.hinge": command * (name in filled) for name in ("position", "velocity", "effort")}
+    guessed(tmp_path, rigs.pendulum(), log.assign(**fields))
+    assert align(job_in(tmp_path)).columns["ctrl.drive"] == f"joint_commands.{taken}.hinge"
+    lines = signals_section_without_model(list(fields))
+    assert [line.strip() for line in lines[1:] if "#" not in line] == ["ctrl.hinge: joint_commands.position.hinge"]

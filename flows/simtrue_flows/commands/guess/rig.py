@@ -51,7 +51,8 @@ def _was_sent_positions(
     target = column_of(servoed, command, columns)
     if target is None or "qpos" in naming.roles(target.removeprefix(command)):
         as_force = column_of(source, command, columns)
-        return target is not None and (as_force is None or "target" not in naming.roles(as_force))
+        roles = naming.roles(as_force or "")
+        return target is not None and ("target" not in roles or roles == ["target", "qvel"])
     position = column_of(source, f"qpos.{source.model.joint(source.driven_joint(actuator)).name}", columns)
     if position is None:
         return False

@@ -20,7 +20,7 @@ from simtrue_flows.commands.guess.imu import Imu, find_imu, imu_lines
 from simtrue_flows.commands.guess.recordings import LOGS_READ, Recording, columns_in, time_of
 from simtrue_flows.commands.guess.rig import rig_section, with_loops
 from simtrue_flows.commands.guess.section import Section, Undecided
-from simtrue_flows.commands.guess.signals import HEADER, column_of, signals_section
+from simtrue_flows.commands.guess.signals import HEADER, column_of, signals_section, without_unfilled
 from simtrue_flows.commands.guess.stand import stand_logs
 from simtrue_flows.commands.guess.text import comment, quoted
 from simtrue_flows.commands.guess.torques import torque_columns, torque_lines
@@ -51,6 +51,8 @@ def guess_settings(root: Path, model: str, logs: str, calibration: Mapping[str, 
 
     of_lerobot = lerobot.signals_section(source, files, calibration or {})
     is_unitrees = unitree.is_among(columns)
+    if not of_lerobot and not is_unitrees:
+        columns = without_unfilled(columns, partial(numbers_in, files))
     source = with_loops(source, columns, partial(numbers_in, files), are_targets=bool(of_lerobot) or is_unitrees)
 
     imu = find_imu(source, recordings)

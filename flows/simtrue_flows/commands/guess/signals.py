@@ -6,8 +6,12 @@ A column's name is read as a role (target, force, position or velocity) and an e
 from __future__ import annotations
 
 import re
-from collections.abc import Container
+from collections.abc import Callable, Container
 
+import numpy as np
+
+from simtrue.arrays import Array
+from simtrue.errors import InputError
 from simtrue.logs import naming
 from simtrue.logs.signals import PREFIXES
 from simtrue.model.channels import Channel
@@ -26,7 +30,7 @@ _MAX_LINES_WITHOUT_MODEL = 120
 
 HEADER = "    signals:  # channel: column. Confirm each; a column already named as a channel needs no line"
 
-_EXACT, _LIKELY, _LAST_RESORT = range(3)
+_EXACT, _LIKELY, _MEASURED_FORCE, _SPEED_FOR_FORCE = range(4)
 """How well a column suits a channel. The lowest wins."""
 
 
@@ -57,17 +61,46 @@ def column_of(source: Source, channel: str, columns: list[str]) -> str | None:
     return _column_by_name(source, source.channels[channel], _candidates(source, columns))
 
 
+def without_unfilled(columns: list[str], read: Callable[[str], Array]) -> list[str]:
+    """A command may have fields for position, speed and force. Those left at zero, beside one that is not, are none."""
+    fields: dict[frozenset[str], list[str]] = {}
+    for column in columns:
+        roles = naming.roles(column)
+        if roles[:1] == ["target"] and len(roles) > 1 and not column.startswith(PREFIXES):
+            fields.setdefault(frozenset(_distinctive_words(column)), []).append(column)
+    unfilled = set()
+    for siblings in (siblings for siblings in fields.values() if len(siblings) > 1):
+        empty = {column for column in siblings if _is_zero(read, column)}
+        unfilled |= empty if len(empty) < len(siblings) else set()
+    return [column for column in columns if column not in unfilled]
+
+
+def _is_zero(read: Callable[[str], Array], column: str) -> bool:
+    try:
+        return not np.nan_to_num(read(column)).any()
+    except InputError:  # it holds text or lists
+        return False
+
+
 def _candidates(source: Source, columns: list[str]) -> list[str]:
     return [column for column in columns if column not in source.channels and not _is_derived(column)]
 
 
 def signals_section_without_model(columns: list[str]) -> list[str]:
-    """Lines for the columns whose names say what they hold; the user supplies the model's names."""
+    """Lines for the columns whose names say what they hold; the user supplies the model's names.
+
+    Where several columns suit one channel, a position comes first, and the others are comments.
+    """
     named_as_channels = {column for column in columns if column.startswith(PREFIXES)}
-    lines = []
-    for column in columns:
-        if naming.roles(column) and column not in named_as_channels and not _is_derived(column):
-            lines.append(_line_without_model(column))
+    by_column = {}
+    telling = [name for name in columns if naming.roles(name) and name not in named_as_channels]
+    taken = set(named_as_channels)
+    for column in sorted(telling, key=lambda column: "qpos" not in naming.roles(column)):
+        if not _is_derived(column):
+            channel, is_sure = _channel_without_model(column)
+            by_column[column] = _mapping(channel, column, is_on=is_sure and channel not in taken)
+            taken.add(channel)
+    lines = [by_column[column] for column in columns if column in by_column]
     if not lines:
         if named_as_channels:
             return []
@@ -76,15 +109,15 @@ def signals_section_without_model(columns: list[str]) -> list[str]:
     return [header, *lines[:_MAX_LINES_WITHOUT_MODEL]]
 
 
-def _line_without_model(column: str) -> str:
-    """A comment if the channel is a force, which is optional, or if its element is only a placeholder."""
+def _channel_without_model(column: str) -> tuple[str, bool]:
+    """And whether to map it: not if it is a force, which is optional, or if its element is only a placeholder."""
     role = naming.roles(column)[0]
     field = "ctrl" if role == "target" else role
     stem, _ = naming.split_unit(column)
     element = stem.removesuffix(".pos").rpartition(".")[2]
     if "." not in column or naming.roles(element):
         element = "JOINT" if field in ("qpos", "qvel") else "ACTUATOR"
-    return _mapping(f"{field}.{element}", column, is_on=field != "force" and not element.isupper())
+    return f"{field}.{element}", field != "force" and not element.isupper()
 
 
 def _is_derived(column: str) -> bool:
@@ -99,12 +132,12 @@ def _mapping(channel: str, column: str, is_on: bool = True) -> str:
 def _column_by_name(source: Source, channel: Channel, columns: list[str]) -> str | None:
     """The column that suits the channel best; None if there is none, or a tie."""
     elements = _element_names(source, channel)
-    is_servo = channel.is_command and source.servo_joint(channel.owner) is not None
+    commanded = _commanded_by(source, channel) if channel.is_command else ""
     ranks = []
     for column in columns:
         stem, _ = naming.split_unit(column)
         element = _element_in(stem, elements)
-        rank = _rank_of_roles(channel, _roles_beside(stem, element), is_servo)
+        rank = _rank_of_roles(channel, _roles_beside(stem, element), commanded)
         if rank is not None and (element or _describes_element(source, stem, elements)):
             ranks.append(((rank, not element), column))  # the whole name beats its words in any order
         elif _is_bare_component(channel, stem):
@@ -145,18 +178,26 @@ def _by_its_newer_name(column: str) -> str:
     return column.replace(".desired.", ".reference.").replace(".actual.", ".feedback.")
 
 
-def _rank_of_roles(channel: Channel, roles: list[str], is_servo: bool) -> int | None:
+def _commanded_by(source: Source, command: Channel) -> str:
+    """The role of what it asks for."""
+    if source.servo_joint(command.owner) is not None:
+        return "qpos"
+    return "qvel" if source.is_speed_servo(command.owner) else "force"
+
+
+def _rank_of_roles(channel: Channel, roles: list[str], commanded: str) -> int | None:
     """None if a column with these roles cannot hold the channel."""
     main_role = roles[0] if roles else None
     if not channel.is_command:
         return _EXACT if main_role == channel.name.partition(".")[0] else None
     if main_role == "target":
-        commanded = "qpos" if is_servo else "force"
         if commanded in roles:
             return _EXACT
+        if roles == ["target", "qvel"] and commanded == "force":
+            return _SPEED_FOR_FORCE
         return _LIKELY if len(roles) == 1 else None
-    if main_role == "force" and not is_servo:
-        return _LAST_RESORT
+    if main_role == commanded == "force":
+        return _MEASURED_FORCE
     return None
 
 

@@ -27,7 +27,7 @@ def try_signals(project: Project) -> None:
     job = load_job(project, name, with_logs=False)
     if not job.settings.signals:
         return
-    job, paths = _on_own_rig(job)
+    job, paths = on_own_rig(job)
     guessed = job.settings.signals.keys()
     aligned = align(job, paths)
     _, source = rigged(job.bundle.lean, job.settings.rig, aligned.contacts_off)
@@ -38,7 +38,7 @@ def try_signals(project: Project) -> None:
     refuse_past_stops(source, {channel: values for channel, values in readings.items() if channel in guessed})
 
 
-def _on_own_rig(job: Job) -> tuple[Job, dict[str, Path]]:
+def on_own_rig(job: Job) -> tuple[Job, dict[str, Path]]:
     """The first few logs that no condition governs, and the job without the signals that only other logs have."""
     settings = job.settings
     logs = find_logs(job.root, settings.logs)

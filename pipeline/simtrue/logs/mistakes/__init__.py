@@ -3,8 +3,12 @@
 Each check gives at most one finding per cause, however many logs and joints show it:
 
     excitation   commands that never change, and joints that hardly move
+    commands     a servo's commands that need a scale, an offset or a mix to be its targets
+    swings       the same for a walker, from its feet in the air
+    speeds       a torque motor's commands that are speeds
     mapping      degrees, swapped joints and flipped signs; `axes` has those that only the forces show
     frames       the order of a quaternion, and the frame of a velocity
+    mounts       an IMU that is turned from its site
     sensors      an IMU's axes and units, and the signs of torque readings
     rotors       the order of a flying body's commands, and which way its rotors spin
     clock        velocities that are a multiple of the positions' rates
@@ -12,23 +16,39 @@ Each check gives at most one finding per cause, however many logs and joints sho
     penetration  poses inside the floor or the robot
     gravity      weight that the actuators do not carry
 
-They share `grid`, the signals at one rate; `forces`, the actuators' laws; and `balance`, a regression of those forces
-on the motion, whose free coefficients keep a poor first guess of the parameters from looking like a mistake.
+They share `grid`, the signals at one rate; `forces`, the actuators' laws; `legs`, a walker's feet; `cures`, the
+settings to paste; and `balance`, a regression of the forces on the motion, whose free coefficients keep a poor first
+guess of the parameters from looking like a mistake.
 """
 
 from __future__ import annotations
 
 from collections.abc import Container
+from dataclasses import replace
 
 from simtrue.findings import Finding
 from simtrue.logs.data import Aligned
-from simtrue.logs.mistakes import clock, excitation, frames, gravity, limits, mapping, penetration, rotors, sensors
+from simtrue.logs.mistakes import (
+    clock,
+    commands,
+    excitation,
+    frames,
+    gravity,
+    limits,
+    mapping,
+    mounts,
+    penetration,
+    rotors,
+    sensors,
+    speeds,
+    swings,
+)
 from simtrue.logs.mistakes.balance import balance_of
 from simtrue.logs.mistakes.grid import grid_of
 from simtrue.logs.mistakes.penetration import may_touch
 from simtrue.model.source import Source
 
-__all__ = ["may_touch", "misread_sensors", "mistakes"]
+__all__ = ["absorbed", "may_touch", "misread_sensors", "mistakes"]
 
 
 def mistakes(source: Source, aligned: Aligned, parameters: Container[str] = ()) -> list[Finding]:
@@ -39,7 +59,10 @@ def mistakes(source: Source, aligned: Aligned, parameters: Container[str] = ()) 
     """
     grid = grid_of(source, aligned)
     balance = balance_of(grid)
-    findings = [*mapping.check(grid, balance), *frames.check(grid)]
+    findings = [*commands.check(balance), *speeds.check(balance)] or mapping.check(grid, balance)
+    if {finding.code for finding in findings} <= {"degrees"}:  # large actions look like those
+        findings = [*swings.check(grid)] or findings
+    findings = [*findings, *frames.check(grid)] or [*mounts.check(grid)]
     findings = findings or [*sensors.check(grid)] or [*clock.check(grid, parameters)] or [*rotors.check(grid)]
     if not findings:
         findings = [*limits.check(grid, parameters), *penetration.check(grid), *gravity.check(grid, balance)]
@@ -48,4 +71,15 @@ def mistakes(source: Source, aligned: Aligned, parameters: Container[str] = ()) 
 
 def misread_sensors(source: Source, aligned: Aligned) -> list[Finding]:
     grid = grid_of(source, aligned)
-    return [*frames.check(grid)] or [*sensors.check(grid)]
+    return [*frames.check(grid)] or [*mounts.check(grid)] or [*sensors.check(grid)]
+
+
+def absorbed(source: Source, aligned: Aligned) -> list[Finding]:
+    """The mistakes that a close fit does not refute, since a spring, a gain or a damping can make up for them."""
+    balance = balance_of(grid_of(source, aligned))
+    doubt = "The fit follows the log, but perhaps only because its values make up for this."
+    misread = commands.check(balance)
+    return [
+        *(replace(finding, code="doubtful_commands", message=f"{finding.message}. {doubt}") for finding in misread),
+        *speeds.check(balance),
+    ]

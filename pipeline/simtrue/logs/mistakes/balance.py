@@ -9,6 +9,7 @@ law exact. On a right model α and γ are 1. Wrong masses and gains scale them, 
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -22,12 +23,12 @@ from simtrue.logs.mistakes.penetration import touches
 
 MOST_ROWS = 300
 """Each costs a call of MuJoCo's inverse dynamics. This many pin eight coefficients well enough."""
-_FEWEST_ROWS = 30
+FEWEST_ROWS = 30
 """About four for each coefficient."""
 _REACH = 3
 """Points to each side of a row. The window passes motion of up to 6 Hz, and quiets a twice differenced position."""
 _WINDOW = np.hanning(2 * _REACH + 3)[1:-1] / (_REACH + 1)
-_MOST_DELAY = 5
+MOST_DELAY = 5
 """Points: 0.1 s."""
 _STANDARD_ERRORS = 4
 """A coefficient's margin. It is wide since the errors are those of a model, and not independent."""
@@ -101,20 +102,16 @@ class Balance:
         assert joint.command
         gear = source.gear(source.channels[joint.command].owner)
         around = _around(self.rows)
-        delays = np.arange(_MOST_DELAY + 1)[:, None, None]
+        delays = np.arange(MOST_DELAY + 1)[:, None, None]
         drives = law.drive[around - delays]
         unclipped = drives + law.feedback[around]
         clipped = np.clip(unclipped, *law.limits)
         forces = gear * clipped[..., 1:-1] @ _WINDOW
         drive_rates = np.where(clipped == unclipped, np.gradient(drives, axis=-1), 0.0)[..., 1:-1] @ _WINDOW
 
-        terms = self._terms(joint)
-        usable = np.isfinite(forces.sum(axis=0) + drive_rates.sum(axis=0))
-        if source.model.jnt_limited[joint.id]:
-            low, high = source.model.jnt_range[joint.id]
-            positions = self.grid.signals[joint.position][around]
-            usable &= ((positions > low) & (positions < high)).all(axis=1)
-        if usable.sum() < _FEWEST_ROWS:
+        terms = self.terms(joint)
+        usable = np.isfinite(forces.sum(axis=0) + drive_rates.sum(axis=0)) & self.is_off_stops(joint)
+        if usable.sum() < FEWEST_ROWS:
             return None
         candidates = (
             _least_squares(np.column_stack([terms, drive_rate])[usable], force[usable])
@@ -122,7 +119,18 @@ class Balance:
         )
         return min(candidates, key=lambda regression: regression.squared_error)
 
-    def _terms(self, joint: Joint) -> Array:
+    def is_off_stops(self, joint: Joint) -> Array:
+        """At each row."""
+        model = self.grid.source.model
+        low, high = model.jnt_range[joint.id] if model.jnt_limited[joint.id] else (-np.inf, np.inf)
+        positions = self.grid.signals[joint.position][_around(self.rows)]
+        return np.asarray(((positions > low) & (positions < high)).all(axis=1))
+
+    def means(self, signal: Array, delays: Sequence[int] = (0,)) -> Array:
+        """(delay, row): a signal of the grid, smoothed as the terms are."""
+        return np.asarray(signal[_around(self.rows) - np.array(delays)[:, None, None]][..., 1:-1] @ _WINDOW)
+
+    def terms(self, joint: Joint) -> Array:
         """(row, term): M₀ a, g, c, s, v and sign(v)."""
         model = self.grid.source.model
         dof = model.jnt_dofadr[joint.id]
@@ -173,7 +181,7 @@ def balance_of(grid: Grid, rows: Array | None = None, joints: list[Joint] | None
     source = grid.source
     if rows is None:
         rows = evenly(np.arange(0, grid.length, _REACH + 1), MOST_ROWS)
-    rows = rows[(rows > _REACH + _MOST_DELAY) & (rows < grid.length - _REACH - 1)]
+    rows = rows[(rows > _REACH + MOST_DELAY) & (rows < grid.length - _REACH - 1)]
     rows = rows[np.isfinite(grid.poses[_around(rows)]).all(axis=(1, 2))]
     is_whole = _is_whole(grid)
     if is_whole:
@@ -184,7 +192,7 @@ def balance_of(grid: Grid, rows: Array | None = None, joints: list[Joint] | None
     for joint in joints or grid.moving_joints:
         if joint.command and driven.count(joint.id) == 1:
             laws[joint.id] = law_of(grid, source.channels[joint.command].owner)
-    known_laws = {joint: law for joint, law in laws.items() if law and len(rows) >= _FEWEST_ROWS}
+    known_laws = {joint: law for joint, law in laws.items() if law and len(rows) >= FEWEST_ROWS}
     return Balance(grid, rows, is_whole, laws=known_laws)
 
 

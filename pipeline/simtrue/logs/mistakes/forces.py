@@ -8,7 +8,9 @@ import mujoco
 import numpy as np
 
 from simtrue.arrays import Array
+from simtrue.logs.joints import is_hinge
 from simtrue.logs.mistakes.grid import Grid, rate
+from simtrue.model.source import Source
 
 _UNLIMITED = np.array([-np.inf, np.inf])
 _FOLLOWS_COMMAND = (mujoco.mjtDyn.mjDYN_NONE, mujoco.mjtDyn.mjDYN_FILTER, mujoco.mjtDyn.mjDYN_FILTEREXACT)
@@ -74,6 +76,33 @@ def target_of(grid: Grid, actuator: int) -> Array:
     return np.asarray(command * length_per_command / source.gear(actuator))
 
 
+def servo_terms(grid: Grid, actuator: int) -> tuple[float, float, Array]:
+    """A servo's usual kp at its joint, the target per unit of its command, and what its other inputs add to that."""
+    source = grid.source
+    model = source.model
+    if actuator not in source.pd:
+        stiffness = -model.actuator_biasprm[actuator, 1] * source.gear(actuator)
+        added = np.full(grid.length, model.actuator_biasprm[actuator, 0] / stiffness)
+        return stiffness * source.gear(actuator), model.actuator_gainprm[actuator, 0] / stiffness, added
+    kp, kd = (
+        _logged(grid, actuator, gain, stated) for gain, stated in zip(("kp", "kd"), source.pd[actuator], strict=True)
+    )
+    force = kd * _logged(grid, actuator, "vel", 0.0) + _logged(grid, actuator, "ff", 0.0)
+    return float(np.nanmedian(kp)), 1.0, np.zeros(grid.length) + force / np.where(kp > 0, kp, np.nan)
+
+
+def level_load(source: Source, joint: int) -> float:
+    """About the most that the weight of its links can put on a joint."""
+    model = source.model
+    gravity = np.linalg.norm(model.opt.gravity)
+    body = model.jnt_bodyid[joint]
+    if not is_hinge(model, joint):
+        return float(model.body_subtreemass[body] * gravity)
+    dof = model.jnt_dofadr[joint]
+    inertia = max(model.dof_M0[dof] - model.dof_armature[dof], 0.0)
+    return float(gravity * np.sqrt(model.body_subtreemass[body] * inertia))  # m g r, with r the radius of gyration
+
+
 def largest_force(grid: Grid, actuator: int, points: Array | slice = slice(None)) -> float:
     """At these points, after the gear; 0 if the law is not known."""
     law = law_of(grid, actuator)
@@ -89,19 +118,19 @@ def _pd_law(grid: Grid, actuator: int) -> Law | None:
     position = _position(grid, actuator)
     if position is None:
         return None
-    name = grid.commands[actuator]
-
-    def logged(suffix: str, default: float) -> Array:
-        values = grid.signals.get(f"{name}.{suffix}", np.array(np.nan))
-        return np.where(np.isfinite(values), values, default)
-
-    kp = logged("kp", source.pd[actuator][0])
-    kd = logged("kd", source.pd[actuator][1])
+    kp = _logged(grid, actuator, "kp", source.pd[actuator][0])
+    kd = _logged(grid, actuator, "kd", source.pd[actuator][1])
     gear = source.gear(actuator)
-    drive = kp * grid.signals[name] + kd * logged("vel", 0.0) + logged("ff", 0.0)
+    target = grid.signals[grid.commands[actuator]]
+    drive = kp * target + kd * _logged(grid, actuator, "vel", 0.0) + _logged(grid, actuator, "ff", 0.0)
     feedback = -kp * position - kd * rate(position)
     limits = np.clip(_ctrlrange(grid, actuator), *_force_range(grid, actuator))
     return Law(drive / gear, feedback / gear, limits)
+
+
+def _logged(grid: Grid, actuator: int, pd_input: str, default: float) -> Array:
+    values = grid.signals.get(f"{grid.commands[actuator]}.{pd_input}", np.array(np.nan))
+    return np.where(np.isfinite(values), values, default)
 
 
 def _position(grid: Grid, actuator: int) -> Array | None:

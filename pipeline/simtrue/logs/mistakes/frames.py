@@ -86,8 +86,8 @@ def orientations(grid: Grid) -> Iterator[Orientation]:
     for joint in np.flatnonzero(model.jnt_type == mujoco.mjtJoint.mjJNT_BALL):
         if channels := grid.state_channels("qpos", model.jnt_qposadr[joint], 4):
             yield Orientation(channels, grid.state_channels("qvel", model.jnt_dofadr[joint], 3), _IDENTITY)
-    spins = list(_frames(grid, "qvel", mujoco.mjtSensor.mjSENS_GYRO))
-    for frame in _frames(grid, "qpos", mujoco.mjtSensor.mjSENS_FRAMEQUAT):
+    spins = list(frames_of(grid, "qvel", mujoco.mjtSensor.mjSENS_GYRO))
+    for frame in frames_of(grid, "qpos", mujoco.mjtSensor.mjSENS_FRAMEQUAT):
         spin = next((spin for spin in spins if spin.rigid_body == frame.rigid_body), None)
         if spin is None:
             is_base = model.body_dofnum[frame.rigid_body] == _FREE_DOFS < model.nv
@@ -105,15 +105,16 @@ def spin_of(quaternions: Array, mount: Array) -> Array:
 
 
 @dataclass(frozen=True)
-class _Frame:
+class Frame:
     channels: list[str]
     rigid_body: int
     at_rest: Array
     """Its orientation at `qpos0`."""
     free_joint: int | None = None
+    site: int | None = None
 
 
-def _frames(grid: Grid, field: str, sensor_type: int) -> Iterator[_Frame]:
+def frames_of(grid: Grid, field: str, sensor_type: int) -> Iterator[Frame]:
     """Where rotation is logged: in the free joints' `qpos` or `qvel`, and by sensors of this type."""
     model = grid.source.model
     data = mujoco.MjData(model)
@@ -122,7 +123,7 @@ def _frames(grid: Grid, field: str, sensor_type: int) -> Iterator[_Frame]:
     for joint in np.flatnonzero(model.jnt_type == mujoco.mjtJoint.mjJNT_FREE):
         if channels := grid.state_channels(field, addresses[joint] + 3, count):
             body = model.jnt_bodyid[joint]
-            yield _Frame(channels, model.body_weldid[body], data.xquat[body].copy(), int(joint))
+            yield Frame(channels, model.body_weldid[body], data.xquat[body].copy(), int(joint))
 
     bodies = np.arange(model.nbody)
     placements = {
@@ -135,7 +136,9 @@ def _frames(grid: Grid, field: str, sensor_type: int) -> Iterator[_Frame]:
         channels = [f"sensor.{model.sensor(sensor).name}.{k}" for k in range(count)]
         if model.sensor_objtype[sensor] in placements and all(name in grid.signals for name in channels):
             body, local = (array[model.sensor_objid[sensor]] for array in placements[model.sensor_objtype[sensor]])
-            yield _Frame(channels, model.body_weldid[body], rotations.multiply(data.xquat[body], local))
+            at_rest = rotations.multiply(data.xquat[body], local)
+            site = int(model.sensor_objid[sensor]) if model.sensor_objtype[sensor] == mujoco.mjtObj.mjOBJ_SITE else None
+            yield Frame(channels, model.body_weldid[body], at_rest, site=site)
 
 
 def quaternions_of(grid: Grid, channels: list[str], is_xyzw: bool) -> Array:

@@ -2,13 +2,10 @@
 
 from __future__ import annotations
 
-import io
-import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from ruamel.yaml import YAML
 
 from simtrue.errors import listed
 from simtrue.findings import Finding
@@ -16,6 +13,7 @@ from simtrue.logs.data import Segment
 from simtrue.logs.signals import Feed
 from simtrue.logs.targets.columns import Columns, Drive, Follower, Stretch, distance, drives_of, held
 from simtrue.logs.targets.loop import NEARLY_ALL, Loop, best_loop, is_target, share_with, without_garbage
+from simtrue.settings.document import as_yaml
 
 _TRIED = 3
 """Of the columns that follow a position or a velocity, the nearest. Others follow a joint that moves alike."""
@@ -81,8 +79,8 @@ def _targets_serve_better(columns: Columns, loops: Mapping[Drive, Loop]) -> Find
     else:
         message += "Merge"
     settings = _settings(loops)
-    message += f" this into the robot's settings in params.yaml: `{_as_yaml(settings, in_one_line=True)}`."
-    paste = "" if lacking else _as_yaml(settings, in_one_line=False)
+    message += f" this into the robot's settings in params.yaml: `{as_yaml(settings, in_one_line=True)}`."
+    paste = "" if lacking else as_yaml(settings, in_one_line=False)
     return Finding("position_targets", tuple(drive.command for drive in loops), message, paste)
 
 
@@ -137,11 +135,3 @@ def _entry(feed: Feed) -> dict[str, Any]:
 
 def _rounded(value: float) -> float:
     return float(f"{value:.4g}")
-
-
-def _as_yaml(settings: Mapping[str, Any], in_one_line: bool) -> str:
-    writer, text = YAML(), io.StringIO()
-    writer.default_flow_style = True if in_one_line else None
-    writer.width = sys.maxsize
-    writer.dump(settings, text)
-    return text.getvalue().strip()
