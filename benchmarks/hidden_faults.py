@@ -28,7 +28,7 @@ import simtrue
 from experiment import markdown
 
 sys.path.append(str(Path(__file__).parents[1] / "tests" / "support"))
-from own_plant import CONTROL, FAULTS, ROBOT, Answer, write
+from own_plant import ALL_FAULTS, CONTROL, ROBOT, Answer, write
 
 HALF_WIDTHS, SHARE = 3, 0.1
 """An interval is wrong if the truth is further from the estimate than both."""
@@ -210,7 +210,7 @@ def share(flags: list[bool]) -> str:
 def report(scores: list[Score]) -> None:
     controls = [score for score in scores if score.fault == CONTROL]
     faulty = [score for score in scores if score.fault != CONTROL]
-    groups = {fault: [score for score in faulty if score.fault == fault] for fault in FAULTS}
+    groups = {fault: [score for score in faulty if score.fault == fault] for fault in ALL_FAULTS}
     groups |= {"**all faults**": faulty, "**no fault**": controls}
     header = ["fault", "good", "caution", "rejected or refused", "good, but wrong", "accepted, but a range misses"]
     header.append("first warning names the cause")
@@ -247,7 +247,7 @@ def main() -> None:
     parser.add_argument("--keep", type=Path, help="save each project here, with its results and answer.json")
     parser.add_argument("--follow", action="store_true", help="follow the advice, and score the last fit")
     asked = parser.parse_args()
-    counts = dict.fromkeys(FAULTS, asked.seeds) | {CONTROL: asked.controls}
+    counts = dict.fromkeys(ALL_FAULTS, asked.seeds) | {CONTROL: asked.controls}
     tasks = [
         (fault, asked.first_seed + k)
         for fault, count in counts.items()

@@ -50,7 +50,7 @@ def test_with_no_fault_it_is_mujoco_at_a_tiny_timestep(seed):
     assert np.abs(simulate(case.arm, case.commands, case.period).qpos - expected).max() < 1e-3 * np.ptp(expected)
 
 
-@pytest.mark.parametrize("fault", own_plant.FAULTS)
+@pytest.mark.parametrize("fault", own_plant.ALL_FAULTS)
 def test_each_fault_gives_a_project_that_loads(tmp_path, fault):
     answer = own_plant.write(tmp_path, fault, seed=0, seconds=0.3)
     job = rigs.load_job(rigs.load_project(tmp_path), own_plant.ROBOT)

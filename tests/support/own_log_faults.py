@@ -1,4 +1,4 @@
-"""Faults of the log alone, for `own_plant`: the robot is as the model says, but a column is not what it seems."""
+"""Faults of the log alone, for `own_plant`: the robot is as the model says, but its log misleads."""
 
 from __future__ import annotations
 
@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
+
+from planar_arm import simulate
 
 if TYPE_CHECKING:
     from own_plant import Case
@@ -76,6 +78,39 @@ def _overflow(case: Case, kind: str, is_unsigned: bool) -> set[str]:
     return set()
 
 
+def _turned_imu(case: Case) -> set[str]:
+    """By a quarter, a half or three quarters of a turn about the link's own axis."""
+    turn = case.sizes["rad"] = case.random.integers(1, 4) * np.pi / 2
+    spin = simulate(case.arm, case.commands, case.period).qvel.sum(axis=1)
+    readings = np.outer(spin, [np.sin(turn), np.cos(turn), 0]) + 0.005 * case.random.normal(size=(len(spin), 3))
+    case.has_gyro = True
+    case.other_columns |= {f"sensor.gyro.{axis}": readings[:, axis] for axis in range(3)}
+    return {"imu_turned"}
+
+
+def _copied_logs(case: Case) -> set[str]:
+    """Three copies, one of them rounded. They count once, so there is no cause to name."""
+    case.copies = [15, 15, 6]
+    return set()
+
+
+def _long_rest(case: Case) -> set[str]:
+    """Before the motion, and five to fifteen times as long."""
+    rest = np.zeros((round(len(case.time) * case.size("times the motion", 5, 15)), len(case.names)))
+    case.commands = np.vstack([rest, case.commands])
+    case.time = np.arange(len(case.commands)) * case.period
+    return set()
+
+
+def _idle_joint(case: Case) -> set[str]:
+    """The wrist is told to stay, and its friction holds it against the shoulder's swings."""
+    _redraw(case, lambda case: case.servo and len(case.names) == 2)
+    case.commands[:, 1] = 0.0
+    held = case.arm.joints[1].frictionloss = case.truth["joint.wrist.frictionloss"] = 20 * case.weight(1)
+    case.guess.joints[1].frictionloss = held * case.between(0.5, 2)
+    return {"not_excited", "constant_command"}
+
+
 LOG_FAULTS: dict[str, Callable[[Case], set[str]]] = {
     "raw_actions": _raw_actions,
     "motor_space_commands": _motor_space_commands,
@@ -83,5 +118,9 @@ LOG_FAULTS: dict[str, Callable[[Case], set[str]]] = {
     "overflowing_position": lambda case: _overflow(case, "qpos", is_unsigned=False),
     "overflowing_speed": lambda case: _overflow(case, "qvel", is_unsigned=False),
     "unsigned_speed": lambda case: _overflow(case, "qvel", is_unsigned=True),
+    "turned_imu": _turned_imu,
+    "copied_logs": _copied_logs,
+    "long_rest": _long_rest,
+    "idle_joint": _idle_joint,
 }
 """As `own_plant.FAULTS`."""

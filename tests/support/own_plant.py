@@ -19,6 +19,7 @@ import pandas as pd
 import yaml
 from scipy.signal import lfilter
 
+from own_log_faults import LOG_FAULTS
 from planar_arm import GRAVITY, STEP, Arm, Gear, Joint, Motion, simulate
 
 ROBOT, CONTROL, SECONDS = "rig", "none", 12.0
@@ -43,15 +44,19 @@ class Answer:
 
 
 def write(folder: Path, fault: str, seed: int, seconds: float = SECONDS, listed: bool = False) -> Answer:
-    """Write model.xml, logs/run.parquet and params.yaml. `fault` is one of `FAULTS`, or `CONTROL`.
+    """Write model.xml, logs/run.parquet and params.yaml. `fault` is one of `ALL_FAULTS`, or `CONTROL`.
 
     With `listed`, params.yaml asks for the effect to be fitted too.
     """
     case = Case(fault, seed, seconds)
-    cause = set() if fault == CONTROL else FAULTS[fault](case)
+    cause = set() if fault == CONTROL else ALL_FAULTS[fault](case)
     (folder / "logs").mkdir(parents=True, exist_ok=True)
-    case.log().to_parquet(folder / "logs" / "run.parquet")
-    (folder / "model.xml").write_text(mjcf(case.guess, case.timestep, case.integrator, case.stops), encoding="utf-8")
+    log = case.log()
+    log.to_parquet(folder / "logs" / "run.parquet")
+    for k, digits in enumerate(case.copies):
+        log.round(digits).to_parquet(folder / "logs" / f"run_{k}.parquet")
+    model = mjcf(case.guess, case.timestep, case.integrator, case.stops, case.has_gyro)
+    (folder / "model.xml").write_text(model, encoding="utf-8")
     robot = {"model": "model.xml", "logs": "logs", "parameters": case.parameters}
     if listed:
         robot |= {"parameters": case.parameters | {name: {} for name in case.effect}, "rig": case.rig}
@@ -60,8 +65,14 @@ def write(folder: Path, fault: str, seed: int, seconds: float = SECONDS, listed:
     return Answer(case.truth, cause, case.equivalent, case.about(), case.effect)
 
 
-def mjcf(arm: Arm, timestep: float, integrator: str = "implicitfast", stops: dict[str, float] | None = None) -> str:
-    """`stops` gives a joint's range to either side, in radians."""
+def mjcf(
+    arm: Arm,
+    timestep: float,
+    integrator: str = "implicitfast",
+    stops: dict[str, float] | None = None,
+    has_gyro: bool = False,
+) -> str:
+    """`stops` gives a joint's range to either side, in radians. A gyro sits on the last link."""
     bodies, actuators, drop = "", "", 0.0
     for name, body, joint in zip(JOINTS, BODIES, arm.joints, strict=False):
         limits = f' range="{-stops[name]} {stops[name]}"' if stops and name in stops else ""
@@ -76,9 +87,9 @@ def mjcf(arm: Arm, timestep: float, integrator: str = "implicitfast", stops: dic
   <compiler angle="radian"/>
   <option timestep="{timestep}" integrator="{integrator}"/>
   <worldbody>{bodies}
-    {"</body>" * len(arm.joints)}
+    {'<site name="imu"/>' * has_gyro}{"</body>" * len(arm.joints)}
   </worldbody>
-  <actuator>{actuators}</actuator>
+  <actuator>{actuators}</actuator>{'<sensor><gyro name="gyro" site="imu"/></sensor>' * has_gyro}
 </mujoco>"""
 
 
@@ -119,6 +130,9 @@ class Case:
         self.rig: dict[str, dict] = {}
         self.signals: dict[str, str] = {}
         self.other_columns: dict[str, np.ndarray] = {}
+        self.copies: list[int] = []
+        """For each further copy of the log, the decimals that it is rounded to."""
+        self.has_gyro = False
         self.stops: dict[str, float] = {}
         self.sizes: dict[str, float] = {}
         self.clock = 1.0
@@ -350,6 +364,15 @@ def _slew_limit(case: Case) -> set[str]:
 
     case.joint.shape = shape
     return case.has("actuator", slewmax=most)
+
+
+def _slew_limit_with_few_listed(case: Case) -> set[str]:
+    """The model has the true friction and delay, so only armature and damping can make up for the limit."""
+    for name, joint, guess in zip(case.names, case.arm.joints, case.guess.joints, strict=True):
+        guess.frictionloss, joint.delay = joint.frictionloss, 0.0
+        for known in (f"joint.{name}.frictionloss", f"actuator.{name}.delay"):
+            del case.truth[known], case.parameters[known]
+    return _slew_limit(case)
 
 
 def _acceleration_limit(case: Case) -> set[str]:
@@ -591,6 +614,7 @@ FAULTS: dict[str, Callable[[Case], set[str]]] = {
     "wrong_bound": _wrong_bound,
 }
 """Each puts its fault into a case, and returns the cause."""
+ALL_FAULTS = FAULTS | {"slew_limit_few_listed": _slew_limit_with_few_listed} | LOG_FAULTS
 EFFECTS = (
     *("backlash_motor", "backlash_link", "elastic_motor", "elastic_link"),
     *("stribeck", "load_stiction", "load_friction", "friction_by_angle", "friction_at_the_ends", "quadratic_damping"),
@@ -601,4 +625,5 @@ EFFECTS = (
 """The faults that the catalogue's effects, stops and mounts describe."""
 _OF_SERVOS = frozenset(
     {"dead_band", "slew_limit", "acceleration_limit", "wrong_kp", "integral_term", "kd_on_error", "clipped_target"}
+    | {"slew_limit_few_listed", "idle_joint", "long_rest"}
 )

@@ -30,7 +30,7 @@ def with_priors_where_unreached(experiment: Experiment, estimate: Estimate) -> E
         return estimate
     idle = channels_of(experiment, idle_joints(experiment))
     own = own_channels(experiment)
-    candidates = own.any(axis=1) & ~own[:, ~idle].any(axis=1)
+    candidates = np.asarray(own.any(axis=1) & ~own[:, ~idle].any(axis=1))
     if not candidates.any():
         return estimate
 

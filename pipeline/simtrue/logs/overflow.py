@@ -63,7 +63,7 @@ def without_overflow(log: LogContext, name: str, run: Run) -> Series:
         words_off = _words_off(log, channel, mended, word, run) if is_smooth else None
         if words_off is not None:
             wording = "unwrapped {channels} at {count} of an integer of {detail}"
-            log.report_repair(wording, np.count_nonzero(wraps), "overflow", name, detail=f"{bits} bits", size=bits)
+            log.report_repair(wording, int(np.count_nonzero(wraps)), "overflow", name, detail=f"{bits} bits", size=bits)
             return Series(series.time, mended.values - word * words_off)
         if is_smooth or (
             channel.state and bits in _WORD_BITS and bits >= _LEAST_BITS_IF_ROUGH and _fills(series.values, word)

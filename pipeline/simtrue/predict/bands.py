@@ -88,7 +88,7 @@ def errors_of(forecast: Forecast, samples: Values) -> Array:
     for (residuals, failed), scored in zip(forecast.ensemble(samples), forecast.scored, strict=True):
         residuals[failed] = 0.0
         own = np.einsum("swrc,swrc->sc", residuals * scored, residuals)
-        squares.append(np.where(failed.any(axis=1)[:, None], np.inf, own))
+        squares.append(np.where(failed.any(axis=1, keepdims=True), np.inf, own))
     return np.asarray(np.sqrt(np.sum(squares, axis=0) / np.maximum(count, 1)))
 
 

@@ -34,7 +34,7 @@ def limbs_of(space: Space, information: Array) -> Array:
     coupled = (np.abs(information) > _UNCOUPLED * np.outer(scale, scale)) & np.outer(is_own, is_own)
     bodies = np.array([leader.name.element if leader.name.kind == "body" else leader.name for leader in leaders], str)
     coupled |= bodies[:, None] == bodies  # a body's moments are drawn together, whatever the data shows of them
-    labels = np.where(is_own, connected_components(coupled, directed=False)[1], SHARED) if len(space) else []
+    labels = np.where(is_own, connected_components(coupled, directed=False)[1], SHARED)
     by_name = {name: label for each, label in zip(space.coordinates, labels, strict=True) for name in each.moves}
     return np.array([by_name.get(name, SHARED) for name in space.parameters], int)
 

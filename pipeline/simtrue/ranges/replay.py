@@ -38,7 +38,7 @@ def without_ruled_out(law: Distribution, reach: Reach, forecast: Forecast, band:
         progress.say("ranges: replaying their ends")
         x = np.vstack([_at_ends(law, far), _draws(law, _DRAWS if attempt == 0 else 0)])
         draws = law.physical(dict(zip(law.names, law.natural(x).T, strict=True)))
-        is_ruled_out = (errors_of(forecast, draws) > allowed).any(axis=1)
+        is_ruled_out = np.asarray((errors_of(forecast, draws) > allowed).any(axis=1))
         blamed = np.zeros_like(far)
         blamed[far] = is_ruled_out[: far.sum()]
         for draw in x[far.sum() :][is_ruled_out[far.sum() :]]:

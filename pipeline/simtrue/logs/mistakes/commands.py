@@ -333,7 +333,7 @@ def _finding(balance: Balance, mixes: dict[str, Mix]) -> Finding:
         message = (
             f"The joints of {listed(mixed)} each follow a mix of two commands. Those seem to be the motors' targets of "
             "a parallel linkage or a differential, as in an ankle, while the model's actuators are on the joints. Log "
-            "the joints' targets, or add this to params.yaml, with the linkage's own factors in place of these estimates:"
+            "the joints' targets, or add this to params.yaml, with the linkage's own factors for these estimates:"
         )
         return with_cure("mixed_commands", tuple(mixes), message, settings)
     message = (

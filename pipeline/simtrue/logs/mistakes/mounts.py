@@ -52,9 +52,9 @@ _TURNS = Rotation.create_group("O")
 def check(grid: Grid) -> Iterator[Finding]:
     model = grid.source.model
     by_site: dict[int | None, list[int]] = {}
-    for sensor in np.flatnonzero(np.isin(model.sensor_type, _VECTOR_SENSORS)):
+    for sensor in np.flatnonzero(np.isin(model.sensor_type, _VECTOR_SENSORS)).tolist():
         if all(name in grid.signals for name in _channels(model, sensor)):
-            by_site.setdefault(int(model.sensor_objid[sensor]), []).append(int(sensor))
+            by_site.setdefault(int(model.sensor_objid[sensor]), []).append(sensor)
     orientations = list(frames.frames_of(grid, "qpos", mujoco.mjtSensor.mjSENS_FRAMEQUAT))
     for frame in orientations:
         if (turn := _turn_by_legs(grid, frame)) is not None:

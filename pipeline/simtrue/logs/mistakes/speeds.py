@@ -42,15 +42,15 @@ def check(balance: Balance) -> Iterator[Finding]:
         "model takes them as torques. If they are torques, give the joints their large damping in the model. If not, "
         "add this to params.yaml, with each loop's gain as kd if you know it:"
     )
-    settings = {"speed_loops": {actuator_name(grid.source.model, actuator): {} for actuator in motors}}
-    yield with_cure("speed_commands", names, message, settings)
+    loops: dict[str, object] = {actuator_name(grid.source.model, actuator): {} for actuator in motors}
+    yield with_cure("speed_commands", names, message, {"speed_loops": loops})
 
 
 def sent_speeds(balance: Balance) -> list[int]:
     """The torque motors whose joints follow their commands.
 
-    One joint among many may have such a damping by chance, as a geared one with much dry friction does. So it takes two,
-    or half of all, and one of them must lose little to friction.
+    One joint among many may have such a damping by chance, as a geared one with much dry friction does. So it takes
+    two, or half of all, and one of them must lose little to friction.
     """
     source = balance.grid.source
     motors = {joint: i for joint, i in source.sole_actuators.items() if source.is_motor(i) and i not in source.pd}
