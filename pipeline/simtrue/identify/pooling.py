@@ -9,8 +9,8 @@ so that few joints never pass for alike by luck. Each joint then gets the prior
 The second term is the mean's own variance. It is taken K times, since K priors that share one error would otherwise
 determine that error. Reference for τ: Paule and Mandel (1982), Consensus values and weighting factors.
 
-A normal prior lets a size go to 0, which no motor's armature does. So where the joints clearly have some, each is also
-bounded by the far tail of the log-normal that has the same mean and variance.
+A normal prior lets a size go to 0, which no motor's armature does. So each is also bounded by the 95% interval
+for one more such joint: that of the log-normal with the mean μ and the variance τ² + wᵀCw.
 """
 
 from __future__ import annotations
@@ -40,8 +40,6 @@ _LEAST_SCATTER = 0.1
 """Of the mean. Motors of one batch differ by about this much in friction."""
 _ALIKE = 0.5
 """One stands apart only from others whose scatter is below this share of their mean."""
-_TAIL = 3.5
-"""In sigmas of that log-normal. Of twelve joints, one lies below it on one robot in 350."""
 _ITERATIONS = 3
 """It starts at a minimum, and the priors move only what the data hardly holds."""
 _SCATTERS = np.geomspace(1e-3, 10, 81)
@@ -89,25 +87,24 @@ def _with_pools(experiment: Experiment, estimate: Estimate) -> Structure:
             continue
         is_odd = np.isin(own, moving[outliers(values[moving], np.sqrt(np.diag(covariance)[moving]), len(groups))])
         rest = own[moves[own] & ~is_odd]
-        mean, sigma = _pool(values[rest], covariance[np.ix_(rest, rest)], float(space.scale[rest].mean()))
-        is_size = space.parameters[group[0]].about.limits[0] == 0
+        mean, scatter, doubt = _pool(values[rest], covariance[np.ix_(rest, rest)], float(space.scale[rest].mean()))
+        sigma = float(np.sqrt(scatter**2 + len(rest) * doubt**2))
+        has_some = space.parameters[group[0]].about.limits[0] == 0 and mean > jackknife.Z_95 * doubt
+        tail = _low_tail(mean, float(np.hypot(scatter, doubt))) if has_some else None
         for name, j, odd in zip(group, own, is_odd.tolist(), strict=True):
             if not odd or sigma < _ALIKE * abs(mean):
-                least = _least(mean, sigma, values[j], np.sqrt(covariance[j, j])) if is_size else None
-                pools[str(name)] = Pool(mean, sigma, odd, least)
+                most = values[j] + jackknife.Z_95 * np.sqrt(covariance[j, j])  # its own data overrules the others
+                pools[str(name)] = Pool(mean, sigma, odd, tail and min(tail, float(most / 2)))
     return replace(estimate.structure, pools=pools, dispersion=by_group.dispersion)
 
 
-def _least(mean: float, sigma: float, own: float, standard_error: float) -> float | None:
-    """The joint's `own` data overrules the others: the bound is at most half of the most that it allows."""
-    if sigma >= mean:
-        return None
+def _low_tail(mean: float, sigma: float) -> float:
     log_variance = np.log1p((sigma / mean) ** 2)
-    tail = mean * np.exp(-log_variance / 2 - _TAIL * np.sqrt(log_variance))
-    return float(min(tail, (own + jackknife.Z_95 * standard_error) / 2))
+    return float(mean * np.exp(-log_variance / 2 - jackknife.Z_95 * np.sqrt(log_variance)))
 
 
-def _pool(values: Array, covariance: Array, scale: float) -> tuple[float, float]:
+def _pool(values: Array, covariance: Array, scale: float) -> tuple[float, float, float]:
+    """μ, τ and the standard error of μ."""
     scatters = _SCATTERS[:, None] * max(np.abs(values).max(), _SCATTERS[0] * scale)
     precisions = 1 / (np.diag(covariance) + scatters**2)
     weights = precisions / precisions.sum(axis=1, keepdims=True)
@@ -115,4 +112,4 @@ def _pool(values: Array, covariance: Array, scale: float) -> tuple[float, float]
     misfits = np.sum(precisions * (values - means[:, None]) ** 2, axis=1)
     k = min(int(np.sum(misfits > chdtri(len(values) - 1, 1 - _BY_CHANCE))), len(scatters) - 1)
     scatter = max(scatters[k, 0], _LEAST_SCATTER * abs(means[k]))
-    return float(means[k]), float(np.sqrt(scatter**2 + len(values) * weights[k] @ covariance @ weights[k]))
+    return float(means[k]), float(scatter), float(np.sqrt(weights[k] @ covariance @ weights[k]))

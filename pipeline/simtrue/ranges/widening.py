@@ -23,7 +23,7 @@ _COVERAGE_RESOLUTION = 0.01
 TIE = 0.02
 """In the logarithm of the CRPS. Chance in the draws makes about half of that."""
 _LADDER = (0.0, 0.5, 1.0, 2.0)
-"""The widenings that are compared, as far as the target needs them, and the first two always."""
+"""The widenings that are compared, for as long as they forecast as well as the best."""
 _JOINT_STEPS = (2.0, 2.0, 1.5)
 """The factors by which the widening of a joint that falls short is raised, one after another."""
 
@@ -53,6 +53,7 @@ def least_widening(coverage_at: Callable[[float], float], target: float) -> tupl
     """The widening, and the coverage that was measured at it.
 
     Bracket the target by doubling, then interpolate. Widening that buys next to nothing is not taken.
+    Coverage saturates, so a chord overshoots, and a second one is drawn through the point that the first gives.
     """
     if coverage_at(0.0) >= target - _SHORTFALL_WITHOUT_WIDENING:
         return 0.0, coverage_at(0.0)
@@ -64,14 +65,19 @@ def least_widening(coverage_at: Callable[[float], float], target: float) -> tupl
         low = high
         high = 2 * high
     widening = float(np.interp(target, [coverage_at(low), coverage_at(high)], [low, high]))
+    if coverage_at(widening) > target + _COVERAGE_RESOLUTION:
+        widening = float(np.interp(target, [coverage_at(low), coverage_at(widening)], [low, widening]))
     return widening, coverage_at(widening)
 
 
 def by_joint(bands: CrossValidatedBands, target: float) -> Mix:
     """For a model that leaves an error: the best widening for all, and then more for each joint that gains by it."""
     enough, _ = least_widening(lambda each: bands.band(each).coverage, target)
-    tried = sorted({*(each for each in _LADDER if each <= max(enough, _LADDER[1])), enough})
-    mixes = [Mix(each, np.full(len(bands.experiment.space), each), bands.band(each)) for each in tried]
+    mixes: list[Mix] = []
+    for widening in sorted({*_LADDER, enough}):
+        mixes.append(Mix(widening, np.full(len(bands.experiment.space), widening), bands.band(widening)))
+        if widening >= enough and widest_of_the_best(bands, mixes, target) is not mixes[-1]:
+            break
     return for_short_joints(bands, widest_of_the_best(bands, mixes, target), target)
 
 
