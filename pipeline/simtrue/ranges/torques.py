@@ -17,7 +17,7 @@ from simtrue.names import ParameterName
 from simtrue.predict.bands import Band
 from simtrue.ranges.folds import CrossValidatedBands
 from simtrue.ranges.growth import factors_of_sources
-from simtrue.ranges.widening import TIE, Mix, for_short_joints, widest_of_the_best
+from simtrue.ranges.widening import Mix, for_short_joints, widest_of_the_best
 from simtrue.sim.effect_kinds import sizes_of
 from simtrue.sim.effects.disturbance import USUAL_TIME
 
@@ -33,6 +33,8 @@ _LARGEST = 0.5
 """Of the most that the joint's motor gave. A policy could do nothing against more."""
 TIMES = (0.05, 1.0)
 """Seconds. A shorter torque hardly moves a joint, and a longer one is an offset that the parameters have."""
+_LEAST_GAIN = 0.05
+"""In the logarithm of the CRPS. A trainer must run a torque, and it does not grow with a motion that no log has."""
 
 
 def size_factors(without: Band, band: Band, target: float) -> Array:
@@ -65,10 +67,7 @@ class Torques:
         return bool(self._names)
 
     def best(self, alone: Mix, target: float) -> Mix:
-        """The mix with the least loss. `alone` has no torque.
-
-        A trainer must run a torque and need not run ranges, so a tie goes to those.
-        """
+        """The mix with the least loss. `alone` has no torque."""
         widenings = list(dict.fromkeys(share * min(alone.usual, 1) for share in _PARAMETER_SHARES))
         without = self._bands.band(widenings[0])
         steady = self._calibrated(widenings[0], without, np.outer(self._usual, [1, 0, 0]), target, corrections=1)
@@ -80,7 +79,8 @@ class Torques:
         if best.band.log_crps >= alone.band.log_crps:  # and wider parameters would not make it less
             return alone
         best = for_short_joints(self._bands, best, target)
-        return best if self._bands.loss(best.band, target) < self._bands.loss(alone.band, target) - TIE else alone
+        gain = self._bands.loss(alone.band, target) - self._bands.loss(best.band, target)
+        return best if gain > _LEAST_GAIN else alone
 
     def _growing(self, without: Band, steady: Mix) -> Array:
         """(joint, source): the sizes that suit each joint, from trials of the `steady` sizes in each source."""
