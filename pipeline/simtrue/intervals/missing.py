@@ -168,19 +168,22 @@ def _nonsmooth(fit: Fit) -> list[Proposal]:
 
 
 def _effects(experiment: Experiment, entries: Mapping[str, Entry], misfit: Misfit) -> dict[str, Property]:
-    """With stops, tilts and encoders' gains. Those to which no gradient leads are tried only on the joints to blame."""
+    """With stops, tilts, lags and encoders' gains. Those to which no gradient leads go only on joints to blame."""
     joints = _joints_to_blame(experiment, misfit)
     known = {*experiment.space.parameters, *experiment.conditions.varying}
     effects = {}
     for name, entry in entries.items():
         if entry.kind.name == "signal" and entry.prop == "gain" and not entry.about.suspect and name not in known:
             effects[name] = entry.about
-        if not entry.kind.opt_in or name in known or is_random(experiment.catalogue, name) or entry.prop in REFINEMENTS:
+        is_new_filter = ParameterName(name).is_a("actuator", "lag") and not entry.about.suspect
+        if not (entry.kind.opt_in or is_new_filter) or name in known or entry.prop in REFINEMENTS:
+            continue
+        if is_random(experiment.catalogue, name):
             continue
         if is_far_fetched(experiment, entry):
             continue
         joint = experiment.source.driven_joint(entry.id) if entry.kind.name == "actuator" else entry.id
-        if not entry.about.starts or entry.prop in COMPANIONS.values() or joint in joints:
+        if not (entry.about.starts or is_new_filter) or entry.prop in COMPANIONS.values() or joint in joints:
             effects[name] = entry.about
     return effects
 
@@ -249,11 +252,14 @@ def _share_removed(challenger: Challenger, fine: Fit) -> float:
     if experiment.aligned.is_balance or experiment.structure.span:  # whose noise cannot be told from its error
         return max(challenger.gain.share, 0.0)
     share = _share(before, after)
+    if challenger.gain.is_significant(_LEVEL):  # a misfit leaves out the worst windows, and a limit binds in those
+        share = max(share, challenger.gain.share)
     simulators_share = _share(before, fine)
     share = min(share / (1 - simulators_share), 1.0) if share > simulators_share else 0.0
     if _BEYOND_CHANCE < share < 1 - TIE and not fine.sample.is_refined and fine.candidates.is_small:
         share = max(share, _share(before, plant.on_fine_enough_plant(after)))
-    if share >= _WORTH_TELLING and _share(before, plant.with_integrals_of_the_past(before, after)) < _WORTH_TELLING:
+    is_partial = _WORTH_TELLING <= share < EXPLAINS
+    if is_partial and _share(before, plant.with_integrals_of_the_past(before, after)) < _WORTH_TELLING:
         return 0.0
     if share < _WORTH_TELLING or not plant.may_absorb(before, after):
         return share

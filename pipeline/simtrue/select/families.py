@@ -107,6 +107,7 @@ WELL_KNOWN = ("body.mass", STRENGTH)
 INERTIA = "body.ixx"
 """A body's six moments. They need its mass beside them, which stays the model's unless it is a term too."""
 COMMAND_DELAY = "actuator.delay"
+LAG = "actuator.lag"
 SENSOR_DELAY = "signal.delay"
 SCALING_THE_MOTOR = (
     *("actuator.strength", "actuator.saturation", "actuator.back_emf"),
@@ -137,7 +138,9 @@ def by_property(properties: Mapping[str, Property]) -> dict[str, Family]:
     families = {}
     for name in map(ParameterName, properties):
         if name.prop not in COMPANIONS.values():
-            alone = Family(name.kind, (name.prop,), _RARE, shares=False, is_nonsmooth=bool(properties[name].starts))
+            adds_state = name.is_a("actuator", "lag") and not properties[name].suspect
+            is_nonsmooth = adds_state or bool(properties[name].starts)
+            alone = Family(name.kind, (name.prop,), _RARE, shares=False, is_nonsmooth=is_nonsmooth)
             family = inseparable.get(name.prop, alone)
             families[family.name] = family
     return families

@@ -19,13 +19,14 @@ from simtrue import patterns
 from simtrue.arrays import Array
 from simtrue.model.catalogue.base import Property
 from simtrue.model.selection import Term
+from simtrue.names import ParameterName
 from simtrue.problem.experiment import Experiment
 from simtrue.problem.owners import channels_of, joint_of, measured_joints
 from simtrue.problem.predictors import predictor_of
 from simtrue.problem.setup import Trial
 from simtrue.problem.space import Space
 from simtrue.select.candidates import with_elements
-from simtrue.select.families import ELASTIC_GEAR, GEARS, STOPS
+from simtrue.select.families import ELASTIC_GEAR, GEARS, LAG, STOPS
 from simtrue.select.fits import Fit, Proposal, encoders_of
 from simtrue.solve.damped_step import Damping, plan_step
 
@@ -64,10 +65,18 @@ def one_by_one(fit: Fit, families: Collection[str]) -> Iterator[Proposal]:
     variants = (term for family in families for term in _variants(fit, family))
     for term in (replace(each, elements=(element,)) for each in variants for element in each.elements):
         terms = with_elements(fit.terms, term)
-        yield Proposal(terms)
+        yield Proposal(terms, _halves_of_the_delay(fit, term) if term.family == LAG else {})
         if term.family == ELASTIC_GEAR:
             [name] = candidates.names(term)
             yield Proposal(terms, {name: max(candidates.properties[name].starts)})
+
+
+def _halves_of_the_delay(fit: Fit, lag: Term) -> dict[str, float]:
+    """To first order a lag is a delay, so the fitted delay has taken it up."""
+    name = ParameterName(fit.candidates.names(lag)[0])
+    delay = name.sibling("delay")
+    whole = fit.values.get(delay, fit.candidates.properties[name].typical)
+    return dict.fromkeys((name, delay) if delay in fit.values else (name,), whole / 2)
 
 
 def stops_afresh(fit: Fit, families: Collection[str]) -> Iterator[Proposal]:
