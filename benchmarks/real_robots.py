@@ -28,7 +28,8 @@ from simtrue.manifest import Manifest
 ROBOTS = ("go2", "biped", "so101", "xl330", "tx40", "double_pendulum", "cube", "hovercraft", "go2_trot")
 ROBOTS += ("kinova_gen3", "crazyflie", "dart_car")
 BASIC = ("armature", "damping", "frictionloss", "delay")
-HEADER = ["robot", "fitted", "grade", "error before", "error after", "coverage", "width", "CRPS", "time", "chosen"]
+HEADER = ["robot", "fitted", "grade", "error before", "error after", "coverage", "worst channel", "width", "CRPS"]
+HEADER += ["time", "chosen"]
 
 
 def copy_of(source: Path, folder: Path) -> Path:
@@ -77,10 +78,21 @@ def row(results: Path, seconds: float) -> list[str]:
     errors = [shown(key, ".1%") for key in (f"{test}_nominal", test)]
     specs = {"range_coverage": ".0%", "range_width": ".3f", "range_crps": ".3f"}
     bands = [f"{shown(key, spec)} / {shown(f'{key}_broad', spec)}" for key, spec in specs.items()]
+    bands.insert(1, worst_channel(manifest))
     terms = (manifest["evidence"]["selection"] or {}).get("terms", [])
     kept = [term["family"].partition(".")[2] for term in terms if term["kept"] and not term["plain_only"]]
     chosen = ", ".join(prop for prop in dict.fromkeys(kept) if prop not in BASIC)
     return [manifest.robot, how, manifest.grade, *errors, *bands, f"{seconds:.0f} s", chosen]
+
+
+def worst_channel(manifest: Manifest) -> str:
+    """The one of which the band holds the least."""
+    channels = (manifest["evidence"]["bands"].get("ranges") or {}).get("channels", {})
+    coverages = {name: band["coverage"] for name, band in channels.items() if band["coverage"] is not None}
+    if not coverages:
+        return "–"
+    worst = min(coverages, key=coverages.get)
+    return f"{coverages[worst]:.0%}, {worst}"
 
 
 def torque_off(shared: Path, folder: Path) -> None:
