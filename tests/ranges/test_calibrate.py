@@ -31,7 +31,7 @@ def test_held_out_data_changes_no_value_and_no_range(tmp_path, clean):
 
 
 def test_the_reported_coverage_is_the_one_measured_at_the_chosen_widening():
-    """Coverage saturates, so at an interpolated widening it lies above the chord, and so above the target."""
+    """Coverage saturates, so it lies above a chord."""
 
     def coverage_at(widening):
         return float(2 * stats.norm.cdf(0.5 + 2 * widening) - 1)
@@ -39,4 +39,4 @@ def test_the_reported_coverage_is_the_one_measured_at_the_chosen_widening():
     widening, coverage = least_widening(coverage_at, target=0.9)
     assert 0 < widening < 1
     assert coverage == coverage_at(widening)
-    assert coverage > 0.95
+    assert 0.9 < coverage < 0.96

@@ -50,3 +50,20 @@ def test_a_wide_range_of_a_positive_value_stays_clear_of_zero_in_every_sampler(s
     theirs = runpy.run_path(str(folder / "out/randomization.py"))["sample"](50, 3, plain=True)
     for name, ours in manifest.plain.sample(50, seed=3).items():
         np.testing.assert_allclose(theirs[name], ours, rtol=1e-9)
+
+
+def test_a_random_torque_grows_with_speed_where_the_robots_does(tmp_path):
+    """Its damping wanders, and it moves fast and slowly by turns."""
+    kept = np.exp(-0.002 / TIME)
+    dampings = 0.15 * lfilter([np.sqrt(1 - kept**2)], [1, -kept], np.random.default_rng(0).normal(size=20_000))
+
+    def push(k, model, data):
+        data.qfrc_applied[0] = dampings[k] * data.qvel[0]
+
+    commands = rigs.tones(40, size=0.3) * np.tile(np.repeat([1, 0.1], 1000), 10)[:, None]
+    model = rigs.pendulum(0.03, 0.5, actuator=rigs.SERVO)
+    positions = rigs.simulate(model, commands, each_step=push)["qpos"][:, 0]
+    log = rigs.table({"ctrl.drive": commands[:, 0], "qpos.hinge": rigs.noisy(positions, 1e-4)})
+    manifest = rigs.fit(tmp_path, log, model, rigs.BASIC | {DISTURBANCE: {}, f"{DISTURBANCE}_time": {"fixed": TIME}})
+    assert rigs.value(manifest, f"{DISTURBANCE}_speed") == approx(0.15, rel=0.5)
+    assert rigs.value(manifest, DISTURBANCE) < 0.05

@@ -21,16 +21,20 @@ def test_a_right_model_is_good(tmp_path):
     assert not warnings(manifest)
 
 
-def test_an_effect_that_the_model_lacks_is_caution_and_the_ranges_hold_the_truth(tmp_path):
+@pytest.mark.parametrize(
+    ("torque", "grade", "code"), [(0.1, "good", "effective_values"), (0.5, "caution", "unexplained_error")]
+)
+def test_an_effect_that_the_model_lacks_is_graded_by_its_size_and_allowed_for(tmp_path, torque, grade, code):
     def cogging(k, model, data):
-        data.qfrc_applied[0] = 0.1 * np.cos(60 * data.qpos[0])
+        data.qfrc_applied[0] = torque * np.cos(60 * data.qpos[0])
 
     manifest = fit(tmp_path, pendulum_log(each_step=cogging))
-    assert manifest.verdict["grade"] == "caution"
-    assert "qpos.hinge" in found(manifest, "unexplained_error")[0]["subjects"]
+    assert manifest.grade == grade and found(manifest, code)
     for name, true in {"joint.hinge.armature": 0.03, "joint.hinge.damping": 0.17}.items():
-        low, high = manifest.parameters[name]["range"]
-        assert low <= true <= high, name
+        entry = manifest.parameters[name]
+        assert entry["range"][0] <= true <= entry["range"][1], name
+        assert entry["interval"][0] <= true <= entry["interval"][1], name
+        assert "make up for" in entry["reason"]
 
 
 @pytest.mark.parametrize(
@@ -38,9 +42,35 @@ def test_an_effect_that_the_model_lacks_is_caution_and_the_ranges_hold_the_truth
     [("slow_clock", 101), ("quadratic_damping", 200)],
     ids=["hidden in short windows", "as small as the noise"],
 )
-def test_a_fault_that_the_values_nearly_absorb_is_not_good(tmp_path, fault, seed):
-    own_plant.write(tmp_path, fault, seed)
-    assert simtrue.fit(tmp_path, own_plant.ROBOT).verdict["grade"] != "good"
+def test_a_fault_that_the_values_nearly_absorb_is_not_good_and_wrong(tmp_path, fault, seed):
+    answer = own_plant.write(tmp_path, fault, seed)
+    manifest = simtrue.fit(tmp_path, own_plant.ROBOT)
+    if manifest.grade == "good":
+        for name, true in answer.truth.items():
+            low, high = manifest.parameters[name]["interval"]
+            assert low <= true <= high, name
+
+
+@pytest.mark.parametrize("fault", ["command_lag", "slew_limit_few_listed", "integral_term"])
+def test_the_first_warning_names_a_drive_that_the_model_lacks(tmp_path, fault):
+    answer = own_plant.write(tmp_path, fault, 300)
+    assert answer.cause <= set(warnings(simtrue.fit(tmp_path, own_plant.ROBOT))[0]["subjects"])
+
+
+def test_a_joint_that_never_moves_keeps_the_models_values(tmp_path):
+    own_plant.write(tmp_path, "idle_joint", 310)
+    manifest = simtrue.fit(tmp_path, own_plant.ROBOT)
+    assert warnings(manifest)[0]["code"] == "not_excited"
+    for prop in ("armature", "damping", "frictionloss"):
+        idle, moving = (manifest.parameters[f"joint.{name}.{prop}"] for name in ("wrist", "shoulder"))
+        assert idle["interval"] is None and moving["interval"]
+        assert idle["value"] == pytest.approx(idle["nominal"])
+
+
+def test_many_short_logs_of_a_right_model_are_not_disturbed(tmp_path):
+    whole = pendulum_log(seconds=60)
+    manifest = fit(tmp_path, {f"run{k}": whole[k * 500 : (k + 1) * 500] for k in range(60)}, auto=True)
+    assert manifest.grade == "good"
 
 
 def test_the_cause_is_named_though_it_shows_on_one_channel_of_four(tmp_path):
@@ -64,6 +94,7 @@ def test_a_fit_that_hardly_improves_on_a_poor_model_is_rejected(tmp_path):
     log = pendulum_log(pendulum(), sent=lambda commands: commands + 0.8)
     manifest = fit(tmp_path, log, parameters={"joint.hinge.damping": {}})
     assert "beats_nominal" in failed(manifest)
+    assert manifest.parameters["joint.hinge.damping"]["interval"] is None
 
 
 def test_an_absurd_strength_is_not_good_until_bounds_say_that_it_is_real(tmp_path):

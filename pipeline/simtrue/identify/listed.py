@@ -13,7 +13,7 @@ from simtrue.identify.estimators import by_best_estimator
 from simtrue.identify.jointly import with_other_kinds
 from simtrue.identify.pooling import pooled
 from simtrue.identify.residual_torque import with_residual
-from simtrue.identify.unreached import with_priors_where_unreached
+from simtrue.identify.unreached import start_without_ballast, with_priors_where_unreached
 from simtrue.model.selection import Selection
 from simtrue.model.structure import Structure
 from simtrue.problem.experiment import Experiment, experiment_of
@@ -54,7 +54,11 @@ def fit_listed(
         if listed.aligned.others:
             return with_other_kinds(experiment_with(estimate.structure), estimate, options)
         experiment = experiment_with(estimate.structure)
-        return with_priors_where_unreached(experiment, by_best_estimator(experiment, estimate, options))
+        estimate = with_priors_where_unreached(experiment, by_best_estimator(experiment, estimate, options))
+        if options.friction != "auto" or (again := start_without_ballast(experiment, estimate)) is None:
+            return estimate
+        sticking = experiment_with(replace(estimate.structure, sticks=True))
+        return fit(sticking, f"{name}-sticks", again, options.model_copy(update={"friction": "sticks"}))
 
     experiment = listed
     if start:

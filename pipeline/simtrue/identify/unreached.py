@@ -7,15 +7,18 @@ finds the values that suit the noise. Only those that keep the joint where it is
 from __future__ import annotations
 
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 
 from simtrue.arrays import Array
+from simtrue.names import ParameterName
 from simtrue.predict.forecast import Forecast, windows_for
 from simtrue.problem.experiment import Experiment
 from simtrue.problem.normal_equations import SchurComplement
 from simtrue.problem.owners import channels_of, idle_joints, own_channels
 from simtrue.problem.windows import cut, spanning
+from simtrue.solve import sticking
 from simtrue.solve.estimate import Blocks, Estimate, ShootingFit
 from simtrue.solve.sample import FEWEST_WINDOWS, SECONDS, SHORTEST_WINDOW
 
@@ -28,9 +31,7 @@ def with_priors_where_unreached(experiment: Experiment, estimate: Estimate) -> E
     """With no information left on those values. On a walk or a second rig, every joint is shaken."""
     if experiment.aligned.walk or estimate.others or not estimate.converged:
         return estimate
-    idle = channels_of(experiment, idle_joints(experiment))
-    own = own_channels(experiment)
-    candidates = np.asarray(own.any(axis=1) & ~own[:, ~idle].any(axis=1))
+    candidates = _of_idle_joints(experiment)
     if not candidates.any():
         return estimate
 
@@ -50,6 +51,28 @@ def with_priors_where_unreached(experiment: Experiment, estimate: Estimate) -> E
         rivals=tuple(replace(rival, point=reset(rival.point)) for rival in estimate.rivals),
         unreached=tuple(name for j in np.flatnonzero(unreached) for name in space.coordinates[j].moves),
     )
+
+
+def start_without_ballast(experiment: Experiment, estimate: Estimate) -> Array | None:
+    """The estimate with the idle joints at their priors, if armature or damping holds one whose friction creeps.
+
+    Neither holds a real joint still, so the fit is to be made again from there, with friction that sticks.
+    """
+    if experiment.aligned.walk or estimate.structure.sticks or not sticking.is_open(experiment):
+        return None
+    space = experiment.space
+    is_idle = _of_idle_joints(experiment)
+    held_by = {each.moves[0] for each in compress(space.coordinates, is_idle)} - set(estimate.unreached)
+    if not any(ParameterName(name).is_a("joint", "armature", "damping") for name in held_by):
+        return None
+    return np.asarray(np.where(is_idle, space.clipped(space.prior(estimate.point)[0]), estimate.point))
+
+
+def _of_idle_joints(experiment: Experiment) -> Array:
+    """(coordinate,): whether it belongs to those alone."""
+    idle = channels_of(experiment, idle_joints(experiment))
+    own = own_channels(experiment)
+    return np.asarray(own.any(axis=1) & ~own[:, ~idle].any(axis=1))
 
 
 def _not_needed(experiment: Experiment, estimate: Estimate, candidates: Array, prior_mean: Array) -> Array:

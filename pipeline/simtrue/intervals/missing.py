@@ -20,10 +20,11 @@ from simtrue.names import ParameterName, by_text
 from simtrue.problem.experiment import Experiment
 from simtrue.problem.informative import most_informative
 from simtrue.problem.misfit import Misfit
+from simtrue.problem.owners import measured_joints
 from simtrue.problem.windows import spanning
 from simtrue.select import plant, screening
 from simtrue.select.candidates import FEW_JOINTS, Candidates
-from simtrue.select.families import COMPANIONS, REFINEMENTS, SENSOR_DELAY, by_property
+from simtrue.select.families import COMPANIONS, LAG, REFINEMENTS, SENSOR_DELAY, by_property
 from simtrue.select.fits import Fit, Proposal, Sample
 from simtrue.select.forward import LEVEL, QUIET_LEVEL, Challenger, challenge, tournament
 from simtrue.select.free import can_be_tried
@@ -43,6 +44,8 @@ _WORTH_TELLING = 0.1
 """The least share for which a suspect is reported."""
 _BEYOND_CHANCE = 0.5
 """A share that needs no test. A test over the windows misses an error on one channel of many."""
+_NO_CHANCE = 11.0
+"""In χ². Chance lets a term gain so much one time in a thousand."""
 _LEVEL = 0.005
 """Of that test. A joint has about a dozen suspects, and the luckiest is the one tested."""
 _REFITTED = (4, 10)
@@ -81,15 +84,21 @@ class Diagnosis:
     """The strongest first."""
     why_untested: str = ""
     """Empty if the test was made. Otherwise there are no suspects, and that proves nothing."""
+    doubts: tuple[dict[str, float], ...] = ()
+    """How each term that removes some error, proven or not, moves the fitted values."""
 
     @classmethod
     def of_all(cls, kinds: list[Diagnosis]) -> Diagnosis:
         suspects = sorted((suspect for kind in kinds for suspect in kind.suspects), key=lambda suspect: -suspect.share)
-        return cls(tuple(suspects), "" if suspects else max(kind.why_untested for kind in kinds))
+        why_untested = "" if suspects else max(kind.why_untested for kind in kinds)
+        return cls(tuple(suspects), why_untested, tuple(doubt for kind in kinds for doubt in kind.doubts))
 
 
 def diagnose(experiment: Experiment, estimate: Estimate, is_unexplained: bool, with_effects: bool) -> Diagnosis:
-    """The effects are tried only if an error is unexplained, and no usual parameter removes it all."""
+    """The effects are tried unless a usual parameter removes all the error.
+
+    Where the error seems to be noise, only lags and the smooth ones are, and only on a small robot.
+    """
     if estimate.nonsmooth or not estimate.converged:
         return Diagnosis(why_untested="that needs a smooth cost at its minimum")
     is_replayed = not (experiment.aligned.is_balance or estimate.structure.filter)
@@ -110,24 +119,31 @@ def diagnose(experiment: Experiment, estimate: Estimate, is_unexplained: bool, w
     if is_unexplained:
         fit = plant.where_error_shows(fit, estimate.longer)
     fine = plant.on_fine_enough_plant(fit) if fit.misfit.excess.any() else fit
-    suspects = _suspects(challenge(fine, _strongest(fine, is_unexplained, _REFITTED)), fine, are_usual=True)
+    challengers = challenge(fine, _strongest(fine, is_unexplained, _REFITTED))
+    suspects = _suspects(challengers, fine, are_usual=True)
+    doubts = _doubts(challengers)
     if is_unexplained and is_replayed:
         suspects += _switch(fit, fine)
 
     with_effects &= not estimate.structure.filter  # those on the motor could shrink the torques' error away
-    if is_unexplained and with_effects and not any(suspect.share > 1 - TIE for suspect in suspects):
+    with_effects &= is_unexplained or (is_replayed and fine.candidates.is_small)
+    if with_effects and not any(suspect.share > 1 - TIE for suspect in suspects):
         progress.say("intervals: looking for effects that are missing")
         candidates = _candidates(experiment, _effects(experiment, entries, fine.misfit))
         fit, fine = (replace(each, sample=replace(each.sample, candidates=candidates)) for each in (fit, fine))
         if _share(fit, fine) > _NEARLY_ALL:  # otherwise the model's own timestep serves stops and gears better
             fit = fine
         challengers = challenge(fine, _strongest(fine, is_unexplained, _EFFECTS_REFITTED))
-        challengers += tournament(fit, _nonsmooth(fit), _FIRST_LOOK, _NONSMOOTH_REFITTED)
+        if is_unexplained:
+            challengers += tournament(fit, _nonsmooth(fit), _FIRST_LOOK, _NONSMOOTH_REFITTED)
+        else:
+            challengers += challenge(fine, screening.one_by_one(fine, {LAG} & set(candidates.nonsmooth)))
         suspects += _suspects(challengers, fine, are_usual=False)
+        doubts += _doubts(challengers)
     if experiment.aligned.is_balance and not is_unexplained:
         # Something always imitates a part of the method's own error.
         suspects = [suspect for suspect in suspects if suspect.share > _BEYOND_CHANCE]
-    return Diagnosis(tuple(sorted(suspects, key=lambda suspect: -suspect.share)))
+    return Diagnosis(tuple(sorted(suspects, key=lambda suspect: -suspect.share)), doubts=tuple(doubts))
 
 
 def _candidates(experiment: Experiment, properties: Mapping[str, Property]) -> Candidates:
@@ -154,7 +170,7 @@ def _strongest(fit: Fit, is_unexplained: bool, how_many: tuple[int, int]) -> lis
     if scores.cost < _NEGLIGIBLE_COST:
         return []
     ranked = scores.singles()
-    least = _WORTH_TELLING * ranked[0].share if is_unexplained else _WORTH_TELLING
+    least = _WORTH_TELLING * ranked[0].share if is_unexplained else min(_WORTH_TELLING, _NO_CHANCE / scores.cost)
     close = sum(proposal.share >= _CLOSE * ranked[0].share for proposal in ranked)
     return [proposal for proposal in ranked[: np.clip(close, *how_many)] if proposal.share > least]
 
@@ -169,7 +185,7 @@ def _nonsmooth(fit: Fit) -> list[Proposal]:
 
 def _effects(experiment: Experiment, entries: Mapping[str, Entry], misfit: Misfit) -> dict[str, Property]:
     """With stops, tilts, lags and encoders' gains. Those to which no gradient leads go only on joints to blame."""
-    joints = _joints_to_blame(experiment, misfit)
+    joints = _joints_to_blame(experiment, misfit) if misfit.excess.any() else measured_joints(experiment)
     known = {*experiment.space.parameters, *experiment.conditions.varying}
     effects = {}
     for name, entry in entries.items():
@@ -227,6 +243,17 @@ def _suspects(challengers: list[Challenger], fine: Fit, are_usual: bool) -> list
         suspect = Suspect(str(name), share, tuple(companions), term.encoder or None, values, {}, proven * are_usual)
         suspects.setdefault(suspect.parameter, suspect)
     return list(suspects.values())
+
+
+def _doubts(challengers: list[Challenger]) -> list[dict[str, float]]:
+    helpful = (
+        each
+        for each in challengers
+        if each.gain.is_significant(LEVEL) or _share(each.incumbent, each.fit) > _WORTH_TELLING
+    )
+    return [
+        {str(name): each.fit.values[name] - value for name, value in each.incumbent.values.items()} for each in helpful
+    ]
 
 
 def _switch(fit: Fit, fine: Fit) -> list[Suspect]:

@@ -33,7 +33,10 @@ _SMALL_ON_A_WALK = 0.05
 
 
 def intervals_and_diagnosis(job: Job, aligned: Aligned, estimate: Estimate) -> Uncertainty:
-    """Where an effect explains the error, the values beside it are known, and the ranges must hold them."""
+    """Where an effect explains the error, the values beside it are known, and the ranges must hold them.
+
+    The intervals allow for any term that removes a part of it.
+    """
     uncertainty = intervals(job, aligned, estimate)
     experiment = fitted_experiment(job, aligned, estimate.physics)
     were_tried = job.settings.auto is True
@@ -41,7 +44,7 @@ def intervals_and_diagnosis(job: Job, aligned: Aligned, estimate: Estimate) -> U
     diagnosis = Diagnosis.of_all([diagnose(*kind, bool(own.unexplained.any()), not were_tried) for kind, own in kinds])
     values = experiment.space.at(estimate.point)
     shifts = [_shifts(values, suspect.values) for suspect in diagnosis.suspects if suspect.values]
-    return replace(uncertainty, diagnosis=diagnosis).allowing_for(shifts)
+    return replace(uncertainty, diagnosis=diagnosis).doubting(diagnosis.doubts).allowing_for(shifts)
 
 
 def intervals(job: Job, aligned: Aligned, estimate: Estimate) -> Uncertainty:
@@ -193,7 +196,8 @@ def _model_error(experiment: Experiment, estimate: Estimate, identifiable: Array
     if experiment.aligned.is_balance:
         unexplained &= excess > _SMALL_ON_A_WALK * experiment.outputs.usual_spread(experiment.outputs.spread)
         unexplained &= experiment.outputs.spread > 0
-    has_own_allowance = experiment.aligned.is_balance or estimate.structure.filter  # see `LocalCost.bias_allowance`
+    # Walks, filters and impacts have theirs in `LocalCost.bias_allowance`.
+    has_own_allowance = experiment.aligned.is_balance or estimate.structure.filter or estimate.nonsmooth
     allowance = costs.max() * per_cost * (unexplained.any() and not has_own_allowance)
     return _ModelError(refinement, unexplained, bias, absorbed, allowance)
 

@@ -95,6 +95,12 @@ class Uncertainty:
         below, above = np.hypot([self.below[i], self.above[i]], self.allowance[i])
         return float(self.values[i] - below), float(self.values[i] + above)
 
+    def doubting(self, shifts: Sequence[Mapping[str, float]]) -> Uncertainty:
+        """With intervals that hold each of these shifts d and its own half-width w: an allowance of √((w + d)² - w²)."""
+        distances = np.abs([[shift.get(name, 0.0) for name in self.names] for shift in ({}, *shifts)]).max(axis=0)
+        needed = np.sqrt(distances * (distances + 2 * np.maximum(self.below, self.above)))
+        return replace(self, allowance=np.fmax(self.allowance, needed))
+
     def allowing_for(self, shifts: Sequence[Mapping[str, float]], is_one_sided: bool = False) -> Uncertainty:
         """With these as further `other_values`, each by name, which the ranges must then hold."""
         if not shifts:

@@ -14,6 +14,9 @@ _NEGLIGIBLE_SPACING = 1e-6
 """As a share of the largest value. Levels closer than this differ only by single-precision rounding."""
 _MIN_SPACINGS = 8
 """A few levels always fit some grid."""
+_MIN_FLICKERS = 10
+_COARSEST_TICK = 0.01
+"""But an encoder at rest has only a few. They are its ticks if they are that close, and it changes that often per tick."""
 _SMALL_SPACING_QUANTILE = 0.05
 """The smallest spacings are taken to be one quantum."""
 _SINGLE_QUANTUM = 1.5
@@ -59,7 +62,8 @@ def quantum(values: Array) -> float:
     spacings = np.diff(np.unique(values))
     spacings = spacings[spacings > _NEGLIGIBLE_SPACING * np.abs(values).max()]
     if len(spacings) < _MIN_SPACINGS:
-        return 0.0
+        flickers = len(spacings) and np.count_nonzero(np.diff(values)) >= _MIN_FLICKERS * len(spacings)
+        return float(spacings.min()) if flickers and spacings.min() < _COARSEST_TICK else 0.0
     smallest = np.quantile(spacings, _SMALL_SPACING_QUANTILE)
     first_guess = np.median(spacings[spacings < _SINGLE_QUANTUM * smallest])
 

@@ -34,7 +34,7 @@ def upgrade(document: _Json) -> None:
     for channel in evidence["channels"].values():
         _add(channel, rms_plain=None)
     for suspect in evidence["missing"]:
-        _add(suspect, together_with=[], encoder=None, values={})
+        _add(suspect, together_with=[], encoder=None, values={}, signals={})
 
 
 def _grade_of(verdict: _Json) -> str | None:

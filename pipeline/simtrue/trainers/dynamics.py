@@ -340,8 +340,8 @@ class Dynamics:
         for name in self.names:
             if name in self.catalogue.entries:
                 about = self.catalogue.entries[name].about
-                is_limit = about.binds_at == 0  # one of 0 would stop the robot, so it counts as positive
-                limits[name] = (np.finfo(float).tiny, math.inf) if is_limit else about.limits
+                # A limit of 0 would stop the robot, so it counts as positive.
+                limits[name] = (np.finfo(float).tiny, math.inf) if about.is_limit else about.limits
             elif self._range(name)[0] >= 0:  # nothing else is known of it, so take it never to be negative
                 limits[name] = (0.0, math.inf)
         return Regions(self._law, limits)

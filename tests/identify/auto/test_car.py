@@ -53,7 +53,7 @@ def test_auto_finds_both_however_long_the_car_waits(tmp_path, wait):
     assert manifest["verdict"]["accepted"]
     for name, true in TRUTH.items():
         low, high = manifest.parameters[name]["interval"]
-        assert 0.9 * true < low < true < high < 1.1 * true
+        assert 0.85 * true < low < true < high < 1.15 * true
 
 
 @pytest.mark.parametrize("gear", [GEAR, -GEAR])

@@ -130,7 +130,11 @@ class PackDrives:
         zeros = np.zeros((self._cells, 1, 1))
         random = self._experiment.plants.random
         noise = random.standard_normal(command.shape) if random and wiring.is_random else zeros
-        return Inputs(command, position, velocity, zeros, feedforward, noise)
+        torque_on, due = (
+            usual if logged is None else logged.swapaxes(0, 1)[..., wiring.controls]
+            for logged, usual in ((controls.torque_on, zeros + 1), (controls.due, zeros))
+        )
+        return Inputs(command, position, velocity, zeros, feedforward, noise, torque_on, due)
 
     def _add_springs(self, net: Array, values: Values, positions: Array) -> None:
         model = self._plant.model
