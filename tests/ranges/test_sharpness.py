@@ -53,7 +53,7 @@ def test_a_wide_range_of_a_positive_value_stays_clear_of_zero_in_every_sampler(s
 
 
 def test_a_random_torque_grows_with_speed_where_the_robots_does(tmp_path):
-    """Its damping wanders, and it moves fast and slowly by turns."""
+    """Its damping wanders, which no listed parameter can cover. It moves fast and slowly by turns."""
     kept = np.exp(-0.002 / TIME)
     dampings = 0.15 * lfilter([np.sqrt(1 - kept**2)], [1, -kept], np.random.default_rng(0).normal(size=20_000))
 
@@ -64,6 +64,7 @@ def test_a_random_torque_grows_with_speed_where_the_robots_does(tmp_path):
     model = rigs.pendulum(0.03, 0.5, actuator=rigs.SERVO)
     positions = rigs.simulate(model, commands, each_step=push)["qpos"][:, 0]
     log = rigs.table({"ctrl.drive": commands[:, 0], "qpos.hinge": rigs.noisy(positions, 1e-4)})
-    manifest = rigs.fit(tmp_path, log, model, rigs.BASIC | {DISTURBANCE: {}, f"{DISTURBANCE}_time": {"fixed": TIME}})
+    parameters = {"joint.hinge.armature": {}, DISTURBANCE: {}, f"{DISTURBANCE}_time": {"fixed": TIME}}
+    manifest = rigs.fit(tmp_path, log, model, parameters)
     assert rigs.value(manifest, f"{DISTURBANCE}_speed") == approx(0.15, rel=0.5)
     assert rigs.value(manifest, DISTURBANCE) < 0.05

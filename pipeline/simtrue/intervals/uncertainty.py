@@ -96,7 +96,7 @@ class Uncertainty:
         return float(self.values[i] - below), float(self.values[i] + above)
 
     def doubting(self, shifts: Sequence[Mapping[str, float]]) -> Uncertainty:
-        """With intervals that hold each of these shifts d and its own half-width w: an allowance of √((w + d)² - w²)."""
+        """With intervals that hold each shift d and its own half-width w: an allowance of √((w + d)² - w²)."""
         distances = np.abs([[shift.get(name, 0.0) for name in self.names] for shift in ({}, *shifts)]).max(axis=0)
         needed = np.sqrt(distances * (distances + 2 * np.maximum(self.below, self.above)))
         return replace(self, allowance=np.fmax(self.allowance, needed))

@@ -16,7 +16,7 @@ _MIN_SPACINGS = 8
 """A few levels always fit some grid."""
 _MIN_FLICKERS = 10
 _COARSEST_TICK = 0.01
-"""But an encoder at rest has only a few. They are its ticks if they are that close, and it changes that often per tick."""
+"""But an encoder at rest has only a few. They are its ticks if they are that close, and flicker that often."""
 _SMALL_SPACING_QUANTILE = 0.05
 """The smallest spacings are taken to be one quantum."""
 _SINGLE_QUANTUM = 1.5

@@ -71,7 +71,8 @@ class Torques:
         widenings = list(dict.fromkeys(share * min(alone.usual, 1) for share in _PARAMETER_SHARES))
         without = self._bands.band(widenings[0])
         steady = self._calibrated(widenings[0], without, np.outer(self._usual, [1, 0, 0]), target, corrections=1)
-        mixes = [self._calibrated(widenings[0], without, self._growing(without, steady), target, CORRECTIONS)]
+        growing = self._calibrated(widenings[0], without, self._growing(without, steady), target, CORRECTIONS)
+        mixes = [min(steady, growing, key=lambda mix: self._bands.loss(mix.band, target))]
         for widening in widenings[1:]:
             sizes = self._sizes_in(mixes[-1])
             mixes.append(self._calibrated(widening, self._bands.band(widening), sizes, target, corrections=1))
