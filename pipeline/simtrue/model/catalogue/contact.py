@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Collection
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import mujoco
 import numpy as np
@@ -14,6 +14,7 @@ from simtrue.arrays import Array, Values
 from simtrue.model.catalogue.base import Kind, Property
 from simtrue.model.catalogue.fields import element_of
 from simtrue.model.catalogue.writing import Element, Target, Writer
+from simtrue.model.contact_mixing import Contact, contact_of_geoms, contact_of_pair
 from simtrue.model.source import Source
 
 _TYPICAL_FRICTION = 0.3
@@ -30,13 +31,6 @@ _SOLREF_FACTOR = 5
 _LEAST_DAMPING_RATIO = 0.05
 """A contact this lightly damped returns most of an impact's speed."""
 _POSITIVE = (1e-6, math.inf)
-
-
-class _Contact(NamedTuple):
-    friction: Array
-    solref: Array
-    solimp: Array
-    condim: int
 
 
 def write_contacts(target: Target, given: Values, elements: list[Element]) -> None:
@@ -141,28 +135,12 @@ def _pairs(source: Source, geom: int) -> Array:
     return np.flatnonzero((source.model.pair_geom1 == geom) | (source.model.pair_geom2 == geom))
 
 
-def _in_effect(source: Source, geom: int) -> _Contact:
+def _in_effect(source: Source, geom: int) -> Contact:
     """What MuJoCo uses in the geom's contacts with its likeliest partner."""
-    model = source.model
     pairs = _pairs(source, geom)
     if len(pairs):
-        pair = pairs[0]
-        friction = model.pair_friction[pair, [0, 2, 3]]  # sliding, torsional and rolling
-        return _Contact(friction, model.pair_solref[pair], model.pair_solimp[pair], int(model.pair_dim[pair]))
-
-    partner = _likeliest_partner(source, geom)
-    if model.geom_priority[geom] != model.geom_priority[partner]:
-        g = geom if model.geom_priority[geom] > model.geom_priority[partner] else partner
-        return _Contact(model.geom_friction[g], model.geom_solref[g], model.geom_solimp[g], int(model.geom_condim[g]))
-
-    both = [geom, partner]
-    solrefs = model.geom_solref[both]
-    return _Contact(
-        friction=model.geom_friction[both].max(axis=0),
-        solref=solrefs.mean(axis=0) if solrefs[:, 0].min() > 0 else solrefs.min(axis=0),
-        solimp=model.geom_solimp[both].mean(axis=0),
-        condim=int(model.geom_condim[both].max()),
-    )
+        return contact_of_pair(source.model, pairs[0])
+    return contact_of_geoms(source.model, geom, _likeliest_partner(source, geom))
 
 
 def _likeliest_partner(source: Source, geom: int) -> int:

@@ -1,7 +1,9 @@
 """Effects in a row, each on some of a robot's joints. Exports copy this too."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from simtrue.sim.effects.base import Effect, Signals, Tensor
 
@@ -18,21 +20,49 @@ class Link(NamedTuple):
     acts_on: list[bool]
 
 
+class Columns(Mapping[str, Tensor]):
+    """Values as the columns of one (simulation, name) array. A table of them is then one operation, not one a name."""
+
+    def __init__(self, names: Iterable[str], array: Tensor) -> None:
+        self.places = {name: place for place, name in enumerate(names)}
+        self.array = array
+
+    def __getitem__(self, name: str) -> Tensor:
+        return self.array[:, self.places[name]]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.places)
+
+    def __len__(self) -> int:
+        return len(self.places)
+
+
 class Draws:
     """One parameter set per simulation."""
 
     def __init__(self, xp: Any, values: Mapping[str, Tensor], defaults: Mapping[str, float]) -> None:
         """Each of `values` is (simulation,). There is at least one, which gives the precision and the device."""
         self.xp = xp
-        self._values = {**defaults, **values}
+        self._values = values
+        self._defaults = defaults
         self._zeros = xp.zeros_like(next(iter(values.values())))
 
     def table(self, row: Sequence[Setting]) -> Tensor:
         """(simulation, entry of the row)."""
         if not row:
             return self._zeros[:, None][:, :0]
-        numbers = (self._values[setting] if isinstance(setting, str) else float(setting) for setting in row)
-        return self.xp.stack([self._zeros + number for number in numbers], 1)
+        values = self._values
+        if not isinstance(values, Columns):
+            numbers = (values[setting] if setting in values else self._number(setting) for setting in row)  # type: ignore[index]
+            return self.xp.stack([self._zeros + number for number in numbers], 1)
+        places = np.array([values.places.get(str(setting), -1) for setting in row])
+        fixed = self.constant([0.0 if place >= 0 else self._number(own) for own, place in zip(row, places, strict=True)])
+        if (places < 0).all():
+            return self._zeros[:, None] + fixed
+        return self.xp.where(self.constant(places) >= 0, values.array[:, places], fixed)
+
+    def _number(self, setting: Setting) -> float:
+        return self._defaults[setting] if isinstance(setting, str) else float(setting)
 
     def constant(self, numbers: Any) -> Tensor:
         """With the precision and on the device of the values. Under JAX's transformations they have no device."""

@@ -15,11 +15,17 @@ from simtrue.model.channels import actuator_name
 from simtrue.model.source import Source
 from simtrue.names import ParameterName
 from simtrue.sim.actuation import Actuation
-from simtrue.sim.effects.chain import restarted
+from simtrue.sim.effects.chain import Columns, restarted
 from simtrue.sim.stepper import by_name, integrates_implicitly, places_of
 from simtrue.trainers import Dynamics
 from simtrue.trainers.export.module import Module, late_sensors, left_out, open_loops, plain_xml, render, sentence
+from simtrue.trainers.export.stock.changes import changes_of, gains_in_task
+from simtrue.trainers.export.stock.transplant import Transplant
 
+_NEEDS = (
+    *(Actuation, Columns, places_of, by_name, integrates_implicitly, restarted),
+    *(Transplant, changes_of, gains_in_task),
+)
 _RECOMPUTE = {
     "set_const": {"body_mass", "body_ipos", "body_gravcomp"},
     "set_const_0": {
@@ -87,6 +93,9 @@ def module(dynamics: Dynamics) -> Module:
     limits = left_out(dynamics, plan.applied, _reason) + plan.limits + open_loops(dynamics) + late_sensors(dynamics)
 
     fields = set(dynamics.writes.fields)
+    for prop in ("friction", "solref"):  # a task may have geoms where the robot has pairs, or the reverse
+        of_contacts = {f"geom_{prop}", f"pair_{prop}"}
+        fields |= of_contacts if fields & of_contacts else set()
     recompute = next((level for level, causes in _RECOMPUTE.items() if fields & causes), "none")
     if dynamics.layout.wiring:  # so that each world has its own, for an effect or a PD loop to set
         fields |= {"dof_frictionloss", "dof_damping", "dof_armature"} if dynamics.effects else {"dof_damping"}
@@ -95,7 +104,7 @@ def module(dynamics: Dynamics) -> Module:
         dynamics,
         xml,
         limits,
-        needs=[Actuation, places_of, by_name, integrates_implicitly, restarted],
+        needs=_NEEDS,
         runs_effects=dynamics.has_effects,
         drives=drives,
         readings=readings,
@@ -115,7 +124,7 @@ def _note_misfits(plan: _Plan, model: mujoco.MjModel) -> None:
     collides = (model.geom_contype | model.geom_conaffinity) != 0
     ground = np.flatnonzero((model.geom_bodyid == 0) & collides)
     plan.note(
-        "The model brings its own ground, so give the scene no terrain, or move these out of its way",
+        "robot() brings the model's own ground, so give its scene no terrain, or move these out of its way",
         [model.geom(g).name or f"geom {g}" for g in ground],
     )
     balls = np.flatnonzero(model.jnt_type == mujoco.mjtJoint.mjJNT_BALL)

@@ -19,6 +19,7 @@ from simtrue.trainers import Dynamics
 from simtrue.trainers.dynamics import fault_of_plain
 from simtrue.trainers.export.copying import Literals, refuse_clashes, source_of
 from simtrue.trainers.export.templates import template
+from simtrue.trainers.gains import commanded_gains
 
 HEADER = "# Written by `simtrue export`."
 
@@ -50,8 +51,10 @@ def render(
     literals = Literals()
     tables = {"layout": dynamics.layout} if tables is None else tables
     plain = dynamics.manifest.plain
+    gains = commanded_gains(dynamics.drive_catalogue.source, dynamics.manifest.parameters)
     tables = {
         **tables,
+        "gains": {joint: (own.kp, own.kd) for joint, own in gains.items()},
         "law": dynamics.manifest["distribution"],
         "plain_law": plain["distribution"],
         "plain_parameters": {name: (entry["value"], *entry["range"]) for name, entry in plain.parameters.items()},
@@ -65,7 +68,7 @@ def render(
         fault_of_plain=fault_of_plain(dynamics.manifest),
         writes=dynamics.writes,
         limits=limits,
-        copied=source_of([Distribution, tensor, assignments, *writers, *needs, *literals.needs]),
+        copied=source_of([Distribution, tensor, assignments, *writers, *needs, *literals.needs], also_allowed={"mujoco"}),
         **written,
         **values,
     )

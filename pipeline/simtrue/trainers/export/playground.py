@@ -1,4 +1,4 @@
-"""For MuJoCo Playground: a robot that steps MJX, and `domain_randomize`."""
+"""For MuJoCo Playground: `wrap`, a robot that steps MJX, and `domain_randomize`."""
 
 from __future__ import annotations
 
@@ -9,12 +9,20 @@ from simtrue.model.catalogue.fields import element_of
 from simtrue.model.channels import actuator_name
 from simtrue.names import ParameterName
 from simtrue.sim.actuation import Actuation
+from simtrue.sim.effects.chain import Columns
 from simtrue.sim.stepper import by_name, integrates_implicitly, longest_delay, places_of
 from simtrue.trainers import Dynamics
 from simtrue.trainers.export.module import Module, late_sensors, left_out, open_loops, plain_xml, render, sentence
+from simtrue.trainers.export.stock.changes import changes_of, gains_in_task
+from simtrue.trainers.export.stock.scene import refuse_other_scene
+from simtrue.trainers.export.stock.transplant import Transplant, refuse_other_commands
 
 _LEAST_FRICTION = 1e-9
 """MJX leaves out any friction or `gravcomp` that is 0 when it loads. This much keeps it, and moves nothing."""
+_NEEDS = (
+    *(Actuation, Columns, places_of, by_name, integrates_implicitly, longest_delay),
+    *(Transplant, changes_of, gains_in_task, refuse_other_commands, refuse_other_scene),
+)
 
 
 def module(dynamics: Dynamics) -> Module:
@@ -27,9 +35,7 @@ def module(dynamics: Dynamics) -> Module:
         )
     limits += _only_with_robot(dynamics)
     xml = plain_xml(_spec_with_friction(dynamics), "MJX")
-    return render(
-        "playground", dynamics, xml, limits, [Actuation, places_of, by_name, integrates_implicitly, longest_delay]
-    )
+    return render("playground", dynamics, xml, limits, _NEEDS)
 
 
 def _only_with_robot(dynamics: Dynamics) -> list[str]:
@@ -37,14 +43,14 @@ def _only_with_robot(dynamics: Dynamics) -> list[str]:
     limits = []
     if dynamics.manifest.has_effects:
         limits.append(
-            f"Only `Robot` runs the effects. `domain_randomize` gives the plain fit. {dynamics.cost_of_plain}"
+            f"Only `wrap` and `Robot` run the effects. `domain_randomize` gives the plain fit. {dynamics.cost_of_plain}"
         )
     of_commands = [name for name in dynamics.manifest.parameters if name in dynamics.actuated - dynamics.writes.names]
     of_commands = [name for name in of_commands if name not in dynamics.effect_names] + _unfitted_delays(dynamics)
     if of_commands:
-        limits.append(sentence("MJX has no delay or PD loop of its own, so only `Robot` applies these", of_commands))
+        limits.append(sentence("MJX has no delay or PD loop of its own, so only `wrap` and `Robot` apply these", of_commands))
     if dynamics.model().actuator_actearly.any():
-        limits.append("MJX ignores actearly, so without `Robot` a lag comes with one more physics step of delay.")
+        limits.append("MJX ignores actearly, so under `domain_randomize` a lag comes with one more physics step of delay.")
     return limits
 
 
