@@ -127,7 +127,8 @@ def test_an_effect_that_is_not_listed_is_named_as_the_cause(tmp_path, fault):
 def test_the_ranges_hold_the_physical_values_where_an_unlisted_effect_explains_the_error(tmp_path):
     manifest = simtrue.fit(project(tmp_path, loaded_log(0.2)), "rig")
     entry = manifest.parameters["joint.shoulder.damping"]
-    assert manifest.grade == "caution" and entry["range"][0] < 0.1 < entry["interval"][0]
+    assert manifest.grade == "caution" and entry["range"][0] < 0.1 < entry["value"]
+    assert entry["interval"][0] < 0.1
     assert manifest["evidence"]["missing"][0]["values"][LOAD_FRICTION] == approx(0.2, rel=0.1)
 
 

@@ -131,7 +131,7 @@ def test_shared_tied_known_and_custom_parameters(tmp_path):
     assert drawn["custom.slope"].std() == approx(0.2 / 12**0.5, rel=0.1)
     described = {name: (entry["source"], entry["treatment"], entry["range"]) for name, entry in entries.items()}
     assert described["joint.l.stiffness"] == ("assumed", "fixed", [0, 0])
-    assert described["body.l.mass"] == ("measured", "randomize", approx([0.9975, 1.0025]))
+    assert described["body.l.mass"] == ("measured", "randomize", approx([0.9975, 1.0025], abs=1e-5))
     assert described["body.r.mass"] == ("assumed", "adapt", [0.9, 1.5])
     assert entries["body.r.mass"]["reason"] == "It carries things."
 

@@ -12,6 +12,7 @@ PLAIN += [f"robots/{name}" for name in ("go2", "xl330")]
 PLAIN += ["cases/field/urdf-mimic", "cases/whole/gripper", "cases/whole/walking"]
 VARIANTS = [("robots/xl330", "verdict"), ("cases/hidden/torque_stribeck", "effects"), ("cases/policies/go1", "50_hz")]
 VARIANTS += [(f"cases/hidden/{name}", "auto") for name in ("servo_two_control", "servo_dead_band")]
+VARIANTS += [("robots/go2", "ranges")]
 
 
 @pytest.mark.parametrize(("folder", "variant"), [*((folder, "plain") for folder in PLAIN), *VARIANTS])

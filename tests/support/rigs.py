@@ -139,9 +139,9 @@ def results(folder, model, ranges, factors=(), rig=None, structure=None):
     """
     from simtrue.manifest import FORMAT, schema
     from simtrue.model.export import export
+    from simtrue.model.rig import rigged
     from simtrue.model.structure import Structure
-    from simtrue.sim.effect_kinds import all_kinds
-    from simtrue.sim.effects import optional_effects
+    from simtrue.sim.effect_kinds import all_kinds, catalogue_of, is_effect
     from simtrue.stages import provenance
     from simtrue.trainers.twin import twin_source
 
@@ -164,8 +164,8 @@ def results(folder, model, ranges, factors=(), rig=None, structure=None):
         "fleet": {},
         "provenance": {"fingerprint": "f" * 64, **provenance.sources(own), "settings": provenance.settings_of(own)},
     }
-    of_effects = {prop for effect in optional_effects() for prop in effect.parameters}
-    plain = [name for name in ranges if name.rpartition(".")[2] not in of_effects]
+    catalogue = catalogue_of(rigged(own.bundle, own.settings.rig)[1])
+    plain = [name for name in ranges if not is_effect(catalogue, name)]
     if chosen.residuals or len(plain) < len(ranges):
         document["plain_distribution"] = {"factors": [], "uniform": [{name: 1} for name in plain], "log": []}
         document["evidence"] |= {"nrmse": 0.01, "nrmse_plain": 0.04}

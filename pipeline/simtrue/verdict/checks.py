@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 
 from simtrue import patterns
 from simtrue.errors import InputError, listed, suggest
-from simtrue.intervals.missing import Diagnosis
+from simtrue.intervals.missing import EXPLAINS, Diagnosis
 from simtrue.intervals.uncertainty import Uncertainty
 from simtrue.logs.data import Aligned, seconds
 from simtrue.logs.walks.balance import balance_of
@@ -14,7 +14,7 @@ from simtrue.manifest import schema
 from simtrue.manifest.schema import Check
 from simtrue.settings.schema import Verdict
 from simtrue.solve.estimate import Estimate
-from simtrue.verdict import feedback, plausibility, prediction, stability
+from simtrue.verdict import closeness, feedback, plausibility, prediction, stability
 from simtrue.verdict.causes import Causes
 from simtrue.verdict.evidence import HeldOut
 from simtrue.verdict.plausibility import Implausible
@@ -57,7 +57,9 @@ def verdict(
     check_limits(settings, aligned)
     checks = [_converged(estimate), _enough_fit_data(aligned, uncertainty)]
     checks += _of_all({test.label: _of_prediction(settings, test) for test in tests})
-    checks += [causes.check(), plausibility.check(implausible), _nothing_missing(settings, uncertainty.diagnosis)]
+    checks += [causes.check(), plausibility.check(implausible)]
+    predicts = all(closeness.has_no_large_error(test.experiment, test.held_out) for test in tests)
+    checks.append(_nothing_missing(settings, uncertainty.diagnosis, predicts))
 
     simulated = [test.held_out for test in tests if test.held_out and not test.experiment.aligned.is_balance]
     if simulated and not any(held_out.identified.diverged for held_out in simulated):
@@ -134,11 +136,17 @@ def _within_limit(settings: Verdict, key: str, held_out: HeldOut) -> Check:
     return Check(name=key, passed=True, detail=f"Every channel is within verdict.{key}.")
 
 
-def _nothing_missing(settings: Verdict, diagnosis: Diagnosis) -> Check:
+def _nothing_missing(settings: Verdict, diagnosis: Diagnosis, predicts: bool) -> Check:
+    """Some parameter imitates most of any real robot's error. If the fit `predicts` all the same, that is a warning."""
     if diagnosis.why_untested:
         return Check(name="nothing_missing", passed=True, detail=f"{NOT_TESTED}: {diagnosis.why_untested}.")
     suspects = diagnosis.suspects
-    if any(suspect.proven_share > settings.max_missing_share for suspect in suspects):
+    over = [suspect for suspect in suspects if suspect.proven_share > settings.max_missing_share]
+    is_strict = not predicts or "max_missing_share" in settings.model_fields_set
+    if over and not is_strict and all(suspect.share < EXPLAINS for suspect in over):
+        detail = "No parameter that was left out explains the error, and no channel's held-out error is large."
+        return Check(name="nothing_missing", passed=True, detail=detail)
+    if over:
         detail = (
             f"Fitting {suspects[0].parameter} would remove about {suspects[0].share:.0%} of the squared error, "
             "so the other values are making up for something. The findings say what to do."

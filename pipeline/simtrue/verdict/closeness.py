@@ -35,9 +35,8 @@ def unexplained_error(experiment: Experiment, uncertainty: Uncertainty, held_out
     concerned = uncertainty.unexplained
     is_tested = held_out is not None and not held_out.identified.diverged
     if held_out and is_tested:
-        held_out_error = np.sqrt(np.nan_to_num(held_out.identified.mean_squares()))
-        is_large = held_out_error > _LARGE_ERROR * outputs.usual_spread(np.maximum(held_out.spread, outputs.spread))
-        is_large &= outputs.spread > 0 if experiment.aligned.is_balance else True
+        held_out_error = _error_of(held_out)
+        is_large = _is_large(experiment, held_out)
         concerned = concerned | (is_large & (held_out_error > _WELL_ABOVE_NOISE * np.maximum(noise, held_out.noise)))
         error = np.maximum(error, held_out_error)
     if not concerned.any():
@@ -80,6 +79,21 @@ def low_coverage(held_out: HeldOut | None, is_explained: bool) -> list[Finding]:
         "that kind, or fit or randomize more parameters."
     )
     return [Finding("low_coverage", tuple(names), message)]
+
+
+def has_no_large_error(experiment: Experiment, held_out: HeldOut | None) -> bool:
+    return bool(held_out and not held_out.identified.diverged and not _is_large(experiment, held_out).any())
+
+
+def _error_of(held_out: HeldOut) -> Array:
+    return np.asarray(np.sqrt(np.nan_to_num(held_out.identified.mean_squares())))
+
+
+def _is_large(experiment: Experiment, held_out: HeldOut) -> Array:
+    """(channel,): whether its held-out error is."""
+    outputs = experiment.outputs
+    is_large = _error_of(held_out) > _LARGE_ERROR * outputs.usual_spread(np.maximum(held_out.spread, outputs.spread))
+    return np.asarray(is_large & (outputs.spread > 0) if experiment.aligned.is_balance else is_large)
 
 
 def _shares(error: Array, noise: Array, spread: Array) -> Array:

@@ -93,6 +93,12 @@ def _may_show(experiment: Experiment, entry: Entry) -> bool:
     if entry.about.by_name or entry.prop in MOMENTS or is_far_fetched(experiment, entry):
         return False
     if entry.kind.name == "signal":
+        if (
+            (walk := experiment.aligned.walk)
+            and entry.prop == "bias"
+            and entry.element.startswith(f"sensor.{walk.gyro}.")
+        ):
+            return False  # a walk's balance reads only the gyro's derivative
         return entry.about.suspect and entry.element in experiment.aligned.signals
     if entry.kind.name in ("geom", "site") and (walk := experiment.aligned.walk):
         return walks.may_show(experiment.source, walk, entry)
