@@ -50,14 +50,14 @@ def policies(seed: int, folder: Path) -> Iterator[tuple[str, Policy]]:
     yield "2. plain fit: values", trained(plain, plain.identified)
     yield "2. plain fit: ranges", trained(plain, plain.draw)
 
-    first = fit = lab.on_stand(folder / "auto", seed, auto=True)
+    fit = lab.on_stand(folder / "auto", seed, auto=True)
     yield "3. auto: values", trained(fit, fit.identified)
     yield "3. auto: ranges", (policy := trained(fit, fit.draw))
 
     logs = {}
     for number in range(1, ROUNDS + 1):
         logs |= lab.policy_logs(policy, seed, number)
-        refit = lab.refit(folder / f"round{number}", first, logs)
+        refit = lab.refit(folder / f"round{number}", seed, logs)
         print(f"seed {seed}, round {number}: {refit.manifest.grade}", file=sys.stderr)
         if refit.manifest.accepted:  # otherwise a lab keeps what it has
             fit, policy = refit, trained(refit, refit.draw)

@@ -34,15 +34,9 @@ def outcome(name: str, seed: int, asked: argparse.Namespace) -> dict:
         root = Path(asked.keep, f"{name}{seed}") if asked.keep else Path(scratch)
 
         def written(walker: plant.Walker, seconds: float, file: Path) -> Path:
-            """A policy that falls is stood up again, as in a lab."""
-            file.mkdir(parents=True, exist_ok=True)
-            while seconds > 2:
-                log = plant.record(walker, seconds, random, asked.torques, asked.push)[:: asked.every]
-                seconds -= max(len(log) * asked.every / 200, 1)
-                log = log[[column for column in log if not any(word in column for word in asked.without)]]
-                if len(log):
-                    log.to_parquet(file / f"{round(seconds)}.parquet")
-            return file
+            return plant.write_walks(
+                walker, seconds, random, file, asked.push, asked.torques, asked.every, asked.without
+            )
 
         written(walker, FITTED_SECONDS, root / "logs")
         shutil.copyfile(walker.folder / "model.xml", root / "model.xml")

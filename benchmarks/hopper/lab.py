@@ -8,7 +8,6 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from ruamel.yaml import YAML
 
 import simtrue
 from experiment import multisine
@@ -17,12 +16,13 @@ from hopper.robot import Plant
 from simtrue.job import load_job
 from simtrue.settings import load_project
 from simtrue.trainers import Dynamics
-from simtrue.trainers.evaluate.episodes import Simulator
+from simtrue.trainers.evaluate.simulator import Simulator
 from simtrue.trainers.evaluate.task import State, Task
 
 STAND_DAYS, STAND_SECONDS = 4, 8.0
 POLICY_DAYS, POLICY_SECONDS = 4, 3.0
 _LOGGED_EVERY = 0.004
+STAND = {"fix": {"carriage": {"pos": [0, 0, 1]}}}
 UNSEEN_ON_A_STAND = {"body.carriage.mass": [1.2, 1.8], "geom.foot.friction": [0.6, 1.2]}
 PLAIN = {f"joint.{joint}.{prop}": {} for joint in ("hip", "knee") for prop in ("armature", "damping", "frictionloss")}
 PLAIN |= {"actuator.*.delay": {"shared": True}}
@@ -47,8 +47,7 @@ class Fit:
 
     def identified(self, count: int, _random: np.random.Generator) -> dict:
         """The values alone, without a random torque."""
-        entries = self.manifest.parameters.items()
-        return {name: np.full(count, entry["value"] * (not name.endswith(".disturbance"))) for name, entry in entries}
+        return dict(self._simulator.own_values(count))
 
     def nominal(self, count: int, random: np.random.Generator) -> dict:
         entries = self.manifest.parameters.items()
@@ -63,7 +62,7 @@ class Fit:
         return drawn | {name: random.uniform(*span, count) for name, span in UNSEEN_ON_A_STAND.items()}
 
 
-def on_stand(folder: Path, seed: int, **settings) -> Fit:
+def stand_logs(seed: int) -> dict[str, pd.DataFrame]:
     random = np.random.default_rng([seed, 1])
     plant = Plant(robot.days(seed, STAND_DAYS, random), np.tile(robot.START, (STAND_DAYS, 1)), random, on_stand=True)
     steps = round(STAND_SECONDS / task.PERIOD)
@@ -73,10 +72,13 @@ def on_stand(folder: Path, seed: int, **settings) -> Fit:
         * (np.arange(steps) // 50 % 2)[:, None, None]
     )
     rows = [row for targets in robot.STANCE + 0.6 * sways + 0.45 * kicks for row in _recorded(plant, targets)]
-    logs = {name: log.drop(columns=["qpos.x", "qpos.z"]) for name, log in _logs(rows, "stand").items()}
+    return {name: log.drop(columns=["qpos.x", "qpos.z"]) for name, log in _logs(rows, "stand").items()}
+
+
+def on_stand(folder: Path, seed: int, **settings) -> Fit:
     unseen = {name: {"randomize": span} for name, span in UNSEEN_ON_A_STAND.items()}
     settings["parameters"] = settings.get("parameters", {}) | unseen
-    return Fit(folder, logs, rig={"fix": {"carriage": {"pos": [0, 0, 1]}}}, **settings)
+    return Fit(folder, stand_logs(seed), rig=STAND, **settings)
 
 
 def policy_logs(policy: task.Policy, seed: int, number: int) -> dict[str, pd.DataFrame]:
@@ -93,20 +95,10 @@ def policy_logs(policy: task.Policy, seed: int, number: int) -> dict[str, pd.Dat
     }
 
 
-def refit(folder: Path, first: Fit, logs: dict[str, pd.DataFrame]) -> Fit:
-    """With the terms that `auto` chose on the stand, and the ranges from there as priors."""
-    chosen = YAML(typ="safe").load(first.manifest["evidence"]["selection"]["settings"])
-    parameters = {"joint.hip.disturbance": {}, "joint.knee.disturbance": {}}
-    parameters |= {"geom.foot.contact_time": {}, "geom.foot.contact_damping": {}}
-    for name, entry in first.manifest.parameters.items():
-        low, high = entry["range"]
-        if name.endswith((".disturbance", ".disturbance_time")) or name.startswith("signal."):
-            continue
-        parameters[name] = {"start": entry["value"], "prior": {"mean": entry["value"], "sigma": (high - low) / 4}}
-        if high <= low:
-            parameters[name] = {"fixed": entry["value"]}
-    rig = {"encoder": chosen.get("rig", {}).get("encoder", {})}
-    return Fit(folder, logs, parameters=parameters, rig=rig, identify=chosen.get("identify", {}))
+def refit(folder: Path, seed: int, logs: dict[str, pd.DataFrame]) -> Fit:
+    """The stand's logs and these from the ground, in one fit."""
+    of_ground = {name: {} for name in (*UNSEEN_ON_A_STAND, "geom.foot.contact_time", "geom.foot.contact_damping")}
+    return Fit(folder, stand_logs(seed) | logs, auto=True, parameters=of_ground, conditions={"stand*": {"rig": STAND}})
 
 
 def on_robot(

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import importlib.util
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -19,8 +20,8 @@ from numpy.random import Generator
 
 SHARED = Path(os.environ.get("SIMTRUE_SHARED", ""))
 _STEP, _STEPS_PER_SAMPLE, _STEPS_PER_ACTION = 0.0005, 10, 40
-_NOISE = {"qpos": 1e-3, "qvel": 0.1, "gyro": 0.02, "accelerometer": 0.2, "orientation": 2e-3, "force": 0.2}
-_COMMANDS = {"go1": (1.0, 0.6, 1.0), "biped": (0.6, 0.4, 0.7), "g1": (0.6, 0.3, 0.5)}
+NOISE = {"qpos": 1e-3, "qvel": 0.1, "gyro": 0.02, "accelerometer": 0.2, "orientation": 2e-3, "force": 0.2}
+COMMANDS = {"go1": (1.0, 0.6, 1.0), "biped": (0.6, 0.4, 0.7), "g1": (0.6, 0.3, 0.5)}
 """The largest vx, vy and wz."""
 
 
@@ -138,7 +139,7 @@ def record(walker: Walker, seconds: float, random: Generator, with_torques: bool
     rows = []
     for step in range(round(seconds / _STEP)):
         if step % round(4 / _STEP) == 0:
-            command = random.uniform(-1, 1, 3) * _COMMANDS[walker.name]
+            command = random.uniform(-1, 1, 3) * COMMANDS[walker.name]
         until_push = (step - round(3 / _STEP)) % round(3.5 / _STEP)
         if until_push == 0:
             heading = random.uniform(0, 2 * np.pi)
@@ -148,8 +149,8 @@ def record(walker: Walker, seconds: float, random: Generator, with_torques: bool
         elif until_push == round(0.1 / _STEP):
             data.xfrc_applied[1] = 0
         if step % _STEPS_PER_SAMPLE == 0:
-            qpos = np.r_[data.qpos[:7], data.qpos[7:] + offsets + random.normal(0, _NOISE["qpos"], model.nu)]
-            qvel = np.r_[data.qvel[:6], data.qvel[6:] + random.normal(0, _NOISE["qvel"], model.nu)]
+            qpos = np.r_[data.qpos[:7], data.qpos[7:] + offsets + random.normal(0, NOISE["qpos"], model.nu)]
+            qvel = np.r_[data.qvel[:6], data.qvel[6:] + random.normal(0, NOISE["qvel"], model.nu)]
         if step % _STEPS_PER_ACTION == 0:
             if data.qpos[3] ** 2 + data.qpos[6] ** 2 < 0.85:
                 rows = rows[:-200]
@@ -169,13 +170,34 @@ def record(walker: Walker, seconds: float, random: Generator, with_torques: bool
         names += [f"{field}.{element}" for element in elements]
     log = dict(zip(names, table.T[: len(names)], strict=True))
     for name in names[-model.nu :]:
-        log[name] = log[name] + random.normal(0, _NOISE["force"], len(table))
+        log[name] = log[name] + random.normal(0, NOISE["force"], len(table))
     for kind, sensor in imu.items():
         for k in range(sensor.dim[0]):
             name = f"sensor.{sensor.name}.{k}"
             bias = walker.truth.get(f"signal.{name}.bias", 0.0)
-            log[name] = table[:, len(names) + sensor.adr[0] + k] + random.normal(bias, _NOISE[kind], len(table))
+            log[name] = table[:, len(names) + sensor.adr[0] + k] + random.normal(bias, NOISE[kind], len(table))
     return pd.DataFrame({name: column for name, column in log.items() if with_torques or not name.startswith("force.")})
+
+
+def write_walks(
+    walker: Walker,
+    seconds: float,
+    random: Generator,
+    folder: Path,
+    push: float,
+    with_torques: bool = False,
+    every: int = 1,
+    without: Sequence[str] = (),
+) -> Path:
+    """Of `every` so many samples, and of the columns that have no word of `without`. After a fall it is stood up again."""
+    folder.mkdir(parents=True, exist_ok=True)
+    while seconds > 2:
+        log = record(walker, seconds, random, with_torques, push)[::every]
+        seconds -= max(len(log) * every / 200, 1)
+        log = log[[column for column in log if not any(word in column for word in without)]]
+        if len(log):
+            log.to_parquet(folder / f"{round(seconds)}.parquet")
+    return folder
 
 
 def _imu(model: mujoco.MjModel) -> dict:

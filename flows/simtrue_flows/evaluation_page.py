@@ -13,12 +13,13 @@ from simtrue import patterns, wording
 from simtrue.report.template import fill
 from simtrue.trainers import Dynamics
 from simtrue.trainers.evaluate import timing
-from simtrue.trainers.evaluate.scores import Figure, Score
+from simtrue.trainers.evaluate.scores import Figure
 from simtrue.trainers.evaluate.suite import Evaluation
 
 _PARAMETERS = 6
 _EPISODES = 500
 """Of each region, in a plot."""
+_REFERENCES = {"vendor": "vendor's model", "twin": "twin"}
 _OUTCOMES = {"good": "accepted", "caution": "accepted, with caution", "rejected": "rejected", "neutral": "not judged"}
 
 
@@ -85,27 +86,30 @@ def page(robot: str, policy: str, dynamics: Dynamics, evaluation: Evaluation, st
 
 
 def header(evaluation: Evaluation) -> list[str]:
-    failures = "failures" if evaluation.defines_failure else "diverged"
-    return ["dynamics", "mean return", "worst 10%", failures, "settling, s"]
+    return ["dynamics", *_columns(evaluation)]
 
 
 def rows(evaluation: Evaluation) -> list[list[str]]:
     """Under `header`, with 95% intervals."""
-    scores = dict(evaluation.scores)
+    scores = {_REFERENCES[name]: score for name, score in evaluation.references.items()} | evaluation.scores
     scores |= {f"+{delay * 1000:g} ms delay": score for delay, score in evaluation.by_delay.items() if delay}
     scores |= {
         f"{curve.fault}, {level.label}": level.score for curve in evaluation.timing[1:] for level in curve.levels
     }
-    return [[label, *_cells(score)] for label, score in scores.items()]
+    columns = _columns(evaluation).values()
+    return [[label, *(_cell(getattr(score, key), form) for key, form in columns)] for label, score in scores.items()]
 
 
-def _cells(score: Score) -> list[str]:
-    return [
-        _cell(score.mean_return, ".4g"),
-        _cell(score.worst_return, ".4g"),
-        _cell(score.failure_rate, ".1%"),
-        _cell(score.settling_time, ".2f"),
-    ]
+def _columns(evaluation: Evaluation) -> dict[str, tuple[str, str]]:
+    """By title: the score's figure, and its format. A task under which nothing ever settles gets no such column."""
+    columns = {"mean return": ("mean_return", ".4g"), "worst 10%": ("worst_return", ".4g")}
+    columns["failures" if evaluation.defines_failure else "diverged"] = ("failure_rate", ".1%")
+    if evaluation.scores["inside"].tracking_error:
+        columns["tracking error"] = ("tracking_error", ".3g")
+    times = [score.settling_time for score in (evaluation.references | evaluation.scores).values()]
+    if any(time and math.isfinite(time.low) for time in times):
+        columns["settling, s"] = ("settling_time", ".2f")
+    return columns
 
 
 def _cell(figure: Figure, number_format: str) -> str:

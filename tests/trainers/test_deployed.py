@@ -17,8 +17,9 @@ from simtrue.model.source import Source
 from simtrue.settings import load_project
 from simtrue.trainers import Dynamics
 from simtrue.trainers.evaluate.deployed.task import load_deployed
-from simtrue.trainers.evaluate.episodes import Simulator, Timing
+from simtrue.trainers.evaluate.episodes import Timing
 from simtrue.trainers.evaluate.plan import Plan
+from simtrue.trainers.evaluate.simulator import Simulator
 from simtrue.trainers.evaluate.suite import evaluate
 from simtrue.trainers.evaluate.task import State, Task
 from simtrue_flows.evaluation_page import page

@@ -10,9 +10,10 @@ from simtrue import InputError
 from simtrue.job import load_job
 from simtrue.settings import load_project
 from simtrue.trainers import Dynamics
-from simtrue.trainers.evaluate.episodes import Episodes, Simulator
+from simtrue.trainers.evaluate.episodes import Episodes
 from simtrue.trainers.evaluate.plan import Plan
 from simtrue.trainers.evaluate.scores import score
+from simtrue.trainers.evaluate.simulator import Simulator
 from simtrue.trainers.evaluate.suite import evaluate
 from simtrue.trainers.evaluate.task import Task, load_task
 
@@ -87,7 +88,8 @@ def missed_the_mark(state):
     ("ranges", "entry", "expected"),
     [
         ({MASS: (1.5, 1.4, 2.4)}, {}, ("high", "widen")),
-        ({MASS: (1.5, 1.4, 2.4)}, {"source": "estimated"}, ("high", "identify_better")),
+        ({MASS: (1.5, 1.4, 2.4)}, {"source": "estimated", "shares": {"estimation": 0.9}}, ("high", "identify_better")),
+        ({MASS: (1.5, 1.4, 2.4)}, {"source": "estimated", "shares": {"estimation": 0.003}}, ("high", "widen")),
         ({MASS: (1.5, 0.7, 2.4)}, {}, ("both", "adapt")),
         ({MASS: (1.5, 1.45, 1.85)}, {}, ("high", "widen")),
     ],

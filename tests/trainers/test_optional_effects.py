@@ -26,7 +26,7 @@ import rigs
 from simtrue.job import load_job
 from simtrue.settings import load_project
 from simtrue.trainers import Dynamics
-from simtrue.trainers.evaluate.episodes import Simulator
+from simtrue.trainers.evaluate.simulator import Simulator
 from simtrue.trainers.evaluate.suite import Plan, evaluate
 from simtrue.trainers.evaluate.task import Task
 from simtrue.trainers.export import TARGETS, export

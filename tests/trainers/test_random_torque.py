@@ -15,7 +15,7 @@ import rigs
 from simtrue.job import load_job
 from simtrue.settings import load_project
 from simtrue.trainers import Dynamics
-from simtrue.trainers.evaluate.episodes import Simulator
+from simtrue.trainers.evaluate.simulator import Simulator
 from simtrue.trainers.evaluate.task import Task
 from simtrue.trainers.export import export
 from simtrue.trainers.gym import RandomizeDynamics

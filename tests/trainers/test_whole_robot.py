@@ -28,7 +28,7 @@ from simtrue.sim.plant import build_plant
 from simtrue.sim.replay import Replay
 from simtrue.sim.rollout import rollout
 from simtrue.trainers import Dynamics
-from simtrue.trainers.evaluate.episodes import Simulator
+from simtrue.trainers.evaluate.simulator import Simulator
 from simtrue.trainers.evaluate.task import Task
 from simtrue.trainers.export import export
 from simtrue.trainers.gym import RandomizeDynamics

@@ -13,8 +13,8 @@ from simtrue.settings import Project, load_project
 from simtrue.trainers import Dynamics
 from simtrue.trainers.evaluate import suite, timing
 from simtrue.trainers.evaluate.deployed.task import is_deployed, load_deployed
-from simtrue.trainers.evaluate.episodes import Simulator
 from simtrue.trainers.evaluate.plan import Plan
+from simtrue.trainers.evaluate.simulator import Simulator
 from simtrue.trainers.evaluate.suite import Evaluation
 from simtrue.trainers.evaluate.task import load_task
 from simtrue.trainers.staleness import job_as_fitted
@@ -39,8 +39,8 @@ def _evaluate_robot(project: Project, robot: str, policy: str, reward: str | Non
     job = job_as_fitted(project.root, robot, dynamics.manifest)
     terminal.show_caution(dynamics.manifest)
     if is_deployed(policy):
-        source = Simulator(job, dynamics.manifest, plan.rate, plan.on_rig).plant.source
-        task = load_deployed(policy, reward, source)
+        simulator = Simulator(job, dynamics.manifest, plan.rate, plan.on_rig)
+        task = load_deployed(policy, reward, simulator.source, simulator.logged_gains)
     else:
         task = load_task(Path.cwd(), policy, reward)
     evaluation = suite.evaluate(job, dynamics, task, plan)

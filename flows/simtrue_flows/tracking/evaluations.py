@@ -54,7 +54,7 @@ def log_evaluation(
 def _metrics(evaluation: Evaluation) -> Iterator[Metric]:
     """The scores for each kind of dynamics, and curves whose step is the added delay."""
     timestamp = now_in_milliseconds()
-    for region, score in evaluation.scores.items():
+    for region, score in (evaluation.references | evaluation.scores).items():
         for key, value in _finite_numbers(score, evaluation.defines_failure):
             yield Metric(f"{region}.{key}", value, timestamp, 0)
     for delay, score in evaluation.by_delay.items():
@@ -65,7 +65,7 @@ def _metrics(evaluation: Evaluation) -> Iterator[Metric]:
 
 def _finite_numbers(score: Score, defines_failure: bool) -> Iterator[tuple[str, float]]:
     """Each figure and the ends of its interval. MLflow would store an infinity as the largest float."""
-    figures = asdict(score)
+    figures = {name: figure for name, figure in asdict(score).items() if figure}
     if not defines_failure:
         figures["divergence_rate"] = figures.pop("failure_rate")
     for name, figure in figures.items():

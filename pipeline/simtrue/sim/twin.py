@@ -15,7 +15,8 @@ from simtrue.sim.effects.chain import Draws, Setting
 from simtrue.sim.readout import Readout
 from simtrue.sim.stepper import Stepper, as_batch
 
-_RANDOM_SIZES = tuple(f".disturbance{part}" for part in ("", "_speed", "_load", "_torque", "_torque_z"))
+RANDOM_SIZES = tuple(f".disturbance{part}" for part in ("", "_speed", "_load", "_torque", "_torque_z"))
+_SENSOR_NOISE = (".noise", ".noise_time", ".quantum", ".jitter", ".dropout")
 
 
 class Build(NamedTuple):
@@ -43,7 +44,7 @@ class Simulation:
         self.dt = float(self.model.opt.timestep)
         fields = as_batch(self.model), as_batch(self.data)
         self._stepper = Stepper(build.layout, self.model, *fields, locate=lambda element: element.id)
-        if seed is not None or any(name.endswith(_RANDOM_SIZES) for name in given):
+        if seed is not None or any(name.endswith(RANDOM_SIZES) for name in given):
             self._stepper.random = np.random.default_rng(seed)
         self._sensors = Draws(np, self._values, {}).tables(build.readings)
         self.reset()
@@ -90,8 +91,9 @@ class Simulation:
 
 
 def _refuse_unknown(build: Build, identified: Mapping[str, float], given: Mapping[str, Any]) -> None:
-    """An identified value may always be repeated, so that a whole draw can be passed."""
+    """A whole draw can be passed. That has the identified values' names, and the sensors' noise, which a twin lacks."""
     unknown = [name for name in given if name not in build.names and name not in identified]
+    unknown = [name for name in unknown if not (name.startswith("signal.") and name.endswith(_SENSOR_NOISE))]
     if unknown:
         raise ValueError(f"The twin has no {', '.join(unknown)}. To give it one, list that in params.yaml and refit.")
     unset = [name for name, value in build.layout.defaults.items() if np.isnan(value)]

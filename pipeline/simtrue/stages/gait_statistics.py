@@ -16,7 +16,7 @@ from simtrue.arrays import Array
 from simtrue.model.channels import Channel
 from simtrue.model.source import Source
 from simtrue.stages.gait_stretches import SECONDS, Stretch
-from simtrue.trainers.evaluate.walks import FALLEN_TILT
+from simtrue.trainers.evaluate.deployed.standing import FALLEN_TILT
 
 Gait = dict[str, Array]
 """By field of `GaitGap`, as (item, component). An item is a joint or the IMU. NaN where nothing was sampled."""

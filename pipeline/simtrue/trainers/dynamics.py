@@ -336,15 +336,20 @@ class Dynamics:
 
     @cached_property
     def _regions(self) -> Regions:
+        return Regions(self._law, self.limits)
+
+    @cached_property
+    def limits(self) -> dict[str, tuple[float, float]]:
+        """What is physically possible, of those `names` for which that is known."""
         limits = {}
         for name in self.names:
-            if name in self.catalogue.entries:
-                about = self.catalogue.entries[name].about
+            if entry := self.catalogue.entries.get(name) or self.drive_catalogue.entries.get(name):
+                about = entry.about
                 # A limit of 0 would stop the robot, so it counts as positive.
                 limits[name] = (np.finfo(float).tiny, math.inf) if about.is_limit else about.limits
             elif self._range(name)[0] >= 0:  # nothing else is known of it, so take it never to be negative
                 limits[name] = (0.0, math.inf)
-        return Regions(self._law, limits)
+        return limits
 
 
 def _refuse_if_simple(model: mujoco.MjModel, bodies: set[int]) -> None:

@@ -6,6 +6,9 @@ import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from simtrue.arrays import Values
 from simtrue.model.catalogue.actuator import affine_law, is_affine
 from simtrue.model.channels import actuator_name
 from simtrue.model.source import Source
@@ -40,3 +43,31 @@ def commanded_gains(source: Source, parameters: Mapping[str, Mapping[str, Any]])
         if not math.isnan(kp):
             found[model.joint(joint).name] = Gains(i, float(kp), float(kd), kd_is_damping)
     return found
+
+
+class Retuning:
+    """The parameters of the same robot under other gains. A fitted error of a gain stays the same share of it."""
+
+    def __init__(
+        self, source: Source, logged: Mapping[str, Gains], deployed: Mapping[str, tuple[float, float]]
+    ) -> None:
+        """Both are by joint."""
+        self._source = source
+        self._changes = {joint: (logged[joint], kp, kd) for joint, (kp, kd) in deployed.items()}
+
+    def applied(self, values: Values) -> Values:
+        """A parameter that `values` lacks is taken as the source model has it."""
+        changed = dict(values)
+        zeros = np.zeros_like(next(iter(values.values())), float)
+        for joint, (old, kp, kd) in self._changes.items():
+            name = ParameterName.of("actuator", actuator_name(self._source.model, old.actuator), "kp")
+            gearing = 1.0 if old.actuator in self._source.pd else self._source.gear(old.actuator) ** 2
+            changed[name] = zeros + values.get(name, old.kp / gearing) * kp / old.kp
+            if old.kd_is_damping:
+                damping = ParameterName.of("joint", joint, "damping")
+                added = values.get(name.sibling("strength"), 1.0) * (kd - old.kd)
+                changed[damping] = np.maximum(zeros + values.get(damping, old.kd) + added, 0.0)
+            else:
+                fitted = zeros + values.get(name.sibling("kd"), old.kd / gearing)
+                changed[name.sibling("kd")] = fitted * kd / old.kd if old.kd else fitted + kd / gearing
+        return changed

@@ -56,7 +56,9 @@ class Draws:
             numbers = (values[setting] if setting in values else self._number(setting) for setting in row)  # type: ignore[index]
             return self.xp.stack([self._zeros + number for number in numbers], 1)
         places = np.array([values.places.get(str(setting), -1) for setting in row])
-        fixed = self.constant([0.0 if place >= 0 else self._number(own) for own, place in zip(row, places, strict=True)])
+        fixed = self.constant(
+            [0.0 if place >= 0 else self._number(own) for own, place in zip(row, places, strict=True)]
+        )
         if (places < 0).all():
             return self._zeros[:, None] + fixed
         return self.xp.where(self.constant(places) >= 0, values.array[:, places], fixed)

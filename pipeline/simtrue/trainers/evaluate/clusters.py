@@ -25,6 +25,8 @@ _BOTH_ENDS_RATIO = 4
 """Episodes go wrong at both ends if the rates there differ by less than this factor."""
 _MOSTLY = 0.5
 """A range with a greater share of its variance from estimation is one that more data would narrow."""
+_NO_ROOM = 0.05
+"""Of a range's width. An end that is so near to a physical limit cannot be moved to any purpose."""
 _LEAST_VARIANCE = 1e-12
 """Gives a score of 0, not 0 / 0, where no episode went wrong or all did."""
 
@@ -35,7 +37,7 @@ Side = Literal["low", "high", "both"]
 class Cluster:
     parameter: str
     side: Side
-    action: Literal["widen", "identify_better", "adapt"]
+    action: Literal["widen", "identify_better", "adapt", "retrain"]
     message: str
 
 
@@ -60,7 +62,7 @@ def clusters(dynamics: Dynamics, draws: Mapping[str, Array], bad: Mapping[str, A
     for group, is_inside in ((inside, True), (outside, False)):
         for name, side in _significant_sides(group, dynamics.names).items():
             if name not in by_parameter:
-                by_parameter[name] = advice(name, dynamics.manifest.parameters[name], side, is_inside, subject)
+                by_parameter[name] = advice(dynamics, [name], name, side, is_inside, subject)
     return list(by_parameter.values())[:_MAX_CLUSTERS]
 
 
@@ -104,29 +106,45 @@ def _is_bad_at_both_ends(regions: list[_Region], parameter: int) -> bool:
     return bool(min(rates) > max(rates) / _BOTH_ENDS_RATIO)
 
 
-def advice(name: str, entry: Mapping[str, Any], side: Side, is_inside: bool, subject: str) -> Cluster:
-    """`entry` is the parameter's in the manifest."""
+def advice(dynamics: Dynamics, names: Sequence[str], label: str, side: Side, is_inside: bool, subject: str) -> Cluster:
+    """For the parameters `names`, which are called `label`. What it says holds for all of them."""
+    entries = [dynamics.manifest.parameters[name] for name in names]
     ends = "both ends" if side == "both" else f"the {side} end"
-    opening = f"{subject} cluster at {ends} of {name}"
-    if not is_inside:
-        message = f"{opening}, but only outside its range. Widen the range if you want more margin."
-        return Cluster(name, side, "widen", message)
-    if _is_mostly_estimation_error(entry):
+    opening = f"{subject} cluster at {ends} of {label}"
+    has_room = any(
+        _has_room(entry, dynamics.limits.get(name), side) for name, entry in zip(names, entries, strict=True)
+    )
+    if is_inside and all(map(_is_mostly_estimation_error, entries)):
         message = (
             f"{opening}, whose range is mostly estimation error. Identify it better: "
             "`simtrue excite --optimize` aims at it."
         )
-        return Cluster(name, side, "identify_better", message)
-    if side == "both" or _is_left_to_the_policy(entry):
+        return Cluster(label, side, "identify_better", message)
+    if is_inside and (side == "both" or all(map(_is_left_to_the_policy, entries))):
         message = f"{opening}, and more data would not narrow its range. Adapt online, from a history of observations."
-        return Cluster(name, side, "adapt", message)
-    return Cluster(name, side, "widen", f"{opening}, inside its range. Widen the range on that side, and train again.")
+        return Cluster(label, side, "adapt", message)
+    if not has_room:
+        message = (
+            f"{opening}, where its range reaches what is physically possible. Train over the ranges, or for longer."
+        )
+        return Cluster(label, side, "retrain", message)
+    if not is_inside:
+        message = f"{opening}, but only outside its range. Widen the range if you want more margin."
+        return Cluster(label, side, "widen", message)
+    message = f"{opening}, inside its range. Train over the ranges; if you did, widen the range on that side."
+    return Cluster(label, side, "widen", message)
+
+
+def _has_room(entry: Mapping[str, Any], limits: tuple[float, float] | None, side: Side) -> bool:
+    """Whether its range could be widened on that side."""
+    if limits is None or side == "both":
+        return True
+    low, high = entry["range"]
+    return bool((low - limits[0] if side == "low" else limits[1] - high) > _NO_ROOM * (high - low))
 
 
 def _is_mostly_estimation_error(entry: Mapping[str, Any]) -> bool:
-    if entry["source"] != "estimated":
-        return False
-    return not entry["determined"] or entry["shares"]["estimation"] > _MOSTLY
+    return entry["source"] == "estimated" and (entry.get("shares") or {}).get("estimation", 0.0) > _MOSTLY
 
 
 def _is_left_to_the_policy(entry: Mapping[str, Any]) -> bool:

@@ -13,7 +13,6 @@ import numpy as np
 from simtrue.arrays import Array, Values
 from simtrue.errors import InputError
 from simtrue.job import Job
-from simtrue.manifest import Manifest
 from simtrue.model.channels import Channel
 from simtrue.model.exclusions import BodyPair
 from simtrue.model.rig import rigged
@@ -24,11 +23,10 @@ from simtrue.settings import Rig
 from simtrue.sim.actuation import Layout
 from simtrue.sim.effect_kinds import catalogue_of
 from simtrue.sim.layout import layout_of
-from simtrue.sim.live import JITTER_REACH, usual_jitter
+from simtrue.sim.live import JITTER_REACH
 from simtrue.sim.plant import Plant, build_plant
 from simtrue.sim.sensors import LiveSensors
 from simtrue.sim.stepper import longest_delay
-from simtrue.trainers.dynamics import rig_of
 from simtrue.trainers.evaluate.batch import RobotBatch
 from simtrue.trainers.evaluate.plugins import LiveController, LiveTransform
 from simtrue.trainers.evaluate.task import State, Task
@@ -45,11 +43,13 @@ _FINAL_PART = 10
 class Episodes:
     returns: Array
     failed: Array
-    settling: Array
-    """Seconds; infinite for an episode that never settled."""
+    settling: Array | None
+    """Seconds; infinite for an episode that never settled. None if the task is not one that settles."""
+    errors: Array | None = None
+    """The RMS of the task's `error`, up to any failure."""
 
     def among(self, rows: Array) -> Episodes:
-        return Episodes(self.returns[rows], self.failed[rows], self.settling[rows])
+        return Episodes(*(None if own is None else own[rows] for own in vars(self).values()))  # type: ignore[arg-type]
 
 
 @dataclass(frozen=True)
@@ -141,6 +141,7 @@ class ClosedLoop:
         rewards = np.empty((steps, count))
         diverged = np.empty((steps, count), bool)
         calm = np.empty((steps, count), bool)
+        squared_errors, steps_tracked = np.zeros((2, count))
         for step in range(steps):
             seen = self._state(step, sensors.read(self.period, random), true)
             action = plans.action(step, _as_plan(task.act(seen), count, self.plant.model.nu))
@@ -166,11 +167,17 @@ class ClosedLoop:
             true = replace(self._state(step + 1, signals[:, -1].copy(), true), action=action)
             rewards[step] = _shaped(task.reward(true, action), (count,), "The reward")
             diverged[step] = lost
+            if task.error:
+                counts = ~(failed | lost)
+                squared_errors += np.where(counts, _shaped(task.error(true), (count,), "error") ** 2, 0.0)
+                steps_tracked += counts
             if task.failed:
                 failed |= _shaped(task.failed(true), (count,), "failed").astype(bool)
             if task.settled:
                 calm[step] = _shaped(task.settled(true), (count,), "settled")
-        return self._scored(rewards, diverged, failed, calm if task.settled else None, settling_from=jump or 0)
+        episodes = self._scored(rewards, diverged, failed, calm if task.settled else None, settling_from=jump or 0)
+        errors = np.sqrt(squared_errors / np.maximum(steps_tracked, 1)) if task.error else None
+        return replace(episodes, errors=errors, settling=episodes.settling if task.settles or task.settled else None)
 
     def _channels(self) -> list[Channel | None]:
         """Of each column of the signals."""
@@ -224,28 +231,6 @@ class ClosedLoop:
         settles = (calm_steps_at_end >= 1 / _FINAL_PART * steps) & ~failed
         settling_time = (steps - settling_from - calm_steps_at_end) * self.period
         return Episodes(rewards.sum(axis=0), failed, np.where(settles, settling_time, np.inf))
-
-
-class Simulator(ClosedLoop):
-    """The robot of a manifest, under a policy that acts `rate` times a second."""
-
-    def __init__(self, job: Job, manifest: Manifest, rate: float, on_rig: bool = False) -> None:
-        plant, layout = _fitted_robot(job, manifest, on_rig)
-        super().__init__(job, plant, layout, substeps_of(rate, plant.dt, "--rate"), usual_jitter(manifest.parameters))
-
-
-def _fitted_robot(job: Job, manifest: Manifest, on_rig: bool) -> tuple[Plant, Layout]:
-    same_model = manifest["provenance"]["models"].get(job.settings.model) == job.bundle.digest()
-    same_plugins = job.editors.keys() <= manifest.parameters.keys()
-    if not (same_model and same_plugins):
-        raise InputError(f"{job.settings.model} or a plug-in has changed since the fit. Run `simtrue fit {job.name}`.")
-
-    rig = rig_of(manifest)
-    highest = {name: entry["range"][1] for name, entry in manifest.parameters.items()}
-    if not on_rig:
-        return robot_of(job, rig.off_stand, highest, Structure.of(manifest))
-    contacts_off = [(first, second) for first, second in manifest["structure"]["contacts_off"]]
-    return robot_of(job, rig, highest, Structure.of(manifest), contacts_off)
 
 
 def robot_of(

@@ -43,8 +43,7 @@ def causes(trials: Trials, dynamics: Dynamics, samples: Samples, usual: Episodes
         members = {(name, side): [name] for name in kinds[kind]}
         alone = list(members) if len(members) == 1 else _harmful(trials, dynamics, samples, usual, members)
         for label, _ in alone or [(kind, side)]:
-            entry = dynamics.manifest.parameters[label if alone else kinds[kind][0]]
-            found.append(advice(label, entry, side, True, subject))
+            found.append(advice(dynamics, [label] if alone else kinds[kind], label, side, True, subject))
     return found
 
 

@@ -36,8 +36,10 @@ class Score:
     worst_return: Figure
     """The mean of the worst 10%."""
     failure_rate: Figure
-    settling_time: Figure
+    settling_time: Figure | None
     """The median; infinite if half of the episodes never settle."""
+    tracking_error: Figure | None
+    """The mean of the episodes' RMS. These two are None where the task has no such thing."""
 
 
 def score(episodes: Episodes) -> Score:
@@ -45,7 +47,8 @@ def score(episodes: Episodes) -> Score:
         mean_return=_bootstrapped(episodes.returns, _mean),
         worst_return=_bootstrapped(episodes.returns, worst_tenth),
         failure_rate=binomial_rate(int(episodes.failed.sum()), len(episodes.failed)),
-        settling_time=_bootstrapped(episodes.settling, _upper_median),
+        settling_time=None if episodes.settling is None else _bootstrapped(episodes.settling, _upper_median),
+        tracking_error=None if episodes.errors is None else _bootstrapped(episodes.errors, _mean),
     )
 
 

@@ -13,10 +13,11 @@ from simtrue.job import Job
 from simtrue.trainers import Dynamics
 from simtrue.trainers.evaluate import gate
 from simtrue.trainers.evaluate.clusters import Cluster, clusters
-from simtrue.trainers.evaluate.episodes import Episodes, Simulator
+from simtrue.trainers.evaluate.episodes import Episodes
 from simtrue.trainers.evaluate.plan import Plan, validate
 from simtrue.trainers.evaluate.probes import causes
 from simtrue.trainers.evaluate.scores import Score, is_clearly_worse, score
+from simtrue.trainers.evaluate.simulator import Simulator
 from simtrue.trainers.evaluate.task import Task
 from simtrue.trainers.evaluate.timing import Curve, curves
 from simtrue.trainers.evaluate.trials import Trials
@@ -46,6 +47,8 @@ class Evaluation:
     """Why it was rejected."""
     doubts: list[str]
     """What the episodes were too few to rule out."""
+    references: dict[str, Score] = field(default_factory=dict)
+    """On the `vendor`'s model as it was shipped, and on the `twin`, from the same starts."""
     timing: list[Curve] = field(default_factory=list)
     draws: dict[str, Samples] = field(default_factory=dict)
     episodes: dict[str, Episodes] = field(default_factory=dict)
@@ -55,7 +58,7 @@ class Evaluation:
 def evaluate(job: Job, dynamics: Dynamics, task: Task, plan: Plan) -> Evaluation:
     """Run the policy in each region, under an abrupt change of the dynamics, and with worse timing."""
     validate(plan, task)
-    simulator = Simulator(job, dynamics.manifest, plan.rate, plan.on_rig)
+    simulator = Simulator(job, dynamics.manifest, plan.rate, plan.on_rig, task.gains)
     trials = Trials(simulator, task, plan.seconds, plan.seed)
     draws, notes = _draw_regions(dynamics, plan)
     _require_inputs(job, trials, draws["inside"])
@@ -80,6 +83,7 @@ def evaluate(job: Job, dynamics: Dynamics, task: Task, plan: Plan) -> Evaluation
         defines_failure=defines_failure,
         scores=scores,
         by_delay=by_delay,
+        references=_references(job, dynamics, trials, plan),
         timing=curves(trials, draws["inside"], episodes["inside"]),
         draws=draws,
         episodes=episodes,
@@ -101,6 +105,15 @@ def _draw_regions(dynamics: Dynamics, plan: Plan) -> tuple[dict[str, Samples], l
         except InputError as error:
             notes.append(str(error))
     return draws, notes
+
+
+def _references(job: Job, dynamics: Dynamics, trials: Trials, plan: Plan) -> dict[str, Score]:
+    progress.say("evaluating: the vendor's model and the twin")
+    vendor = Simulator(job, dynamics.manifest, plan.rate, plan.on_rig, trials.task.gains, as_shipped=True)
+    return {
+        name: score(replace(trials, simulator=own).run(own.own_values(plan.episodes)))
+        for name, own in (("vendor", vendor), ("twin", trials.simulator))
+    }
 
 
 def _run_regions(trials: Trials, draws: dict[str, Samples]) -> dict[str, Episodes]:

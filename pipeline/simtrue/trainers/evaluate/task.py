@@ -17,7 +17,7 @@ import numpy as np
 from simtrue.arrays import Array
 from simtrue.errors import InputError, raised, suggest
 
-_OPTIONAL_FUNCTIONS = ("reset", "failed", "settled", "inputs")
+_OPTIONAL_FUNCTIONS = ("reset", "failed", "settled", "error", "inputs")
 
 
 @dataclass
@@ -43,12 +43,18 @@ class Task:
     reset: Callable[[State, Any], None] | None = None
     failed: Callable[[State], Array] | None = None
     settled: Callable[[State], Array] | None = None
+    error: Callable[[State], Array] | None = None
+    """How far each episode is from what it should track."""
     inputs: Callable[[State], Mapping[str, Array | float]] | None = None
     """The `input.*` channels of a controller plug-in."""
     chunk: int = 1
     """The steps from one inference to the next. `act` may give a plan of several, as (episode, step, control)."""
     judged_from: float = 0.0
     """The time from which `failed` tests all that it should, s."""
+    settles: bool = True
+    """Whether its reward should come to rest. A walk's swings with every step."""
+    gains: Mapping[str, tuple[float, float]] = field(default_factory=dict)
+    """kp and kd, of the joints that will run with others than they were logged with."""
 
 
 def load_task(root: Path, policy: str, reward: str | None) -> Task:

@@ -5,7 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from simtrue.arrays import Values
-from simtrue.trainers.evaluate.episodes import PUNCTUAL, Episodes, Simulator, Timing
+from simtrue.trainers.evaluate.episodes import PUNCTUAL, Episodes, Timing
+from simtrue.trainers.evaluate.simulator import Simulator
 from simtrue.trainers.evaluate.task import Task
 
 

@@ -9,7 +9,6 @@ from pathlib import Path
 import mujoco
 import numpy as np
 
-from simtrue import mujoco_warnings
 from simtrue.arrays import Array, Values
 from simtrue.errors import InputError
 from simtrue.job import Job
@@ -17,9 +16,11 @@ from simtrue.model.channels import Channel
 from simtrue.model.policy import PolicyFiles
 from simtrue.model.structure import Structure
 from simtrue.trainers.evaluate.deployed import schema
-from simtrue.trainers.evaluate.deployed.network import Network
+from simtrue.trainers.evaluate.deployed.description import described
+from simtrue.trainers.evaluate.deployed.network import Network, Opened
 from simtrue.trainers.evaluate.deployed.policy import Policy
 from simtrue.trainers.evaluate.deployed.robot import Robot
+from simtrue.trainers.evaluate.deployed.standing import Standing, standing
 from simtrue.trainers.evaluate.episodes import ClosedLoop, robot_of, substeps_of
 from simtrue.trainers.evaluate.plan import Plan
 from simtrue.trainers.evaluate.task import State, Task
@@ -27,12 +28,6 @@ from simtrue.trainers.evaluate.task import State, Task
 JOYSTICK = ("input.vx", "input.vy", "input.wz")
 EASING = 0.5
 """Seconds over which the joystick comes up from 0. The logged robot did not get its command at a standstill."""
-FALLEN_TILT = 1.0
-"""rad from the start. No legged robot recovers from it in its stride."""
-_FALLEN_HEIGHT = 0.5
-"""Of the base's height above the ground at the start."""
-_DESCENT_STEPS = 1000
-"""In which the robot is lowered until it touches the ground. Each is a few millimetres."""
 _ONLY_WALKERS = "In params.yaml, 'policy' is for a robot that walks under a joystick. Remove it."
 
 
@@ -48,19 +43,25 @@ class Walker:
     def __init__(self, job: Job, files: PolicyFiles, highest: Mapping[str, float], structure: Structure) -> None:
         """`highest` has the largest value that each parameter will take."""
         _check_complete(files)
-        self._stated = stated = schema.from_bytes(files.contents[files.description], files.description)
+        opened = Opened(Path(files.network), files.contents[files.network])
+        if files.description not in files.contents and not opened.metadata:
+            raise InputError(
+                f"params.yaml, policy: {files.description} cannot be read. "
+                f"Write there what {files.network} observes and commands: see docs/training.md."
+            )
+        plant, layout = robot_of(job, job.settings.rig.off_stand, highest, structure)
+        written = schema.from_bytes(files.contents.get(files.description), files.description)
+        self._stated = stated = described(written, files.description, opened.metadata, plant.source)
         if any(term.term == "goal" for term in stated.observation):
             raise InputError(f"{files.description} observes a goal, which no log holds. {_ONLY_WALKERS}")
-
-        plant, layout = robot_of(job, job.settings.rig.off_stand, highest, structure)
         substeps = substeps_of(stated.rate or Plan.rate, plant.dt, f"{files.description}: a rate of")
         self._loop = ClosedLoop(job, plant, layout, substeps)
         self.period = self._loop.period
         self.source = plant.source
         self._robot = Robot(plant.source, stated.joints, files.description)
-        network = Network(Path(files.network), stated.action.output, stated.memory, files.contents[files.network])
-        self._policy = Policy(stated, self._robot, network)
-        self._start, self._fallen_height = self._on_the_ground(job.settings.model)
+        self._policy = Policy(stated, self._robot, Network(opened, stated.action.output, stated.memory))
+        self._stand = self._on_the_ground(job.settings.model)
+        self._start = self._stand.state
 
     def column(self, channel: Channel) -> int:
         """Its place in the readings."""
@@ -95,7 +96,7 @@ class Walker:
             return {**self._stated.task.inputs, **{name: table[len(is_down)] for name, table in inputs.items()}}
 
         def failed(state: State) -> Array:
-            is_down.append(self._has_fallen(state))
+            is_down.append(self._stand.has_fallen(self._robot, state))
             return is_down[-1]
 
         chunk = self._stated.action.chunk
@@ -106,39 +107,13 @@ class Walker:
         diverged = episodes.failed & ~has_fallen[-1]
         return Walks(np.array(readings), has_fallen | diverged)
 
-    def _has_fallen(self, state: State) -> Array:
-        is_low = self._robot.height(state) < self._fallen_height
-        is_tilted = self._robot.gravity(state) @ self._robot.gravity(self._start)[0] < np.cos(FALLEN_TILT)
-        return np.asarray(is_low | is_tilted)
-
-    @mujoco_warnings.silenced()
-    def _on_the_ground(self, model_file: str) -> tuple[State, float]:
-        """At rest in the policy's pose, just touching the ground; and the height below which the base has fallen."""
+    def _on_the_ground(self, model_file: str) -> Standing:
         model = self._loop.plant.model
-        bases = np.flatnonzero(model.jnt_type == mujoco.mjtJoint.mjJNT_FREE)
-        if not len(bases):
+        if not np.any(model.jnt_type == mujoco.mjtJoint.mjJNT_FREE):
             raise InputError(f"{model_file} has no free joint, so no policy can walk in it. {_ONLY_WALKERS}")
-        data = mujoco.MjData(model)
-        mujoco.mj_resetDataKeyframe(model, data, 0 if model.nkey else -1)
-        data.qvel[:] = 0.0
-        if "default_pose" in self._stated.model_fields_set:
-            data.qpos[self._robot.positions] = self._policy.pose
-
-        height = model.jnt_qposadr[bases[0]] + 2
-        of_robot = model.body_rootid[model.geom_bodyid] == model.jnt_bodyid[bases[0]]
-        mujoco.mj_kinematics(model, data)
-        distances = np.linalg.norm(data.geom_xpos - data.qpos[height - 2 : height + 1], axis=1) + model.geom_rbound
-        reach = distances[of_robot].max(initial=0.0)
-        for trial in np.linspace(max(data.qpos[height], 0) + reach, min(data.qpos[height], 0) - reach, _DESCENT_STEPS):
-            data.qpos[height] = trial
-            mujoco.mj_kinematics(model, data)
-            mujoco.mj_collision(model, data)
-            touching = (of_robot[data.contact.geom].sum(axis=1) == 1) & (data.contact.dist <= 0)
-            if touching.any():
-                ground = data.contact.pos[touching, 2].min()
-                mujoco.mj_forward(model, data)
-                start = State(0.0, np.array([data.qpos]), np.array([data.qvel]), np.array([data.sensordata]))
-                return start, float(ground + _FALLEN_HEIGHT * (trial - ground))
+        pose = self._policy.pose if "default_pose" in self._stated.model_fields_set else None
+        if stand := standing(model, self._robot, pose):
+            return stand
         raise InputError(
             f"{model_file} has no ground under the robot, so the policy cannot walk. Add a floor, or remove 'policy'."
         )
@@ -159,8 +134,3 @@ def _check_complete(files: PolicyFiles) -> None:
         raise InputError(f"params.yaml, policy: '{files.network}' is no ONNX file. Name the network, as in walk.onnx.")
     if files.network not in files.contents:
         raise InputError(f"params.yaml, policy: {files.network} cannot be read. Put it there, or remove 'policy'.")
-    if files.description not in files.contents:
-        raise InputError(
-            f"params.yaml, policy: {files.description} cannot be read. "
-            f"Write there what {files.network} observes and commands: see docs/training.md."
-        )

@@ -36,6 +36,7 @@ def module(dynamics: Dynamics) -> Module:
         groups=plan.groups.values(),
         terms=plan.terms,
         pairs=correlations,
+        com_shifts=plan.com_shifts,
     )
 
 

@@ -69,6 +69,8 @@ class Plan:
         """`model` is the identified one, with a name on every joint and body."""
         self.groups: dict[tuple[str, bytes], Group] = {}
         self.terms: dict[str, Term] = {}
+        self.com_shifts: dict[str, dict[str, float]] = {}
+        """By term and axis: the identified centre of mass, less the source model's."""
         self.applied: set[str] = set()
         """The parameters that a setting or a term carries."""
         self.in_actuator = isaaclab_drives.applied_by(drives) if drives else set()
@@ -319,6 +321,8 @@ class Plan:
                 shifts[axis] = (low - identified, high - identified)
         if shifts:  # this function draws once for all of a term's bodies, so they must not share one
             self.terms[f"com_{body_id}"] = Term("randomize_rigid_body_com", "body", {"com_range": shifts}, [body.name])
+            moved = body.ipos - self._dynamics.catalogue.source.model.body_ipos[body_id]
+            self.com_shifts[f"com_{body_id}"] = dict(zip("xyz", moved.tolist(), strict=True))
 
     def _plan_materials(self) -> None:
         """A term reaches all of a body's shapes, so it spans every friction that acts on any of them."""

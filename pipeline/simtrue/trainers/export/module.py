@@ -68,7 +68,9 @@ def render(
         fault_of_plain=fault_of_plain(dynamics.manifest),
         writes=dynamics.writes,
         limits=limits,
-        copied=source_of([Distribution, tensor, assignments, *writers, *needs, *literals.needs], also_allowed={"mujoco"}),
+        copied=source_of(
+            [Distribution, tensor, assignments, *writers, *needs, *literals.needs], also_allowed={"mujoco"}
+        ),
         **written,
         **values,
     )

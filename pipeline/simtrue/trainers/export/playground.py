@@ -48,9 +48,13 @@ def _only_with_robot(dynamics: Dynamics) -> list[str]:
     of_commands = [name for name in dynamics.manifest.parameters if name in dynamics.actuated - dynamics.writes.names]
     of_commands = [name for name in of_commands if name not in dynamics.effect_names] + _unfitted_delays(dynamics)
     if of_commands:
-        limits.append(sentence("MJX has no delay or PD loop of its own, so only `wrap` and `Robot` apply these", of_commands))
+        limits.append(
+            sentence("MJX has no delay or PD loop of its own, so only `wrap` and `Robot` apply these", of_commands)
+        )
     if dynamics.model().actuator_actearly.any():
-        limits.append("MJX ignores actearly, so under `domain_randomize` a lag comes with one more physics step of delay.")
+        limits.append(
+            "MJX ignores actearly, so under `domain_randomize` a lag comes with one more physics step of delay."
+        )
     return limits
 
 

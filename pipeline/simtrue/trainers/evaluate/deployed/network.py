@@ -12,15 +12,23 @@ import numpy as np
 
 from simtrue.arrays import Array
 from simtrue.errors import InputError, suggest
+from simtrue.trainers.evaluate.deployed.metadata import Metadata
 
 _TYPES = {"tensor(float)": np.float32, "tensor(double)": np.float64, "tensor(float16)": np.float16}
 
 
+class Opened:
+    def __init__(self, file: Path, content: bytes | None = None) -> None:
+        """With `content`, the file is not read, and only gives its name to messages."""
+        self.file = file
+        self.session = _session(file, content)
+        self.metadata = Metadata(self.session.get_modelmeta().custom_metadata_map, str(file))
+
+
 class Network:
-    def __init__(self, file: Path, output: str | None, memory: Mapping[str, str], content: bytes | None = None) -> None:
-        """With `content`, the file is not opened, and only gives its name to messages."""
-        self._file = file
-        self._session = _session(file, content)
+    def __init__(self, opened: Opened, output: str | None, memory: Mapping[str, str]) -> None:
+        self._file = file = opened.file
+        self._session = opened.session
         self._inputs = {given.name: given for given in self._session.get_inputs()}
         outputs = [given.name for given in self._session.get_outputs()]
         self._outputs = [output or outputs[0], *memory.values()]

@@ -48,13 +48,14 @@ class Policy:
         now = [self._scaled(k, self._value(term, state)) for k, term in enumerate(self._stated.observation)]
         first = now if history.start == "repeated" else [np.zeros_like(value) for value in now]
         steps = state.memory["observed"] = [*state.memory.get("observed", [first] * history.steps)[1:], now]
-        steps = steps if history.newest == "last" else steps[::-1]
+        ages = range(history.steps - 1, -1, -1) if history.newest == "last" else range(history.steps)
+        lengths = [term.history or history.steps for term in self._stated.observation]
 
         observations = {}
         for name in self._network.observed:
             terms = [k for k, own in enumerate(self._inputs) if own == name]
-            by_step = [step[k] for step in steps for k in terms]
-            by_term = [step[k] for k in terms for step in steps]
+            by_step = [steps[-1 - age][k] for age in ages for k in terms if age < lengths[k]]
+            by_term = [steps[-1 - age][k] for k in terms for age in ages if age < lengths[k]]
             observations[name] = np.hstack(by_step if history.order == "by_step" else by_term)
         return observations
 
@@ -63,6 +64,8 @@ class Policy:
         if k not in self._scalings:
             self._scalings[k] = self._scaling(self._stated.observation[k], value.shape[1])
         columns, offset, scale = self._scalings[k]
+        within = self._stated.observation[k].within
+        value = value.clip(*within) if within else value
         return _clipped((value[:, columns] - offset) * scale, self._stated.clip)
 
     def _scaling(self, term: Term, width: int) -> tuple[list[int], Array, Array]:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import Field, ValidationError, model_validator
 
@@ -17,6 +18,7 @@ _LONGEST = 1000
 _OF_THE_BASE = ("angular_velocity", "linear_velocity", "gravity")
 _PER_JOINT = ("joint_position", "joint_velocity", "last_action", "goal")
 
+S = TypeVar("S", bound=Section)
 Numbers = Number | tuple[Number, ...]
 """One for all entries, or one each."""
 ByJoint = Numbers | dict[str, Number]
@@ -41,6 +43,10 @@ class Term(Section):
     ]
     scale: ByJoint = 1.0
     offset: ByJoint = 0.0
+    within: tuple[Number, Number] | None = None
+    """What the value is clipped to, before that."""
+    history: Steps | None = None
+    """How many of the history's steps it has, the newest. By default, all."""
     input: str | None = None
     """The network's input that it belongs to, if there are several."""
     name: str | None = None
@@ -105,9 +111,22 @@ class Aim(Section):
     inputs: dict[str, Number] = Field(default_factory=dict)
 
 
-class Deployment(Section):
+class ServoGains(Section):
+    """Those that the robot will run with. By default, those that it was logged with."""
+
+    kp: ByJoint | None = None
+    kd: ByJoint | None = None
+
+
+class Loading(Section):
+    """What is needed before the network is opened."""
+
     onnx: str | None = None
     rate: Positive | None = None
+
+
+class Deployment(Loading):
+    gains: ServoGains | None = None
     joints: tuple[str, ...] = ()
     default_pose: ByJoint = 0.0
     observation: Annotated[tuple[Term, ...], Field(min_length=1)]
@@ -119,24 +138,37 @@ class Deployment(Section):
     task: Aim = Aim()
 
 
-def read(file: Path) -> Deployment:
-    if not file.is_file():
-        raise InputError(
-            f"There is no {file}. Write there what the policy observes and commands: see docs/training.md."
-        )
-    return _validated(document.parse(file, str(file)), str(file))
+def read(file: Path) -> dict[str, Any] | None:
+    """None if there is no such file."""
+    return _keys(document.parse(file, str(file)), str(file)) if file.is_file() else None
 
 
-def from_bytes(content: bytes, file: str) -> Deployment:
-    return _validated(document.parse_bytes(content, file), file)
+def from_bytes(content: bytes | None, file: str) -> dict[str, Any] | None:
+    return None if content is None else _keys(document.parse_bytes(content, file), file)
 
 
-def _validated(parsed: Any, file: str) -> Deployment:
+def _keys(parsed: Any, file: str) -> dict[str, Any]:
     try:
-        return Deployment.model_validate(document.plain(parsed, file))
+        keys = document.plain(parsed, file)
     except RecursionError:
         raise InputError(f"{file}: an alias holds itself. Write it out.") from None
+    if not isinstance(keys, dict):
+        raise InputError(
+            f"{file} holds no keys. Write there what the policy observes and commands: see docs/training.md."
+        )
+    return keys
+
+
+def loading(written: Mapping[str, Any] | None, file: str) -> Loading:
+    return validated(
+        {key: value for key, value in (written or {}).items() if key in Loading.model_fields}, file, Loading
+    )
+
+
+def validated(keys: Mapping[str, Any], file: str, section: type[S] = Deployment) -> S:  # type: ignore[assignment]
+    try:
+        return section.model_validate(keys)
     except ValidationError as error:
         first = error.errors()[0]
-        keys = [str(key) for key in first["loc"] if "[" not in str(key)]  # without the names of a union's members
-        raise InputError(f"{', '.join(filter(None, [file, '.'.join(keys)]))}: {explain(first)}") from None
+        path = [str(key) for key in first["loc"] if "[" not in str(key)]  # without the names of a union's members
+        raise InputError(f"{', '.join(filter(None, [file, '.'.join(path)]))}: {explain(first)}") from None

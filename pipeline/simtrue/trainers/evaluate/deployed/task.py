@@ -7,6 +7,7 @@ The error is the distance of (vx, vy, wz) from the command, or that of the joint
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
@@ -15,10 +16,13 @@ from simtrue.arrays import Array
 from simtrue.errors import InputError
 from simtrue.model.source import Source
 from simtrue.trainers.evaluate.deployed import schema
-from simtrue.trainers.evaluate.deployed.network import Network
+from simtrue.trainers.evaluate.deployed.description import deployed_gains, described
+from simtrue.trainers.evaluate.deployed.network import Network, Opened
 from simtrue.trainers.evaluate.deployed.policy import Policy
 from simtrue.trainers.evaluate.deployed.robot import Robot
+from simtrue.trainers.evaluate.deployed.standing import Standing, standing
 from simtrue.trainers.evaluate.task import State, Task, with_reward
+from simtrue.trainers.gains import Gains
 
 _VELOCITY_WIDTH = 0.5
 """m/s and rad/s. It is the usual one of legged trainers."""
@@ -31,34 +35,48 @@ def is_deployed(policy: str) -> bool:
 
 
 def stated_rate(policy: str) -> float | None:
-    return schema.read(_yaml_of(policy)).rate
-
-
-def load_deployed(policy: str, reward: str | None, source: Source) -> Task:
-    """`policy` is the YAML file, or the network, with a YAML file of the same name beside it."""
     file = _yaml_of(policy)
-    stated = schema.read(file)
+    return schema.loading(schema.read(file), str(file)).rate
+
+
+def load_deployed(policy: str, reward: str | None, source: Source, logged: Mapping[str, Gains] = {}) -> Task:
+    """`policy` is the YAML file or the network, which have the same name. `logged` are the fitted robot's gains."""
+    file = _yaml_of(policy)
+    written = schema.read(file)
+    network_file = Path(policy)
+    if file == network_file:
+        if written is None:
+            raise InputError(f"There is no {file}. Name the policy's ONNX file, or its YAML file.")
+        network_file = file.parent / (schema.loading(written, str(file)).onnx or file.with_suffix(".onnx").name)
+    opened = Opened(network_file)
+    stated = described(written, str(file), opened.metadata, source)
     if not (reward or stated.task.command or stated.task.goal):
         raise InputError(
             f"{file} does not say what the policy is for. Add task.command or task.goal, or give --reward."
         )
-    network_file = (
-        file.parent / (stated.onnx or file.with_suffix(".onnx").name) if file == Path(policy) else Path(policy)
-    )
     robot = Robot(source, stated.joints, str(file))
-    network = Network(network_file, stated.action.output, stated.memory)
-    acting = Policy(stated, robot, network)
-    has_pose = "default_pose" in stated.model_fields_set
-    aim = _Aim(stated.task, robot, acting.pose, has_pose)
-    can_fail = any(limit is not None for limit in (stated.task.min_height, stated.task.max_tilt, stated.task.max_error))
+    gains = deployed_gains(stated, opened.metadata, robot, logged)
+    acting = Policy(stated, robot, Network(opened, stated.action.output, stated.memory))
+    pose = acting.pose if "default_pose" in stated.model_fields_set else None
+    is_stock_walk = stated.task.command and "task" not in (written or {})
+    aim = _Aim(
+        stated.task,
+        robot,
+        acting.pose,
+        pose is not None,
+        standing(source.model, robot, pose) if is_stock_walk else None,
+    )
     task = Task(
         acting.act,
         aim.reward,
         aim.reset,
-        failed=aim.failed if can_fail else None,
+        failed=aim.failed if aim.can_fail else None,
+        error=aim.error if stated.task.command or stated.task.goal else None,
         inputs=lambda _: stated.task.inputs,
         chunk=stated.action.chunk,
         judged_from=0.0 if stated.task.max_error is None else stated.task.settle,
+        settles=not stated.task.command,
+        gains=gains,
     )
     return with_reward(task, Path.cwd(), reward) if reward else task
 
@@ -69,7 +87,13 @@ def _yaml_of(policy: str) -> Path:
 
 
 class _Aim:
-    def __init__(self, stated: schema.Aim, robot: Robot, pose: Array, starts_in_pose: bool) -> None:
+    def __init__(
+        self, stated: schema.Aim, robot: Robot, pose: Array, starts_in_pose: bool, stand: Standing | None
+    ) -> None:
+        """With `stand`, episodes start there and fail by falling."""
+        self._stand = stand
+        limits = (stated.min_height, stated.max_tilt, stated.max_error)
+        self.can_fail = bool(stand) or any(limit is not None for limit in limits)
         self._stated = stated
         self._robot = robot
         self._start = pose if starts_in_pose else None
@@ -80,25 +104,27 @@ class _Aim:
     def reset(self, state: State, random: np.random.Generator) -> None:
         for key, (low, high) in (("command", self._commands), ("goal", self._goals)):
             state.memory[key] = low + (high - low) * random.random((len(state.qpos), len(low)))
-        if self._start is not None:
+        if self._stand:
+            state.qpos[:] = self._stand.state.qpos
+        elif self._start is not None:
             state.qpos[:, self._robot.positions] = self._start
 
     def reward(self, state: State, _action: Array) -> Array:
         width = _VELOCITY_WIDTH if self._stated.command else _GOAL_WIDTH
-        return np.asarray(np.exp(-((self._error(state) / width) ** 2)))
+        return np.asarray(np.exp(-((self.error(state) / width) ** 2)))
 
     def failed(self, state: State) -> Array:
         stated = self._stated
-        failed = np.zeros(len(state.qpos), bool)
+        failed = self._stand.has_fallen(self._robot, state) if self._stand else np.zeros(len(state.qpos), bool)
         if stated.min_height is not None:
             failed |= self._robot.height(state) < stated.min_height
         if stated.max_tilt is not None:
             failed |= -self._robot.gravity(state)[:, 2] < np.cos(stated.max_tilt)
         if stated.max_error is not None and state.time >= stated.settle:
-            failed |= self._error(state) > stated.max_error
+            failed |= self.error(state) > stated.max_error
         return failed
 
-    def _error(self, state: State) -> Array:
+    def error(self, state: State) -> Array:
         robot = self._robot
         if not self._stated.command:
             return np.asarray(np.abs(state.qpos[:, robot.positions] - state.memory["goal"]).max(axis=1))

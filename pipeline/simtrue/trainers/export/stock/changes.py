@@ -29,7 +29,11 @@ def changes_of(
 ) -> list[str]:
     """A sentence each. `before` and `after` are the task's model."""
     masses = (model.body_mass[model.body_weldid > 0].sum() for model in (before, after))
-    changes = ["The masses, inertias, joints and motors are the fitted ones. What moves weighed {:.4g} kg, and now {:.4g} kg.".format(*masses)]
+    changes = [
+        "The masses, inertias, joints and motors are the fitted ones. What moves weighed {:.4g} kg, and now {:.4g} kg.".format(
+            *masses
+        )
+    ]
     if gains:
         kp, kd = zip(*gains.values(), strict=True)
         changes.append(

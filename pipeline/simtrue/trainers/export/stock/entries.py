@@ -14,7 +14,9 @@ Entries = dict[str, dict[Index, Array]]
 
 def first_row(model: Any, field: str, i: int) -> int:
     """Of the element with the id `i`."""
-    return int(model.jnt_dofadr[i] if field.startswith("dof_") else model.jnt_qposadr[i] if field.startswith("qpos") else i)
+    return int(
+        model.jnt_dofadr[i] if field.startswith("dof_") else model.jnt_qposadr[i] if field.startswith("qpos") else i
+    )
 
 
 def entries_of(values: Iterable[Value], model: Any, id_of: Callable[[str, str], int]) -> Entries:

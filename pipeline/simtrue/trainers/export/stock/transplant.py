@@ -115,7 +115,11 @@ class Transplant:
 
     def _refuse_other_drives(self) -> None:
         """A filter is run outside the model. No other state of an actuator can be added to a compiled one."""
-        stateless = {int(mujoco.mjtDyn.mjDYN_NONE), int(mujoco.mjtDyn.mjDYN_FILTER), int(mujoco.mjtDyn.mjDYN_FILTEREXACT)}
+        stateless = {
+            int(mujoco.mjtDyn.mjDYN_NONE),
+            int(mujoco.mjtDyn.mjDYN_FILTER),
+            int(mujoco.mjtDyn.mjDYN_FILTEREXACT),
+        }
         other = []
         for ours, theirs in self._ids["actuator"].items():
             is_servo = self._robot.actuator_biasprm[ours, 1] < 0
@@ -178,5 +182,5 @@ def gains_at(model: Any, joint: int) -> tuple[float, float]:
     """The kp and the kd of the actuators on a joint."""
     acts = (model.actuator_trntype == mujoco.mjtTrn.mjTRN_JOINT) & (model.actuator_trnid[:, 0] == joint)
     acts &= model.actuator_biastype == mujoco.mjtBias.mjBIAS_AFFINE
-    kp, kd = -model.actuator_gear[acts, 0] ** 2 @ model.actuator_biasprm[acts, 1:3] + 0.0
+    kp, kd = -(model.actuator_gear[acts, 0] ** 2) @ model.actuator_biasprm[acts, 1:3] + 0.0
     return float(kp), float(kd)
