@@ -160,7 +160,8 @@ class ClosedLoop:
             signals = robots.advance(action, lateness, _inputs(task, true), self.substeps)
             lost |= robots.simulations.failed | ~np.isfinite(signals[:, -1]).all(axis=1)
             signals[lost] = first_signals[lost, None]  # a state that the user's functions can take
-            read = transform(signals, samples) if transform else signals
+            in_step = self._with_velocities_of_now(signals, true.qvel)
+            read = transform(in_step, samples) if transform else in_step
             for substep in range(self.substeps):
                 sensors.feed(read[:, substep])
 
@@ -178,6 +179,19 @@ class ClosedLoop:
         episodes = self._scored(rewards, diverged, failed, calm if task.settled else None, settling_from=jump or 0)
         errors = np.sqrt(squared_errors / np.maximum(steps_tracked, 1)) if task.error else None
         return replace(episodes, errors=errors, settling=episodes.settling if task.settles or task.settled else None)
+
+    def _with_velocities_of_now(self, signals: Array, before: Array) -> Array:
+        """A semi-implicit step's v[k] is of half a step before q[k], so a sensor reads v[k] + (v[k] - v[k-1]) / 2.
+
+        The fit allows for that, so a policy that got v[k] would meet more delay than on the robot.
+        """
+        if not self.plant.staggers_velocity:
+            return signals
+        model = self.plant.model
+        in_step = signals.copy()
+        velocities = in_step[..., model.nq : model.nq + model.nv]
+        velocities += np.diff(velocities, axis=1, prepend=before[:, None]) / 2
+        return in_step
 
     def _channels(self) -> list[Channel | None]:
         """Of each column of the signals."""
