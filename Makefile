@@ -7,9 +7,11 @@ NEWEST ?= python3.14
 LOWEST := $(abspath .tools/lowest)
 LOWEST_TESTS := $(addprefix tests/,test_first_steps.py settings manifest logs/formats logs/importing)
 TRAINERS := $(abspath .tools/trainers)
+PLAYGROUND := $(abspath .tools/playground)
 
 ifneq ($(wildcard $(TRAINERS)/.installed),)
 export SIMTRUE_MJLAB_PYTHON ?= $(TRAINERS)/bin/python
+export SIMTRUE_PLAYGROUND_PYTHON ?= $(PLAYGROUND)/bin/python
 export SIMTRUE_ISAACLAB_SOURCE ?= $(TRAINERS)/isaaclab
 endif
 
@@ -23,13 +25,15 @@ $(VENV)/.installed: pyproject.toml constraints.txt
 	$(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt --editable ".[dev]"
 	touch $@
 
-# mjlab pins its own MuJoCo, so it gets an environment apart. Isaac Lab is unpacked without its simulator.
+# mjlab pins its own MuJoCo, so each trainer gets an environment apart. Isaac Lab is unpacked without its simulator.
 trainers: $(TRAINERS)/.installed
 
-$(TRAINERS)/.installed: | $(VENV)/.installed
+$(TRAINERS)/.installed: Makefile | $(VENV)/.installed
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(PLAYGROUND)
+	$(BIN)/uv pip install --quiet --python $(PLAYGROUND)/bin/python --constraint constraints.txt playground==0.2.0
 	$(PYTHON) -m venv $(TRAINERS)
 	$(TRAINERS)/bin/pip install --quiet --no-compile torch==2.13.0
-	$(BIN)/uv pip install --quiet --python $(TRAINERS)/bin/python mjlab==1.6.1 lazy_loader gymnasium
+	$(BIN)/uv pip install --quiet --python $(TRAINERS)/bin/python mjlab==1.6.1 lazy_loader gymnasium hydra-core usd-core
 	$(TRAINERS)/bin/pip download --quiet --no-deps --ignore-requires-python --dest $(TRAINERS) isaaclab==3.0.0
 	$(PYTHON) -m zipfile --extract $(TRAINERS)/isaaclab-*.whl $(TRAINERS)/isaaclab
 	touch $@
@@ -61,11 +65,12 @@ lowest: install
 test: lint
 	$(BIN)/pytest --numprocesses 2 --dist loadgroup
 
-bench: $(VENV)/.peer
+bench: $(VENV)/.peer trainers
 	$(BIN)/python benchmarks/speed.py
 	$(BIN)/python benchmarks/speed_released.py
 	$(BIN)/python benchmarks/real_robots.py
 	$(BIN)/python benchmarks/effect_cost.py
+	$(BIN)/python benchmarks/stock_steps.py
 	$(BIN)/python benchmarks/import_memory.py
 	$(BIN)/python benchmarks/csv_layouts.py
 
@@ -82,6 +87,8 @@ bench-intervals: $(VENV)/.peer
 	$(BIN)/python benchmarks/feedback.py
 
 bench-transfer: install
+	$(BIN)/python benchmarks/policy_transfer.py prediction
+	$(BIN)/python benchmarks/policy_transfer.py training --seeds 100 110
 	$(BIN)/python benchmarks/transfer.py --plot docs/transfer.png
 	$(BIN)/python benchmarks/gain_choice.py
 

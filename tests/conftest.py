@@ -1,3 +1,4 @@
+import functools
 import gc
 import os
 import pickle
@@ -64,14 +65,26 @@ def in_mjlab():
     if not (python := os.environ.get("SIMTRUE_MJLAB_PYTHON")):
         pytest.skip("SIMTRUE_MJLAB_PYTHON does not name the Python of an environment with mjlab")
 
-    def run(script, folder, *arguments, **variables):
-        line = [python, Path(__file__).parent / "support" / script, folder, *map(str, arguments)]
-        env = os.environ | {"WANDB_MODE": "disabled", "OMP_NUM_THREADS": "1"} | variables
-        done = subprocess.run(line, env=env, capture_output=True, text=True)
-        assert done.returncode == 0, done.stderr
-        return pickle.loads((folder / "run.pickle").read_bytes())
+    return functools.partial(_run_support, python)
 
-    return run
+
+@pytest.fixture(scope="session")
+def in_playground():
+    """Likewise for a stock task of Playground's, which takes its meshes from mjlab's environment."""
+    pythons = [os.environ.get(f"SIMTRUE_{trainer}_PYTHON") for trainer in ("PLAYGROUND", "MJLAB")]
+    if not all(pythons):
+        pytest.skip("SIMTRUE_PLAYGROUND_PYTHON and SIMTRUE_MJLAB_PYTHON do not both name a trainer's Python")
+    [meshes] = Path(pythons[1]).parents[1].glob("lib/*/site-packages/mjlab/asset_zoo/robots")
+    quickly = {"XLA_FLAGS": "--xla_backend_optimization_level=0"}
+    return lambda folder, task: _run_support(pythons[0], "playground_stock.py", folder, task, "jax", meshes, **quickly)
+
+
+def _run_support(python, script, folder, *arguments, **variables):
+    line = [python, Path(__file__).parent / "support" / script, folder, *map(str, arguments)]
+    env = os.environ | {"WANDB_MODE": "disabled", "OMP_NUM_THREADS": "1"} | variables
+    done = subprocess.run(line, env=env, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return pickle.loads((folder / "run.pickle").read_bytes())
 
 
 @pytest.fixture

@@ -103,7 +103,8 @@ def test_optimizing_narrows_the_worst_interval_and_its_forecast_is_right(tmp_pat
     log = rigs.table(
         {"ctrl.drive": best.commands[:, 0], "qpos.hinge": rigs.noisy(replay(best)["qpos"][::2, 0], 5e-4)}, dt=0.004
     )
-    manifest = rigs.fit(tmp_path, log, MODEL, holdout=0)
+    again = log.assign(**{"qpos.hinge": rigs.noisy(replay(best)["qpos"][::2, 0], 5e-4, seed=1)})
+    manifest = rigs.fit(tmp_path, {"run": log, "again": again}, MODEL, holdout=["again"])
     for name in BASIC:
         entry = manifest.parameters[name]
         of_noise = min(abs(end - entry["value"]) for end in entry["interval"])  # the other side has the timestep's bias

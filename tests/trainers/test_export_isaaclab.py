@@ -28,7 +28,7 @@ PUBLISHED = {  # Isaac Lab 3.0.0. package: {name: (all required arguments, the o
     "isaaclab.actuators": {
         "ImplicitActuatorCfg": ACTUATOR,
         "IdealPDActuatorCfg": ACTUATOR,
-        "DelayedPDActuatorCfg": (ACTUATOR[0], f"{ACTUATOR[1]} min_delay max_delay"),
+        "DelayedPDActuatorCfg": (ACTUATOR[0], f"{ACTUATOR[1]} min_delay max_delay class_type"),
     },
     "isaaclab.managers": {
         "EventTermCfg": ("func mode", "params"),
@@ -67,6 +67,7 @@ def stand_in(name, required, optional):
 def exported(tmp_path, monkeypatch):
     """Return the actuator groups at a timestep of 5 ms, each term's arguments, and the module."""
     packages = {p: SimpleNamespace(**{n: stand_in(n, *a) for n, a in names.items()}) for p, names in PUBLISHED.items()}
+    packages["isaaclab.actuators"].DelayedPDActuator = object
     parents = {"isaaclab": SimpleNamespace(), "isaaclab.envs": SimpleNamespace(mdp=packages["isaaclab.envs.mdp"])}
     for name, package in (packages | parents).items():
         monkeypatch.setitem(sys.modules, name, package)
@@ -198,6 +199,23 @@ def test_the_real_actuator_class_runs_the_random_torque(tmp_path, real_source, i
     np.save(tmp_path / "out/commands.npy", 0 * full_arm.COMMANDS)
     run = in_mjlab("isaaclab_effects.py", tmp_path / "out", full_arm.DT, full_arm.EVERY, PYTHONPATH=real_source)
     full_arm.check_shaken(results, run["readings"])
+
+
+@pytest.mark.parametrize("effect", [{}, {"joint.hinge.quadratic_damping": (0.01, 0, 0.02)}], ids=["delay", "effect"])
+def test_the_default_actuators_refuse_what_they_would_get_wrong_and_apply_switches_them_off(
+    tmp_path, real_source, in_mjlab, effect
+):
+    ranges = {
+        "actuator.drive.delay": (0.01, 0, 0.03),
+        "body.trunk.mass": (1.5, 1, 2),
+        "body.trunk.com_z": (-0.25, -0.27, -0.21),
+    }
+    model = rigs.pendulum(actuator=rigs.SERVO).replace('"arm"', '"trunk"')
+    export(Dynamics(rigs.results(tmp_path, model, ranges | effect)), "isaaclab", tmp_path / "out")
+    run = in_mjlab("isaaclab_stock.py", tmp_path / "out", PYTHONPATH=real_source)
+    assert "use_newton_actuators" in run["refusal"] and run["use_newton_actuators"] == [True, False]
+    assert {"base_com", "add_base_mass"} == set(run["events"][0]) - set(run["events"][1])
+    assert run["com_range"]["z"] == approx((0.03, 0.09))  # from the model's -0.3
 
 
 def test_a_gear_gives_the_plain_fit_and_what_that_costs(tmp_path):
