@@ -189,7 +189,7 @@ def write_walks(
     every: int = 1,
     without: Sequence[str] = (),
 ) -> Path:
-    """Of `every` so many samples, and of the columns that have no word of `without`. After a fall it is stood up again."""
+    """Of `every` so many samples, and the columns with no word of `without`. After a fall it is stood up again."""
     folder.mkdir(parents=True, exist_ok=True)
     while seconds > 2:
         log = record(walker, seconds, random, with_torques, push)[::every]

@@ -17,7 +17,7 @@ from walkers.plant import COMMANDS, Walker
 PERIOD = 0.02
 _GAIT_HERTZ = 1.5
 HEAD_SIZES = np.array([0.2, 0.2, 0.2, 0.1, 0.1, 0.1, 0.04, 0.04, 0.08])
-"""A head adds gains and offsets to the command, offsets to the sensed tilt, and a gain to the action, in these units."""
+"""The units of a head: gains and offsets of the command, offsets of the sensed tilt, and a gain of the action."""
 
 
 class Published:
@@ -34,7 +34,7 @@ class Published:
         self._network = onnxruntime.InferenceSession(graph.SerializeToString(), options)
 
     def task(self, heads: np.ndarray, biases: np.ndarray | float = 0.0, copies: int = 1) -> Task:
-        """`heads` has one row, or one per episode. `biases` add to the targets. Each of `copies` meets the same starts."""
+        """`heads` has one row, or one per episode. `biases` add to the targets. All `copies` meet the same starts."""
         gains, offsets, tilts, scales = np.split(np.atleast_2d(heads) * HEAD_SIZES, [3, 6, 8], axis=1)
 
         def reset(state: State, random: np.random.Generator) -> None:

@@ -1,4 +1,4 @@
-"""Where a policy can be run: on the hidden plant, on the vendor's model, and on what simtrue made of the plant's logs."""
+"""Where a policy can be run: on the hidden plant, on the vendor's model, and on the fit of the plant's logs."""
 
 from __future__ import annotations
 

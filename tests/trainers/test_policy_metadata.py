@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from onnx import helper, load, save
 from pytest import approx
+from test_deployed import CART, LEGGED, linear, set_up
 
 import rigs
 from simtrue import InputError
@@ -15,7 +16,6 @@ from simtrue.trainers.evaluate.simulator import Simulator
 from simtrue.trainers.evaluate.suite import evaluate
 from simtrue.trainers.evaluate.task import State, Task
 from simtrue_flows.evaluation_page import header, rows
-from test_deployed import CART, LEGGED, linear, set_up
 
 STANDING = LEGGED.replace("<worldbody>", '<worldbody><geom type="plane" size="1 1 1"/>').replace(
     "<position", '<position kv="0.1"'

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from onnx import helper, load, save
 from pytest import approx
+from test_deployed import linear
 
 import rigs
 from simtrue.job import load_job
@@ -17,7 +18,6 @@ from simtrue.trainers.evaluate.deployed.task import load_deployed
 from simtrue.trainers.evaluate.simulator import Simulator
 from simtrue.trainers.evaluate.task import State
 from simtrue.trainers.export import export
-from test_deployed import linear
 
 
 def identified(shared, folder, robot):

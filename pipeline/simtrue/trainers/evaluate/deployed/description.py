@@ -83,7 +83,8 @@ def _refuse_other_gains(metadata: Metadata, robot: Robot, logged: Mapping[str, G
         raise InputError(
             f"{metadata.file} was trained with other gains than the logged robot had, at {listed(other)}: "
             f"kp {kp:g} and kd {kd:g} at the first, against {own.kp:g} and {own.kd:g}. Train on the export, which has "
-            f"the robot's. Or state those that it will run with in {robot.file}, as in gains: {{kp: {kp:g}, kd: {kd:g}}}."
+            f"the robot's. Or state those that it will run with in {robot.file}, "
+            f"as in gains: {{kp: {kp:g}, kd: {kd:g}}}."
         )
     if unservoed := [joint for joint, (kp, kd) in trained.items() if joint not in logged and (kp, kd) != (1, 0)]:
         raise InputError(

@@ -28,12 +28,8 @@ def changes_of(
     before: Any, after: Any, transplant: Transplant, gains_before: str, gains: Mapping[str, tuple[float, float]]
 ) -> list[str]:
     """A sentence each. `before` and `after` are the task's model."""
-    masses = (model.body_mass[model.body_weldid > 0].sum() for model in (before, after))
-    changes = [
-        "The masses, inertias, joints and motors are the fitted ones. What moves weighed {:.4g} kg, and now {:.4g} kg.".format(
-            *masses
-        )
-    ]
+    old_mass, new_mass = (model.body_mass[model.body_weldid > 0].sum() for model in (before, after))
+    changes = [f"The bodies, joints and motors are the fitted ones. It weighed {old_mass:.4g} kg, now {new_mass:.4g}."]
     if gains:
         kp, kd = zip(*gains.values(), strict=True)
         changes.append(

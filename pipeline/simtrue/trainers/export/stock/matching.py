@@ -1,4 +1,4 @@
-"""Which element of a task's model is which of the robot's. Two models of one robot share little but the joints' names."""
+"""Which element of a task's model is which of the robot's. Two such models share little but the joints' names."""
 
 from collections.abc import Container, Iterable
 from typing import Any

@@ -25,7 +25,7 @@ def refuse_other_scene(
             regained.append(actuator.label)
     if regained:
         raise ValueError(
-            f"The model keeps the gains of {', '.join(regained)} otherwise than MODEL does, and draws would spoil them. "
+            f"The model keeps the gains of {', '.join(regained)} otherwise than MODEL does, so draws spoil them. "
             "Use wrap(env), which finds them."
         )
 

@@ -130,8 +130,8 @@ class Transplant:
                 other.append(theirs)
         if other:
             raise ValueError(
-                f"The task's {names_in(self._task, 'actuator', other)} has another dyntype or gear than in the fitted model. "
-                "Make them the same."
+                f"The task's {names_in(self._task, 'actuator', other)} has another dyntype or gear "
+                "than in the fitted model. Make them the same."
             )
 
     def _copy_fields(self) -> None:
