@@ -88,7 +88,7 @@ bench-intervals: $(VENV)/.peer
 
 bench-transfer: install
 	$(BIN)/python benchmarks/policy_transfer.py prediction
-	$(BIN)/python benchmarks/policy_transfer.py training --seeds 100 110
+	$(BIN)/python benchmarks/policy_transfer.py training --seeds 110 120
 	$(BIN)/python benchmarks/transfer.py --plot docs/transfer.png
 	$(BIN)/python benchmarks/gain_choice.py
 

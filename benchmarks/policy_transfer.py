@@ -1,7 +1,7 @@
 """Does a walking policy do on a hidden, simulated robot what it does on the twin, and gain from training on the ranges?
 
     SIMTRUE_SHARED=… python benchmarks/policy_transfer.py prediction [--robots go1 biped] [--keep FOLDER]
-    SIMTRUE_SHARED=… python benchmarks/policy_transfer.py training --seeds 100 110
+    SIMTRUE_SHARED=… python benchmarks/policy_transfer.py training --seeds 110 120
 
 Each seed is another robot, as `walkers/plant.py` draws it. A seed whose results are in the FOLDER is not run again.
 """

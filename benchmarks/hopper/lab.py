@@ -97,7 +97,9 @@ def policy_logs(policy: task.Policy, seed: int, number: int) -> dict[str, pd.Dat
 
 def refit(folder: Path, seed: int, logs: dict[str, pd.DataFrame]) -> Fit:
     """The stand's logs and these from the ground, in one fit."""
-    of_ground = {name: {} for name in (*UNSEEN_ON_A_STAND, "geom.foot.contact_time", "geom.foot.contact_damping")}
+    of_ground = {"geom.foot.contact_time": {}, "geom.foot.contact_damping": {}}
+    for name, (low, high) in UNSEEN_ON_A_STAND.items():
+        of_ground[name] = {"prior": {"mean": (low + high) / 2, "sigma": (high - low) / 4}}
     return Fit(folder, stand_logs(seed) | logs, auto=True, parameters=of_ground, conditions={"stand*": {"rig": STAND}})
 
 

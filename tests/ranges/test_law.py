@@ -3,12 +3,14 @@
 from dataclasses import replace
 from itertools import accumulate
 
+import mujoco
 import numpy as np
 from scipy import stats
 
 import rigs
 from simtrue.manifest.distribution import Distribution
 from simtrue.ranges.factors import SHARED, compact
+from simtrue.ranges.stable_steps import with_stable_armatures
 
 
 def test_values_that_differ_together_in_two_logs_are_not_taken_to_always_do_so(tmp_path):
@@ -57,3 +59,17 @@ def test_no_draw_of_a_limit_is_a_servo_that_the_log_rules_out(tmp_path):
     draws = manifest.sample(2000, seed=0)["actuator.drive.slewmax"]
     assert manifest["distribution"]["reciprocal"] == ["actuator.drive.slewmax"]
     assert 1.5 < draws.min() < 3 < draws.max()
+
+
+def test_no_armature_is_drawn_so_low_that_explicit_damping_diverges():
+    xml = """<mujoco><option timestep="0.002"><flag eulerdamp="disable"/></option><worldbody><body>
+    <joint name="a" armature="0.01"/><inertial pos="0 0 0" mass="1" diaginertia="1e-4 1e-4 1e-4"/></body></worldbody></mujoco>"""
+    names, ends = ("joint.a.armature", "joint.a.damping"), np.array([[0.01, 1], [0, 0.5], [0.02, 2]])
+    model = mujoco.MjModel.from_xml_string(xml)
+    law = with_stable_armatures(Distribution(names, *ends, np.eye(2), ()), model, ())
+    for share, is_stable in ((1, True), (0.7, False)):
+        model.dof_armature, model.dof_damping = share * law.low[0], law.high[1]
+        data = mujoco.MjData(model)
+        data.qvel = 1
+        mujoco.mj_step(model, data, 20)
+        assert (abs(data.qvel[0]) < 1) == is_stable

@@ -64,8 +64,9 @@ def typical_ranges(
     job, aligned = applied(merged_estimate(estimates).selection, job, aligned)
 
     def pooled(estimate: Estimate, uncertainty: Uncertainty, units: list[Ranges]) -> Ranges:
-        space = experiment_of(job, aligned, structure=estimate.structure).space
-        return _pooled_ranges(Law(space, balance_of(aligned), estimate, uncertainty, job.settings.ranges.floor), units)
+        own = experiment_of(job, aligned, structure=estimate.structure)
+        law = Law(own.space, balance_of(aligned), estimate, uncertainty, job.settings.ranges.floor, own.source.model)
+        return _pooled_ranges(law, units)
 
     estimate, uncertainty = typical_unit(job, aligned, estimates, uncertainties)
     own = pooled(estimate, uncertainty, list(ranges.values()))

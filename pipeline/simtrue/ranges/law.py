@@ -19,6 +19,7 @@ from __future__ import annotations
 
 from itertools import compress
 
+import mujoco
 import numpy as np
 
 from simtrue.arrays import Array
@@ -29,6 +30,7 @@ from simtrue.posterior.jackknife import LEAST_INFORMATION, Z_95
 from simtrue.problem.space import Space
 from simtrue.ranges.factors import compact, limbs_of
 from simtrue.ranges.reach import REACH, Reach
+from simtrue.ranges.stable_steps import with_stable_armatures
 from simtrue.solve.estimate import Estimate
 
 _SCALE_PER_TYPICAL = 1.5
@@ -53,10 +55,12 @@ class Law:
         estimate: Estimate,
         uncertainty: Uncertainty,
         floor: float,
+        model: mujoco.MjModel,
     ) -> None:
         """`floor` is the least half-width of a fitted parameter's range, as a share of its value.
 
-        No widening exceeds a prior to which the user gave a mean.
+        No widening exceeds a prior to which the user gave a mean. On a walk none exceeds any stated sigma: the balance
+        hardly feels an ankle's zero, which would then be widened to where no robot walks.
         """
         self._space = space
         self._uncertainty = uncertainty
@@ -73,7 +77,8 @@ class Law:
         self._floor = floor / REACH * size_for_floor
         largest_spread = np.maximum(size * is_magnitude, typical) / _SIZE_PER_UNIT_SPREAD
         self._unit_spread = np.minimum(_spread_of_equal_effect(aligned, estimate, information), largest_spread)
-        self._widest = space.stated_sigmas
+        self._widest = _written_sigmas(space) if aligned.walk else space.stated_sigmas
+        self._model = model
         self.reach = Reach(space, uncertainty, REACH * np.linalg.norm(self._value_jacobian * self._floor, axis=1))
 
     def variances(self, widening: float | Array) -> Array:
@@ -118,7 +123,8 @@ class Law:
         factors[is_reciprocal] /= values[is_reciprocal, None] ** 2
         uniform = _uniform_draws(self._space, list(assumed)) if with_assumed else ()
         log, reciprocal = (tuple(map(str, compress(names, mask))) for mask in (is_log, is_reciprocal))
-        return Distribution(names, values, low, high, factors[:, factors.any(axis=0)], uniform, log, reciprocal)
+        law = Distribution(names, values, low, high, factors[:, factors.any(axis=0)], uniform, log, reciprocal)
+        return with_stable_armatures(law, self._model, assumed)
 
     def _spread(self, widening: float | Array) -> Array:
         return np.asarray(np.minimum(widening * self._unit_spread, self._widest))
@@ -149,6 +155,13 @@ def _is_magnitude(space: Space) -> Array:
     """(coordinate,): whether its value cannot be negative, as a mass cannot. A share of such a value has a meaning."""
     leaders = [space.parameters[coordinate.moves[0]] for coordinate in space.coordinates]
     return np.array([leader.about.limits[0] >= 0 and not leader.is_moment for leader in leaders], bool)
+
+
+def _written_sigmas(space: Space) -> Array:
+    """(coordinate,): those of the priors in the settings, with a mean or without, in scales; infinite elsewhere."""
+    priors = (space.parameters[coordinate.moves[0]].entry.prior for coordinate in space.coordinates)
+    sigmas = np.array([prior.sigma if prior else np.inf for prior in priors])
+    return np.asarray(sigmas / [coordinate.scale for coordinate in space.coordinates])
 
 
 def _typical_sizes(space: Space) -> Array:

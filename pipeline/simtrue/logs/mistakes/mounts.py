@@ -4,7 +4,8 @@ The logged pose tells what its gyro and its accelerometer should read. Each of t
 tried on both together, and so is the best turn of all (Kabsch).
 
 A walker's pose comes from the IMU itself, so its legs are asked instead. Two feet that stand stay at one height, and so
-the line between them tilts against the base as the base does against the vertical.
+the line between them tilts against the base as the base does against the vertical. That tells nothing on a biped,
+whose feet seldom stand together, and whose swinging foot rises as its body leans.
 """
 
 from __future__ import annotations
@@ -40,7 +41,6 @@ _TIE = 1.2
 """Turns whose mismatches differ by less are alike to the log, as where a lone gyro only turns about one axis."""
 _LEAST_SPIN = 0.05
 """Rad/s, RMS. A gyro that turns more slowly reads mostly its bias."""
-_UP = np.array([0.0, 0.0, 1.0])
 _UPRIGHT = np.cos(np.radians(45))
 _MOST_TILT_MISMATCH = 0.5
 """As a share of the tilt's variance. Feet sink and slip, so even the right turn leaves much."""
@@ -133,32 +133,48 @@ def _turn(pairs: list[tuple[Array, Array]]) -> Rotation | None:
 
 
 def _turn_by_legs(grid: Grid, frame: frames.Frame) -> Rotation | None:
-    """With r between the two lowest feet, and u the vertical that the IMU gives, r · u is constant for each pair."""
+    """With r between the two lowest feet, and n the floor's normal, r · n is constant for each pair.
+
+    The IMU gives the world's axes in the base. The floor may slope, so n = z + a x + b y, with a and b fitted.
+    """
     model = grid.source.model
     legs = legs_of(grid) if frame.rigid_body == model.jnt_bodyid[0] else None
-    if legs is None:
+    if legs is None or len(legs.joints) <= 2:
         return None
     pairs = np.sort(np.argsort(legs.lifts, axis=1)[:, :2], axis=1)
     first, second = (legs.feet[np.arange(grid.length), foot] for foot in pairs.T)
-    vertical = rotations.rotate(rotations.inverse(frames.quaternions_of(grid, frame.channels, False)), _UP)
+    to_imu = rotations.inverse(frames.quaternions_of(grid, frame.channels, False))
+    *level, vertical = (rotations.rotate(to_imu, axis) for axis in np.eye(3))
     is_steady = ((pairs == delayed(pairs, 1)) & (pairs == delayed(pairs, -1))).all(axis=1)
     stands = is_steady & np.isfinite(first + vertical).all(axis=1) & legs.stand(pairs)
     if stands.sum() < _FEWEST_STANCES:
         return None
-    lines, vertical = (first - second)[stands], vertical[stands]
+    lines = (first - second)[stands]
     _, groups = np.unique(pairs[stands], axis=0, return_inverse=True)
-
-    def variance(up: Array) -> float:
-        heights = np.sum(lines * up, axis=1)
-        usual = ndimage.median(heights, groups, np.arange(groups.max() + 1))
-        return float(np.median((heights - usual[groups]) ** 2))
-
     mount = rotations.multiply(rotations.inverse(model.qpos0[3:7]), frame.at_rest)
-    ups = [rotations.rotate(mount, turn.apply(vertical)) for turn in _TURNS]
-    variances = np.array([variance(up) if np.mean(up @ legs.up) > _UPRIGHT else np.inf for up in ups])
+
+    def in_base(turn: Rotation, axis: Array) -> Array:
+        return rotations.rotate(mount, turn.apply(axis[stands]))
+
+    def along(axis: Array) -> Array:
+        lengths = np.sum(lines * axis, axis=1)
+        return np.asarray(lengths - ndimage.median(lengths, groups, np.arange(groups.max() + 1))[groups])
+
+    def variance(turn: Rotation, up: Array) -> float:
+        heights, runs = along(up), np.column_stack([along(in_base(turn, axis)) for axis in level])
+        return float(np.median((heights - runs @ np.linalg.lstsq(runs, heights)[0]) ** 2))
+
+    ups = [in_base(turn, vertical) for turn in _TURNS]
+    variances = np.array(
+        [
+            variance(turn, up) if np.mean(up @ legs.up) > _UPRIGHT else np.inf
+            for turn, up in zip(_TURNS, ups, strict=True)
+        ]
+    )
+    best = _TURNS[int(np.argmin(variances))]
     least, as_logged = variances.min(), variances[np.argmin(_TURNS.magnitude())]
-    is_clear = least < _MOST_TILT_MISMATCH * variance(legs.up) and _LEAST_GAIN * least < as_logged
-    return _TURNS[int(np.argmin(variances))] if is_clear else None
+    is_clear = least < _MOST_TILT_MISMATCH * variance(best, legs.up) and _LEAST_GAIN * least < as_logged
+    return best if is_clear else None
 
 
 def _goes_with_gyro(grid: Grid, orientation: list[str], sensors: list[int], turn: Rotation) -> bool:
