@@ -27,6 +27,8 @@ from simtrue.manifest import Manifest
 
 ROBOTS = ("go2", "biped", "so101", "xl330", "tx40", "double_pendulum", "cube", "hovercraft", "go2_trot")
 ROBOTS += ("kinova_gen3", "crazyflie", "dart_car")
+ONLY_AS_LISTED = ("cube", "hovercraft", "go2_trot")
+"""`auto` has nothing to choose with impacts or on 4 s of data, and takes long on the fleet."""
 BASIC = ("armature", "damping", "frictionloss", "delay")
 HEADER = ["robot", "fitted", "grade", "error before", "error after", "coverage", "worst channel", "width", "CRPS"]
 HEADER += ["time", "chosen"]
@@ -138,7 +140,7 @@ def main() -> None:
         for robot in options.robots:
             source = Path(shared, "robots", robot)
             rows.append(fitted(copy_of(source, Path(scratch, robot))))
-            if rows[-1][1] == "listed":
+            if rows[-1][1] == "listed" and robot not in ONLY_AS_LISTED:
                 rows.append(fitted(with_auto(copy_of(source, Path(scratch, f"{robot}+")))))
         print(markdown(HEADER, rows))
         if options.keep:

@@ -69,7 +69,7 @@ def test_no_armature_is_drawn_so_low_that_explicit_damping_diverges():
     law = with_stable_armatures(Distribution(names, *ends, np.eye(2), ()), model, ())
     for share, is_stable in ((1, True), (0.7, False)):
         model.dof_armature, model.dof_damping = share * law.low[0], law.high[1]
-        data = mujoco.MjData(model)
+        mujoco.mj_setConst(model, data := mujoco.MjData(model))
         data.qvel = 1
         mujoco.mj_step(model, data, 20)
         assert (abs(data.qvel[0]) < 1) == is_stable
