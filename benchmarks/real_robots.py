@@ -27,8 +27,8 @@ from simtrue.manifest import Manifest
 
 ROBOTS = ("go2", "biped", "so101", "xl330", "tx40", "double_pendulum", "cube", "hovercraft", "go2_trot")
 ROBOTS += ("kinova_gen3", "crazyflie", "dart_car")
-ONLY_AS_LISTED = ("cube", "hovercraft", "go2_trot")
-"""`auto` has nothing to choose with impacts or on 4 s of data, and takes long on the fleet."""
+ONLY_AS_LISTED = ("hovercraft",)
+"""A fleet, on which `auto` takes long."""
 BASIC = ("armature", "damping", "frictionloss", "delay")
 HEADER = ["robot", "fitted", "grade", "error before", "error after", "coverage", "worst channel", "width", "CRPS"]
 HEADER += ["time", "chosen"]

@@ -14,7 +14,10 @@ from simtrue.logs.walks.cells import CELL
 from simtrue.names import ParameterName
 from simtrue.problem.experiment import Experiment
 from simtrue.verdict.tests import HeldOutTest
+from simtrue.wording import percent
 
+_ROUGH_FORECAST = 0.25
+"""Of the signals' spread. A right model leaves 10 to 20%, since a forecast starts from noisy readings of a walk."""
 WITHOUT_ACCELEROMETER = (
     "No accelerometer is logged in {}, so the base's acceleration comes from the legs. The mass and its centre "
     "are then less sure, and no slide can be seen there. Log the accelerometer too."
@@ -27,7 +30,19 @@ def findings(tests: Sequence[HeldOutTest], uncertainty: Uncertainty) -> list[Fin
         found += _of_feet(experiment, uncertainty)
         if logs := without_accelerometer(experiment.aligned):
             found.append(Finding("no_accelerometer", logs, WITHOUT_ACCELEROMETER.format(listed(logs))))
-    return found
+    return found + [finding for test in tests for finding in _of_forecasts(test)]
+
+
+def _of_forecasts(test: HeldOutTest) -> list[Finding]:
+    """The feet's forces are fitted, so a balance can be close where the robot is still not predicted."""
+    aligned, held_out = test.experiment.aligned, test.held_out
+    if not aligned.walk or aligned.is_balance or held_out is None or held_out.beyond_noise <= _ROUGH_FORECAST:
+        return []
+    message = (
+        f"Forecasts of {held_out.horizon:.2g} s miss the held-out walk by {percent(held_out.beyond_noise)} of its "
+        "motion. Record a minute of steady walking on a flat floor, with an accelerometer, and fit again."
+    )
+    return [Finding("unexplained_error", (), message)]
 
 
 def without_accelerometer(aligned: Aligned) -> tuple[str, ...]:
