@@ -10,7 +10,7 @@ Severity = Literal["note", "warning"]
 NOTES = frozenset(
     {"repaired", "dropped_channel", "undetermined", "not_exported", "residual_torque", "random_torque", "odd_joint"}
     | {"constant_command", "hardly_moves", "saturation", "contacts_off", "solver_settings", "slow_motion"}
-    | {"on_the_ground", "position_targets", "copied_logs", "at_rest", "effective_values"}
+    | {"on_the_ground", "position_targets", "copied_logs", "at_rest", "effective_values", "touches"}
     | {"scale_by_convention", "feet", "no_accelerometer", "off_its_feet", "feedback"}
 )
 """The manifest is still right with these: the log was mended, or the ranges allow for them. All others are warnings."""

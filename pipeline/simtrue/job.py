@@ -57,6 +57,10 @@ class Job:
     def results(self) -> Path:
         return self.root / "results" / self.name
 
+    def simulated(self, bundle: Bundle) -> Bundle:
+        """Lean, unless a plug-in may look for any part of it."""
+        return bundle if self.editors else bundle.lean
+
     def with_encoders(self, sides: Mapping[str, str]) -> Job:
         """With these entries added to `rig.encoder`."""
         rig = self.settings.rig.model_copy(update={"encoder": {**self.settings.rig.encoder, **sides}})

@@ -10,7 +10,7 @@ from scipy.spatial.transform import Rotation
 import rigs
 from rigs import pendulum, pendulum_log
 from simtrue.logs.align import align
-from simtrue.logs.mistakes import may_touch, mistakes
+from simtrue.logs.mistakes import mistakes
 from simtrue.model.rig import rigged
 
 LINK = '<body><joint name="{0}" axis="0 1 0" damping="0.3"/><geom size="0.05" pos="0 0 -0.2" contype="0"/></body>'
@@ -222,16 +222,13 @@ def test_a_velocity_in_the_other_frame(tmp_path, velocity):
     assert named(tmp_path, log, box(-100), **MASS) == {("velocity_frame", velocity[0])}
 
 
-def test_poses_inside_the_floor_and_whether_anything_touches(tmp_path):
+def test_poses_inside_the_floor(tmp_path):
     log = toss(0)
     assert named(tmp_path, log, box(0), **MASS) == set()
     assert named(tmp_path, log, box(0.02), **MASS) == {("penetration", "qpos.root.x")}
-    assert may_touch(*prepared(tmp_path, log, box(0), **MASS))
-    assert not may_touch(*prepared(tmp_path, log, box(-0.1), **MASS))
 
     height_unknown = log.drop(columns=POSITION)
     assert named(tmp_path, height_unknown, box(0.5), **MASS) == set()
-    assert may_touch(*prepared(tmp_path, height_unknown, box(-0.1), **MASS))
 
 
 def test_a_mistake_late_in_a_long_log_is_met(tmp_path):

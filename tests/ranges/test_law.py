@@ -9,6 +9,7 @@ from scipy import stats
 
 import rigs
 from simtrue.manifest.distribution import Distribution
+from simtrue.model.source import Source
 from simtrue.ranges.factors import SHARED, compact
 from simtrue.ranges.stable_steps import with_stable_armatures
 
@@ -66,7 +67,7 @@ def test_no_armature_is_drawn_so_low_that_explicit_damping_diverges():
     <joint name="a" armature="0.01"/><inertial pos="0 0 0" mass="1" diaginertia="1e-4 1e-4 1e-4"/></body></worldbody></mujoco>"""
     names, ends = ("joint.a.armature", "joint.a.damping"), np.array([[0.01, 1], [0, 0.5], [0.02, 2]])
     model = mujoco.MjModel.from_xml_string(xml)
-    law = with_stable_armatures(Distribution(names, *ends, np.eye(2), ()), model, ())
+    law = with_stable_armatures(Distribution(names, *ends, np.eye(2), ()), Source(model), ())
     for share, is_stable in ((1, True), (0.7, False)):
         model.dof_armature, model.dof_damping = share * law.low[0], law.high[1]
         mujoco.mj_setConst(model, data := mujoco.MjData(model))

@@ -78,5 +78,5 @@ def test_a_fit_leaves_out_a_bodys_random_force_and_a_band_runs_it(tmp_path, logs
     listed = {name: {} for name in ("body.drone.mass", *gusts)}
     own = experiment(rigs.project(tmp_path, logs["full"], own_drone.mjcf(), listed))
     assert list(own.space.parameters) == ["body.drone.mass"] and not own.plant.has_effects
-    shaken = own.shaken_by(gusts)
+    shaken = own.shaken_by(gusts).drawing_from(np.random.default_rng(0))
     assert shaken.plant.off_joint.is_random and shaken.plants.random

@@ -154,7 +154,7 @@ class Rehearsal:
     def _with_all_contacts(self) -> tuple[mujoco.MjSpec, contacts.Contacts]:
         """The user's whole model on its rig. A contact that was switched off for the fit may well be real."""
         job = self.experiment.job
-        bundle = job.bundle if job.editors else job.bundle.lean
+        bundle = job.simulated(job.bundle)
         spec, source = rigged(bundle, job.settings.rig.model_copy(update={"contacts": "all"}))
         return spec, contacts.add_sensors(spec, source)
 

@@ -65,7 +65,7 @@ def typical_ranges(
 
     def pooled(estimate: Estimate, uncertainty: Uncertainty, units: list[Ranges]) -> Ranges:
         own = experiment_of(job, aligned, structure=estimate.structure)
-        law = Law(own.space, balance_of(aligned), estimate, uncertainty, job.settings.ranges.floor, own.source.model)
+        law = Law(own.space, balance_of(aligned), estimate, uncertainty, job.settings.ranges.floor, own.source)
         return _pooled_ranges(law, units)
 
     estimate, uncertainty = typical_unit(job, aligned, estimates, uncertainties)

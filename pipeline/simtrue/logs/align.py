@@ -14,12 +14,13 @@ from simtrue.findings import Finding
 from simtrue.job import Job
 from simtrue.logs import copies, holdout, overflow, rests, summary
 from simtrue.logs.context import LogContext
-from simtrue.logs.contradicted_contacts import without_contradicted_contacts
+from simtrue.logs.contradicted_contacts import falling_roots, without_contradicted_contacts
 from simtrue.logs.data import MIN_SAMPLES, Aligned, Logs, Segment
 from simtrue.logs.feedback import answering_commands
 from simtrue.logs.flights.airborne import airborne
 from simtrue.logs.forces import implied_forces
 from simtrue.logs.frozen import without_frozen_velocities
+from simtrue.logs.mistakes.penetration import body_pairs
 from simtrue.logs.motions import motions_of
 from simtrue.logs.rigs import logs_by_rig, rig_of, widest_rig
 from simtrue.logs.sampling import sampling_of
@@ -29,6 +30,7 @@ from simtrue.logs.supply import mean_voltage
 from simtrue.logs.tables import Table, read_tables, roundings
 from simtrue.logs.targets.advice import position_targets
 from simtrue.logs.targets.columns import Columns
+from simtrue.logs.touches import without_touches
 from simtrue.logs.turns import refuse_turns_off
 from simtrue.logs.vendors import refuse_contradicted
 from simtrue.logs.walks.detection import with_walks
@@ -38,6 +40,7 @@ from simtrue.model.parameters import log_weight
 from simtrue.model.rig import rigged
 from simtrue.model.source import Source
 from simtrue.model.speed_loops import guessed_gains
+from simtrue.settings import Rig
 
 _SHOWN_COLUMNS = 12
 """Columns that a message lists."""
@@ -123,13 +126,24 @@ def _of_kind(job: Job, every: Aligned, logs: list[str]) -> Aligned:
         motions=motions_of(source, aligned.channels, aligned.fit),
     )
     if rig.contacts == "auto":
-        aligned = without_contradicted_contacts(source, aligned)
+        aligned = _with_the_contacts_it_had(job, rig, source, aligned)
     is_replayed = job.plugins or job.settings.identify.solver != "auto"
     aligned = aligned if is_replayed else with_walks(source, aligned)
     if aligned.walk:
         return aligned
     weighted = {each.log for each in aligned.fit if log_weight(job.settings, each.log, job.logs)}
     return replace(aligned, feedback=answering_commands(source, aligned, weighted))
+
+
+def _with_the_contacts_it_had(job: Job, rig: Rig, source: Source, aligned: Aligned) -> Aligned:
+    """A robot that can fall needs its contacts. So does a fit of their properties, or of what a plug-in edits."""
+    aligned = without_contradicted_contacts(source, aligned)
+    has_other_shapes = len(job.models) > 1 or job.editors
+    if not body_pairs(source) or falling_roots(source) or job.settings.of_contacts or has_other_shapes:
+        return aligned
+    if aligned.contacts_off:
+        _, source = rigged(job.bundle.lean, rig, aligned.contacts_off)
+    return without_touches(source, aligned, job.logs)
 
 
 def _only(every: Aligned, logs: list[str], source: Source) -> Aligned:

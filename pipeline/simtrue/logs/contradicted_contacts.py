@@ -23,7 +23,7 @@ def without_contradicted_contacts(source: Source, aligned: Aligned) -> Aligned:
     model = source.model
     if not (candidates := penetration.body_pairs(source)):
         return aligned
-    floating = _falling_roots(source)
+    floating = falling_roots(source)
 
     def can_do_without(pair: tuple[int, int]) -> bool:
         first, second = model.body_rootid[list(pair)].tolist()
@@ -52,7 +52,7 @@ def without_contradicted_contacts(source: Source, aligned: Aligned) -> Aligned:
     )
 
 
-def _falling_roots(source: Source) -> set[int]:
+def falling_roots(source: Source) -> set[int]:
     """The bases on a free joint, or on a steep slide without a motor or a spring, as a planar walker's is."""
     model = source.model
     data = mujoco.MjData(model)

@@ -114,6 +114,8 @@ class Aligned:
     """Likewise, what each joint did."""
     contacts_off: tuple[tuple[str, str], ...] = ()
     """The pairs of bodies whose contacts the fit data contradicts."""
+    is_free: bool = False
+    """Whether the stretches in which the robot touches something were left out of the fit data."""
     grips: dict[str, float] = field(default_factory=dict)
     """By the name of a foot's geom, or of the ground's: the least friction that the walks allow."""
     feedback: dict[str, float] = field(default_factory=dict)

@@ -16,6 +16,7 @@ from simtrue import mujoco_warnings
 from simtrue.errors import InputError
 from simtrue.model import urdf
 from simtrue.model.channels import SCALAR_JOINTS
+from simtrue.model.hulls import simplify_meshes
 
 MODEL_FILE = "model.xml"
 SOURCE_FILE = "source.xml"
@@ -37,9 +38,12 @@ class Bundle:
 
     @cached_property
     def lean(self) -> Bundle:
-        """Without the geoms, meshes and textures that are only there to be seen, unless air or rays meet them."""
+        """Without what is only there to be seen, and with simple hulls for meshes, unless air or rays meet them."""
         spec = self.spec()
-        if _needs_visual_geoms(spec) or not spec.discard_visual():
+        if _needs_visual_geoms(spec):
+            return self
+        discarded = spec.discard_visual()
+        if not simplify_meshes(spec, spec.compile()) and not discarded:
             return self
         spec.compile()
         xml = spec.to_xml()

@@ -33,7 +33,7 @@ class Resolved:
     about: Property
     """What the model says of it."""
     least: float
-    """What like joints say it is at least. Unlike `bounds`, that leaves its coordinate's centre and scale alone."""
+    """What like joints or a stable step allow. Unlike `bounds`, that leaves its coordinate's scale alone."""
 
     def __init__(self, name: str, pattern: str, entry: Parameter, about: Property, least: float = -math.inf) -> None:
         """Takes a plain string for the name, and parses it."""

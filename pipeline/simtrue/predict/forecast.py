@@ -16,6 +16,7 @@ from simtrue.arrays import Array, Values
 from simtrue.logs.data import Segment
 from simtrue.problem.experiment import Experiment
 from simtrue.problem.noise import NoiseModel
+from simtrue.problem.packs import Pack
 from simtrue.problem.predictors import predictor_of
 from simtrue.problem.setup import setup_of
 from simtrue.problem.tracks import Track, tracks_of
@@ -70,6 +71,7 @@ class Forecast:
             noise = NoiseModel(np.maximum(sizes, _LEAST_NOISE * experiment.outputs.spread), np.ones(len(sizes)))
         self.windows = list(windows)
         self._estimate = estimate
+        self._for_samples: dict[tuple[tuple[str, ...], bool], Experiment] = {}
         self.leads = np.zeros(len(windows))
         """Each window's, in seconds."""
         starts = None
@@ -87,7 +89,8 @@ class Forecast:
 
     def from_logged_states(self, windows: Sequence[Window]) -> Forecast:
         """The same robot's, on other windows, with no initial state fitted."""
-        return Forecast(self._for_samples, self._estimate, windows, self.experiment.space.known, lead_in=False)
+        experiment = self._shaken((), bool(self._needs_contacts.any()))
+        return Forecast(experiment, self._estimate, windows, self.experiment.space.known, lead_in=False)
 
     @property
     def diverged(self) -> bool:
@@ -120,23 +123,44 @@ class Forecast:
         return {name: squares[name] / np.where(count > 0, count, np.nan) for name, count in counts.items()}
 
     @cached_property
-    def _for_samples(self) -> Experiment:
-        return contacts.as_needed(self.experiment, self._estimate.contacts, self.windows)
+    def _needs_contacts(self) -> Array:
+        """(window,)"""
+        return contacts.needed_in(self.experiment, self._estimate.contacts, self.windows)
 
     def ensemble(self, samples: Values) -> Iterator[tuple[Array, Array]]:
         """Per pack, the residuals of every sample, and the (sample, window) that diverged.
 
-        Values are (sample,) or (sample, window).
+        Values are (sample,) or (sample, window). Contacts are simulated only in the windows that need them.
         """
         size = len(next(iter(samples.values())))
-        experiment = self._for_samples.shaken_by(
-            [name for name in samples if is_random(self.experiment.catalogue, name)]
-        )
-        predictor = predictor_of(experiment)
-        for pack in self.setup.packs:
+        torques = tuple(name for name in samples if is_random(self.experiment.catalogue, name))
+        random = np.random.default_rng(0) if torques else None
+
+        def simulated(pack: Pack, has_contacts: bool) -> tuple[Array, Array]:
             values = {name: drawn[:, pack.ids] if drawn.ndim == 2 else drawn for name, drawn in samples.items()}
             starts = np.repeat(self.setup.guesses[None, pack.ids], size, axis=0)
-            yield predictor.residuals(pack, values, starts)
+            experiment = self._shaken(torques, has_contacts).drawing_from(random)
+            return predictor_of(experiment).residuals(pack, values, starts)
+
+        for pack in self.setup.packs:
+            needs_contacts = self._needs_contacts[pack.ids]
+            if needs_contacts.all() or not needs_contacts.any():
+                yield simulated(pack, needs_contacts[0])
+                continue
+            residuals = np.zeros((size, *pack.measured.shape))
+            failed = np.zeros((size, len(pack.ids)), bool)
+            for has_contacts in (False, True):
+                own = np.flatnonzero(needs_contacts == has_contacts)
+                part = Pack([pack.windows[w] for w in own], pack.ids[own])
+                residuals[:, own, : part.elapsed.shape[1]], failed[:, own] = simulated(part, has_contacts)
+            yield residuals, failed
+
+    def _shaken(self, torques: tuple[str, ...], has_contacts: bool) -> Experiment:
+        """Kept, since calibration draws many bands, and each plant is compiled anew."""
+        if (torques, has_contacts) not in self._for_samples:
+            experiment = self.experiment if has_contacts else self.experiment.without_contacts()
+            self._for_samples[torques, has_contacts] = experiment.shaken_by(torques)
+        return self._for_samples[torques, has_contacts]
 
 
 def _lead_of(window: Window) -> Window:

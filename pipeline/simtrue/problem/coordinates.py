@@ -105,7 +105,7 @@ def scalar_coordinate(
         moves=tuple(names),
         centre=centre,
         scale=min(_TYPICAL_SIZES_PER_SCALE * typical, (high - low) / 2),
-        bounds=(max(low, first.least), high),
+        bounds=(max(low, *(member.least for member in members)), high),
         start=around.get(first.name, start),
         prior=prior,
         dead_zone=first.about.dead_zone,

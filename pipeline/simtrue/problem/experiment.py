@@ -17,6 +17,7 @@ from simtrue.logs.walks.balance import balance_of
 from simtrue.model.catalogue import Catalogue
 from simtrue.model.parameters import Resolved, resolve
 from simtrue.model.source import Source
+from simtrue.model.stability import least_armature
 from simtrue.model.structure import FilterNoise, Pool, Structure
 from simtrue.names import ParameterName
 from simtrue.problem.conditions import Conditions, conditions_of
@@ -120,13 +121,16 @@ class Experiment:
         return other if self.plant.contact_pairs else other.without_contacts()
 
     def shaken_by(self, torques: Collection[str]) -> Experiment:
-        """With plants that run these parameters of random torques too, always from the same seed."""
+        """With plants that run these parameters of random torques too."""
         if not torques:
             return self
         entries = self.catalogue.entries
         extra = {name: Resolved(name, "", Parameter(fixed=0.0), entries[name].about) for name in torques}
-        plants = self.rebuilt(Space(extra | self.space.parameters)).plants
-        return replace(self, plants=replace(plants, random=np.random.default_rng(0)))
+        return replace(self, plants=self.rebuilt(Space(extra | self.space.parameters)).plants)
+
+    def drawing_from(self, random: np.random.Generator | None) -> Experiment:
+        """Without a generator, its plants have no random torque."""
+        return replace(self, plants=replace(self.plants, random=random))
 
     def refined(self) -> Experiment:
         """See `Plant.refined`."""
@@ -169,14 +173,14 @@ def experiment_of(
 
     `catalogues` are those of the same models and logs, by file, if they have been made already.
     """
-    models = rigged_models(job, whole=exported is not None or bool(job.editors), aligned=aligned)
+    models = rigged_models(job, aligned)
     models |= {file: models[file]._replace(catalogue=known) for file, known in catalogues.items()}
     catalogue = models[job.settings.model].catalogue
     structure = structure or Structure(sticks=job.settings.identify.friction == "sticks")
     if space is None:
         parameters = _seen_by_a_fit(_logged(resolve(job.settings, catalogue), aligned), catalogue)
         parameters = with_command_periods(with_nominal_voltages(parameters, catalogue), catalogue)
-        parameters = with_pools(parameters, structure.pools)
+        parameters = steppable(with_pools(parameters, structure.pools), catalogue.source)
         space = Space(_without_effects(parameters, catalogue) if structure.plain else _whole(parameters, catalogue))
         _check_weighing(job, space, catalogue.source.mass)
     space = space.weighed(job.settings.total_mass, catalogue.source.mass)
@@ -224,6 +228,18 @@ def with_pools(parameters: dict[str, Resolved], pools: Mapping[str, Pool]) -> di
             least = -math.inf if pool.least is None or parameter.stated_bounds else pool.least
             pooled[name] = Resolved(name, parameter.pattern, entry, parameter.about, least)
     return parameters | pooled
+
+
+def steppable(parameters: dict[str, Resolved], source: Source) -> dict[str, Resolved]:
+    """With each armature heavy enough for the damping that is not fitted. The model's own value is always allowed."""
+    values = {name: 0.0 for name, each in parameters.items() if each.entry.fitted and each.prop in ("damping", "kd")}
+    values |= {name: each.known_value for name, each in parameters.items() if not each.entry.fitted}
+    kept = {}
+    for name, each in parameters.items():
+        if each.name.is_a("joint", "armature") and not each.stated_bounds:
+            least = min(least_armature(source, each.name.element, values), each.about.nominal)
+            kept[name] = Resolved(name, each.pattern, each.entry, each.about, max(least, each.least))
+    return parameters | kept
 
 
 def _whole(parameters: dict[str, Resolved], catalogue: Catalogue) -> dict[str, Resolved]:

@@ -16,7 +16,6 @@ from simtrue.errors import InputError
 from simtrue.job import Job
 from simtrue.logs.data import Aligned
 from simtrue.logs.rigs import rig_of
-from simtrue.model.bundle import Bundle
 from simtrue.model.catalogue import Catalogue
 from simtrue.model.export import Export, export
 from simtrue.model.rig import rigged
@@ -83,21 +82,19 @@ class Plants:
 
 
 class RiggedModel(NamedTuple):
-    bundle: Bundle
     spec: mujoco.MjSpec
     catalogue: Catalogue
 
 
-def rigged_models(job: Job, whole: bool, aligned: Aligned) -> dict[str, RiggedModel]:
-    """By file. Unless they are `whole`, they lack what only the eye needs. The logs give their typical sizes."""
+def rigged_models(job: Job, aligned: Aligned) -> dict[str, RiggedModel]:
+    """By file. The logs give their typical sizes."""
     grips = {geom: grip for kind in aligned.kinds for geom, grip in kind.grips.items()}
     models = {}
-    for file, full in job.models.items():
-        bundle = full if whole else full.lean
-        spec, source = rigged(bundle, rig_of(job.settings, aligned), aligned.contacts_off)
+    for file, bundle in job.models.items():
+        spec, source = rigged(job.simulated(bundle), rig_of(job.settings, aligned), aligned.contacts_off)
         source = replace(source, forces=aligned.forces, motions=aligned.motions, grips=grips, voltage=aligned.voltage)
         source = with_logged_inputs(source, aligned)
-        models[file] = RiggedModel(bundle, spec, catalogue_of(source))
+        models[file] = RiggedModel(spec, catalogue_of(source))
     return models
 
 
@@ -120,11 +117,13 @@ def build_plants(
     rig = rig_of(settings, aligned)
     plants = {}
     exports = {}
-    for file, (bundle, spec, catalogue) in models.items():
+    for file, (spec, catalogue) in models.items():
         baked: set[str] = set()
         if exported is not None:
-            exports[file] = export(bundle, rig, exported, job.editors, all_kinds(), structure)
-            spec, _ = rigged(exports[file].bundle, Rig(fix=rig.fix, contacts=rig.contacts), aligned.contacts_off)
+            exports[file] = export(job.models[file], rig, exported, job.editors, all_kinds(), structure)
+            spec, _ = rigged(
+                job.simulated(exports[file].bundle), Rig(fix=rig.fix, contacts=rig.contacts), aligned.contacts_off
+            )
             baked = _left_to_the_xml(exports[file], catalogue, names, varying)
         plants[file] = build_plant(spec, catalogue, names, job.editors, baked, with_sensors, structure)
         if exported is not None:

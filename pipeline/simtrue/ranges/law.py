@@ -19,13 +19,13 @@ from __future__ import annotations
 
 from itertools import compress
 
-import mujoco
 import numpy as np
 
 from simtrue.arrays import Array
 from simtrue.intervals.uncertainty import Uncertainty
 from simtrue.logs.data import Aligned
 from simtrue.manifest.distribution import Distribution
+from simtrue.model.source import Source
 from simtrue.posterior.jackknife import LEAST_INFORMATION, Z_95
 from simtrue.problem.space import Space
 from simtrue.ranges.factors import compact, limbs_of
@@ -55,7 +55,7 @@ class Law:
         estimate: Estimate,
         uncertainty: Uncertainty,
         floor: float,
-        model: mujoco.MjModel,
+        source: Source,
     ) -> None:
         """`floor` is the least half-width of a fitted parameter's range, as a share of its value.
 
@@ -78,7 +78,7 @@ class Law:
         largest_spread = np.maximum(size * is_magnitude, typical) / _SIZE_PER_UNIT_SPREAD
         self._unit_spread = np.minimum(_spread_of_equal_effect(aligned, estimate, information), largest_spread)
         self._widest = _written_sigmas(space) if aligned.walk else space.stated_sigmas
-        self._model = model
+        self._source = source
         self.reach = Reach(space, uncertainty, REACH * np.linalg.norm(self._value_jacobian * self._floor, axis=1))
 
     def variances(self, widening: float | Array) -> Array:
@@ -124,7 +124,7 @@ class Law:
         uniform = _uniform_draws(self._space, list(assumed)) if with_assumed else ()
         log, reciprocal = (tuple(map(str, compress(names, mask))) for mask in (is_log, is_reciprocal))
         law = Distribution(names, values, low, high, factors[:, factors.any(axis=0)], uniform, log, reciprocal)
-        return with_stable_armatures(law, self._model, assumed)
+        return with_stable_armatures(law, self._source, assumed)
 
     def _spread(self, widening: float | Array) -> Array:
         return np.asarray(np.minimum(widening * self._unit_spread, self._widest))

@@ -79,7 +79,7 @@ def _calibrated(
     """
     options = job.settings.ranges
     experiment = fitted_experiment(job, aligned, estimate.structure)
-    law = Law(experiment.space, experiment.aligned, estimate, uncertainty, options.floor, experiment.source.model)
+    law = Law(experiment.space, experiment.aligned, estimate, uncertainty, options.floor, experiment.source)
     kinds = estimate.kinds(experiment)
     noise = sensor_noises(aligned, kinds)
 

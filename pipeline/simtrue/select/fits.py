@@ -8,7 +8,7 @@ from functools import cached_property
 
 from simtrue.arrays import Array
 from simtrue.model.structure import Pool
-from simtrue.problem.experiment import Experiment, with_pools
+from simtrue.problem.experiment import Experiment, steppable, with_pools
 from simtrue.problem.setup import Setup, setup_of
 from simtrue.problem.space import Space
 from simtrue.problem.windows import Window
@@ -50,7 +50,8 @@ class Sample:
 
     def experiment_with(self, terms: Terms, values: Mapping[str, float]) -> Experiment:
         """Its space starts at `values`."""
-        space = Space(with_pools(self.candidates.parameters(terms), self.pools), around=values)
+        parameters = steppable(with_pools(self.candidates.parameters(terms), self.pools), self.experiment.source)
+        space = Space(parameters, around=values)
         return self.experiment.rebuilt(space, encoders=encoders_of(terms))
 
     def setup(self, terms: Terms, values: Mapping[str, float], starts: Array | None) -> Setup:

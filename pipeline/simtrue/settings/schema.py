@@ -429,6 +429,12 @@ class Robot(Section):
         """Whether `auto` is on. With an empty list it chooses no term, and still looks for disturbed stretches."""
         return self.auto is not False
 
+    @property
+    def of_contacts(self) -> list[str]:
+        """The patterns under `parameters` and `auto` that name a property of a contact."""
+        patterns = [*self.parameters, *(self.auto if isinstance(self.auto, list | tuple) else ())]
+        return [pattern for pattern in patterns if pattern.startswith(("geom.", "pair."))]
+
     @model_validator(mode="after")
     def _something_to_fit(self) -> Self:
         if not self.parameters and not self.auto:

@@ -39,7 +39,7 @@ def estimate_of(
     for experiment in contacts.simplest_first(full):
         search = Search(experiment, options, kept, start, is_near=near is not None, is_fitted=is_fitted)
         setup, solution = search.run()
-        if experiment is full or contacts.meets_no_contact(full, setup, solution.trial):
+        if experiment is full or contacts.does_without(full, setup, solution.trial):
             break
         if contacts.stays_clear(full):  # so the fit without contacts is nearly right, where the model's may flail
             start = solution.trial.point

@@ -18,6 +18,8 @@ MAX_STEPS = 4096
 SHORTEST = 0.1
 _SHORTEST_ROWS = 12
 """Seconds, and samples, of the first windows. In so little time, even a model that is far off stays in phase."""
+_BENT = 0.1
+"""Under servos, they are made longer until the motion bends so much within them: to a tenth of a sine's period."""
 _LEAST_FINAL = 0.25
 _LEAST_FINAL_ROWS = 20
 """Likewise of the last windows. With fewer, the initial states would absorb most of what the data tells."""
@@ -43,8 +45,29 @@ def lengths(experiment: Experiment, chosen: float | None = None) -> list[float]:
     if experiment.unseen_heights:  # a window's start is spent on settling, so no short one would leave anything
         return [chosen or max(longest, 2.5 * SETTLING)]
     shortest = max(SHORTEST, _SHORTEST_ROWS * _period(experiment))
+    while is_servoed(experiment) and shortest < longest and _bend(experiment, shortest) < _BENT:
+        shortest *= 2
     growths = max(round(float(np.log(longest / shortest) / np.log(GROWTH)) + 0.1), 0)
     return [*map(float, np.geomspace(shortest, longest, growths + 1)[:-1]), longest]
+
+
+def _bend(experiment: Experiment, length: float) -> float:
+    """How far the positions q stray from a straight line in so many seconds, as a share of their spread.
+
+    That is RMS( q(t + length) - 2 q(t + length / 2) + q(t) ) / std(q). Where they hardly do, as in teleoperation, a
+    robot that is heavy enough to coast through each window fits it as well as the true one.
+    """
+    bends, spreads = [], []
+    for column, channel in enumerate(experiment.outputs.channels):
+        if channel.field != "qpos":
+            continue
+        own = [segment.series(column) for segment in experiment.aligned.fit]
+        own = [series for series in own if len(series.time) and np.ptp(series.time) > length]
+        if own:
+            samples = (series.held_at(np.arange(series.time[0], series.time[-1], length / 2)) for series in own)
+            bends.append(np.mean(np.concatenate([np.diff(each, 2) for each in samples]) ** 2))
+            spreads.append(experiment.outputs.spread[column] ** 2)
+    return float(np.sqrt(np.sum(bends) / np.sum(spreads))) if np.sum(spreads) else np.inf
 
 
 def _longest(experiment: Experiment) -> float:

@@ -16,7 +16,7 @@ from simtrue.logs.align import align
 from simtrue.logs.data import Aligned
 from simtrue.model.selection import Selection
 from simtrue.ranges.stage import Ranges, ranges
-from simtrue.settings import Robot
+from simtrue.settings import Parameter, Robot
 from simtrue.solve.estimate import Estimate
 from simtrue.stages import provenance
 from simtrue.stages.results import Results, results
@@ -67,6 +67,8 @@ def _only(settings: Robot, sections: tuple[str, ...]) -> Robot:
     if "parameters" in given:  # a reason is only copied to the manifest
         entries = settings.parameters.items()
         given["parameters"] = {name: entry.model_copy(update={"reason": None}) for name, entry in entries}
+    else:  # `align` must know only whether contacts are to be fitted
+        given["parameters"] = dict.fromkeys(settings.of_contacts, Parameter())
     return Robot.model_construct(**given)
 
 

@@ -17,8 +17,10 @@ from simtrue.job import Job, load_model
 from simtrue.logs.align import align
 from simtrue.logs.data import Aligned, Segment
 from simtrue.logs.read import find_logs
-from simtrue.logs.rigs import logs_by_rig
+from simtrue.logs.rigs import logs_by_rig, rig_of
+from simtrue.logs.touches import free_stretches
 from simtrue.manifest import Manifest
+from simtrue.model.rig import rigged
 from simtrue.problem.experiment import Experiment, experiment_of
 from simtrue.settings import Project
 from simtrue.trainers.staleness import job_as_fitted
@@ -85,6 +87,9 @@ def gather(project: Project, robot: str, fit: Manifest, paths: Mapping[str, Path
     rigs = {log: changes for changes, own in logs_by_rig(job, new.logs).items() for log in own}
     kinds = {kind.rig_changes: kind for kind in fitted.kinds}
     segments = [_like(segment, kind, kinds.get(rigs[segment.log], kind)) for kind in new.kinds for segment in kind.fit]
+    for changes, kind in kinds.items():
+        if kind.is_free:
+            segments = _as_free_as_the_fit(job, kind, segments, [log for log in rigs if rigs[log] == changes])
 
     logs = []
     for name, digest in digests.items():
@@ -150,6 +155,14 @@ def _like(segment: Segment, new: Aligned, fitted: Aligned) -> Segment:
     measured = np.full((len(segment.time), len(wanted)), np.nan)
     measured[:, [wanted.index(name) for name in shared]] = segment.measured[:, [own.index(name) for name in shared]]
     return replace(segment, measured=measured)
+
+
+def _as_free_as_the_fit(job: Job, fitted: Aligned, segments: list[Segment], logs: list[str]) -> list[Segment]:
+    """Without the stretches in which these logs touch something. One that does so throughout stays whole."""
+    _, source = rigged(job.bundle.lean, rig_of(job.settings, fitted), fitted.contacts_off)
+    free = free_stretches(source, fitted.channels, [segment for segment in segments if segment.log in logs])
+    cut = {segment.log for segment in free}
+    return [*(segment for segment in segments if segment.log not in cut), *free]
 
 
 def _other_rate(segment: Segment, fitted: Aligned | None) -> str:

@@ -45,10 +45,9 @@ from simtrue.logs.mistakes import (
 )
 from simtrue.logs.mistakes.balance import balance_of
 from simtrue.logs.mistakes.grid import grid_of
-from simtrue.logs.mistakes.penetration import may_touch
 from simtrue.model.source import Source
 
-__all__ = ["absorbed", "may_touch", "misread_sensors", "mistakes"]
+__all__ = ["absorbed", "misread_sensors", "mistakes"]
 
 
 def mistakes(source: Source, aligned: Aligned, parameters: Container[str] = ()) -> list[Finding]:

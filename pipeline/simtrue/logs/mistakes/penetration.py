@@ -12,11 +12,10 @@ import numpy as np
 from simtrue.arrays import Array
 from simtrue.errors import listed
 from simtrue.findings import Finding
-from simtrue.logs.data import Aligned
 from simtrue.logs.joints import joint_at
 from simtrue.logs.mistakes import softness
 from simtrue.logs.mistakes.forces import largest_force
-from simtrue.logs.mistakes.grid import STEP, Grid, evenly, grid_of
+from simtrue.logs.mistakes.grid import STEP, Grid, evenly
 from simtrue.model.exclusions import UNNAMED
 from simtrue.model.source import Source
 
@@ -27,29 +26,11 @@ _LEAST_SHARE = 0.02
 _FEWEST_POSES = 3
 _FOR_GOOD = 0.9
 """Of the poses."""
-_TOUCH_POSES = 3000
-"""For `may_touch`: every point of a minute's data, and five a second of ten minutes'."""
 _SHAPE_TOLERANCE = 0.02
 """Of the robot's size. Collision shapes and a floor's height are no better than this."""
 _APPROACH_POINTS = 3
 """An impact's speed is looked for this far back."""
 _NO_CONTACT = int(mujoco.mjtDisableBit.mjDSBL_CONTACT | mujoco.mjtDisableBit.mjDSBL_CONSTRAINT)
-
-
-def may_touch(source: Source, aligned: Aligned) -> bool:
-    """Whether a logged pose of the fit data has a contact, or the logs do not place two bodies that can collide.
-
-    Poses are sampled, so a rare and brief contact can be missed.
-    """
-    pairs = body_pairs(source)
-    if not pairs:
-        return False
-    grid = grid_of(source, aligned)
-    anchors = _anchors(grid)
-    if any(anchors[first] != anchors[second] for first, second in pairs):
-        return True
-    rows = _rows(grid, _TOUCH_POSES)
-    return not len(rows) or any(data.ncon for _, data in _collisions(grid, rows))
 
 
 def touches(grid: Grid, rows: Array) -> Array:

@@ -254,7 +254,7 @@ def robot_of(
 
     `highest` has the largest value that each parameter will take.
     """
-    spec, source = rigged(job.bundle if job.editors else job.bundle.lean, rig, contacts_off)
+    spec, source = rigged(job.simulated(job.bundle), rig, contacts_off)
     if not source.model.nu:
         raise InputError(f"{job.settings.model} has no actuator for a policy to command.")
     if any(np.isnan(kp) for kp, _ in source.pd.values()):
