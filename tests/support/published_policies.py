@@ -55,12 +55,15 @@ def walk(case, extra_mass, seconds):
     sensors = [name for name in pd.read_parquet(case / "logs/walk.parquet") if name.startswith("sensor.")]
     places = [model.sensor(name.split(".")[1]).adr[0] + int(name.split(".")[2]) for name in sensors]
     rows = []
+    before = data.qvel.copy()
     for step in range(round(seconds * 50) + 1):
         command = spec["commands"][step // 150]
-        data.ctrl = policy(data.qpos, data.qvel, command)
+        data.ctrl = policy(data.qpos, 1.5 * data.qvel - 0.5 * before, command)  # qvel is half a step old
         mujoco.mj_forward(model, data)
         rows.append(np.r_[step / 50, command, data.ctrl, data.qpos[7:], data.sensordata[places]])
-        mujoco.mj_step(model, data, round(0.02 / model.opt.timestep))
+        mujoco.mj_step(model, data, round(0.02 / model.opt.timestep) - 1)
+        before = data.qvel.copy()
+        mujoco.mj_step(model, data)
     controls = [f"ctrl.{model.actuator(i).name}" for i in range(model.nu)]
     angles = [f"qpos.{model.joint(j).name}" for j in range(1, model.njnt)]
     return pd.DataFrame(rows, columns=["time", "input.vx", "input.vy", "input.wz", *controls, *angles, *sensors])

@@ -42,14 +42,15 @@ def test_returns_equal_those_of_a_plain_loop_also_when_the_dynamics_jump(tmp_pat
     )
     found = Simulator(job, dynamics.manifest, 50).run(regulator(30, 4), first, 2, 0, later, extra_delay=0.004)
     for k in range(2):
-        sent = []
+        sent, speeds = [], [0.0]
 
-        def loop(step, model, data, k=k, sent=sent):
+        def loop(step, model, data, k=k, sent=sent, speeds=speeds):
             now = first if step < 500 else later
             late = round((now[DELAY][k] + 0.004) / 0.002)
             model.body_mass[1] = now[MASS][k]
             model.dof_M0[0] = model.body_mass[1]
-            sent.append(sent[-1] if step % 10 else -30 * data.qpos[0] - 4 * data.qvel[0])
+            speeds.append(data.qvel[0])  # each is half a step older than its position
+            sent.append(sent[-1] if step % 10 else -30 * data.qpos[0] - 4 * (1.5 * speeds[-1] - 0.5 * speeds[-2]))
             data.ctrl[0] = sent[max(step - late, 0)]
 
         qpos = rigs.simulate(CART, np.zeros((1001, 1)), [0.1], each_step=loop)["qpos"]
