@@ -13,7 +13,8 @@ from simtrue import patterns, wording
 from simtrue.report.template import fill
 from simtrue.trainers import Dynamics
 from simtrue.trainers.evaluate import timing
-from simtrue.trainers.evaluate.scores import Figure
+from simtrue.trainers.evaluate.plan import MIN_EPISODES
+from simtrue.trainers.evaluate.scores import Score
 from simtrue.trainers.evaluate.suite import Evaluation
 
 _PARAMETERS = 6
@@ -86,7 +87,7 @@ def page(robot: str, policy: str, dynamics: Dynamics, evaluation: Evaluation, st
 
 
 def header(evaluation: Evaluation) -> list[str]:
-    return ["dynamics", *_columns(evaluation)]
+    return ["dynamics", *_columns(evaluation), "episodes"]
 
 
 def rows(evaluation: Evaluation) -> list[list[str]]:
@@ -97,7 +98,9 @@ def rows(evaluation: Evaluation) -> list[list[str]]:
         f"{curve.fault}, {level.label}": level.score for curve in evaluation.timing[1:] for level in curve.levels
     }
     columns = _columns(evaluation).values()
-    return [[label, *(_cell(getattr(score, key), form) for key, form in columns)] for label, score in scores.items()]
+    return [
+        [label, *(_cell(score, *column) for column in columns), str(score.episodes)] for label, score in scores.items()
+    ]
 
 
 def _columns(evaluation: Evaluation) -> dict[str, tuple[str, str]]:
@@ -112,7 +115,11 @@ def _columns(evaluation: Evaluation) -> dict[str, tuple[str, str]]:
     return columns
 
 
-def _cell(figure: Figure, number_format: str) -> str:
+def _cell(score: Score, key: str, number_format: str) -> str:
+    if key == "worst_return" and score.episodes < MIN_EPISODES:
+        return "–"
+    figure = getattr(score, key)
+
     def text(number: float) -> str:
         return format(number, number_format) if math.isfinite(number) else "never"
 

@@ -169,9 +169,12 @@ def test_causes_are_named_where_nearly_all_episodes_fail_on_the_boundary(tmp_pat
         tmp_path, MASS | dict.fromkeys([*fatal, *(f"custom.idle{k}" for k in range(40))], (0, 0, 1))
     )
     run, drawn = Simulator.run, {}
-    monkeypatch.setattr(
-        Simulator, "run", lambda self, task, samples, *more: drawn.update(samples) or run(self, task, samples, *more)
-    )
+
+    def watched(self, task, samples, *more):
+        drawn.update({name: np.resize(column, 128) for name, column in samples.items()})
+        return run(self, task, samples, *more)
+
+    monkeypatch.setattr(Simulator, "run", watched)
     task = Task(
         lambda s: 0 * s.qpos,
         lambda s, _: 0 * s.qpos[:, 0],

@@ -90,7 +90,9 @@ def test_playgrounds_task_moves_as_the_twin_under_its_own_randomization_too(
     export(Dynamics(results), "playground", tmp_path / "out")
     run = in_playground(tmp_path / "out", task)
     run["keeps_scale_factors"] = True
-    if robot == "g1":  # of a box on a plane, MJX takes only the corners within 1 mm of the deepest, so the ankles differ
+    if (
+        robot == "g1"
+    ):  # of a box on a plane, MJX takes only the corners within 1 mm of the deepest, so the ankles differ
         assert_moves_as_the_twin(results, run, 0.2)
         assert_moves_as_the_twin(results, run, 0.05, ARMS)
     else:

@@ -65,7 +65,8 @@ def _metrics(evaluation: Evaluation) -> Iterator[Metric]:
 
 def _finite_numbers(score: Score, defines_failure: bool) -> Iterator[tuple[str, float]]:
     """Each figure and the ends of its interval. MLflow would store an infinity as the largest float."""
-    figures = {name: figure for name, figure in asdict(score).items() if figure}
+    figures = {name: figure for name, figure in asdict(score).items() if isinstance(figure, dict)}
+    yield "episodes", score.episodes
     if not defines_failure:
         figures["divergence_rate"] = figures.pop("failure_rate")
     for name, figure in figures.items():

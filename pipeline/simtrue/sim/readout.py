@@ -15,15 +15,18 @@ class Readout:
 
     def __init__(self, first: Array, dt: float, longest_delay: float) -> None:
         self._dt = dt
+        self._lag: Array | None = None
         self._signal = np.array(first, float)
         self._shortfall = np.zeros(first.shape)
         self._history = Delay(longest_delay).initial_state(np, {}, Signals(command=self._signal), dt)
 
     def feed(self, p: Mapping[str, Array], signal: Array) -> None:
         """Take the true values one step on."""
-        retention = Lag.retention(np, p["lag"], self._dt)
-        rise = signal - self._signal
-        self._shortfall = retention * self._shortfall + p["lag"] / self._dt * (1 - retention) * rise
+        if p["lag"] is not self._lag:
+            self._lag = p["lag"]
+            self._retention = Lag.retention(np, self._lag, self._dt)
+            self._per_rise = self._lag / self._dt * (1 - self._retention)
+        self._shortfall = self._retention * self._shortfall + self._per_rise * (signal - self._signal)
         self._signal = np.array(signal, float)
         self._history = Delay.remember(np, self._history, signal - self._shortfall)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+import mujoco
 import numpy as np
 
 from simtrue import mujoco_warnings
@@ -16,6 +17,10 @@ from simtrue.sim.simulator import Controller, run_controller
 from simtrue.sim.stepper import Stepper
 
 
+def sensor_width(model: mujoco.MjModel) -> int:
+    return 0 if model.opt.disableflags & int(mujoco.mjtDisableBit.mjDSBL_SENSOR) else int(model.nsensordata)
+
+
 class RobotBatch:
     def __init__(
         self, plant: Plant, layout: Layout, values: Values, controller: Controller | None, random: np.random.Generator
@@ -25,7 +30,7 @@ class RobotBatch:
         self.simulations = plant.simulations(values, size)
         self._data = self.simulations.data_field
         self._dt = plant.dt
-        self._has_sensors = plant.model.nsensordata > 0
+        self._has_sensors = sensor_width(plant.model) > 0
         self._values = values
         self._controller = controller
         self._controller_memory: dict[str, Any] = {}

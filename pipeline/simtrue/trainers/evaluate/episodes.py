@@ -27,9 +27,10 @@ from simtrue.sim.live import JITTER_REACH
 from simtrue.sim.plant import Plant, build_plant
 from simtrue.sim.sensors import LiveSensors
 from simtrue.sim.stepper import longest_delay
-from simtrue.trainers.evaluate.batch import RobotBatch
+from simtrue.trainers.evaluate.batch import RobotBatch, sensor_width
+from simtrue.trainers.evaluate.cast import Cast
 from simtrue.trainers.evaluate.plugins import LiveController, LiveTransform
-from simtrue.trainers.evaluate.task import State, Task
+from simtrue.trainers.evaluate.task import State, Task, as_plan, shaped
 
 _RATE_TOLERANCE = 1e-6
 """The relative error that a rate may have from being typed as a decimal."""
@@ -51,16 +52,21 @@ class Episodes:
     def among(self, rows: Array) -> Episodes:
         return Episodes(*(None if own is None else own[rows] for own in vars(self).values()))  # type: ignore[arg-type]
 
+    @staticmethod
+    def joined(parts: Sequence[Episodes]) -> Episodes:
+        fields = zip(*(vars(part).values() for part in parts), strict=True)
+        return Episodes(*(None if own[0] is None else np.concatenate(own) for own in fields))  # type: ignore[arg-type]
+
 
 @dataclass(frozen=True)
 class Timing:
-    """Faults between the policy and the robot, beside those of the fit."""
+    """Faults between the policy and the robot, beside those of the fit. Each is for all episodes, or (episode,)."""
 
-    jitter: float = 0.0
+    jitter: float | Array = 0.0
     """Each action is late by up to so many seconds."""
-    dropped: float = 0.0
+    dropped: float | Array = 0.0
     """The chance that an inference is lost."""
-    longer_chunks: int = 0
+    longer_chunks: int | Array = 0
     """Steps that are added between two inferences."""
 
 
@@ -80,8 +86,8 @@ class _Plans:
         if step == 0:
             self._plan = plan.copy()
             self._age = np.zeros(len(plan), int)
-        elif step % self._every == 0:
-            taken = self._random.random(len(plan)) >= self._dropped
+        else:
+            taken = (step % self._every == 0) & (self._random.random((len(plan),)) >= self._dropped)
             self._plan[taken] = plan[taken]
             self._age[taken] = 0
         action = self._plan[np.arange(len(plan)), np.minimum(self._age, plan.shape[1] - 1)]
@@ -103,7 +109,7 @@ class ClosedLoop:
         self._transform = job.plugins[plugins.transform] if plugins.transform else None
 
         model = self.plant.model
-        self._widths = {"qpos": model.nq, "qvel": model.nv, "sensordata": model.nsensordata}
+        self._widths = {"qpos": model.nq, "qvel": model.nv, "sensordata": sensor_width(model)}
         """A row of signals is these fields, end to end."""
 
     def run(
@@ -113,25 +119,27 @@ class ClosedLoop:
         seconds: float,
         seed: int,
         later: Values | None = None,
-        extra_delay: float = 0.0,
+        extra_delay: float | Array = 0.0,
         timing: Timing = PUNCTUAL,
+        cast: Cast | None = None,
     ) -> Episodes:
-        """One episode per sample. With `later`, the dynamics jump to those halfway."""
+        """One episode per sample, by default each another. With `later`, the dynamics jump to those halfway."""
         count = len(next(iter(samples.values())))
+        cast = cast or Cast(np.arange(count), count)
+        task, starts = cast.task_for(task, seed)
         steps = max(round(seconds / self.period), 2)
         draws = [samples, _with_same_zeros(later, samples)] if later else [samples]
         jump = steps // 2 if later else None
-        random = np.random.default_rng([seed, 1])
-        faults = np.random.default_rng([seed, 3])
+        random, torques, faults = (cast.random(seed, stream) for stream in (1, 2, 3))
         plans = _Plans(task.chunk, timing, faults)
         transform = LiveTransform(self._transform, self._channels(), self.plant.dt) if self._transform else None
 
-        most_lateness = extra_delay + timing.jitter + JITTER_REACH * self.jitter
+        steady, jitter = np.reshape(extra_delay, (-1, 1)), np.reshape(timing.jitter, (-1, 1))
+        most_lateness = np.max(steady + jitter) + JITTER_REACH * self.jitter
         longest = max(longest_delay(self._layout, values) for values in draws)
         layout = self._layout._replace(longest_delay=longest + most_lateness)
-        torques = np.random.default_rng([seed, 2])
         robots = RobotBatch(self.plant, layout, samples, self.controller, torques)
-        true = self._start(task, robots, np.random.default_rng([seed, 0]))
+        true = self._start(task, robots, starts)
         first_signals = np.hstack([true.qpos, true.qvel, true.sensordata])
         first_read = transform(first_signals[:, None], samples)[:, 0] if transform else first_signals
         sensors = LiveSensors(self._channels(), first_read, self.plant.dt, draws)
@@ -144,7 +152,7 @@ class ClosedLoop:
         squared_errors, steps_tracked = np.zeros((2, count))
         for step in range(steps):
             seen = self._state(step, sensors.read(self.period, random), true)
-            action = plans.action(step, _as_plan(task.act(seen), count, self.plant.model.nu))
+            action = plans.action(step, as_plan(task.act(seen), count, self.plant.model.nu))
             lost |= ~np.isfinite(action).all(axis=1)
             action = np.where(lost[:, None], 0.0, action)
 
@@ -155,7 +163,7 @@ class ClosedLoop:
                 robots.continue_from(earlier)
                 sensors.change_to(samples)
 
-            lateness = extra_delay + timing.jitter * faults.random((count, 1))
+            lateness = steady + jitter * faults.random((count, 1))
             lateness += self.jitter * random.standard_normal((count, 1))  # the controls travel in one packet
             signals = robots.advance(action, lateness, _inputs(task, true), self.substeps)
             lost |= robots.simulations.failed | ~np.isfinite(signals[:, -1]).all(axis=1)
@@ -166,16 +174,16 @@ class ClosedLoop:
                 sensors.feed(read[:, substep])
 
             true = replace(self._state(step + 1, signals[:, -1].copy(), true), action=action)
-            rewards[step] = _shaped(task.reward(true, action), (count,), "The reward")
+            rewards[step] = shaped(task.reward(true, action), (count,), "The reward")
             diverged[step] = lost
             if task.error:
                 counts = ~(failed | lost)
-                squared_errors += np.where(counts, _shaped(task.error(true), (count,), "error") ** 2, 0.0)
+                squared_errors += np.where(counts, shaped(task.error(true), (count,), "error") ** 2, 0.0)
                 steps_tracked += counts
             if task.failed:
-                failed |= _shaped(task.failed(true), (count,), "failed").astype(bool)
+                failed |= shaped(task.failed(true), (count,), "failed").astype(bool)
             if task.settled:
-                calm[step] = _shaped(task.settled(true), (count,), "settled")
+                calm[step] = shaped(task.settled(true), (count,), "settled")
         episodes = self._scored(rewards, diverged, failed, calm if task.settled else None, settling_from=jump or 0)
         errors = np.sqrt(squared_errors / np.maximum(steps_tracked, 1)) if task.error else None
         return replace(episodes, errors=errors, settling=episodes.settling if task.settles or task.settled else None)
@@ -217,7 +225,7 @@ class ClosedLoop:
         if task.reset:
             task.reset(state, random)
             for name in ("qpos", "qvel"):
-                data(name)[:] = _shaped(getattr(state, name), data(name).shape, f"After reset, {name}")
+                data(name)[:] = shaped(getattr(state, name), data(name).shape, f"After reset, {name}")
             simulations.forward()
             state.sensordata = sensordata.copy()
         return state
@@ -248,7 +256,12 @@ class ClosedLoop:
 
 
 def robot_of(
-    job: Job, rig: Rig, highest: Mapping[str, float], structure: Structure, contacts_off: Sequence[BodyPair] = ()
+    job: Job,
+    rig: Rig,
+    highest: Mapping[str, float],
+    structure: Structure,
+    contacts_off: Sequence[BodyPair] = (),
+    with_sensors: bool = True,
 ) -> tuple[Plant, Layout]:
     """The model, with plain motors; and all that lies between a command and those.
 
@@ -262,7 +275,7 @@ def robot_of(
 
     in_model = [name for name in highest if not ParameterName(name).is_a("actuator", "delay", "lag")]
     with_plain_motors = catalogue_of(Source(source.model))
-    plant = build_plant(spec, with_plain_motors, in_model, job.editors, structure=structure)
+    plant = build_plant(spec, with_plain_motors, in_model, job.editors, with_sensors=with_sensors, structure=structure)
     return replace(plant, effects=None, off_joint=None), layout_of(catalogue_of(source), highest, structure.residuals)
 
 
@@ -287,28 +300,7 @@ def _inputs(task: Task, state: State) -> Values:
     return {name: np.broadcast_to(np.ravel(value), len(state.qpos)) for name, value in given.items()}
 
 
-def _as_plan(answer: object, episodes: int, controls: int) -> Array:
-    if isinstance(answer, np.ndarray) and answer.ndim == 3:
-        return _shaped(answer, (episodes, answer.shape[1], controls), "The policy")
-    return _shaped(answer, (episodes, controls), "The policy")[:, None]
-
-
 def _near_final_value(rewards: Array) -> Array:
     final_steps = max(len(rewards) // _FINAL_PART, 1)
     distance = np.abs(rewards - np.median(rewards[-final_steps:], axis=0))
     return np.asarray(distance <= _SETTLING_BAND * distance.max(axis=0))
-
-
-def _shaped(value: object, shape: tuple[int, ...], who: str) -> Array:
-    """What a user's function gave, as an array. A single column may come without its axis."""
-    try:
-        array = np.asarray(value, float)
-    except (TypeError, ValueError):
-        array = np.empty(0)
-    is_single_column = shape[1:] == (1,) and array.shape == shape[:1]
-    if array.shape == shape or is_single_column:
-        return array.reshape(shape)
-    raise InputError(
-        f"{who} gave {type(value).__name__} of the shape {array.shape}. It must be an array of {shape}: "
-        "a row per episode."
-    )

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import stats
+from scipy import special, stats
 
 from simtrue.arrays import Array
 from simtrue.trainers.evaluate.episodes import Episodes
@@ -32,6 +32,7 @@ class Figure:
 
 @dataclass(frozen=True)
 class Score:
+    episodes: int
     mean_return: Figure
     worst_return: Figure
     """The mean of the worst 10%."""
@@ -44,6 +45,7 @@ class Score:
 
 def score(episodes: Episodes) -> Score:
     return Score(
+        episodes=len(episodes.returns),
         mean_return=_bootstrapped(episodes.returns, _mean),
         worst_return=_bootstrapped(episodes.returns, worst_tenth),
         failure_rate=binomial_rate(int(episodes.failed.sum()), len(episodes.failed)),
@@ -55,7 +57,7 @@ def score(episodes: Episodes) -> Score:
 def is_clearly_worse(episodes: Episodes, control: Episodes, tests: int = 1) -> bool:
     """By a paired t test on failures and on returns, as one of so many `tests`."""
     count = len(control.returns)
-    critical = stats.t.isf(_FALSE_ALARMS / tests / 2, count - 1)
+    critical = _critical(tests, count)
 
     def is_clear(loss: Array, least: float) -> bool:
         standard_error = loss.std(ddof=1) / math.sqrt(count)
@@ -65,6 +67,29 @@ def is_clearly_worse(episodes: Episodes, control: Episodes, tests: int = 1) -> b
     lost_return = control.returns - episodes.returns
     usual_return = np.abs(control.returns).mean()
     return is_clear(more_failures, _MORE_FAILURES) or is_clear(lost_return, _LESS_RETURN * usual_return)
+
+
+def could_prove_worse(episodes: Episodes, control: Episodes, tests: int, in_the_end: int) -> bool:
+    """Whether so many pairs in all could yet be `is_clearly_worse`, if the loss is at its upper 95% bound.
+
+    With the critical value t, n pairs prove a mean loss above t σ / √n, and a rate of new failures above t² / (n + t²).
+    """
+    count = len(control.returns)
+    critical = _critical(tests, in_the_end)
+    new_failures = int(np.sum(episodes.failed & ~control.failed))
+    most_failures = special.betaincinv(new_failures + 1, count - new_failures, _CONFIDENCE)
+    if not most_failures <= max(_MORE_FAILURES, critical**2 / (in_the_end + critical**2)):  # it is NaN if all are new
+        return True
+    loss = control.returns - episodes.returns
+    scatter = loss.std(ddof=1)
+    most_loss = loss.mean() + special.stdtrit(count - 1, _CONFIDENCE) * scatter / math.sqrt(count)
+    least = _LESS_RETURN * np.abs(control.returns).mean()
+    return bool(most_loss > max(least, critical * scatter / math.sqrt(in_the_end)))
+
+
+def _critical(tests: int, pairs: int) -> float:
+    """Failures and returns each count as a test."""
+    return float(-special.stdtrit(pairs - 1, _FALSE_ALARMS / tests / 2))
 
 
 def worst_tenth(returns: Array) -> Array:

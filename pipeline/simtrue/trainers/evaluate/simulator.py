@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from simtrue.arrays import Values
+from simtrue.arrays import Array, Values
 from simtrue.errors import InputError
 from simtrue.job import Job
 from simtrue.manifest import Manifest
@@ -16,6 +16,7 @@ from simtrue.names import ParameterName
 from simtrue.sim.live import usual_jitter
 from simtrue.sim.twin import RANDOM_SIZES
 from simtrue.trainers.dynamics import rig_of
+from simtrue.trainers.evaluate.cast import Cast
 from simtrue.trainers.evaluate.episodes import PUNCTUAL, ClosedLoop, Episodes, Timing, robot_of, substeps_of
 from simtrue.trainers.evaluate.task import Task
 from simtrue.trainers.gains import Retuning, commanded_gains
@@ -33,6 +34,7 @@ class Simulator(ClosedLoop):
         on_rig: bool = False,
         gains: Mapping[str, tuple[float, float]] = {},
         as_shipped: bool = False,
+        with_sensors: bool = True,
     ) -> None:
         """The policy acts `rate` times a second. `gains` are a task's. `as_shipped` takes the model without the fit."""
         _refuse_if_changed(job, manifest)
@@ -48,7 +50,9 @@ class Simulator(ClosedLoop):
         retuned = self._retuning.applied({name: np.array([x]) for name, x in (tops | {_COUNT: 0.0}).items()})
         highest = {name: float(column[0]) for name, column in retuned.items() if name != _COUNT}
         structure = Structure(sound_solver=False) if as_shipped else Structure.of(manifest)
-        plant, layout = robot_of(job, rig, highest, structure, contacts_off)
+        plant, layout = robot_of(
+            job, rig, highest, structure, contacts_off, with_sensors or bool(job.settings.plugins.transform)
+        )
         jitter = 0.0 if as_shipped else usual_jitter(manifest.parameters)
         super().__init__(job, plant, layout, substeps_of(rate, plant.dt, "--rate"), jitter)
 
@@ -63,11 +67,12 @@ class Simulator(ClosedLoop):
         seconds: float,
         seed: int,
         later: Values | None = None,
-        extra_delay: float = 0.0,
+        extra_delay: float | Array = 0.0,
         timing: Timing = PUNCTUAL,
+        cast: Cast | None = None,
     ) -> Episodes:
         retuned = self._retuning.applied
-        return super().run(task, retuned(samples), seconds, seed, later and retuned(later), extra_delay, timing)
+        return super().run(task, retuned(samples), seconds, seed, later and retuned(later), extra_delay, timing, cast)
 
 
 def _refuse_if_changed(job: Job, manifest: Manifest) -> None:

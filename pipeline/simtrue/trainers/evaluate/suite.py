@@ -7,11 +7,10 @@ from dataclasses import dataclass, field, replace
 import mujoco
 import numpy as np
 
-from simtrue import progress
 from simtrue.errors import InputError, listed
 from simtrue.job import Job
 from simtrue.trainers import Dynamics
-from simtrue.trainers.evaluate import gate
+from simtrue.trainers.evaluate import gate, timing
 from simtrue.trainers.evaluate.clusters import Cluster, clusters
 from simtrue.trainers.evaluate.episodes import Episodes
 from simtrue.trainers.evaluate.plan import Plan, validate
@@ -19,8 +18,8 @@ from simtrue.trainers.evaluate.probes import causes
 from simtrue.trainers.evaluate.scores import Score, is_clearly_worse, score
 from simtrue.trainers.evaluate.simulator import Simulator
 from simtrue.trainers.evaluate.task import Task
-from simtrue.trainers.evaluate.timing import Curve, curves
-from simtrue.trainers.evaluate.trials import Trials
+from simtrue.trainers.evaluate.timing import Curve
+from simtrue.trainers.evaluate.trials import Condition, Trials
 from simtrue.trainers.regions import Samples
 
 REGIONS = {"inside": "training", "boundary": "boundary", "outside": "outside", "held_out": "held_out"}
@@ -58,20 +57,25 @@ class Evaluation:
 def evaluate(job: Job, dynamics: Dynamics, task: Task, plan: Plan) -> Evaluation:
     """Run the policy in each region, under an abrupt change of the dynamics, and with worse timing."""
     validate(plan, task)
-    simulator = Simulator(job, dynamics.manifest, plan.rate, plan.on_rig, task.gains)
+    simulator = Simulator(job, dynamics.manifest, plan.rate, plan.on_rig, task.gains, with_sensors=task.reads_sensors)
     trials = Trials(simulator, task, plan.seconds, plan.seed)
     draws, notes = _draw_regions(dynamics, plan)
     _require_inputs(job, trials, draws["inside"])
     if job.settings.rig.fix and not plan.on_rig:
         _require_support(job, simulator)
 
-    episodes = _run_regions(trials, draws)
-    scores = {name: score(outcome) for name, outcome in episodes.items()}
-    by_delay = {0.0: scores["inside"]}
-    for delay in EXTRA_DELAYS:
-        progress.say(f"evaluating: {delay * 1000:g} ms more delay")
-        by_delay[delay] = score(trials.run(draws["inside"], extra_delay=delay))
+    regions = {name: Condition(samples) for name, samples in draws.items()}
+    if "boundary" in draws:
+        regions["abrupt"] = Condition(draws["inside"], later=draws["boundary"])
+    twin = Condition(simulator.own_values(plan.episodes))
+    steady = timing.steady_delays(regions["inside"], [*EXTRA_DELAYS, *timing.latencies_of(simulator.period)])
+    faults = timing.faults_of(simulator.period, task.chunk, steady)
+    levels = (level for own in faults.values() for level in own.values())
+    trials.decide(list(dict.fromkeys([*regions.values(), twin, *steady.values(), *levels])))
 
+    episodes = {name: condition.episodes for name, condition in regions.items()}
+    scores = {name: score(outcome) for name, outcome in episodes.items()}
+    by_delay = {0.0: scores["inside"]} | {delay: score(steady[delay].episodes) for delay in EXTRA_DELAYS}
     found = _causes(trials, dynamics, draws, episodes)
     if not found and "boundary" in episodes and is_clearly_worse(episodes["boundary"], episodes["inside"]):
         notes.append("It does worse on the boundary, but no one kind of parameter does that alone: it takes several.")
@@ -83,8 +87,8 @@ def evaluate(job: Job, dynamics: Dynamics, task: Task, plan: Plan) -> Evaluation
         defines_failure=defines_failure,
         scores=scores,
         by_delay=by_delay,
-        references=_references(job, dynamics, trials, plan),
-        timing=curves(trials, draws["inside"], episodes["inside"]),
+        references={"vendor": _on_vendors_model(job, dynamics, trials, plan), "twin": score(twin.episodes)},
+        timing=[timing.curve_of(fault, simulator.period, own) for fault, own in faults.items()],
         draws=draws,
         episodes=episodes,
         clusters=found,
@@ -107,25 +111,10 @@ def _draw_regions(dynamics: Dynamics, plan: Plan) -> tuple[dict[str, Samples], l
     return draws, notes
 
 
-def _references(job: Job, dynamics: Dynamics, trials: Trials, plan: Plan) -> dict[str, Score]:
-    progress.say("evaluating: the vendor's model and the twin")
-    vendor = Simulator(job, dynamics.manifest, plan.rate, plan.on_rig, trials.task.gains, as_shipped=True)
-    return {
-        name: score(replace(trials, simulator=own).run(own.own_values(plan.episodes)))
-        for name, own in (("vendor", vendor), ("twin", trials.simulator))
-    }
-
-
-def _run_regions(trials: Trials, draws: dict[str, Samples]) -> dict[str, Episodes]:
-    """Each region's episodes; and `abrupt` ones, whose dynamics jump from inside to the boundary halfway."""
-    episodes = {}
-    for name, samples in draws.items():
-        progress.say(f"evaluating: {name}")
-        episodes[name] = trials.run(samples)
-    if "boundary" in draws:
-        progress.say("evaluating: abrupt")
-        episodes["abrupt"] = trials.run(draws["inside"], draws["boundary"])
-    return episodes
+def _on_vendors_model(job: Job, dynamics: Dynamics, trials: Trials, plan: Plan) -> Score:
+    task = trials.task
+    vendor = Simulator(job, dynamics.manifest, plan.rate, plan.on_rig, task.gains, True, task.reads_sensors)
+    return score(replace(trials, simulator=vendor).run(vendor.own_values(plan.episodes)))
 
 
 def _causes(

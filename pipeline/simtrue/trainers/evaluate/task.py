@@ -55,6 +55,31 @@ class Task:
     """Whether its reward should come to rest. A walk's swings with every step."""
     gains: Mapping[str, tuple[float, float]] = field(default_factory=dict)
     """kp and kd, of the joints that will run with others than they were logged with."""
+    takes_any_rows: bool = False
+    """Whether its functions keep nothing outside `memory`, so that one call may serve many conditions."""
+    reads_sensors: bool = True
+    """Whether any of them reads `sensordata`."""
+
+
+def as_plan(answer: object, episodes: int, controls: int) -> Array:
+    if isinstance(answer, np.ndarray) and answer.ndim == 3:
+        return shaped(answer, (episodes, answer.shape[1], controls), "The policy")
+    return shaped(answer, (episodes, controls), "The policy")[:, None]
+
+
+def shaped(value: object, shape: tuple[int, ...], who: str) -> Array:
+    """What a user's function gave, as an array. A single column may come without its axis."""
+    try:
+        array = np.asarray(value, float)
+    except (TypeError, ValueError):
+        array = np.empty(0)
+    is_single_column = shape[1:] == (1,) and array.shape == shape[:1]
+    if array.shape == shape or is_single_column:
+        return array.reshape(shape)
+    raise InputError(
+        f"{who} gave {type(value).__name__} of the shape {array.shape}. It must be an array of {shape}: "
+        "a row per episode."
+    )
 
 
 def load_task(root: Path, policy: str, reward: str | None) -> Task:
@@ -83,7 +108,7 @@ def with_reward(task: Task, root: Path, reward: str) -> Task:
         optional["reset"] = both
     if (stated := task.failed) and (added := optional.get("failed")):
         optional["failed"] = lambda state: np.logical_or(stated(state), np.ravel(added(state)))
-    return replace(task, reward=function, **optional)
+    return replace(task, reward=function, takes_any_rows=False, reads_sensors=True, **optional)
 
 
 def _optional_functions(module: ModuleType) -> dict[str, Any]:

@@ -10,17 +10,17 @@ delay of the same mean m. With T the time between two inferences:
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
-from simtrue import progress
-from simtrue.trainers.evaluate.episodes import Episodes, Timing
-from simtrue.trainers.evaluate.scores import Score, is_clearly_worse, score
-from simtrue.trainers.evaluate.trials import Trials
-from simtrue.trainers.regions import Samples
+from simtrue.trainers.evaluate.episodes import Timing
+from simtrue.trainers.evaluate.scores import Score, score
+from simtrue.trainers.evaluate.trials import Condition, breaks_the_policy
 
 MEAN_LATENCIES = (0.5, 1.0, 2.0)
 """Added, in periods of the policy. Each makes a chunk of a whole number of actions."""
+_DIGITS = 9
 
 Fault = Literal["steady delay", "jitter", "dropped frames", "action chunks"]
 
@@ -41,40 +41,45 @@ class Curve:
     """The label of the first level that is clearly worse than its steady delay; for that itself, than no delay."""
 
 
-def curves(trials: Trials, samples: Samples, on_time: Episodes) -> list[Curve]:
-    period, chunk = trials.simulator.period, trials.task.chunk
-    latencies = [share * period for share in MEAN_LATENCIES]
-    progress.say("evaluating: steady delay")
-    steady = [trials.run(samples, extra_delay=latency) for latency in latencies]
-    found = [
-        _curve("steady delay", latencies, [f"{1000 * m:g} ms" for m in latencies], steady, [on_time] * len(steady))
-    ]
+def steady_delays(on_time: Condition, delays: Iterable[float]) -> dict[float, Condition]:
+    """By the seconds that are added. Delays that differ by rounding alone are one."""
+    conditions: dict[float, Condition] = {}
+    milder = None
+    for delay in sorted({round(delay, _DIGITS) for delay in delays}):
+        milder = conditions[delay] = Condition(on_time.samples, extra_delay=delay, control=on_time, milder=milder)
+    return conditions
 
+
+def latencies_of(period: float) -> list[float]:
+    return [round(share * period, _DIGITS) for share in MEAN_LATENCIES]
+
+
+def faults_of(period: float, chunk: int, steady: Mapping[float, Condition]) -> dict[Fault, dict[str, Condition]]:
+    """Each fault's levels, by their labels. `steady` has the delays of `latencies_of`."""
+    latencies = latencies_of(period)
     drops = [m / (m + chunk * period) for m in latencies]
     longer = [round(2 * share) for share in MEAN_LATENCIES]
-    faults: dict[Fault, dict[str, Timing]] = {
+    timings: dict[Fault, dict[str, Timing]] = {
         "jitter": {f"0 to {2000 * m:g} ms": Timing(jitter=2 * m) for m in latencies},
         "dropped frames": {f"{p:.0%} lost": Timing(dropped=p) for p in drops},
         "action chunks": {f"{chunk + more} steps": Timing(longer_chunks=more) for more in longer},
     }
-    for fault, timings in faults.items():
-        progress.say(f"evaluating: {fault}")
-        episodes = [trials.run(samples, timing=timing) for timing in timings.values()]
-        found.append(_curve(fault, latencies, list(timings), episodes, steady))
-    return found
+    faults: dict[Fault, dict[str, Condition]] = {"steady delay": {f"{1000 * m:g} ms": steady[m] for m in latencies}}
+    for fault, levels in timings.items():
+        faults[fault] = {}
+        milder = None
+        for m, (label, timing) in zip(latencies, levels.items(), strict=True):
+            milder = faults[fault][label] = Condition(
+                steady[m].samples, timing=timing, control=steady[m], milder=milder
+            )
+    return faults
 
 
-def _curve(
-    fault: Fault, latencies: list[float], labels: list[str], episodes: list[Episodes], controls: list[Episodes]
-) -> Curve:
-    levels = [Level(m, label, score(own)) for m, label, own in zip(latencies, labels, episodes, strict=True)]
-    tests = 4 * len(MEAN_LATENCIES)
-    broken = (
-        label
-        for label, own, control in zip(labels, episodes, controls, strict=True)
-        if is_clearly_worse(own, control, tests)
-    )
-    return Curve(fault, levels, next(broken, None))
+def curve_of(fault: Fault, period: float, levels: Mapping[str, Condition]) -> Curve:
+    """Of conditions that have been run."""
+    labelled = zip(latencies_of(period), levels.items(), strict=True)
+    broken = (label for label, condition in levels.items() if breaks_the_policy(condition))
+    return Curve(fault, [Level(m, label, score(own.episodes)) for m, (label, own) in labelled], next(broken, None))
 
 
 def in_words(found: list[Curve]) -> str:

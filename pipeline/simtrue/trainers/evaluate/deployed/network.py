@@ -15,6 +15,8 @@ from simtrue.errors import InputError, suggest
 from simtrue.trainers.evaluate.deployed.metadata import Metadata
 
 _TYPES = {"tensor(float)": np.float32, "tensor(double)": np.float64, "tensor(float16)": np.float16}
+_SAME = 1e-5
+"""Of the outputs' range. A batch sums in another order, in single precision."""
 
 
 class Opened:
@@ -22,13 +24,28 @@ class Opened:
         """With `content`, the file is not read, and only gives its name to messages."""
         self.file = file
         self.session = _session(file, content)
+        self._content = content
         self.metadata = Metadata(self.session.get_modelmeta().custom_metadata_map, str(file))
+
+    def for_any_batch(self) -> Any:
+        """A session in which the first axis of the inputs is open. Its graph may still hold a batch of 1."""
+        import onnx
+
+        model = onnx.load(self.file) if self._content is None else onnx.load_from_string(self._content)
+        del model.graph.value_info[:]
+        for end in (*model.graph.input, *model.graph.output):
+            for axis in end.type.tensor_type.shape.dim[:1]:
+                axis.dim_param = "episode"
+        return _session(self.file, model.SerializeToString())
 
 
 class Network:
     def __init__(self, opened: Opened, output: str | None, memory: Mapping[str, str]) -> None:
         self._file = file = opened.file
+        self._opened = opened
         self._session = opened.session
+        self._is_batched: bool | None = None
+        """Whether it gives each row of a batch what it gives that row alone. None until rows have differed."""
         self._inputs = {given.name: given for given in self._session.get_inputs()}
         outputs = [given.name for given in self._session.get_outputs()]
         self._outputs = [output or outputs[0], *memory.values()]
@@ -43,11 +60,12 @@ class Network:
     def run(self, observations: Mapping[str, Array], memory: list[list[Array]]) -> Array:
         """(episode, output), from (episode, entry). `memory` is empty at first, and is updated.
 
-        Most exporters fix the batch at 1, and recurrent ones put it on any axis. Those run episode by episode.
+        Most exporters fix the batch at 1, and recurrent ones put it on any axis. Those run episode by episode,
+        unless a batch is seen to give the same.
         """
         count = len(next(iter(observations.values())))
         feeds = {name: self._shaped(name, table) for name, table in observations.items()}
-        if not self._memory and all(_is_batched(self._inputs[name]) for name in feeds):
+        if not self._memory and (self._is_batched or all(_is_batched(self._inputs[name]) for name in feeds)):
             return np.asarray(self._infer(feeds)[0], float).reshape(count, -1)
 
         if not memory:
@@ -57,7 +75,19 @@ class Network:
             own = {name: table[k].reshape(_shape(self._inputs[name], -1)) for name, table in feeds.items()}
             answer, *memory[k] = self._infer(own | dict(zip(self._memory, memory[k], strict=True)))
             answers.append(answer.ravel())
+        if self._is_batched is None and not self._memory and np.ptp(answers, axis=0).any():
+            self._try_a_batch(feeds, np.array(answers))
         return np.array(answers, float)
+
+    def _try_a_batch(self, feeds: Mapping[str, Array], expected: Array) -> None:
+        try:
+            session = self._opened.for_any_batch()
+            [found] = session.run(self._outputs, feeds)
+            self._is_batched = bool(np.abs(found.reshape(expected.shape) - expected).max() <= _SAME * np.ptp(expected))
+        except Exception:  # its errors share no base class
+            self._is_batched = False
+        if self._is_batched:
+            self._session = session
 
     def _shaped(self, name: str, table: Array) -> Array:
         given = self._inputs[name]

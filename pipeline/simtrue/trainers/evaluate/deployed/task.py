@@ -77,6 +77,8 @@ def load_deployed(policy: str, reward: str | None, source: Source, logged: Mappi
         judged_from=0.0 if stated.task.max_error is None else stated.task.settle,
         settles=not stated.task.command,
         gains=gains,
+        takes_any_rows=True,
+        reads_sensors=any(term.term == "sensor" for term in stated.observation),
     )
     return with_reward(task, Path.cwd(), reward) if reward else task
 
