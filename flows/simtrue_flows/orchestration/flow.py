@@ -24,7 +24,7 @@ from prefect.states import State
 from simtrue.errors import InputError
 from simtrue_flows import addresses, terminal
 from simtrue_flows.environment import run_lock
-from simtrue_flows.orchestration import servers
+from simtrue_flows.orchestration import servers, steps
 from simtrue_flows.orchestration.work import Options, Work
 from simtrue_flows.outages import Unreachable
 from simtrue_flows.tracking import store
@@ -79,7 +79,7 @@ def run_flow(root: Path, robots: list[str], options: Options) -> int:
     terminal.err.print("Starting the Prefect flow.")
     work = Work(root, options)
     run_name = root.name.replace("{", "(").replace("}", ")")  # Prefect takes the name for a template
-    with _alone_in(root), servers.prefect_api(root):
+    with _alone_in(root), servers.prefect_api(root, meanwhile=steps.load_mlflow):
         _manual_work.set(work)
         try:
             state = pipeline.with_options(flow_run_name=run_name)(robots, return_state=True)

@@ -17,7 +17,8 @@ from simtrue_flows.environment import run_lock, state_folder
 from simtrue_flows.orchestration import steps
 from simtrue_flows.orchestration.outcome import Outcome
 from simtrue_flows.tracking import store
-from simtrue_flows.versioning import dvcfile, freshness, workspace
+from simtrue_flows.versioning import dvcfile, freshness
+from simtrue_flows.versioning.records import Records
 
 
 def outcomes(project: Project, robots: list[str]) -> list[Outcome] | None:
@@ -32,7 +33,7 @@ def outcomes(project: Project, robots: list[str]) -> list[Outcome] | None:
                 job = load_job(project, robot)
                 with exclusive(job):
                     steps.run_step(project, job, "inputs")
-            if workspace.any_stale(root, [dvcfile.target("publish", robot) for robot in robots]):
+            if Records(root).any_stale([dvcfile.target("publish", robot) for robot in robots]):
                 return None
             found = [_outcome(project, robot) for robot in robots]
             is_untouched = noted["store"] and noted["store"] == _state_of_own_store(root)

@@ -21,7 +21,8 @@ from simtrue_flows.orchestration.outcome import Outcome
 from simtrue_flows.orchestration.tasks import Tasks
 from simtrue_flows.outages import Unreachable
 from simtrue_flows.tracking import store
-from simtrue_flows.versioning import dvcfile, freshness, storage, workspace
+from simtrue_flows.versioning import dvcfile, freshness, storage
+from simtrue_flows.versioning.records import Records
 
 _MAX_STARTS = 3
 """A log that changes under a run starts the robot again. One that is still being recorded must not do so for ever."""
@@ -30,10 +31,13 @@ _MAX_STARTS = 3
 class Refit:
     """Pull the logs, run the stale stages, and publish. A run that syncs also validates new logs first, and pushes."""
 
-    def __init__(self, project: Project, robot: str, tasks: Tasks, spread: Spread, push: bool) -> None:
+    def __init__(
+        self, project: Project, robot: str, tasks: Tasks, records: Records, spread: Spread, push: bool
+    ) -> None:
         self._project = project
         self._robot = robot
         self._tasks = tasks
+        self._records = records
         self._spread = spread
         self._should_push = push
         self._stages_run: list[str] = []
@@ -117,7 +121,7 @@ class Refit:
         """Only for a fit that is stale anyway, so that a new champion alone starts no refit."""
         root = self._project.root
         self._stage_task(job, "inputs")
-        if not workspace.is_stale(root, dvcfile.target("identify", self._robot)):
+        if not self._records.is_stale(dvcfile.target("identify", self._robot)):
             return job
         from simtrue_flows.tracking.registry import champions_choice  # MLflow takes seconds to import
 
@@ -133,6 +137,7 @@ class Refit:
 
     def _push_task(self, logs: str) -> None:
         """The result is worth publishing even if the remote is down."""
+        self._records.write()
         try:
             self._tasks.run("push", self._robot, lambda: storage.push(self._project.root, logs, self._robot))
             self._pushed = True
@@ -144,14 +149,14 @@ class Refit:
 
     def _run_if_stale(self, job: Job, stage: str) -> State[None] | None:
         """`inputs` always runs. So does `publish`: it adds nothing if the store has the run, which it may have lost."""
-        root = self._project.root
         target = dvcfile.target(stage, self._robot)
         computes = stage in STAGES
-        if computes and not workspace.is_stale(root, target):
+        if computes and not self._records.is_stale(target):
             return Completed(name="Cached", message="Nothing that it reads has changed.")
         progress.say(stage)
-        steps.run_step(self._project, job, stage, self._spread)
-        workspace.record(root, target)
+        logs_digest = self._records.logs_digest(self._robot) if stage == "publish" else None
+        steps.run_step(self._project, job, stage, self._spread, logs_digest)
+        self._records.record(target)
         if computes and stage not in self._stages_run:
             self._stages_run.append(stage)
         return None

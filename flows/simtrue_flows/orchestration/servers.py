@@ -14,7 +14,7 @@ import sys
 import threading
 import time
 import urllib.request
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from filelock import FileLock
@@ -34,6 +34,7 @@ _GRACEFUL_STOP = 2
 """Seconds for open connections to end. The command that started the server waits for this."""
 _FORCED_STOP = 5
 """Seconds until the process exits regardless; longer than the graceful stop."""
+_FOR_ONE_RUN = {"PREFECT_UI_ENABLED": "0", "PREFECT_API_BLOCKS_REGISTER_ON_START": "0"}
 
 
 def unusable(error: Exception) -> SimtrueError:
@@ -41,27 +42,30 @@ def unusable(error: Exception) -> SimtrueError:
 
 
 @contextlib.contextmanager
-def prefect_api(root: Path, port: int | None = None) -> Iterator[str]:
-    """Point Prefect at the user's server, at that of `simtrue serve`, or at a new one. With a port, that has a UI."""
+def prefect_api(root: Path, port: int | None = None, meanwhile: Callable[[], None] = lambda: None) -> Iterator[str]:
+    """Point Prefect at the user's server, at that of `simtrue serve`, or at a new one. With a port, that has a UI.
+
+    `meanwhile` is called while a new one starts.
+    """
     from prefect.settings import PREFECT_API_URL, temporary_settings
 
     if configured := PREFECT_API_URL.value():
         addresses.note_in_use(configured)  # it may come from a profile
         yield configured
         return
-    with _project_server(root, port) as url, temporary_settings({PREFECT_API_URL: url}):
+    with _project_server(root, port, meanwhile) as url, temporary_settings({PREFECT_API_URL: url}):
         yield url
 
 
 @contextlib.contextmanager
-def _project_server(root: Path, port: int | None) -> Iterator[str]:
+def _project_server(root: Path, port: int | None, meanwhile: Callable[[], None]) -> Iterator[str]:
     """A server with a fixed port leaves its address in the project, so that runs by hand use it too."""
     address_file = state_folder(root) / "prefect.url"
     known_url = address_file.read_text() if address_file.exists() else None
     if known_url and _is_up(known_url):
         yield known_url
         return
-    with _new_server(root, port) as url, contextlib.ExitStack() as cleanup:
+    with _new_server(root, port, meanwhile) as url, contextlib.ExitStack() as cleanup:
         if port:
             write_file(address_file, url.encode())
             cleanup.callback(address_file.unlink, missing_ok=True)
@@ -69,7 +73,7 @@ def _project_server(root: Path, port: int | None) -> Iterator[str]:
 
 
 @contextlib.contextmanager
-def _new_server(root: Path, port: int | None) -> Iterator[str]:
+def _new_server(root: Path, port: int | None, meanwhile: Callable[[], None]) -> Iterator[str]:
     if port:
         check_port_is_free(port)
     log = state_folder(root) / "prefect.log"
@@ -81,6 +85,7 @@ def _new_server(root: Path, port: int | None) -> Iterator[str]:
         with starting:
             server = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=errors, start_new_session=True)
             url = running.enter_context(server).stdout.readline().decode().strip()  # type: ignore[union-attr]
+            meanwhile()
             if not _is_up(url, _START_TIMEOUT):  # it listens already, and answers once it has started
                 raise SimtrueError(f"The local Prefect server did not start. {log} says why.")
         yield url
@@ -100,7 +105,7 @@ def _serve(port: int) -> None:
     url = f"http://127.0.0.1:{listener.getsockname()[1]}/api"
     print(url, flush=True)
     os.dup2(2, 1)
-    os.environ |= {"PREFECT_UI_API_URL": url} if port else {"PREFECT_UI_ENABLED": "0"}
+    os.environ |= {"PREFECT_UI_API_URL": url} if port else _FOR_ONE_RUN
     threading.Thread(target=_stop_with_parent, daemon=True).start()
     with importing():
         import uvicorn

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import sys
 
 from simtrue.files import digest, json_bytes, write_file
@@ -15,12 +14,12 @@ from simtrue_flows.tracking import store
 from simtrue_flows.versioning import dvcfile
 
 
-def run_step(project: Project, job: Job, name: str, spread: Spread = here) -> None:
-    """The caller holds the lock on the robot's results."""
+def run_step(project: Project, job: Job, name: str, spread: Spread = here, logs_digest: str | None = None) -> None:
+    """The caller holds the lock on the robot's results. `logs_digest` is DVC's, by default as `dvc.lock` has it."""
     if name == "inputs":
         _write_inputs(job)
     elif name == "publish":
-        _publish(project, job)
+        _publish(project, job, logs_digest or dvcfile.logs_digest(job.root, job.name))
     else:
         run_stage(job, name, spread)
 
@@ -33,11 +32,16 @@ def _write_inputs(job: Job) -> None:
     write_file(job.results / dvcfile.PUBLISH_INPUTS, json_bytes({"store": destination}))
 
 
-def _publish(project: Project, job: Job) -> None:
-    """MLflow takes seconds to import, which the other stages are spared."""
-    importing = contextlib.nullcontext() if "mlflow" in sys.modules else environment.importing()
-    with importing:
-        from simtrue_flows.tracking.publish import publish
+def load_mlflow() -> None:
+    """It takes seconds, which the other stages are spared."""
+    if "mlflow" not in sys.modules:
+        with environment.importing():
+            import mlflow.store.tracking.sqlalchemy_store  # noqa: F401
 
-    receipt = publish(project, job)
+
+def _publish(project: Project, job: Job, logs_digest: str | None) -> None:
+    load_mlflow()
+    from simtrue_flows.tracking.publish import publish
+
+    receipt = publish(project, job, logs_digest)
     write_file(job.results / dvcfile.RECEIPT, json_bytes(receipt))

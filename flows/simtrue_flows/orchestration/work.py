@@ -22,6 +22,7 @@ from simtrue_flows.orchestration.refit import Refit
 from simtrue_flows.orchestration.tasks import Tasks
 from simtrue_flows.outages import brief
 from simtrue_flows.versioning import gitsync, journal, params, storage, workspace
+from simtrue_flows.versioning.records import Records, recording
 
 _ROBOTS_AT_ONCE = 16
 """With Dask. Each mostly waits for the workers, but holds its logs in this machine's memory."""
@@ -74,7 +75,7 @@ class Work:
         project = load_project(self.root)  # only now, since the update may have changed it
         params.make_readable_for_dvc(self.root)
         names = project.select(robots)
-        with self._refitting(project, names) as outcome_of:
+        with recording(self.root) as records, self._refitting(project, names, records) as outcome_of:
             statuses.append(terminal.for_each_robot(names, lambda name: outcome_of(name).show()))
         if self.options.commit and self._all_results_pushed() and terminal.INTERRUPTED not in statuses:
             statuses.append(self._commit(project))
@@ -86,6 +87,7 @@ class Work:
     def _update(self) -> None:
         workspace.note_new_pointers(self.root)
         gitsync.update(self.root, may_commit=self.options.commit)
+        workspace.read_afresh(self.root)
 
     def _all_results_pushed(self) -> bool:
         """A commit must not name results that others cannot pull."""
@@ -106,10 +108,10 @@ class Work:
         return terminal.DONE
 
     @contextlib.contextmanager
-    def _refitting(self, project: Project, names: list[str]) -> Iterator[Callable[[str], Outcome]]:
+    def _refitting(self, project: Project, names: list[str], records: Records) -> Iterator[Callable[[str], Outcome]]:
         """Yield a function that returns when a robot is done. With Dask, all are under way at once."""
         if not self.options.dask:
-            yield lambda name: self._refit(project, name, here)
+            yield lambda name: self._refit(project, name, records, here)
             return
         from simtrue_flows.orchestration import cluster
 
@@ -119,12 +121,12 @@ class Work:
                 futures = {}
                 for name in names:
                     context = contextvars.copy_context()  # it tells Prefect which flow run a thread's tasks belong to
-                    futures[name] = pool.submit(context.run, self._refit, project, name, spread)
+                    futures[name] = pool.submit(context.run, self._refit, project, name, records, spread)
                 yield lambda name: futures[name].result()
         finally:
             pool.shutdown(cancel_futures=True)
 
-    def _refit(self, project: Project, robot: str, spread: Spread) -> Outcome:
-        refit = Refit(project, robot, self.tasks, spread, push=self.options.sync)
+    def _refit(self, project: Project, robot: str, records: Records, spread: Spread) -> Outcome:
+        refit = Refit(project, robot, self.tasks, records, spread, push=self.options.sync)
         self._refits.append(refit)
         return refit.run()

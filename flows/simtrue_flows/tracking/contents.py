@@ -19,7 +19,6 @@ from simtrue.job import Job
 from simtrue.manifest import Manifest
 from simtrue.names import ParameterName
 from simtrue_flows.tracking import appearance
-from simtrue_flows.versioning import dvcfile
 
 _MAX_KEY_LENGTH = 230
 """MLflow takes 250 characters, and a key that was altered gains a hash."""
@@ -39,8 +38,8 @@ _PATTERN_SECTIONS = ("parameters", "signals")
 """Their entries are logged as the user wrote them, one to a key. Other settings are logged with their defaults."""
 
 
-def log_fit(client: MlflowClient, run_id: str, job: Job, result: Manifest) -> None:
-    logs_digest = dvcfile.logs_digest(job.root, job.name) or digest(job.logs)[:_DIGEST_LENGTH]
+def log_fit(client: MlflowClient, run_id: str, job: Job, result: Manifest, logs_digest: str | None = None) -> None:
+    logs_digest = logs_digest or digest(job.logs)[:_DIGEST_LENGTH]
     params = [Param(safe_key(name), value) for name, value in _params(job, result)]
     tags = [RunTag(safe_key(name), value) for name, value in _tags(job, result, logs_digest).items()]
     client.log_batch(run_id, metrics=list(_metrics(job, result)), params=params, tags=tags)

@@ -20,13 +20,13 @@ from simtrue.stages import provenance
 from simtrue_flows.tracking import archive, contents, lease, registry, runs, store
 
 
-def publish(project: Project, job: Job) -> dict[str, Any]:
-    """Return the receipt. A finished run of the same inputs is reused."""
+def publish(project: Project, job: Job, logs_digest: str | None = None) -> dict[str, Any]:
+    """Return the receipt. A finished run of the same inputs is reused. `logs_digest` is DVC's."""
     result = manifest.load(job.results)
     if result["provenance"]["fingerprint"] != provenance.fingerprint(job):
         raise InputError(f"results/{job.name}/manifest.json was made from other inputs. Run `simtrue run {job.name}`.")
     with store.connected(job.root) as client, _one_machine_at_a_time(client, job):
-        run = _ensure_run(client, project, job, result)
+        run = _ensure_run(client, project, job, result, logs_digest)
         notes = registry.register(client, job, result, run.run_id)
     notice.post_left_ranges(job.root, job.name, result["provenance"]["fingerprint"], registry.left_ranges(notes))
     url = store.link(job.root, run.experiment_id, run.run_id)
@@ -40,7 +40,7 @@ def _one_machine_at_a_time(client: MlflowClient, job: Job) -> contextlib.Abstrac
     return lease.held(client, f"{registry.model_name(job.name)} (being published)")
 
 
-def _ensure_run(client: MlflowClient, project: Project, job: Job, result: Manifest) -> RunInfo:
+def _ensure_run(client: MlflowClient, project: Project, job: Job, result: Manifest, logs_digest: str | None) -> RunInfo:
     """The finished run of these inputs. Any other was left half-written by a kill."""
     experiment_id = runs.ensure_experiment(client, job.root)
     fingerprint = result["provenance"]["fingerprint"]
@@ -51,14 +51,16 @@ def _ensure_run(client: MlflowClient, project: Project, job: Job, result: Manife
         else:
             client.delete_run(run.info.run_id)
     if run_id is None:
-        run_id = _write_run(client, experiment_id, project, job, result)
+        run_id = _write_run(client, experiment_id, project, job, result, logs_digest)
         client.set_terminated(run_id)
     fit: RunInfo = client.get_run(run_id).info
     _adopt_evaluations(client, fit, fingerprint)
     return fit
 
 
-def _write_run(client: MlflowClient, experiment_id: str, project: Project, job: Job, result: Manifest) -> str:
+def _write_run(
+    client: MlflowClient, experiment_id: str, project: Project, job: Job, result: Manifest, logs_digest: str | None
+) -> str:
     """Return the id of a new run that holds everything, but is not yet marked as finished."""
     fingerprint = result["provenance"]["fingerprint"]
     name = runs.name_of_fit(job.name, fingerprint)
@@ -68,7 +70,7 @@ def _write_run(client: MlflowClient, experiment_id: str, project: Project, job: 
         run = client.create_run(experiment_id, tags={runs.FINGERPRINT_TAG: fingerprint}, run_name=name)
         run_id = str(run.info.run_id)
         client.log_artifacts(run_id, str(inputs), archive.FOLDER)
-    contents.log_fit(client, run_id, job, result)
+    contents.log_fit(client, run_id, job, result, logs_digest)
     return run_id
 
 

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import networkx
 from dvc.exceptions import DvcException
 from dvc.repo import Repo
 from dvc.stage import Stage
@@ -33,11 +34,12 @@ def fetch_logs(root: Path, logs: str) -> None:
             _follow(repo, root, pointer, base_hash)
         for pointer in sources:
             if any(output.exists for output in pointer.outs):
-                _reproduce(repo, root, pointer, rewritten=Path(pointer.path))
+                _follow_the_files(repo, root, pointer)
         for stage in producers:
             if not stage.is_data_source:
                 pointers.check_holds_only_its_outputs(stage)
-                _reproduce(repo, root, stage, rewritten=root / dvcfile.LOCK_FILE)
+                with journaled(root, root / dvcfile.LOCK_FILE):
+                    repo.reproduce([stage.addressing])
     with workspace.opened(root) as repo:  # afresh, since the pointers may have been rewritten
         pointers.note_bases(root, pointers.hashes(root, _source_pointers(repo, root, logs)))
 
@@ -92,7 +94,7 @@ def _producers(repo: Repo, root: Path, logs: str) -> list[Stage]:
 
 def _source_pointers(repo: Repo, root: Path, logs: str) -> list[Stage]:
     """The pointers of the logs, and of whatever a stage makes them from."""
-    upstream = (repo.stage.collect(stage.addressing, with_deps=True) for stage in _producers(repo, root, logs))
+    upstream = (networkx.dfs_postorder_nodes(repo.index.graph, stage) for stage in _producers(repo, root, logs))
     return [stage for stage in dict.fromkeys(itertools.chain(*upstream)) if stage.is_data_source]
 
 
@@ -119,9 +121,11 @@ def _is_cached(pointer: Stage) -> bool:
     return not pointer.outs[0].changed_cache()
 
 
-def _reproduce(repo: Repo, root: Path, stage: Stage, rewritten: Path) -> None:
-    with journaled(root, rewritten):
-        repo.reproduce([stage.addressing])
+def _follow_the_files(repo: Repo, root: Path, pointer: Stage) -> None:
+    """As `dvc repro` of the pointer, which would read every stage of the project again."""
+    with repo.lock, repo.scm_context(quiet=True), journaled(root, Path(pointer.path)):
+        if pointer.reproduce():
+            pointer.dump()
 
 
 def _download(repo: Repo, wanted: Mapping[Path, str]) -> None:

@@ -17,10 +17,10 @@ from simtrue.errors import InputError, SimtrueError
 from simtrue_flows import addresses
 from simtrue_flows.outages import one_line
 from simtrue_flows.versioning import dvcfile, pointers
-from simtrue_flows.versioning.journal import journaled
 
 _IN_USE = threading.RLock()
 """DVC's own locks keep only other processes out."""
+_READ_BY_DVC = (dvcfile.FILE, dvcfile.LOCK_FILE, "params.yaml", ".dvc/config", ".dvc/config.local", ".dvcignore")
 _MAX_ERROR_LENGTH = 600
 """Characters that are quoted of DVC's error and of its cause, so that the message stays one paragraph."""
 
@@ -30,7 +30,7 @@ def opened(root: Path) -> Iterator[Repo]:
     """DVC's repository, for one thread at a time, with its errors turned into simtrue's."""
     _log_errors_only()
     try:
-        with _IN_USE, _repo(root) as repo:
+        with _IN_USE, _kept[root].used() if root in _kept else _repo(root) as repo:
             _note_remotes(repo)
             yield repo
     except NotDvcRepoError:
@@ -38,6 +38,65 @@ def opened(root: Path) -> Iterator[Repo]:
     except DvcException as error:
         causes = one_line(addresses.redacted(f"{error} {error.__cause__ or ''}"))
         raise SimtrueError(f"DVC stopped: {causes[:_MAX_ERROR_LENGTH]}") from None
+
+
+@contextmanager
+def kept_open(root: Path) -> Iterator[None]:
+    """Within the block, `opened` reads the project's stages again only if someone else has changed their files."""
+    if root in _kept:
+        yield
+        return
+    _kept[root] = _Kept(root)
+    try:
+        yield
+    finally:
+        _kept.pop(root).close()
+
+
+def read_afresh(root: Path) -> None:
+    """After anything that may have added a pointer."""
+    with _IN_USE:
+        if root in _kept:
+            _kept[root].close()
+
+
+class _Kept:
+    def __init__(self, root: Path) -> None:
+        self._root = root
+        self._repo: Repo | None = None
+        self._stamps: dict[Path, tuple[int, int] | None] = {}
+
+    @contextmanager
+    def used(self) -> Iterator[Repo]:
+        if any(_stamp(file) != stamp for file, stamp in self._stamps.items()):
+            self.close()
+        repo = self._repo = self._repo or _repo(self._root)
+        self._stamps = {}  # a nested use must not close it
+        try:
+            yield repo
+        except BaseException:  # its stages may be half changed
+            self.close()
+            raise
+        files = [self._root / name for name in _READ_BY_DVC]
+        if index := vars(repo).get("index"):  # DVC drops it after each of its own commands
+            files += [Path(stage.path) for stage in index.stages if stage.is_data_source]
+        self._stamps = {file: _stamp(file) for file in files}
+
+    def knows(self, file: Path) -> bool:
+        return file in self._stamps
+
+    def close(self) -> None:
+        if self._repo:
+            self._repo.close()
+        self._repo = None
+        self._stamps = {}
+
+
+_kept: dict[Path, _Kept] = {}
+
+
+def _stamp(file: Path) -> tuple[int, int] | None:
+    return (file.stat().st_mtime_ns, file.stat().st_size) if file.exists() else None
 
 
 def _note_remotes(repo: Repo) -> None:
@@ -73,6 +132,8 @@ def set_up(root: Path) -> None:
 def track(root: Path, logs: str) -> bool:
     """Put the logs under DVC, unless they are, or a stage makes them. False if DVC cannot: they stay a dependency."""
     path = (root / logs).resolve()
+    if Path(f"{path}.dvc").exists() and root in _kept and not _kept[root].knows(Path(f"{path}.dvc")):
+        read_afresh(root)
     with opened(root) as repo:
         if producers(repo, path):
             return True
@@ -82,23 +143,6 @@ def track(root: Path, logs: str) -> bool:
             raise InputError(f"{logs}.dvc points to something other than {logs}. Rename it, so that it is kept.")
         repo.add(str(path), relink=False)  # relinking would replace each linked log by a copy
     return True
-
-
-def is_stale(root: Path, target: str) -> bool:
-    with opened(root) as repo:
-        return bool(repo.status([target]))
-
-
-def any_stale(root: Path, targets: list[str]) -> bool:
-    """Of these stages and of all that they depend on. `inputs` is stale only if its files have changed."""
-    with opened(root) as repo:
-        return any(changes != ["always changed"] for changes in repo.status(targets, with_deps=True).values())
-
-
-def record(root: Path, target: str) -> None:
-    """Enter a stage that has just run in `dvc.lock`, and its outputs in the cache."""
-    with opened(root) as repo, repo.scm_context(quiet=True), journaled(root, root / dvcfile.LOCK_FILE):
-        repo.commit(target, force=True, relink=False)
 
 
 def producers(repo: Repo, path: Path) -> list[Stage]:
