@@ -187,13 +187,13 @@ def experiment_of(
     conditions = conditions_of(job, aligned, catalogue, space.ties)
     outputs = outputs_of(job, aligned, catalogue.source)
     names = list(dict.fromkeys([*space.parameters, *conditions.varying]))
-    with_sensors = any(channel.field == "sensordata" for channel in outputs.channels)
+    sensors = tuple(sorted({channel.owner for channel in outputs.channels if channel.field == "sensordata"}))
     plants = build_plants(
         job,
         models,
         names,
         conditions.varying,
-        with_sensors,
+        sensors,
         exported,
         meter or Meter(),
         structure,

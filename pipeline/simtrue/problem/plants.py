@@ -103,7 +103,7 @@ def build_plants(
     models: Mapping[str, RiggedModel],
     names: Collection[str],
     varying: Collection[str],
-    with_sensors: bool,
+    sensors: tuple[int, ...],
     exported: Mapping[str, float] | None,
     meter: Meter,
     structure: Structure,
@@ -111,7 +111,8 @@ def build_plants(
 ) -> Plants:
     """Plants that can hold the parameters `names`, of which `varying` differ from log to log.
 
-    With `exported`, they run the XML that is written for those values, as the user will get it, in MuJoCo itself.
+    With `exported`, they run the XML that is written for those values, as the user will get it. That is done in MuJoCo
+    itself, unless effects would have to run in Python between its steps. `sensors` are those that were logged.
     """
     settings = job.settings
     rig = rig_of(settings, aligned)
@@ -125,9 +126,8 @@ def build_plants(
                 job.simulated(exports[file].bundle), Rig(fix=rig.fix, contacts=rig.contacts), aligned.contacts_off
             )
             baked = _left_to_the_xml(exports[file], catalogue, names, varying)
-        plants[file] = build_plant(spec, catalogue, names, job.editors, baked, with_sensors, structure)
-        if exported is not None:
-            plants[file] = replace(plants[file], may_be_compiled=False)
+        plant = build_plant(spec, catalogue, names, job.editors, baked, bool(sensors), structure)
+        plants[file] = replace(plant, logged_sensors=sensors, may_be_compiled=exported is None or plant.has_effects)
         if _layout(catalogue) != _layout(models[settings.model].catalogue):
             raise InputError(
                 f"params.yaml, conditions: {file} must have the joints, actuators, sensors and timestep of "

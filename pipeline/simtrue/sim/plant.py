@@ -47,6 +47,8 @@ class Plant:
     """Otherwise MuJoCo itself runs it, whatever it is like."""
     off_joint: OffJointWiring | None = None
     """The effects of free bodies, and of actuators on a site or a tendon. `effects` has those that act on joints."""
+    logged_sensors: tuple[int, ...] = ()
+    """A compiled rollout computes only these."""
 
     @property
     def has_effects(self) -> bool:

@@ -35,7 +35,7 @@ class Trajectory:
 def backend_of(plant: Plant, record: Sequence[str] = (), controller: Controller | None = None) -> Backend:
     """The back end that `rollout` takes for these arguments.
 
-    Some logs or parameters may still need MuJoCo, as PD gains that change do. `Trajectory.backend` then says so.
+    Some parameters may still need MuJoCo. `Trajectory.backend` then says so.
     """
     if controller:
         return Backend("mujoco", "a controller plug-in runs between the steps")

@@ -59,7 +59,7 @@ def of_world(gravity: Array) -> Motion:
 
 
 def body_frame(parent: Frame, pos: Array, quat: Array) -> Frame:
-    return _composed(parent, Frame(_rotation(quat), pos))
+    return composed(parent, Frame(_rotation(quat), pos))
 
 
 def joint_frames(body: Frame, pos: Array, axis: Array) -> tuple[Frame, Frame]:
@@ -72,13 +72,13 @@ def joint_frames(body: Frame, pos: Array, axis: Array) -> tuple[Frame, Frame]:
     a = -1 / (sign + z)
     b = x * y * a
     axes = np.array([[1 + sign * x * x * a, b, x], [sign * b, sign + y * y * a, y], [-sign * x, -y, z]])
-    return _composed(body, Frame(axes, pos)), Frame(axes.T, -(axes.T @ pos))
+    return composed(body, Frame(axes, pos)), Frame(axes.T, -(axes.T @ pos))
 
 
 def with_body(
     masses: Masses, body: Frame, mass: Number, ipos: Array, iquat: Array, moments: Array, gravcomp: Number
 ) -> Masses:
-    centre = _composed(body, Frame(_rotation(iquat), ipos))
+    centre = composed(body, Frame(_rotation(iquat), ipos))
     own = _moved(Inertia(mass, np.zeros(3), np.diag(moments)[_UPPER]), centre)
     return Masses(
         _sum(masses.inertia, own), masses.cancelled + gravcomp * mass, masses.cancelled_moment + own.moment * gravcomp
@@ -89,7 +89,7 @@ def outward(
     parent: Motion, offset: Frame, masses: Masses, gravity: Array, travel: Number, speed: Number, slides: bool
 ) -> tuple[Motion, Array, Load]:
     """A link's motion, its joint's axis S, and its load: v = v_p + S q',  a = a_p + v × S q',  f = I a + v ×* I v."""
-    rotation, origin = _composed(parent.frame, offset)
+    rotation, origin = composed(parent.frame, offset)
     x, y, z = rotation.T
     if slides:
         frame = Frame(rotation, origin + z * travel)
@@ -97,20 +97,20 @@ def outward(
     else:
         sin, cos = sin_and_cos(travel)
         frame = Frame(np.array([x * cos + y * sin, y * cos - x * sin, z]).T, origin)
-        axis = np.concatenate([z, _cross(origin, z)])
+        axis = np.concatenate([z, cross(origin, z)])
 
     own = axis * speed
     velocity = parent.velocity + own
     spin, drift = parent.velocity[:3], parent.velocity[3:]
-    turning = np.concatenate([_cross(spin, own[:3]), _cross(spin, own[3:]) + _cross(drift, own[:3])])
+    turning = np.concatenate([cross(spin, own[:3]), cross(spin, own[3:]) + cross(drift, own[:3])])
     acceleration = parent.acceleration + turning
 
     inertia = _moved(masses.inertia, frame)
     momentum = _times(inertia, velocity)
     spin, drift = velocity[:3], velocity[3:]
-    gyroscopic = np.concatenate([_cross(spin, momentum[:3]) + _cross(drift, momentum[3:]), _cross(spin, momentum[3:])])
+    gyroscopic = np.concatenate([cross(spin, momentum[:3]) + cross(drift, momentum[3:]), cross(spin, momentum[3:])])
     cancelled_moment = frame.rotation @ masses.cancelled_moment + frame.origin * masses.cancelled
-    cancelled = np.concatenate([_cross(cancelled_moment, gravity), gravity * masses.cancelled])
+    cancelled = np.concatenate([cross(cancelled_moment, gravity), gravity * masses.cancelled])
     force = _times(inertia, acceleration) + gyroscopic + cancelled
     return Motion(frame, velocity, acceleration), axis, Load(inertia, force)
 
@@ -128,7 +128,7 @@ def product(a: Array, b: Array) -> Number:
     return a @ b
 
 
-def _composed(outer: Frame, inner: Frame) -> Frame:
+def composed(outer: Frame, inner: Frame) -> Frame:
     return Frame(outer.rotation @ inner.rotation, outer.origin + outer.rotation @ inner.origin)
 
 
@@ -144,15 +144,15 @@ def _moved(inertia: Inertia, frame: Frame) -> Inertia:
 
 def _times(inertia: Inertia, motion: Array) -> Array:
     spin, drift = motion[:3], motion[3:]
-    angular = inertia.tensor[_SYMMETRIC] @ spin + _cross(inertia.moment, drift)
-    return np.concatenate([angular, drift * inertia.mass - _cross(inertia.moment, spin)])
+    angular = inertia.tensor[_SYMMETRIC] @ spin + cross(inertia.moment, drift)
+    return np.concatenate([angular, drift * inertia.mass - cross(inertia.moment, spin)])
 
 
 def _sum(a: Inertia, b: Inertia) -> Inertia:
     return Inertia(a.mass + b.mass, a.moment + b.moment, a.tensor + b.tensor)
 
 
-def _cross(a: Array, b: Array) -> Array:
+def cross(a: Array, b: Array) -> Array:
     return np.array([a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]])
 
 

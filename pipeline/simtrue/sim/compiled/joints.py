@@ -69,6 +69,19 @@ def actuated(p: Fields, others: Effort, drive: Number, position: Number, velocit
     return Effort(others.torque + gear * force, others.damping + damping), force
 
 
+def rest_length(length: Number, slack: Array) -> Number:
+    """Of a tendon's spring, which does not pull between these two lengths."""
+    return clip(length, *slack)
+
+
+def motors_torque(p: Fields, effort: Effort) -> Number:
+    return _within(effort.torque, p["jnt_actfrclimited"], p["jnt_actfrcrange"])
+
+
+def times(a: Number, b: Number) -> Number:
+    return a * b
+
+
 def total(a: Number, b: Number) -> Number:
     return a + b
 

@@ -8,7 +8,9 @@ import mujoco
 import numpy as np
 
 from simtrue.model.catalogue.actuator import FILTERS
+from simtrue.model.source import Source
 from simtrue.model.structure import damps_implicitly, loose_settings
+from simtrue.sim.compiled.sensors import OF_A_JOINT, OF_AN_ACTUATOR, ON_A_LINK
 from simtrue.sim.compiled.unsupported import Unsupported
 
 _MOST_JOINTS = 32
@@ -27,13 +29,19 @@ _MAY_BE_OFF = (
     "EULERDAMP",
 )
 _LACKING = {
-    "tendons": ("ntendon",),
+    "tendons that yield or slip": ("tendon_springyield", "ncap"),
     "equality constraints": ("neq",),
     "flexible bodies": ("nflex",),
     "MuJoCo plug-ins": ("nplugin",),
     "mocap bodies": ("nmocap",),
     "gravity compensation by actuators": ("jnt_actgravcomp",),
-    "polynomial stiffness or damping": ("jnt_stiffnesspoly", "dof_dampingpoly", "actuator_dampingpoly"),
+    "polynomial stiffness or damping": (
+        "jnt_stiffnesspoly",
+        "dof_dampingpoly",
+        "actuator_dampingpoly",
+        "tendon_stiffnesspoly",
+        "tendon_dampingpoly",
+    ),
     "actuators with their own armature or damping": ("actuator_armature", "actuator_damping"),
     "limited activations": ("actuator_actlimited",),
     "delays inside MuJoCo": ("actuator_delay",),
@@ -56,8 +64,19 @@ class Mechanism(NamedTuple):
     driven: tuple[int, ...]
     filters: tuple[int, ...]
     """These two are per actuator: its joint, and its place in `act` or -1."""
+    tendons: tuple[tuple[int, ...], ...]
+    """The joints of each."""
     implicit_dampers: bool
     implicit_actuators: bool
+
+
+class Sensor(NamedTuple):
+    id: int
+    kind: str
+    """As in `mjtSensor`."""
+    target: int
+    """Its joint, actuator or body."""
+    site: int | None = None
 
 
 def mechanism_of(model: mujoco.MjModel) -> Mechanism:
@@ -75,9 +94,36 @@ def mechanism_of(model: mujoco.MjModel) -> Mechanism:
         is_simple=tuple((model.body_simple[model.jnt_bodyid] == _ONLY_SLIDES).tolist()),
         driven=tuple(model.actuator_trnid[:, 0].tolist()),
         filters=tuple(model.actuator_actadr.tolist()),
+        tendons=tuple(_joints_of(model, tendon) for tendon in range(model.ntendon)),
         implicit_dampers=damps_implicitly(model.opt),
         implicit_actuators=model.opt.integrator == mujoco.mjtIntegrator.mjINT_IMPLICITFAST,
     )
+
+
+def sensor_of(model: mujoco.MjModel, sensor: int) -> Sensor:
+    """It raises `Unsupported` for one that only MuJoCo computes."""
+    kind = mujoco.mjtSensor(model.sensor_type[sensor]).name.removeprefix("mjSENS_")
+    target = int(model.sensor_objid[sensor])
+    is_plain = (
+        model.sensor_refid[sensor] < 0 and not model.sensor_cutoff[sensor] and not model.sensor_history[sensor, 0]
+    )
+    if is_plain and kind in ON_A_LINK and model.sensor_objtype[sensor] == mujoco.mjtObj.mjOBJ_SITE:
+        return Sensor(sensor, kind, int(model.site_bodyid[target]), target)
+    is_on_a_body = kind in ON_A_LINK and model.sensor_objtype[sensor] == mujoco.mjtObj.mjOBJ_XBODY
+    if is_plain and (is_on_a_body or kind in (*OF_A_JOINT, *OF_AN_ACTUATOR)):
+        return Sensor(sensor, kind, target)
+    raise Unsupported(f"only MuJoCo computes the sensor {model.sensor(sensor).name}")
+
+
+def _joints_of(model: mujoco.MjModel, tendon: int) -> tuple[int, ...]:
+    """They must lie on one way to the base, or the tendon would fill the mass matrix's zeros."""
+    joints = [joint for joint, _ in Source(model).tendon_joints(tendon)]
+    carrying = [max(joints, default=-1)]
+    while carrying[-1] >= 0:
+        carrying.append(int(model.dof_parentid[carrying[-1]]))
+    if not joints or not set(joints) <= set(carrying) or len(set(joints)) < len(joints):
+        raise Unsupported("the model has a spatial tendon, or one between two limbs")
+    return tuple(joints)
 
 
 def _check_joints(model: mujoco.MjModel) -> None:
@@ -85,7 +131,9 @@ def _check_joints(model: mujoco.MjModel) -> None:
         raise Unsupported("the model is not made of hinges and slides alone")
     if model.tree_dofnum.max() > _MOST_JOINTS:
         raise Unsupported(f"the model has a tree of more than {_MOST_JOINTS} joints")
-    _, _, width, _, power = np.vstack([model.dof_solimp, model.jnt_solimp]).T
+    _, _, width, _, power = np.vstack(
+        [model.dof_solimp, model.jnt_solimp, model.tendon_solimp_fri, model.tendon_solimp_lim]
+    ).T
     if (power != 2).any() or (width <= mujoco.mjMINVAL).any():
         raise Unsupported("a joint's solimp has no width, or a power other than 2")
 

@@ -15,9 +15,10 @@ import numpy as np
 from simtrue import mujoco_warnings
 from simtrue.arrays import Array, Values
 from simtrue.errors import listed
-from simtrue.sim.compiled.assembly import LEADING, Driven, program_of
+from simtrue.names import ParameterName
+from simtrue.sim.compiled.assembly import LEADING, Driven, Gain, program_of
 from simtrue.sim.compiled.drives import drive_of
-from simtrue.sim.compiled.mechanism import Mechanism, mechanism_of
+from simtrue.sim.compiled.mechanism import Mechanism, Sensor, mechanism_of, sensor_of
 from simtrue.sim.compiled.program import Program
 from simtrue.sim.compiled.unsupported import Unsupported
 from simtrue.sim.drive_starts import Sent
@@ -25,9 +26,10 @@ from simtrue.sim.effects.chain import Setting
 from simtrue.sim.plant import Plant
 from simtrue.sim.simulator import Controls
 
-RECORDED = frozenset({"qpos", "qvel", "act", "hidden", "actuator_force"})
+RECORDED = frozenset({"qpos", "qvel", "act", "hidden", "actuator_force", "sensordata"})
 _IDLE_FIELDS = ("key_", "geom_", "pair_", "site_", "actuator_delay")
 """Beginnings of the names of those that have no effect on such a plant."""
+_BIAS_ENTRIES = {"kp": 1, "kd": 2}
 _PROBES = 8
 _PROBE_STEPS = 3
 _AGREEMENT = 1e-6
@@ -48,9 +50,11 @@ class Compiled:
     nominal: dict[str, Array]
     """The model's fields, as the program reads them."""
 
-    def program(self, has_past: bool) -> Program:
+    sensed: tuple[Sensor, ...]
+
+    def program(self, has_past: bool, gains: tuple[Gain, ...]) -> Program:
         with _building:
-            return program_of(self.mechanism, self.driven, has_past)
+            return program_of(self.mechanism, self.driven, has_past, self.sensed, gains)
 
 
 def compiled_of(plant: Plant) -> Compiled | None:
@@ -91,13 +95,10 @@ def rollout(
 ) -> tuple[dict[str, Array], Array]:
     """The fields at the start of each step, and the simulations that diverged. It may raise `Unsupported`."""
     compiled = compile_plant(plant, record)
-    values = dict(values)
-    for name, gain in controls.pd_gains.items():
-        if np.diff(gain, axis=1).any():
-            raise Unsupported("the logged PD gains change within a window")
-        values[name] = gain[:, 0]
     size, steps, _ = controls.ctrl.shape
-    written = plant.fields_at(values, size)
+    values = {**values, **{name: gain[:, 0] for name, gain in controls.pd_gains.items()}}
+    changing = {name: gain for name, gain in controls.pd_gains.items() if (gain != gain[:, :1]).any()}
+    written = plant.fields_at(values | dict.fromkeys(changing, np.ones(size)), size)
     for name in written:
         if name not in compiled.nominal and not name.startswith(_IDLE_FIELDS):
             raise Unsupported(f"a parameter sets the model's {name}")
@@ -107,6 +108,7 @@ def rollout(
     for name, part in plant.split_state(np.asarray(starts, float)).items():
         arrays[f"{name} at start"] = part
     arrays["ctrl"] = controls.ctrl
+    arrays |= {name: gain[..., None] for name, gain in changing.items()}
     if plant.effects:
         arrays["settings"] = _table(compiled.settings, {**plant.effects.defaults, **values}, size)
         arrays |= _of_effects(controls, past)
@@ -116,12 +118,27 @@ def rollout(
             noise = random.standard_normal(shape)
         arrays["noise"] = np.swapaxes(noise, 0, 1)
 
-    entries = plant.state_fields | {"actuator_force": plant.model.nu}
+    entries = plant.state_fields | {"actuator_force": plant.model.nu, "sensordata": plant.model.nsensordata}
     recorded = {name: np.empty((size, steps, entries[name])) for name in record}
+    if "sensordata" in record:
+        arrays |= _by_sensor(plant.model, compiled.sensed, recorded["sensordata"])
     is_sound = np.empty((size, plant.model.ntree))
     lengths = {"steps": steps, "past": past.ctrl.shape[1] if past else 0}
-    compiled.program(past is not None).run(size, arrays | recorded | {"is_sound": is_sound}, lengths)
+    gains = tuple(_gain(plant, compiled, ParameterName(name)) for name in changing)
+    compiled.program(past is not None, gains).run(size, arrays | recorded | {"is_sound": is_sound}, lengths)
     return recorded, np.asarray(is_sound.min(axis=1) == 0)
+
+
+def _gain(plant: Plant, compiled: Compiled, name: ParameterName) -> Gain:
+    entries = tuple(entry for entry, setting in enumerate(compiled.settings) if setting == name)
+    return Gain(str(name), plant.actuators.index(name.element), _BIAS_ENTRIES[name.prop], entries)
+
+
+def _by_sensor(model: mujoco.MjModel, sensed: Sequence[Sensor], sensordata: Array) -> dict[str, Array]:
+    """The columns that each writes. The others are 0."""
+    sensordata[:] = 0.0
+    ends = np.append(model.sensor_adr, model.nsensordata)
+    return {f"sensor {each.id}": sensordata[..., ends[each.id] : ends[each.id + 1]] for each in sensed}
 
 
 def _of_effects(controls: Controls, past: Controls | None) -> dict[str, Array]:
@@ -160,16 +177,18 @@ def _compiled(plant: Plant) -> Compiled:
     mechanism = mechanism_of(plant.model)
     driven, settings = _drives(plant, mechanism)
 
-    without_effects = program_of(mechanism, (), False)
+    sensed = tuple(sensor_of(plant.model, sensor) for sensor in plant.logged_sensors)
+
+    without_effects = program_of(mechanism, (), False, sensed, ())
     nominal = {}
     for name in without_effects.parameters:
         field = operator.attrgetter(name)(plant.model)
         nominal[name] = _flat(name, np.atleast_1d(field)[None])
-    if not _agrees_with_mujoco(without_effects, plant.model, nominal):
+    if not _agrees_with_mujoco(without_effects, plant.model, nominal, sensed):
         raise Unsupported("compiled steps of this model differ from MuJoCo's")
 
-    program_of(mechanism, driven, False)  # which finds any effect that cannot be traced
-    return Compiled(mechanism, driven, settings, nominal)
+    program_of(mechanism, driven, False, sensed, ())  # which finds any effect that cannot be traced
+    return Compiled(mechanism, driven, settings, nominal, sensed)
 
 
 def _drives(plant: Plant, mechanism: Mechanism) -> tuple[tuple[Driven, ...], list[Setting]]:
@@ -192,7 +211,9 @@ def _drives(plant: Plant, mechanism: Mechanism) -> tuple[tuple[Driven, ...], lis
 
 
 @mujoco_warnings.silenced()
-def _agrees_with_mujoco(program: Program, model: mujoco.MjModel, fields: dict[str, Array]) -> bool:
+def _agrees_with_mujoco(
+    program: Program, model: mujoco.MjModel, fields: dict[str, Array], sensed: Sequence[Sensor]
+) -> bool:
     """For a few steps from random states. It guards against a feature of MuJoCo's that `mechanism_of` does not know."""
     random = np.random.default_rng(0)
     sizes = np.geomspace(0.01, 3, _PROBES)[:, None]
@@ -203,7 +224,8 @@ def _agrees_with_mujoco(program: Program, model: mujoco.MjModel, fields: dict[st
     ctrl = sizes[..., None] * random.normal(size=(_PROBES, _PROBE_STEPS + 1, model.nu))
     ours = np.empty((_PROBES, _PROBE_STEPS + 1, model.nv))
     arrays = fields | {f"{name} at start": start for name, start in starts.items()} | {"ctrl": ctrl, "qvel": ours}
-    program.run(_PROBES, arrays, {"steps": _PROBE_STEPS + 1})
+    readings = _by_sensor(model, sensed, np.empty((_PROBES, _PROBE_STEPS + 1, model.nsensordata)))
+    program.run(_PROBES, arrays | readings, {"steps": _PROBE_STEPS + 1})
 
     model = copy.copy(model)
     model.opt.tolerance = model.opt.ls_tolerance = _SOLVED
@@ -216,6 +238,11 @@ def _agrees_with_mujoco(program: Program, model: mujoco.MjModel, fields: dict[st
             data.ctrl = ctrl[k, step]
             mujoco.mj_step(model, data)
         change = np.abs(ours[k] - ours[k, 0]).max()
-        if not data.warning.number.any() and not np.abs(ours[k, -1] - data.qvel).max() <= _AGREEMENT * change:
+        agrees = np.abs(ours[k, -1] - data.qvel).max() <= _AGREEMENT * change
+        for sensor, reading in zip(sensed, readings.values(), strict=True):
+            theirs = data.sensor(sensor.id).data  # of the last step's start
+            sign = np.sign(reading[k, -2] @ theirs) if sensor.kind == "FRAMEQUAT" else 1
+            agrees &= np.allclose(sign * reading[k, -2], theirs, rtol=0, atol=_AGREEMENT * (1 + np.abs(theirs).max()))
+        if not agrees and not data.warning.number.any():
             return False
     return True
