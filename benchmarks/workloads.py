@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from pathlib import Path
 
 import mujoco
@@ -27,6 +28,24 @@ def quadruped() -> tuple[mujoco.MjSpec, np.ndarray, float]:
     for motor in spec.actuators:
         motor.set_to_position(kp=25, kv=0.6)
     return spec, np.tile([0, 0.7, -1.4], 4), 0.45
+
+
+def tx40() -> tuple[mujoco.MjSpec, np.ndarray, float]:
+    """The real robot's model, with its coupled wrist. Each servo has a bandwidth of about 5 Hz."""
+    spec = _of_real_robot("tx40")
+    for motor, inertia in zip(spec.actuators, spec.compile().dof_M0, strict=True):
+        motor.set_to_position(kp=1000 * inertia, kv=45 * inertia)
+    return spec, np.zeros(6), 0.6
+
+
+def go2() -> tuple[mujoco.MjSpec, np.ndarray, float]:
+    return _of_real_robot("go2"), np.tile([0, 0.9, -1.8], 4), 0.45
+
+
+def _of_real_robot(name: str) -> mujoco.MjSpec:
+    spec = mujoco.MjSpec.from_file(str(Path(os.environ["SIMTRUE_SHARED"], "robots", name, "model.xml")))
+    spec.option.timestep = 0.002
+    return spec
 
 
 def humanoid() -> tuple[mujoco.MjSpec, np.ndarray, float]:
@@ -75,6 +94,8 @@ def three_joints() -> tuple[mujoco.MjSpec, np.ndarray, float]:
 
 def workload(name: str, seconds: float = 60.0, seed: int = 0) -> Experiment:
     robots = {
+        "tx40": tx40,
+        "go2": go2,
         "arm": arm,
         "arm with inertias": arm,
         "quadruped": quadruped,

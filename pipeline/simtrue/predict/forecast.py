@@ -15,6 +15,7 @@ import numpy as np
 from simtrue.arrays import Array, Values
 from simtrue.logs.data import Segment
 from simtrue.problem.experiment import Experiment
+from simtrue.problem.holding import longest_hold
 from simtrue.problem.noise import NoiseModel
 from simtrue.problem.packs import Pack
 from simtrue.problem.predictors import predictor_of
@@ -32,6 +33,8 @@ _LEAD_ROWS = 5
 """The lead is a fifth of its window, at most so many seconds, and long enough to give a velocity."""
 _LEAST_NOISE = 1e-3
 """Of a signal's spread. Unknown forces take a replay further than that from it."""
+_HELD_ERROR = 0.5
+"""Of the residuals. Nearly all of it is the same in every sample, and is taken out."""
 _NO_COORDINATES = np.zeros(0)
 
 
@@ -76,7 +79,9 @@ class Forecast:
         """Each window's, in seconds."""
         starts = None
         if lead_in and not estimate.nonsmooth and predictor_of(self.experiment).fits_starts:
-            leads = setup_of(self.experiment, [_lead_of(window) for window in windows], _NO_COORDINATES)
+            heads = [_lead_of(window) for window in windows]
+            quick = contacts.as_needed(self.experiment.compiled_if_possible(), estimate.contacts, heads)
+            leads = setup_of(quick, heads, _NO_COORDINATES)
             fitted = fit_initial_states(leads, leads.trial(_NO_COORDINATES), noise)
             starts = leads.starts(fitted.offsets)
             self.leads = np.array([lead.duration for lead in leads.windows])
@@ -139,26 +144,41 @@ class Forecast:
         def simulated(pack: Pack, has_contacts: bool) -> tuple[Array, Array]:
             values = {name: drawn[:, pack.ids] if drawn.ndim == 2 else drawn for name, drawn in samples.items()}
             starts = np.repeat(self.setup.guesses[None, pack.ids], size, axis=0)
-            experiment = self._shaken(torques, has_contacts).drawing_from(random)
+            experiment = self._shaken(torques, has_contacts).holding(self._held[0]).drawing_from(random)
             return predictor_of(experiment).residuals(pack, values, starts)
 
-        for pack in self.setup.packs:
+        for pack, correction in zip(self.setup.packs, self._held[1], strict=True):
             needs_contacts = self._needs_contacts[pack.ids]
             if needs_contacts.all() or not needs_contacts.any():
-                yield simulated(pack, needs_contacts[0])
-                continue
-            residuals = np.zeros((size, *pack.measured.shape))
-            failed = np.zeros((size, len(pack.ids)), bool)
-            for has_contacts in (False, True):
-                own = np.flatnonzero(needs_contacts == has_contacts)
-                part = Pack([pack.windows[w] for w in own], pack.ids[own])
-                residuals[:, own, : part.elapsed.shape[1]], failed[:, own] = simulated(part, has_contacts)
+                residuals, failed = simulated(pack, needs_contacts[0])
+            else:
+                residuals = np.zeros((size, *pack.measured.shape))
+                failed = np.zeros((size, len(pack.ids)), bool)
+                for has_contacts in (False, True):
+                    own = np.flatnonzero(needs_contacts == has_contacts)
+                    part = Pack([pack.windows[w] for w in own], pack.ids[own])
+                    residuals[:, own, : part.elapsed.shape[1]], failed[:, own] = simulated(part, has_contacts)
+            if correction is not None:
+                residuals += correction
             yield residuals, failed
+
+    @cached_property
+    def _held(self) -> tuple[float, Sequence[Array | None]]:
+        """The samples' hold; and per pack, what that takes from this forecast's own residuals, and so from theirs."""
+        touches = self._needs_contacts & bool(self.experiment.plant.contact_pairs)
+        if touches.all() or not self.experiment.is_servoed:
+            return 0.0, [None] * len(self.setup.packs)
+        bare = self.setup.on(self._shaken((), False))
+        exact = bare.trial(_NO_COORDINATES)
+        hold, held = longest_hold(bare, exact, _HELD_ERROR)
+        changes = zip(self.setup.packs, exact.minus(held).residuals, strict=True)
+        return hold, [change * ~touches[pack.ids, None, None] if hold else None for pack, change in changes]
 
     def _shaken(self, torques: tuple[str, ...], has_contacts: bool) -> Experiment:
         """Kept, since calibration draws many bands, and each plant is compiled anew."""
         if (torques, has_contacts) not in self._for_samples:
-            experiment = self.experiment if has_contacts else self.experiment.without_contacts()
+            is_as_it_is = has_contacts or not self.experiment.plant.contact_pairs
+            experiment = self.experiment if is_as_it_is else self.experiment.without_contacts()
             self._for_samples[torques, has_contacts] = experiment.shaken_by(torques)
         return self._for_samples[torques, has_contacts]
 

@@ -108,7 +108,7 @@ class Experiment:
     ) -> Experiment:
         """With other parameters, another structure, or other sides of some joints' gears read.
 
-        It keeps its meter, its refinement and its lack of contacts.
+        It keeps its meter, its refinement, its hold and its lack of contacts.
         """
         plants = self.plants
         space = self.space if space is None else space
@@ -118,6 +118,7 @@ class Experiment:
         other = experiment_of(job, self.aligned, space, None, plants.meter, structure or self.structure, catalogues)
         if plants.substeps:
             other = other.refined()
+        other = other.holding(plants.hold)
         return other if self.plant.contact_pairs else other.without_contacts()
 
     def shaken_by(self, torques: Collection[str]) -> Experiment:
@@ -132,9 +133,27 @@ class Experiment:
         """Without a generator, its plants have no random torque."""
         return replace(self, plants=replace(self.plants, random=random))
 
+    def compiled_if_possible(self) -> Experiment:
+        """Also if its plants run an exported model."""
+        if self.plant.may_be_compiled:
+            return self
+        by_file = {file: replace(plant, may_be_compiled=True) for file, plant in self.plants.by_file.items()}
+        return replace(self, plants=replace(self.plants, by_file=by_file))
+
+    def holding(self, seconds: float) -> Experiment:
+        """See `Plants.hold`."""
+        return self if seconds == self.plants.hold else replace(self, plants=replace(self.plants, hold=seconds))
+
     def refined(self) -> Experiment:
         """See `Plant.refined`."""
         return replace(self, plants=self.plants.refined(self.substeps))
+
+    @cached_property
+    def is_servoed(self) -> bool:
+        """Whether every joint has a servo, so that errors cannot pile up however long a window is."""
+        source = self.source
+        servoed = {source.servo_joint(i) for i in range(source.model.nactuator)}
+        return servoed >= set(range(source.model.njnt)) and not self.plants.controller
 
     @cached_property
     def linkage(self) -> Linkage | None:

@@ -102,6 +102,6 @@ def simulate(
     plant = plant_of(experiment, pack)
     replay = Replay(plant, pack.commands, values, len(starts), dt or plant.dt, steps, lead_in)
     plants = experiment.plants
-    trajectory = rollout(replay, starts.reshape(replay.size, -1), record, plants.controller, plants.random)
+    trajectory = rollout(replay, starts.reshape(replay.size, -1), record, plants.controller, plants.random, plants.hold)
     plants.meter.add(replay.size * steps, trajectory.backend)
     return trajectory

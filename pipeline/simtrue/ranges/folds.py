@@ -131,18 +131,20 @@ class CrossValidatedBands:
         return np.asarray(own @ np.nan_to_num(by_channel) / np.where(own.any(axis=1), own.sum(axis=1), np.nan))
 
 
-def affordable_windows(windows: list[Window], model: mujoco.MjModel) -> list[Window]:
+def affordable_windows(windows: list[Window], model: mujoco.MjModel, least: int = _LEAST_BAND_WINDOWS) -> list[Window]:
     """As many of the windows as a band can afford, evenly spaced."""
     budget_seconds = BAND_STEPS * float(model.opt.timestep) / model.nv
-    return spanning(windows, max(budget_seconds, _LEAST_BAND_SECONDS), _LEAST_BAND_WINDOWS)
+    return spanning(windows, max(budget_seconds, _LEAST_BAND_SECONDS), least)
 
 
-def tested_windows(experiment: Experiment, windows: list[Window], is_off: bool) -> list[Window]:
-    """Of held-out windows, those on which a band is scored. Where the model leaves an error, each joint is judged."""
-    affordable = affordable_windows(windows, experiment.plant.model)
-    if not is_off:
-        return affordable
-    least = max(len(affordable), FEWEST_WINDOWS)
+def tested_windows(experiment: Experiment, windows: list[Window], is_off: bool, is_stable: bool) -> list[Window]:
+    """Of held-out windows, those on which a band is scored. Where the model leaves an error, each joint is judged.
+
+    A stable system forgets, so one long window of it is as good as several.
+    """
+    if not (is_off and is_stable):
+        return affordable_windows(windows, experiment.plant.model, 1 if is_stable else _LEAST_BAND_WINDOWS)
+    least = max(len(affordable_windows(windows, experiment.plant.model)), FEWEST_WINDOWS)
     return spanning(windows, _STABLE_WINDOW * _windows_for_each_joint(experiment, windows), least)
 
 
@@ -153,10 +155,11 @@ def _calibration_windows(
     segments = [segment for segment in fit_data if experiment.conditions.weights[segment.log] > 0]
     longest = max(seconds(fit_data) / _LEAST_FOLDS, estimate.window)
     windows = cut(windows_for(experiment, estimate, segments, horizon), longest)
-    if not is_off or not estimate.stable:
-        return affordable_windows(windows, experiment.plant.model)
-    windows = cut(windows, _STABLE_WINDOW)
+    if estimate.stable:
+        windows = cut(windows, _STABLE_WINDOW)
     affordable = affordable_windows(windows, experiment.plant.model)
+    if not is_off or not estimate.stable:
+        return affordable
     return most_informative(experiment, windows, max(_windows_for_each_joint(experiment, windows), len(affordable)))
 
 

@@ -58,6 +58,7 @@ _FAMILIES = (
     Family("body", ("com_x", "com_y", "com_z"), _USUAL, shares=False, sigma=0.25),
     Family("body", MOMENTS, _RARE, shares=False),
     Family("actuator", ("kp",), _COMMON),
+    Family("actuator", ("kd",), _RARE),  # a joint's damping does the same, but cannot take away from it
     Family("actuator", ("strength",), _USUAL, sigma=0.5),
     Family("actuator", ("offset",), _COMMON, shares=False),
     Family("joint", ("encoder_bias",), _USUAL, shares=False, sigma=0.5),

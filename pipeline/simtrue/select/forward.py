@@ -91,6 +91,11 @@ def tournament(incumbent: Fit, proposals: Sequence[Proposal], look: Effort, fina
     return _ranked(incumbent, (fit.refitted(fit.terms, effort=THOROUGH) for fit in best))
 
 
+def _finished(challenger: Challenger) -> list[Challenger]:
+    """With both fitted to the end. A loose fit's gain is off by a few percent, which may be all that it lacks."""
+    return _ranked(_continued(challenger.incumbent, THOROUGH), [_continued(challenger.fit, THOROUGH)])
+
+
 def _continued(fit: Fit, effort: Effort) -> Fit:
     again = fit.refitted(fit.terms, effort=effort)
     return again if again and gain_of(again, fit).size > 0 else fit
@@ -130,6 +135,8 @@ class ForwardSelection:
             group, net_gain = scores.best_set(without=WELL_KNOWN)
             challengers += challenge(fit, [group] if net_gain > self._margin else [])
         accepted = self._accepted(challengers)
+        if not accepted and fit.leaves_error and challengers and challengers[0].net_gain > self._margin:
+            accepted = self._accepted(_finished(challengers[0]))
         if not accepted and fit.leaves_error and self._sweeps:
             self._sweeps -= 1
             everything = [*singles[:_FINALISTS], *_unshared(fit)]

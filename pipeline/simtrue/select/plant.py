@@ -9,6 +9,7 @@ from itertools import compress
 import numpy as np
 
 from simtrue.names import ParameterName
+from simtrue.problem.holding import longest_hold
 from simtrue.problem.setup import setup_of
 from simtrue.problem.windows import spanning
 from simtrue.select.candidates import without_families
@@ -22,6 +23,8 @@ from simtrue.solve.window_lengths import fit_windows
 
 _CLEARLY_LONGER = 1.5
 """Windows are cut a little shorter than their length, and each length is at least twice the last."""
+_HELD_ERROR = 0.1
+"""Of the residuals. It is a hundredth of the cost, and nearly the same for the fits that are compared."""
 _HOPELESS = 1.2
 """Another plant is not fitted if it would still cost this many times as much after a step on the present Jacobian."""
 
@@ -43,6 +46,16 @@ def on_fine_enough_plant(fit: Fit) -> Fit:
         return fit
     other = fit.on(fit.sample.refined())
     return other if other and (gain_of(other, fit).share > TOO_COARSE or not other.leaves_error) else fit
+
+
+def with_longest_hold(fit: Fit) -> Fit:
+    """On rollouts that are as cheap as its error allows. A term that removes most of the error may end that."""
+    experiment = fit.setup.experiment
+    exact = fit.setup.on(experiment.holding(0.0))
+    hold, _ = longest_hold(exact, exact.trial(fit.trial.point, fit.trial.offsets), _HELD_ERROR)
+    if hold == experiment.plants.hold:
+        return fit
+    return fit.on(replace(fit.sample, experiment=fit.sample.experiment.holding(hold))) or fit
 
 
 def where_error_shows(fit: Fit, lengths: Sequence[float]) -> Fit:

@@ -58,10 +58,10 @@ class Replay:
         pd_gains: dict[str, Array] = {}
         if in_loop:
             motors = [channels[column] for column in in_loop]
+            targets = command if len(in_loop) == len(channels) else command[..., in_loop]
             gains, pd_gains = self._pd_gains(motors, delays[..., in_loop])
-            feedforward = self._feedforward(motors, delays[..., in_loop], command[..., in_loop], gains)
-            ctrl = np.broadcast_to(command, (len(feedforward), *command.shape[1:])).copy()
-            ctrl[..., in_loop] = feedforward
+            feedforward = self._feedforward(motors, delays[..., in_loop], targets, gains)
+            ctrl = _with_columns(command, in_loop, feedforward)
         controls = Controls(self._per_simulation(ctrl), pd_gains=pd_gains, inputs=self._inputs())
         if not plant.effects:
             return controls
@@ -75,9 +75,8 @@ class Replay:
             controls = replace(controls, torque_on=self._per_simulation(torque_on.clip(0, 1)))
         if not in_loop:
             return replace(controls, command=controls.ctrl, gain=np.broadcast_to(1.0, controls.ctrl.shape))
-        gain = np.ones(ctrl.shape)
-        gain[..., in_loop] = gains["kp"]
-        return replace(controls, command=self._per_simulation(command), gain=self._per_simulation(gain))
+        gain = self._per_simulation(_with_columns(np.ones((1, 1, 1, len(channels))), in_loop, gains["kp"]))
+        return replace(controls, command=self._per_simulation(command), gain=np.broadcast_to(gain, controls.ctrl.shape))
 
     def past_of_effects(self) -> Controls | None:
         """The controls before the replay, if the state of some effect follows from them."""
@@ -171,3 +170,13 @@ class Replay:
     def _per_simulation(self, table: Array) -> Array:
         every = np.broadcast_to(table, (self.candidates, len(self.commands), *table.shape[2:]))
         return every.reshape(self.size, *table.shape[2:])
+
+
+def _with_columns(table: Array, columns: list[int], values: Array) -> Array:
+    """Both are broadcast along their other axes."""
+    if len(columns) == table.shape[-1]:
+        return values
+    shape = np.broadcast_shapes(table.shape[:-1], values.shape[:-1])
+    merged = np.broadcast_to(table, (*shape, table.shape[-1])).copy()
+    merged[..., columns] = values
+    return merged

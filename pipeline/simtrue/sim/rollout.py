@@ -52,8 +52,12 @@ def rollout(
     record: Sequence[str],
     controller: Controller | None = None,
     random: np.random.Generator | None = None,
+    hold: float = 0.0,
 ) -> Trajectory:
-    """Simulate from `starts`, which is (simulation, `Plant.state_fields`), and record these fields of `MjData`."""
+    """Simulate from `starts`, which is (simulation, `Plant.state_fields`), and record these fields of `MjData`.
+
+    `hold` is that of a compiled rollout.
+    """
     plant = replay.plant
     if plant.filters:
         starts = starts.copy()
@@ -64,7 +68,7 @@ def rollout(
     backend = backend_of(plant, record, controller)
     if backend.name == "compiled":
         try:
-            fields, failed = compiled.rollout(plant, replay.values, replay.dt, *arguments)
+            fields, failed = compiled.rollout(plant, replay.values, replay.dt, *arguments, hold)
         except Unsupported as reason:
             backend = Backend("mujoco", str(reason))
     if backend.name == "mujoco":

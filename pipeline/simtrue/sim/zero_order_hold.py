@@ -17,23 +17,28 @@ from simtrue.sim.effects.base import ON_THE_EDGE
 
 
 def step_means(commands: Sequence[Series], edges: Array) -> Array:
-    """The mean of each command u over each step: (U(t[k + 1]) - U(t[k])) / (t[k + 1] - t[k]), with U its integral."""
+    """The mean of each command u over each step: (U(t[k + 1]) - U(t[k])) / (t[k + 1] - t[k]), with U its integral.
+
+    That is u itself in the steps in which no command arrives, which are mostly the many.
+    """
     stamps = commands[0].time
     origin = edges[..., 0].min()
-    last = edges[..., -1].max()
-    first, end = stamps.searchsorted((origin, last), side="right")
-    knots = np.concatenate([[origin], stamps[first:end], [last]]) - origin
-    held_for = knots[1:] - knots[:-1]
+    first, end = stamps.searchsorted((origin, edges[..., -1].max()), side="right")
+    knots = np.append(origin, stamps[first:end])
     rows = np.maximum(np.arange(first - 1, end), 0)
-    elapsed = edges - origin
-    durations = elapsed[..., 1:] - elapsed[..., :-1]
+    levels = np.column_stack([command.values[rows] for command in commands])
+    held = knots.searchsorted(edges, side="right") - 1
+    means = levels.take(held[..., :-1], axis=0)
 
-    means = np.empty((*durations.shape, len(commands)))
-    at_knots = np.zeros(len(knots))
-    for column, command in enumerate(commands):
-        np.add.accumulate(command.values[rows] * held_for, out=at_knots[1:])
-        integral = np.interp(elapsed, knots, at_knots)
-        means[..., column] = (integral[..., 1:] - integral[..., :-1]) / durations
+    is_mixed = held[..., 1:] != held[..., :-1]
+    at_knots = np.cumsum(np.vstack([0 * levels[:1], levels[:-1] * np.diff(knots)[:, None]]), axis=0)
+
+    def integral(side: slice) -> tuple[Array, Array]:
+        times, last = edges[..., side][is_mixed], held[..., side][is_mixed]
+        return times[:, None], at_knots.take(last, axis=0) + levels.take(last, axis=0) * (times - knots[last])[:, None]
+
+    (start, before), (stop, after) = integral(slice(-1)), integral(slice(1, None))
+    means[is_mixed] = (after - before) / (stop - start)
     return means
 
 

@@ -185,7 +185,7 @@ class Search:
         longest = fit_windows(experiment, self.length)
         probe = self._setup([window.head(_MEMORY_PROBE) for window in evenly_spaced(longest, 2)])
         self._memory = window_lengths.memory(probe, self._at.point)
-        self.stable = self._memory is not None or window_lengths.is_servoed(experiment)
+        self.stable = self._memory is not None or experiment.is_servoed
         if self.stable or len(self._lengths) == 1:
             sample = spanning(cut(longest, 1.0), *_STABLE_SAMPLE)
             if not self._is_fitted and 4 * _duration(sample) <= _duration(longest):  # or else it saves nothing

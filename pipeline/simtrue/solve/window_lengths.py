@@ -45,7 +45,7 @@ def lengths(experiment: Experiment, chosen: float | None = None) -> list[float]:
     if experiment.unseen_heights:  # a window's start is spent on settling, so no short one would leave anything
         return [chosen or max(longest, 2.5 * SETTLING)]
     shortest = max(SHORTEST, _SHORTEST_ROWS * _period(experiment))
-    while is_servoed(experiment) and shortest < longest and _bend(experiment, shortest) < _BENT:
+    while experiment.is_servoed and shortest < longest and _bend(experiment, shortest) < _BENT:
         shortest *= 2
     growths = max(round(float(np.log(longest / shortest) / np.log(GROWTH)) + 0.1), 0)
     return [*map(float, np.geomspace(shortest, longest, growths + 1)[:-1]), longest]
@@ -85,13 +85,6 @@ def _period(experiment: Experiment) -> float:
     aligned = experiment.aligned
     periods = [aligned.sampling[name].period for name in aligned.channels]
     return max(float(np.median(periods)), experiment.plant.dt)
-
-
-def is_servoed(experiment: Experiment) -> bool:
-    """Whether every joint has a servo, so that errors cannot pile up however long a window is."""
-    source = experiment.source
-    servoed = {source.servo_joint(i) for i in range(source.model.nactuator)}
-    return servoed >= set(range(source.model.njnt)) and not experiment.plants.controller
 
 
 def memory(setup: Setup, point: Array) -> float | None:

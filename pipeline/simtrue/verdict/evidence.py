@@ -143,7 +143,7 @@ def held_out(
     moving = (spread > _MOTION_OVER_NOISE * np.maximum(white_noise, noise)) & (spread > _ROUNDING)
 
     progress.say("verdict: testing the ranges")
-    shown = Forecast(experiment, estimate, tested_windows(experiment, windows, is_off and estimate.stable), values)
+    shown = Forecast(experiment, estimate, tested_windows(experiment, windows, is_off, estimate.stable), values)
     count = experiment.job.settings.ranges.samples
     if is_off:  # each channel is judged, so a few windows get the draws of many
         count *= max(FEWEST_WINDOWS // len(shown.windows), 1)

@@ -110,8 +110,8 @@ def _may_show(experiment: Experiment, entry: Entry) -> bool:
     if entry.kind.name == "body" and not entry.prop.startswith("tilt"):
         is_weighed = entry.prop == "mass" and experiment.job.settings.total_mass and _is_root(experiment.source, entry)
         return bool(model.body_weldid[entry.id] or is_weighed)
-    if entry.prop == "kp":
-        return entry.about.nominal > 0 and f"ctrl.{entry.element}.kp" not in experiment.aligned.columns
+    if entry.prop in ("kp", "kd"):
+        return entry.about.nominal > 0 and f"ctrl.{entry.element}.{entry.prop}" not in experiment.aligned.columns
     if entry.kind.name == "joint" and entry.kind.opt_in:
         return entry.element in experiment.aligned.motions
     return True

@@ -105,6 +105,7 @@ class _Search:
 
     def selection(self, rounds: int) -> Selection:
         """The first round comes before any stretch is left out, so that a stop or a limit is not taken for a push."""
+        self._fit = plant.with_longest_hold(self._fit)
         self._question_the_gain()
         self._errors.append(self._fit.cross_validated_nrmse)
         goes_on = rounds > 0 and self._round()
@@ -153,7 +154,7 @@ class _Search:
         if not accepted:
             return False
         self._equals += equals.among(accepted)
-        self._fit = accepted[0].fit
+        self._fit = plant.with_longest_hold(accepted[0].fit)
         if fit.leaves_error and self._options.friction == "auto":
             self._fit = plant.with_better_friction(self._fit)
         self._errors.append(self._fit.cross_validated_nrmse)

@@ -15,7 +15,7 @@ from simtrue.settings.schema import Identify
 from simtrue.solve.estimate import Estimate
 from simtrue.solve.fit import estimate_of
 from simtrue.solve.search import MISFIT_STRIDE
-from simtrue.solve.window_lengths import fit_windows, is_servoed
+from simtrue.solve.window_lengths import fit_windows
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ def first_fit(candidates: Candidates, options: Identify) -> FirstFit:
         if (
             FAMILIES[name].props[0] in PASSIVE
             and has_like_joints
-            and (is_servoed(candidates.base) or candidates.base.aligned.walk)
+            and (candidates.base.is_servoed or candidates.base.aligned.walk)
         ):
             alike[name] = shared
 

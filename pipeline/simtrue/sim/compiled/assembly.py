@@ -292,8 +292,9 @@ class _Assembly:
         call = self.program.call
         own, guess, inverses = self._trees[k], self._guesses[k], self._inverse_inertias[k]
         state = tree.State([self._qpos[j] for j in own], [self._qvel[j] for j in own], self._is_sound[k])
-        travels = [call(joints.difference, self._qpos[j], self._of_joints[j]["qpos0"]) for j in own]
-        mass, biases = self._dynamics(own, travels, state.velocities)
+        with self.program.slowly_changing():
+            travels = [call(joints.difference, self._qpos[j], self._of_joints[j]["qpos0"]) for j in own]
+            mass, biases = self._dynamics(own, travels, state.velocities)
         parts = [
             self._joint(j, efforts[j], acting.get(j), bias, inverse)
             for j, bias, inverse in zip(own, biases, inverses, strict=False)

@@ -3,7 +3,7 @@
 ; A kernel works on `work`, which has a slot of $LANES numbers for each scalar: one for each of the simulations from
 ; `first` on. Past `last`, that simulation is repeated. Its `operands` are its slots' places in `work`, in bytes.
 
-%Call = type { ptr, ptr }               ; a kernel and its operands
+%Call = type { ptr, ptr, i64 }          ; a kernel, its operands, and the bits of a step's number that skip it
 %Phase = type { ptr, i64, i64 }         ; calls, their number, and the steps for which they are repeated
 %Stream = type { i64, ptr, i64, i64 }   ; a slot, an array's entry, and the bytes to the next simulation and step
 
@@ -25,12 +25,19 @@ step:
   %k = phi i64 [ 0, %phase ], [ %next_k, %step_done ]
   br label %call
 call:
-  %c = phi i64 [ 0, %step ], [ %next_c, %call ]
+  %c = phi i64 [ 0, %step ], [ %next_c, %call_done ]
   %call_at = getelementptr %Call, ptr %calls, i64 %c
-  %pair = load %Call, ptr %call_at
-  %kernel = extractvalue %Call %pair, 0
-  %operands = extractvalue %Call %pair, 1
+  %own_call = load %Call, ptr %call_at
+  %skipping = extractvalue %Call %own_call, 2
+  %bits = and i64 %k, %skipping
+  %is_due = icmp eq i64 %bits, 0
+  br i1 %is_due, label %due, label %call_done
+due:
+  %kernel = extractvalue %Call %own_call, 0
+  %operands = extractvalue %Call %own_call, 1
   call void %kernel(ptr %work, ptr %operands, i64 %first, i64 %last, i64 %k)
+  br label %call_done
+call_done:
   %next_c = add i64 %c, 1
   %more_calls = icmp slt i64 %next_c, %length
   br i1 %more_calls, label %call, label %step_done

@@ -9,6 +9,7 @@ from __future__ import annotations
 import ctypes
 import itertools
 from collections.abc import Callable, Hashable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -34,8 +35,8 @@ _compiled: dict[Hashable, tuple[Kernel, Hashable, list[bool]]] = {}
 class _Phase:
     has_steps: bool
     """Whether its arrays are (simulation, step, entry), and not (simulation, entry)."""
-    calls: list[tuple[int, int]] = field(default_factory=list)
-    """The addresses of a kernel and of its operands."""
+    calls: list[tuple[int, int, bool]] = field(default_factory=list)
+    """The addresses of a kernel and of its operands, and whether its results may be held."""
     reads: Streams = field(default_factory=Streams)
     writes: Streams = field(default_factory=Streams)
 
@@ -47,6 +48,7 @@ class Program:
         self._operands: list[Array] = []
         self._setup = self._phase = _Phase(False)
         self._phases = {"setup": self._setup}
+        self._may_be_held = False
 
     @property
     def parameters(self) -> frozenset[str]:
@@ -56,6 +58,13 @@ class Program:
     def begin(self, phase: str, has_steps: bool = False) -> None:
         """All that varies goes to this phase from now on. Arrays are read before its calls, and written after them."""
         self._phase = self._phases[phase] = _Phase(has_steps)
+
+    @contextmanager
+    def slowly_changing(self) -> Iterator[None]:
+        """The results of the calls within may be held over some steps."""
+        self._may_be_held = True
+        yield
+        self._may_be_held = False
 
     def constant(self, numbers: Any) -> Slots:
         def slot(number: float) -> int:
@@ -113,11 +122,14 @@ class Program:
         operands = SLOT_BYTES * np.array([*slots, *targets, *self._new([False] * kernel.handed_over)], np.int64)
         self._operands.append(operands)
         for phase, address in ((self._setup, kernel.once), (self._phase, kernel.each_step)):
-            phase.calls += [(address, operands.ctypes.data)] if address else []
+            phase.calls += [(address, operands.ctypes.data, self._may_be_held)] if address else []
         return _filled(of_results, iter(targets), int)
 
-    def run(self, size: int, arrays: Mapping[str, Array], steps: Mapping[str, int]) -> None:
-        """For `size` simulations. A phase that is not among `steps` has one."""
+    def run(self, size: int, arrays: Mapping[str, Array], steps: Mapping[str, int], hold: int = 1) -> None:
+        """For `size` simulations. A phase that is not among `steps` has one.
+
+        What is `slowly_changing` is computed at every `hold`-th step, which is a power of 2.
+        """
         tables: list[Array] = []  # the driver has only their addresses
 
         def address_of(rows: Any) -> int:
@@ -131,9 +143,9 @@ class Program:
             rows = (size, count) if phase.has_steps else (size,)
             reads = phase.reads.operands(arrays, rows, is_read=True)
             writes = phase.writes.operands(arrays, rows, is_read=False)
-            calls = [(driver["read"], address_of(reads))] if reads[0] else []
-            calls += phase.calls
-            calls += [(driver["write"], address_of(writes))] if writes[0] else []
+            calls = [(driver["read"], address_of(reads), 0)] if reads[0] else []
+            calls += [(kernel, operands, may_be_held * (hold - 1)) for kernel, operands, may_be_held in phase.calls]
+            calls += [(driver["write"], address_of(writes), 0)] if writes[0] else []
             phases += [(address_of(calls), len(calls), count)] if calls and count else []
         of_phases = address_of(phases)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import math
 import operator
 import threading
 import weakref
@@ -20,6 +21,7 @@ from simtrue.sim.compiled.assembly import LEADING, Driven, Gain, program_of
 from simtrue.sim.compiled.drives import drive_of
 from simtrue.sim.compiled.mechanism import Mechanism, Sensor, mechanism_of, sensor_of
 from simtrue.sim.compiled.program import Program
+from simtrue.sim.compiled.sensors import ON_A_LINK
 from simtrue.sim.compiled.unsupported import Unsupported
 from simtrue.sim.drive_starts import Sent
 from simtrue.sim.effects.chain import Setting
@@ -30,6 +32,7 @@ RECORDED = frozenset({"qpos", "qvel", "act", "hidden", "actuator_force", "sensor
 _IDLE_FIELDS = ("key_", "geom_", "pair_", "site_", "actuator_delay")
 """Beginnings of the names of those that have no effect on such a plant."""
 _BIAS_ENTRIES = {"kp": 1, "kd": 2}
+_ROUNDING = 1e-9
 _PROBES = 8
 _PROBE_STEPS = 3
 _AGREEMENT = 1e-6
@@ -92,8 +95,12 @@ def rollout(
     past: Controls | None,
     record: Sequence[str],
     random: np.random.Generator | None,
+    hold: float = 0.0,
 ) -> tuple[dict[str, Array], Array]:
-    """The fields at the start of each step, and the simulations that diverged. It may raise `Unsupported`."""
+    """The fields at the start of each step, and the simulations that diverged. It may raise `Unsupported`.
+
+    The links' inertia, weight and Coriolis forces may be held for `hold` seconds. They are two thirds of a step's work.
+    """
     compiled = compile_plant(plant, record)
     size, steps, _ = controls.ctrl.shape
     values = {**values, **{name: gain[:, 0] for name, gain in controls.pd_gains.items()}}
@@ -125,8 +132,16 @@ def rollout(
     is_sound = np.empty((size, plant.model.ntree))
     lengths = {"steps": steps, "past": past.ctrl.shape[1] if past else 0}
     gains = tuple(_gain(plant, compiled, ParameterName(name)) for name in changing)
-    compiled.program(past is not None, gains).run(size, arrays | recorded | {"is_sound": is_sound}, lengths)
+    program = compiled.program(past is not None, gains)
+    program.run(size, arrays | recorded | {"is_sound": is_sound}, lengths, _hold(compiled, hold / dt))
     return recorded, np.asarray(is_sound.min(axis=1) == 0)
+
+
+def _hold(compiled: Compiled, steps: float) -> int:
+    """A sensor on a link needs that link's motion at every step."""
+    if steps < 1 or any(sensor.kind in ON_A_LINK for sensor in compiled.sensed):
+        return 1
+    return 1 << int(math.log2(steps + _ROUNDING))
 
 
 def _gain(plant: Plant, compiled: Compiled, name: ParameterName) -> Gain:

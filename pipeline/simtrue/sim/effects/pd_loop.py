@@ -22,4 +22,4 @@ class PdLoop(Effect):
 
     @staticmethod
     def feedforward(p: Parameters, signals: Signals) -> Tensor:
-        return p["kp"] * signals.command + p["kd"] * signals.velocity_command + signals.torque_command
+        return p["kp"] * signals.command + (p["kd"] * signals.velocity_command + signals.torque_command)

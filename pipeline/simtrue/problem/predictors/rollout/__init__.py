@@ -6,6 +6,8 @@ from functools import cached_property
 
 from simtrue.arrays import Array, Values
 from simtrue.names import ParameterName
+from simtrue.problem.experiment import Experiment
+from simtrue.problem.holding import for_derivatives
 from simtrue.problem.packs import Pack
 from simtrue.problem.predictors.base import InitialStates, Predictor, Sparsity
 from simtrue.problem.predictors.rollout.initial_guess import guess_starts
@@ -25,6 +27,10 @@ class Rollout(Predictor):
 
     def scored(self, pack: Pack) -> Array:
         return scored(self.experiment, pack)
+
+    @cached_property
+    def _for_derivatives(self) -> Experiment:
+        return for_derivatives(self.experiment)
 
     @cached_property
     def _state_space(self) -> StateSpace:
@@ -51,7 +57,7 @@ class Rollout(Predictor):
         return PlantStates(guesses, widths, self._state_space, self.experiment.linkage)
 
     def differences(self, pack: Pack, values: Values, starts: Array, stride: int) -> tuple[Array, Array]:
-        return residuals_of(self.experiment, pack, values, starts, stride, against_last=True)
+        return residuals_of(self._for_derivatives, pack, values, starts, stride, against_last=True)
 
     @property
     def may_stride(self) -> bool:
