@@ -17,9 +17,8 @@ from simtrue.solve.solution import Effort, Solution, Stop
 _FIRST_SPREAD = 0.3
 """Of the first generation, in scales."""
 _TOLERANCE = 0.003
-_LOOSE_TOLERANCE = 0.1
-"""The search ends when a generation's median cost is within this share of the lowest. A loose one is followed by least
-squares, or by a cloud over which the cost rises by more than that."""
+_LOOSE_TOLERANCE = 0.03
+"""The search ends when a generation's median cost is within this share of the lowest."""
 _PATIENCE = 5
 _STALLED_TOLERANCES = 10
 """Or within so many times that, if the median has not fallen by it over `_PATIENCE` generations."""
