@@ -67,7 +67,7 @@ test: lint
 
 bench: $(VENV)/.peer trainers
 	$(BIN)/python benchmarks/speed.py
-	$(BIN)/python benchmarks/speed_released.py
+	$(BIN)/python benchmarks/waits.py
 	$(BIN)/python benchmarks/real_robots.py
 	$(BIN)/python benchmarks/effect_cost.py
 	$(BIN)/python benchmarks/stock_steps.py

@@ -1,7 +1,4 @@
-"""The CPU time that is spent stepping the physics, in MuJoCo or in the compiled program. It is exact on one thread.
-
-`python benchmarks/in_step.py COMMAND...` runs simtrue, and prints that time last.
-"""
+"""The CPU time that is spent stepping the physics, in MuJoCo or in the compiled program. It is exact on one thread."""
 
 from __future__ import annotations
 
@@ -29,13 +26,3 @@ def watch() -> list[float]:
 
     Batch.rollout, Batch.step, Program.run = map(timed, (Batch.rollout, Batch.step, Program.run))
     return inside
-
-
-if __name__ == "__main__":
-    from simtrue_flows.cli import main
-
-    seconds = watch()
-    try:
-        main()
-    finally:
-        print(seconds[0])

@@ -1,8 +1,9 @@
 """simtrue beside `mujoco.sysid`, on the same simulated data, start and threads.
 
-    python benchmarks/speed.py [arm | quadruped | "arm with inertias" | humanoid | scaling | errors]...
+    python benchmarks/speed.py [tx40 | go2 | arm | quadruped | "arm with inertias" | humanoid | scaling | errors]...
 
-Every measurement runs in a process of its own. By default it runs the arm, the quadruped and the scaling.
+Every measurement runs in a process of its own. By default it runs the scaling, and the real TX40's and Go2's models, whose
+folder SIMTRUE_SHARED names. Without it, the example arm and quadruped take their place.
 """
 
 from __future__ import annotations
@@ -28,7 +29,7 @@ from experiment import Experiment, Result, markdown, ours
 from workloads import NOISE, workload
 
 THREADS = 2
-SIMULATED = ("arm", "quadruped", "arm with inertias", "humanoid")
+SIMULATED = ("tx40", "go2", "arm", "quadruped", "arm with inertias", "humanoid")
 PEER_STEPS = {"arm with inertias": 10, "humanoid": 2}
 """Where the peer would take many minutes it is stopped early, so its time is a lower bound."""
 
@@ -147,7 +148,7 @@ def main(names: list[str]) -> None:
     pairs = [f"{title}: ours / peer" for title in ("time", "steps", "peak memory", "worst error")]
     rest = ["faster by", "whole `simtrue fit`", "CPU in the step", "2 threads over 1: ours / bare MuJoCo"]
     print(markdown(["workload", *pairs, *rest], []))
-    backends = ["mujoco", "scipy_parallel_fd", "scipy"] if "arm" in names else ["mujoco"]
+    backends = ["mujoco", "scipy_parallel_fd", "scipy"] if names[0] in ("tx40", "arm") else ["mujoco"]
     for name in names:
         with tempfile.TemporaryDirectory() as folder:
             if name in SIMULATED:
@@ -157,4 +158,5 @@ def main(names: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:] or ["arm", "quadruped", "scaling"])
+    robots = ["tx40", "go2"] if os.environ.get("SIMTRUE_SHARED") else ["arm", "quadruped"]
+    main(sys.argv[1:] or [*robots, "scaling"])

@@ -94,6 +94,7 @@ def simulate(
     steps: int,
     dt: float | None = None,
     lead_in: int = 0,
+    in_mjx: bool = False,
 ) -> Trajectory:
     """Replay the pack's commands from `starts`, which is (candidate, window, `Plant.state_fields`).
 
@@ -102,6 +103,8 @@ def simulate(
     plant = plant_of(experiment, pack)
     replay = Replay(plant, pack.commands, values, len(starts), dt or plant.dt, steps, lead_in)
     plants = experiment.plants
-    trajectory = rollout(replay, starts.reshape(replay.size, -1), record, plants.controller, plants.random, plants.hold)
+    trajectory = rollout(
+        replay, starts.reshape(replay.size, -1), record, plants.controller, plants.random, plants.hold, in_mjx
+    )
     plants.meter.add(replay.size * steps, trajectory.backend)
     return trajectory

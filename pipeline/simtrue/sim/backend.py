@@ -36,6 +36,10 @@ class Simulations:
         self._changed.add(name)
         return self._batch.expand(name)
 
+    def written_fields(self) -> dict[str, Array]:
+        """Those that may differ from the model's, also by what was derived from others."""
+        return {name: rows for name in sorted(MODEL_FIELDS) if (rows := self._batch.expanded(name)) is not None}
+
     def data_field(self, name: str) -> Array:
         """A live view of a field of `MjData`, with a row per simulation. Only the state may be written to."""
         return self._batch.bind(name)

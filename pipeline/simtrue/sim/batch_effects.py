@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 
@@ -11,7 +12,31 @@ from simtrue.sim import drive_starts
 from simtrue.sim.backend import Simulations
 from simtrue.sim.drive_starts import Sent
 from simtrue.sim.drives import PASSIVE, Drives, DriveState, Inputs, Outputs, Wiring
+from simtrue.sim.effects.base import Tensor
 from simtrue.sim.plant import Plant
+
+
+class Taps:
+    """Where a wiring's joints and commands are in the model."""
+
+    def __init__(self, plant: Plant, wiring: Wiring) -> None:
+        self.addresses = _as_slice(plant.model.jnt_qposadr[wiring.joints])
+        self.dofs = _as_slice(plant.model.jnt_dofadr[wiring.joints])
+        self._controls = _as_slice(np.array(wiring.controls))
+        self._in_loop = np.array([plant.source.sole_actuators.get(joint) in plant.source.pd for joint in wiring.joints])
+        self._has_loops = bool(self._in_loop.any())
+
+    def inputs(self, xp: Any, ctrl: Tensor, sent: Sent, position: Tensor, velocity: Tensor) -> Inputs:
+        """From `ctrl`, which a controller may have changed. Under a PD loop, that is kp × target and a rest."""
+        own = ctrl[:, self._controls] if ctrl.shape[1] else 0 * position
+        torque_on = 1.0 if sent.torque_on is None else sent.torque_on[:, self._controls]
+        due = None if sent.due is None else sent.due[:, self._controls]
+        inputs = Inputs(own, position, velocity, torque_on=torque_on, due=due)
+        if not self._has_loops:
+            return inputs
+        target = sent.command[:, self._controls]
+        feedforward = self._in_loop * (own - sent.gain[:, self._controls] * target)
+        return inputs._replace(command=xp.where(self._in_loop, target, own), feedforward=feedforward)
 
 
 class BatchEffects:
@@ -20,9 +45,8 @@ class BatchEffects:
         self._wiring = wiring
         self._simulations = simulations
         self._dt = dt
-        self._addresses = _as_slice(model.jnt_qposadr[wiring.joints])
-        self._dofs = _as_slice(model.jnt_dofadr[wiring.joints])
-        self._controls = _as_slice(np.array(wiring.controls))
+        self._taps = Taps(plant, wiring)
+        self._addresses, self._dofs = self._taps.addresses, self._taps.dofs
         self._qpos = simulations.data_field("qpos")
         self._qvel = simulations.data_field("qvel")
         self._ctrl = simulations.data_field("ctrl") if model.nu else np.zeros((simulations.size, 1))
@@ -30,21 +54,19 @@ class BatchEffects:
         self._last_torque = simulations.data_field("qfrc_actuator") if any(wiring.motors["is_opaque"]) else None
 
         actuators = [plant.source.sole_actuators.get(joint) for joint in wiring.joints]
-        self._in_loop = np.array([i in plant.source.pd for i in actuators])
-        self._has_loops = bool(self._in_loop.any())
         self._driven = [column for column, i in enumerate(actuators) if i is not None]
         self._outputs_of = [model.actuator_outadr[i] for i in actuators if i is not None]
         self._gears = np.array(wiring.motors["gear"], float)
         self._hidden = wiring.hidden
         self._fields = {prop: simulations.model_field(f"dof_{prop}") for prop in PASSIVE}
-        self._passive = {prop: field[:, self._dofs].copy() for prop, field in self._fields.items()}
+        self.passive = {prop: field[:, self._dofs].copy() for prop, field in self._fields.items()}
         self.set_values(values)
         self.state: DriveState | None = None
         self._outputs: Outputs | None = None
 
     def set_values(self, values: Values) -> None:
         self._drives = Drives(np, self._wiring, values, self._dt)
-        self._drives.passive = self._passive  # a plug-in may have changed them
+        self._drives.passive = self.passive  # a plug-in may have changed them
 
     def start(self, past: Iterable[Sent], first: Sent, hidden: Array | None = None) -> None:
         """Before the first step.
@@ -78,7 +100,7 @@ class BatchEffects:
         self._applied[:, self._dofs] += self._outputs.applied
         for prop, field in self._fields.items():
             value = getattr(self._outputs, prop)
-            if value is not self._passive[prop]:
+            if value is not self.passive[prop]:
                 field[:, self._dofs] = value
 
     def observe(self, recorded: dict[str, Array]) -> None:
@@ -103,17 +125,8 @@ class BatchEffects:
         return self._qpos[:, self._addresses].copy(), self._qvel[:, self._dofs].copy()
 
     def _inputs(self, ctrl: Array, sent: Sent) -> Inputs:
-        """From `ctrl`, which a controller may have changed. Under a PD loop, that is kp × target and a rest."""
-        own = ctrl[:, self._controls] if ctrl.shape[1] else self._ctrl[:, self._controls]
-        last_torque = 0.0 if self._last_torque is None else self._last_torque[:, self._dofs]
-        torque_on = 1.0 if sent.torque_on is None else sent.torque_on[:, self._controls]
-        due = None if sent.due is None else sent.due[:, self._controls]
-        inputs = Inputs(own, *self._motion(), last_torque, torque_on=torque_on, due=due)
-        if not self._has_loops:
-            return inputs
-        target = sent.command[:, self._controls]
-        feedforward = self._in_loop * (own - sent.gain[:, self._controls] * target)
-        return inputs._replace(command=np.where(self._in_loop, target, own), feedforward=feedforward)
+        inputs = self._taps.inputs(np, ctrl, sent, *self._motion())
+        return inputs if self._last_torque is None else inputs._replace(last_torque=self._last_torque[:, self._dofs])
 
 
 def _as_slice(indices: Array) -> Array | slice:

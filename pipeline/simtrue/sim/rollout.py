@@ -1,9 +1,10 @@
-"""Open-loop rollouts under logged commands, in compiled code where that supports them, and otherwise in MuJoCo."""
+"""Open-loop rollouts under logged commands, in compiled code where that supports them, or else in MuJoCo or MJX."""
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -18,7 +19,7 @@ from simtrue.sim.simulator import Controller, Controls, Simulator
 
 @dataclass(frozen=True)
 class Backend:
-    name: Literal["compiled", "mujoco"]
+    name: Literal["compiled", "mujoco", "mjx"]
     why_not_compiled: str = ""
     """A clause, such as "the model has contacts"."""
 
@@ -53,10 +54,11 @@ def rollout(
     controller: Controller | None = None,
     random: np.random.Generator | None = None,
     hold: float = 0.0,
+    in_mjx: bool = False,
 ) -> Trajectory:
     """Simulate from `starts`, which is (simulation, `Plant.state_fields`), and record these fields of `MjData`.
 
-    `hold` is that of a compiled rollout.
+    `hold` is that of a compiled rollout. `in_mjx` takes that in place of MuJoCo, if it supports the plant.
     """
     plant = replay.plant
     if plant.filters:
@@ -71,6 +73,12 @@ def rollout(
             fields, failed = compiled.rollout(plant, replay.values, replay.dt, *arguments, hold)
         except Unsupported as reason:
             backend = Backend("mujoco", str(reason))
+    if backend.name == "mujoco" and in_mjx and not controller:
+        from simtrue.sim.mjx import rollout as on_device  # it imports JAX
+
+        with contextlib.suppress(Unsupported):
+            fields, failed = on_device.rollout(Simulator(plant, replay.values, replay.size, replay.dt), *arguments)
+            backend = replace(backend, name="mjx")
     if backend.name == "mujoco":
         simulator = Simulator(plant, replay.values, replay.size, replay.dt, controller)
         fields, failed = _in_mujoco(simulator, *arguments)

@@ -60,7 +60,7 @@ class Simulator:
         self.simulations = plant.simulations(values, size)
         if self.dt != plant.dt:
             self.simulations.model_field("opt.timestep")[:] = self.dt
-        self._values = values
+        self.values = values
         self._controller = controller
         self._memory: dict[str, Any] = {}
         """The controller's."""
@@ -103,6 +103,13 @@ class Simulator:
             return pieces[0]
         return {name: np.concatenate([piece[name] for piece in pieces], axis=1) for name in record}
 
+    def started_effects(self, controls: Controls) -> BatchEffects:
+        """Ready for the first step of these controls."""
+        assert self._effects
+        past = map(self._past.at, range(self._past.ctrl.shape[1])) if self._past else ()
+        self._effects.start(past, controls.at(0), self._hidden)
+        return self._effects
+
     @mujoco_warnings.silenced()
     def _step_by_step(self, controls: Controls, record: Sequence[str], gain_changes: set[int]) -> dict[str, Array]:
         simulations = self.simulations
@@ -121,13 +128,12 @@ class Simulator:
                 if step in gain_changes:
                     self._write_pd_gains({name: gain[:, step] for name, gain in controls.pd_gains.items()})
                 if effects and effects.state is None:
-                    past = map(self._past.at, range(self._past.ctrl.shape[1])) if self._past else ()
-                    effects.start(past, controls.at(0), self._hidden)
+                    self.started_effects(controls)
                 ctrl[:] = controls.ctrl[:, step]
                 applied[:] = self.load
                 if self._controller:
                     inputs = {name: table[:, step] for name, table in controls.inputs.items()}
-                    run_controller(self._controller, simulations, self.dt, inputs, self._values, self._memory)
+                    run_controller(self._controller, simulations, self.dt, inputs, self.values, self._memory)
                 if effects:
                     effects.apply(controls.at(step), self.random)
                 if self._off_joint:
@@ -144,12 +150,12 @@ class Simulator:
     def _write_pd_gains(self, gains: Values) -> None:
         """An actuator is written whole, so its other parameters go along."""
         actuators = {ParameterName(name).element for name in gains}
-        names = map(ParameterName, self._values)
+        names = map(ParameterName, self.values)
         own = [name for name in names if name.kind == "actuator" and name.element in actuators]
-        others: Values = {name: self._values[name] for name in own}
+        others: Values = {name: self.values[name] for name in own}
         self.plant.catalogue.write(self.simulations.model_field, {**others, **gains})
         if self._effects:
-            self._effects.set_values({**self._values, **gains})
+            self._effects.set_values({**self.values, **gains})
 
 
 def run_controller(

@@ -5,6 +5,7 @@ policy → delay → controller → lag → PD loop → effects → MuJoCo → t
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -21,9 +22,11 @@ from simtrue.model.structure import Structure
 from simtrue.names import ParameterName
 from simtrue.settings import Rig
 from simtrue.sim.actuation import Layout
+from simtrue.sim.compiled.unsupported import Unsupported
 from simtrue.sim.effect_kinds import catalogue_of
 from simtrue.sim.layout import layout_of
 from simtrue.sim.live import JITTER_REACH
+from simtrue.sim.mjx import choice
 from simtrue.sim.plant import Plant, build_plant
 from simtrue.sim.sensors import LiveSensors
 from simtrue.sim.stepper import longest_delay
@@ -103,6 +106,7 @@ class ClosedLoop:
         self.substeps = substeps
         self.period = substeps * plant.dt
         self.jitter = jitter
+        self.has_used_mjx = False
 
         plugins = job.settings.plugins
         self.controller = LiveController(job.plugins[plugins.controller]) if plugins.controller else None
@@ -138,7 +142,7 @@ class ClosedLoop:
         most_lateness = np.max(steady + jitter) + JITTER_REACH * self.jitter
         longest = max(longest_delay(self._layout, values) for values in draws)
         layout = self._layout._replace(longest_delay=longest + most_lateness)
-        robots = RobotBatch(self.plant, layout, samples, self.controller, torques)
+        robots, *later_robots = self._robots(layout, draws, torques, steps)
         true = self._start(task, robots, starts)
         first_signals = np.hstack([true.qpos, true.qvel, true.sensordata])
         first_read = transform(first_signals[:, None], samples)[:, 0] if transform else first_signals
@@ -158,9 +162,8 @@ class ClosedLoop:
 
             if step == jump:
                 samples = draws[1]
-                earlier = robots
-                robots = RobotBatch(self.plant, layout, samples, self.controller, torques)
-                robots.continue_from(earlier)
+                later_robots[0].continue_from(robots)
+                [robots] = later_robots
                 sensors.change_to(samples)
 
             lateness = steady + jitter * faults.random((count, 1))
@@ -187,6 +190,20 @@ class ClosedLoop:
         episodes = self._scored(rewards, diverged, failed, calm if task.settled else None, settling_from=jump or 0)
         errors = np.sqrt(squared_errors / np.maximum(steps_tracked, 1)) if task.error else None
         return replace(episodes, errors=errors, settling=episodes.settling if task.settles or task.settled else None)
+
+    def _robots(
+        self, layout: Layout, draws: list[Values], random: np.random.Generator, actions: int
+    ) -> list[RobotBatch]:
+        """For each set of draws."""
+        count = len(next(iter(draws[0].values())))
+        if not (self.controller or layout.off_joint) and choice.takes(self.plant, count, actions * self.substeps):
+            from simtrue.trainers.evaluate.batch_mjx import MjxRobotBatch  # it imports JAX
+
+            with contextlib.suppress(Unsupported):
+                on_device: list[RobotBatch] = [MjxRobotBatch(self.plant, layout, values, random) for values in draws]
+                self.has_used_mjx = True
+                return on_device
+        return [RobotBatch(self.plant, layout, values, self.controller, random) for values in draws]
 
     def _with_velocities_of_now(self, signals: Array, before: Array) -> Array:
         """A semi-implicit step's v[k] is of half a step before q[k], so a sensor reads v[k] + (v[k] - v[k-1]) / 2.

@@ -9,6 +9,7 @@ import numpy as np
 
 from simtrue.errors import InputError, listed
 from simtrue.job import Job
+from simtrue.sim.mjx import choice
 from simtrue.trainers import Dynamics
 from simtrue.trainers.evaluate import gate, timing
 from simtrue.trainers.evaluate.clusters import Cluster, clusters
@@ -79,6 +80,9 @@ def evaluate(job: Job, dynamics: Dynamics, task: Task, plan: Plan) -> Evaluation
     found = _causes(trials, dynamics, draws, episodes)
     if not found and "boundary" in episodes and is_clearly_worse(episodes["boundary"], episodes["inside"]):
         notes.append("It does worse on the boundary, but no one kind of parameter does that alone: it takes several.")
+
+    if simulator.has_used_mjx:
+        notes.append(f"Episodes ran in MJX. With {choice.VARIABLE}=0, they all run in MuJoCo.")
 
     defines_failure = task.failed is not None
     shortfalls = gate.shortfalls(scores["inside"], plan, defines_failure)

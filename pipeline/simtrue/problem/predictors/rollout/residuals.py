@@ -8,13 +8,16 @@ from simtrue import threads
 from simtrue.arrays import Array, Values
 from simtrue.names import ParameterName
 from simtrue.problem.experiment import Experiment
-from simtrue.problem.packs import Pack, simulate
+from simtrue.problem.packs import Pack, plant_of, simulate
+from simtrue.sim.mjx import choice
 from simtrue.sim.sensors import read_at
 
 SETTLING = 0.3
 """Seconds for the contacts of a standing robot to settle. No guess of its height is good to the micrometre."""
 CHUNK = 2_000_000
 """Recorded numbers in one call to MuJoCo. It does not depend on the core count, so neither do results."""
+_CHUNK_IN_MJX = 100 * CHUNK
+"""A GPU is faster only on thousands of simulations at once."""
 _UNSIMULATED_PAST = {"delay": 1, "lag": 3}
 """How many times its value a signal's property reaches into the past. A lag has forgotten 95% by then."""
 MOST_UNSCORED = 0.4
@@ -38,7 +41,9 @@ def residuals_of(
     names = map(ParameterName, (*values, *experiment.conditions.varying))
     is_linear = not experiment.outputs.quaternions and not any(name.is_signal for name in names)
     numbers_per_step = len(experiment.outputs.channels) + experiment.plant.model.nu
-    chunk = max(2, CHUNK // (len(pack.windows) * pack.steps(dt) * numbers_per_step))
+    is_cloud = candidates > 1 and not against_last  # a finite difference is below the tolerance of MJX's solver
+    in_mjx = is_cloud and choice.takes(plant_of(experiment, pack), candidates * len(pack.windows), pack.steps(dt))
+    chunk = max(2, (_CHUNK_IN_MJX if in_mjx else CHUNK) // (len(pack.windows) * pack.steps(dt) * numbers_per_step))
 
     residuals = np.empty((candidates, *pack.measured.shape), np.float32 if against_last else float)
     failed = np.empty((candidates, len(pack.windows)), bool)
@@ -48,7 +53,7 @@ def residuals_of(
         has_reference = against_last and end == candidates
         chunk_values = {name: column[part] for name, column in values.items()}
         own = experiment.conditions.per_window(chunk_values, pack.logs, end - part.start)
-        series, failed[part] = _simulated_channels(experiment, pack, own, starts[part], dt)
+        series, failed[part] = _simulated_channels(experiment, pack, own, starts[part], dt, in_mjx)
         if is_linear and against_last:  # sampling is linear, so the difference may be taken first, on fewer numbers
             reference = series[-1].copy() if has_reference else reference
             series -= reference
@@ -92,13 +97,13 @@ def _settling_time(experiment: Experiment, column: int) -> float:
 
 
 def _simulated_channels(
-    experiment: Experiment, pack: Pack, values: Values, starts: Array, dt: float
+    experiment: Experiment, pack: Pack, values: Values, starts: Array, dt: float, in_mjx: bool
 ) -> tuple[Array, Array]:
     """Every channel at every step, as (candidate, window, step, channel), and the windows that diverged."""
     outputs = experiment.outputs
     fields = list(dict.fromkeys(channel.field for channel in outputs.channels))
     steps = pack.steps(dt)
-    trajectory = simulate(experiment, pack, values, starts, fields, steps, dt)
+    trajectory = simulate(experiment, pack, values, starts, fields, steps, dt, in_mjx=in_mjx)
 
     by_field = []
     columns = []
