@@ -2,8 +2,8 @@
 
     python benchmarks/speed.py [tx40 | go2 | arm | quadruped | "arm with inertias" | humanoid | scaling | errors]...
 
-Every measurement runs in a process of its own. By default it runs the scaling, and the real TX40's and Go2's models, whose
-folder SIMTRUE_SHARED names. Without it, the example arm and quadruped take their place.
+Every measurement runs in a process of its own. By default it runs the scaling, and the real TX40's and Go2's
+models, whose folder SIMTRUE_SHARED names. Without it, the example arm and quadruped take their place.
 """
 
 from __future__ import annotations

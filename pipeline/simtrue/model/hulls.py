@@ -82,7 +82,7 @@ def _only_colliding(model: mujoco.MjModel) -> list[int]:
     has_hull = model.mesh_graphadr >= 0
     has_hull[sensed[kinds == mujoco.mjtObj.mjOBJ_MESH]] = False
     has_hull[model.site_dataid[model.site_dataid >= 0]] = False
-    return [int(mesh) for mesh in np.flatnonzero(has_hull) if is_plain[_geoms_of(model, mesh)].all()]
+    return [mesh for mesh in np.flatnonzero(has_hull).tolist() if is_plain[_geoms_of(model, mesh)].all()]
 
 
 def _hull_vertices(model: mujoco.MjModel, mesh: int) -> Array:

@@ -58,13 +58,15 @@ class _OnAllEpisodes:
     def __init__(self, task: Task, cast: Cast) -> None:
         self._own = task
         self._cast = cast
-        optional = {name: self._by_episode(name) for name in ("failed", "settled", "error") if getattr(task, name)}
+        optional: dict[str, Any] = {
+            name: self._by_episode(name) for name in ("failed", "settled", "error") if getattr(task, name)
+        }
         inputs = self._inputs if task.inputs else None
         self.task = replace(task, act=self._act, reward=self._reward, reset=self._reset, inputs=inputs, **optional)
 
     def _reset(self, state: State, random: np.random.Generator) -> None:
-        like_the_first = np.zeros(self._cast.count, int)
-        self._start = State(0.0, *(rows[like_the_first] for rows in (state.qpos, state.qvel, state.sensordata)))
+        first = np.zeros(self._cast.count, int)
+        self._start = State(0.0, state.qpos[first], state.qvel[first], state.sensordata[first])
         self._start = start = self._whole(state)
         if self._own.reset:
             self._own.reset(start, random)
@@ -99,8 +101,9 @@ class _OnAllEpisodes:
             whole[self._cast.episodes] = rows
             return whole
 
-        fields = (among(getattr(self._start, name), getattr(state, name)) for name in ("qpos", "qvel", "sensordata"))
-        whole = State(state.time, *fields, memory=state.memory)  # type: ignore[misc]
+        start = self._start
+        motion = among(start.qpos, state.qpos), among(start.qvel, state.qvel)
+        whole = State(state.time, *motion, among(start.sensordata, state.sensordata), state.memory)
         if state.action is not None:
             whole.action = among(np.zeros((self._cast.count, state.action.shape[1])), state.action)
         return whole
