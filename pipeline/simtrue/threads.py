@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import collections
+import contextvars
 import functools
 import math
 import os
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import TypeVar
 
@@ -44,15 +45,19 @@ def each(work: Callable[[T], None], items: Sequence[T], size: int) -> None:
 
 
 def overlapped(work: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
-    """The results in order, made two at a time: while Python prepares one item, MuJoCo steps the other."""
+    """The results in order, made two at a time: while Python prepares one item, MuJoCo steps the other.
+
+    Each runs in the caller's context, so that its progress is heard.
+    """
     if count() == 1 or len(items) < 2:
         yield from map(work, items)
         return
     with ThreadPoolExecutor(_IN_FLIGHT) as pool:
-        running = collections.deque(pool.submit(work, item) for item in items[:_IN_FLIGHT])
-        for item in items[_IN_FLIGHT:]:
-            running.append(pool.submit(work, item))
-            yield running.popleft().result()
+        running: collections.deque[Future[R]] = collections.deque()
+        for item in items:
+            running.append(pool.submit(contextvars.copy_context().run, work, item))
+            if len(running) > _IN_FLIGHT:
+                yield running.popleft().result()
         while running:
             yield running.popleft().result()
 

@@ -63,7 +63,7 @@ class Plants:
     substeps: int | None = None
     """If they are `refined`: their steps to each of the model's. Velocities are then read at the positions' time."""
     random: np.random.Generator | None = None
-    """It draws the random torques, which only a band has. Its rollouts must then come in a fixed order."""
+    """It draws the random torques, which only a band has. Each chunk of its rollouts gets a stream of its own."""
     hold: float = 0.0
     """Seconds for which a compiled rollout may keep the links' inertia and weight as they are. At 0 it is exact."""
 

@@ -65,6 +65,7 @@ class CrossValidatedBands:
         self._samples = samples
         self._names = uncertainty.names
         self._alike: dict[float, Band] = {}
+        self._kept_samples: dict[bytes, dict[str, Array]] = {}
         is_off = bool(uncertainty.unexplained.any())
         windows = _calibration_windows(experiment, estimate, is_off, horizon)
         self.forecast = Forecast(experiment, estimate, windows, experiment.space.at(estimate.point))
@@ -91,16 +92,22 @@ class CrossValidatedBands:
         progress.say(
             f"ranges: trying a widening of {np.max(widening, initial=0):.2g}{' and a random torque' * bool(torques)}"
         )
-        law = self._law
-        count = self._samples
-        distribution = law.distribution(widening, with_assumed=False)
-        draws = distribution.sample(count * len(self.forecast.windows), np.random.default_rng(0))
-        samples = for_each_window(draws, self.forecast)
-        per_window = {
-            name: np.clip(samples[name] + self._shifts[i], law.reach.lower[i], law.reach.upper[i])
-            for i, name in enumerate(self._names)
-        }
-        return band(self.forecast, per_window | {name: np.full(count, x) for name, x in torques.items()}, self._noise)
+        sizes = {name: np.full(self._samples, x) for name, x in torques.items()}
+        return band(self.forecast, self._samples_at(widening) | sizes, self._noise)
+
+    def _samples_at(self, widening: float | Array) -> dict[str, Array]:
+        """(sample, window) each. They are kept, since many random torques are tried at one widening."""
+        key = np.asarray(widening, float).tobytes()
+        if key not in self._kept_samples:
+            law = self._law
+            distribution = law.distribution(widening, with_assumed=False)
+            draws = distribution.sample(self._samples * len(self.forecast.windows), np.random.default_rng(0))
+            samples = for_each_window(draws, self.forecast)
+            self._kept_samples[key] = {
+                name: np.clip(samples[name] + self._shifts[i], law.reach.lower[i], law.reach.upper[i])
+                for i, name in enumerate(self._names)
+            }
+        return self._kept_samples[key]
 
     def to_hold(self, target: float) -> float:
         """The share of the samples that a band must hold here, if it is to hold `target` of new ones.

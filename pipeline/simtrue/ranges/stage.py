@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from simtrue import threads
 from simtrue.arrays import Array
 from simtrue.intervals.uncertainty import Uncertainty
 from simtrue.job import Job
@@ -64,10 +65,12 @@ class Ranges:
 
 def ranges(job: Job, aligned: Aligned, estimate: Estimate, uncertainty: Uncertainty) -> Ranges:
     """Those of the fit, and of the plain fit if that is another. They are calibrated over the verdict's horizon."""
-    own = _calibrated(job, aligned, estimate, uncertainty)
     if not estimate.plain or not uncertainty.plain:
-        return own
-    return replace(own, plain=_calibrated(job, aligned, estimate.plain, uncertainty.plain, is_plain=True))
+        return _calibrated(job, aligned, estimate, uncertainty)
+    fits = [(estimate, uncertainty, False), (estimate.plain, uncertainty.plain, True)]
+    side_by_side = map if job.plugins else threads.overlapped  # a user's code runs on one thread
+    own, plain = side_by_side(lambda fit: _calibrated(job, aligned, *fit), fits)
+    return replace(own, plain=plain)
 
 
 def _calibrated(

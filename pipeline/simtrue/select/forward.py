@@ -71,7 +71,8 @@ def challenge(incumbent: Fit, proposals: Iterable[Proposal], effort: Effort = LO
     A challenger must not get the credit for finishing the incumbent's own descent. So where one seems to gain, the
     incumbent gets as much effort again.
     """
-    fits = [incumbent.refitted(each.terms, each.values, effort) for each in proposals]
+    side_by_side = incumbent.setup.experiment.plants.map
+    fits = list(side_by_side(lambda each: incumbent.refitted(each.terms, each.values, effort), list(proposals)))
     challengers = _ranked(incumbent, fits)
     if not any(challenger.net_gain > MARGIN for challenger in challengers):
         return challengers
@@ -93,7 +94,9 @@ def tournament(incumbent: Fit, proposals: Sequence[Proposal], look: Effort, fina
 
 def _finished(challenger: Challenger) -> list[Challenger]:
     """With both fitted to the end. A loose fit's gain is off by a few percent, which may be all that it lacks."""
-    return _ranked(_continued(challenger.incumbent, THOROUGH), [_continued(challenger.fit, THOROUGH)])
+    side_by_side = challenger.fit.setup.experiment.plants.map
+    incumbent, fit = side_by_side(lambda each: _continued(each, THOROUGH), [challenger.incumbent, challenger.fit])
+    return _ranked(incumbent, [fit])
 
 
 def _continued(fit: Fit, effort: Effort) -> Fit:

@@ -49,13 +49,12 @@ def screened(fit: Fit, families: Collection[str]) -> list[Proposal]:
     if not families:
         return []
     [polished] = _chord_fits(fit, fit.setup.experiment, [{}])  # the same steps gain a little without any term
-    found = []
-    for family in families:
-        for term in _variants(fit, family):
-            tries = [replace(term, elements=elements) for elements in _element_sets(fit, term)]
-            found.append(
-                max((_at_best_values(fit, each, polished) for each in tries), key=lambda proposal: proposal.share)
-            )
+
+    def best_of(term: Term) -> Proposal:
+        tries = (replace(term, elements=elements) for elements in _element_sets(fit, term))
+        return max((_at_best_values(fit, each, polished) for each in tries), key=lambda proposal: proposal.share)
+
+    found = fit.setup.experiment.plants.map(best_of, [term for family in families for term in _variants(fit, family)])
     return sorted(found, key=lambda proposal: -proposal.share)
 
 

@@ -67,9 +67,8 @@ class LoggedCommands:
                 place = slice(None) if len(columns) == len(names) else columns  # a slice is much faster
                 table[w][:, place] = sample(commands, start + grid - delays[w, columns[0]])
         if self._keep_tables:
-            self._kept[key] = delays.tobytes(), table
-            if len(self._kept) > _MOST_KEPT:
-                del self._kept[next(iter(self._kept))]
+            latest = [*self._kept.items(), (key, (delays.tobytes(), table))][-_MOST_KEPT:]
+            self._kept = dict(latest)  # another thread may be reading the old one
         return table
 
 

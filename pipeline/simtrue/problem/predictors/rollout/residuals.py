@@ -48,12 +48,13 @@ def residuals_of(
     residuals = np.empty((candidates, *pack.measured.shape), np.float32 if against_last else float)
     failed = np.empty((candidates, len(pack.windows)), bool)
     reference = pack.measured
-    for end in range(candidates, 0, -chunk):  # from the back, since the last candidate may be the reference
-        part = slice(max(end - chunk, 0), end)
-        has_reference = against_last and end == candidates
+
+    def fill(part: slice, own_experiment: Experiment) -> None:
+        nonlocal reference
+        has_reference = against_last and part.stop == candidates
         chunk_values = {name: column[part] for name, column in values.items()}
-        own = experiment.conditions.per_window(chunk_values, pack.logs, end - part.start)
-        series, failed[part] = _simulated_channels(experiment, pack, own, starts[part], dt, in_mjx)
+        own = experiment.conditions.per_window(chunk_values, pack.logs, part.stop - part.start)
+        series, failed[part] = _simulated_channels(own_experiment, pack, own, starts[part], dt, in_mjx)
         if is_linear and against_last:  # sampling is linear, so the difference may be taken first, on fewer numbers
             reference = series[-1].copy() if has_reference else reference
             series -= reference
@@ -64,6 +65,14 @@ def residuals_of(
             readings = _readings(experiment, pack, stamps, series, own, dt)
             reference = readings[-1].copy() if has_reference else reference
             residuals[part] = experiment.outputs.difference(readings, reference)
+
+    parts = [slice(max(end - chunk, 0), end) for end in range(candidates, 0, -chunk)]
+    random = experiment.plants.random
+    experiments = map(experiment.drawing_from, random.spawn(len(parts))) if random else [experiment] * len(parts)
+    chunks = list(zip(parts, experiments, strict=True))
+    if against_last:  # the others need the last candidate
+        fill(*chunks.pop(0))
+    list(experiment.plants.map(lambda each: fill(*each), chunks))
     if not pack.sampled.all():
         residuals[:, ~pack.sampled] = 0.0
     return residuals, failed
