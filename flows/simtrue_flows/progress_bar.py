@@ -15,20 +15,22 @@ from rich.table import Column
 from simtrue import progress
 
 _PARTS = {
-    "align": (0.0, 0.05, 4),
-    "auto": (0.05, 0.6, 4),
-    "identify": (0.05, 0.45, 18),
-    "intervals": (0.45, 0.5, 2),
-    "ranges": (0.5, 0.7, 7),
-    "verdict": (0.7, 0.98, 3),
+    "align": (0.0, 0.03, 4),
+    "auto": (0.03, 0.48, 5),
+    "identify": (0.05, 0.35, 18),
+    "search": (0.05, 0.6, 14),
+    "intervals": (0.35, 0.45, 2),
+    "ranges": (0.45, 0.85, 14),
+    "verdict": (0.8, 0.98, 3),
 }
-"""By the first word of its messages: the shares of a listed fit's time at which a part begins and ends, and how many
-messages take it two thirds of its way. They are rough: a robot with impacts takes several times as many."""
+"""By the word that names it in its messages: the shares of a listed fit's time at which a part begins and ends, and how
+many messages take it two thirds of its way. `search` is that of a robot with impacts."""
 _FIRST_FIT = 0.2
 """What a step of `auto`'s first fit counts for, in messages of the choice."""
 _TELLING = 0.15
 """Of the way. Before that, the time left would be a guess."""
 _PART = re.compile(rf"\b({'|'.join(_PARTS)})(:|$)")
+_SEARCH = re.compile(r"\bstep \d+, search,")
 _LONG = 10.0
 """Seconds, after which the time left is told."""
 _PERIOD = 2.0
@@ -47,8 +49,8 @@ class Estimate:
         found = _PART.search(message)
         if not found:
             return
-        part = found[1]
-        is_first_fit = part == "identify" and self._heard_of_auto == 1
+        part = "search" if _SEARCH.search(message) else found[1]
+        is_first_fit = part in ("identify", "search") and self._heard_of_auto == 1
         self._heard_of_auto += part == "auto"
         part = "auto" if is_first_fit else part
         self._counts[part] = self._counts.get(part, 0) + (_FIRST_FIT if is_first_fit else 1)

@@ -11,6 +11,7 @@ from simtrue.identify.stage import identify
 from simtrue.intervals.stage import intervals
 from simtrue.logs.align import align
 from simtrue.posterior.linalg import bounded_step
+from simtrue.problem import holding
 from simtrue.problem.experiment import experiment_of
 from simtrue.problem.normal_equations import NormalEquations
 from simtrue.problem.setup import setup_of
@@ -64,6 +65,12 @@ def largest_error(equations, hessians):
     return np.abs((equations.hessians - hessians) / (size[:, :, None] * size[:, None])).max()
 
 
+@pytest.fixture
+def _without_a_hold(monkeypatch):
+    monkeypatch.setattr(holding, "HOLDS", (0.0,))
+
+
+@pytest.mark.usefixtures("_without_a_hold")
 @pytest.mark.parametrize(("extra", "subsystems", "colours"), [("", 2, 5), (TENDON, 1, 7)], ids=["apart", "coupled"])
 def test_the_sparse_jacobian_is_that_of_plain_differences(tmp_path, extra, subsystems, colours):
     setup = two_limbs(tmp_path, extra)
@@ -77,6 +84,7 @@ def test_the_sparse_jacobian_is_that_of_plain_differences(tmp_path, extra, subsy
     np.testing.assert_allclose(equations.gradients, gradients, atol=1e-3 * np.abs(gradients).max())
 
 
+@pytest.mark.usefixtures("_without_a_hold")
 def test_the_economies_stay_near_it(tmp_path):
     setup = two_limbs(tmp_path)
     trial = setup.trial(setup.space.start)
@@ -130,3 +138,14 @@ def test_a_coarse_jacobian_leaves_the_intervals_much_as_they_are(tmp_path, monke
     approximate, true = (intervals(job, aligned, estimate) for estimate in (coarse, exact))
     assert approximate.above == pytest.approx(true.above, rel=0.3)
     assert (np.abs(approximate.values - true.values) < 0.5 * true.above).all()
+
+
+def test_held_link_dynamics_give_nearly_the_same_rollout_and_jacobian(tmp_path):
+    setup = two_limbs(tmp_path)
+    exact = setup.trial(setup.space.start)
+    hold, held = holding.longest_hold(setup, exact, 0.2)
+    change = np.linalg.norm(held.residuals[0] - exact.residuals[0]) / np.linalg.norm(exact.residuals[0])
+    assert hold > 0 and 0 < change < 0.2
+    assert holding.longest_hold(setup, exact, 1e-6) == (0, exact)
+    noise = setup.noise(exact)
+    assert largest_error(setup.linearize(exact, noise), by_central_differences(setup, exact, noise)[0]) < 0.05

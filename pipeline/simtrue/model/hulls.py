@@ -11,6 +11,7 @@ import numpy as np
 
 from simtrue import rotations
 from simtrue.arrays import Array
+from simtrue.model.inertials import write_out_masses
 
 _FEW_VERTICES = 200
 """A mesh with no more than these is left as it is."""
@@ -25,6 +26,8 @@ def simplify_meshes(spec: mujoco.MjSpec, model: mujoco.MjModel) -> int:
     meshes = [mesh for mesh in _only_colliding(model) if model.mesh_vertnum[mesh] > _FEW_VERTICES]
     free_roots = model.jnt_bodyid[model.jnt_type == mujoco.mjtJoint.mjJNT_FREE]
     bodies = {mesh: model.geom_bodyid[_geoms_of(model, mesh)] for mesh in meshes}
+    if meshes:
+        write_out_masses(spec, model)
     for body in sorted({int(body) for own in bodies.values() for body in own} - {0}):
         spec.adopt_inertial(spec.bodies[body])
 

@@ -11,6 +11,7 @@ import numpy as np
 from simtrue.arrays import Array
 from simtrue.model.bundle import Bundle
 from simtrue.model.channels import SCALAR_JOINTS, Channel, channels_of
+from simtrue.model.inertials import write_out_masses
 
 _LEAST_SIZE = 1e-3
 """In m. Typical sizes scale with a robot's, so that of a point mass must not be 0."""
@@ -183,32 +184,10 @@ def editable(bundle: Bundle) -> mujoco.MjSpec:
     """
     spec = bundle.spec()
     model = spec.compile()
-    _write_out_masses(spec, model)
+    write_out_masses(spec, model)
     _write_out_actuators(spec, model)
     _write_out_springs(spec, model)
     return spec
-
-
-def write_inertial(body: mujoco.MjsBody, model: mujoco.MjModel) -> None:
-    """Give a spec's body the compiled one's inertial. Without this, a mass that comes from geoms ignores edits."""
-    body.explicitinertial = True
-    body.mass = model.body_mass[body.id]
-    body.inertia = model.body_inertia[body.id]
-    body.ipos = model.body_ipos[body.id]
-    body.iquat = model.body_iquat[body.id]
-    body.ialt.type = mujoco.mjtOrientation.mjORIENTATION_QUAT
-    body.fullinertia = [np.nan, 0, 0, 0, 0, 0]  # MuJoCo's mark for "not given"
-
-
-def _write_out_masses(spec: mujoco.MjSpec, model: mujoco.MjModel) -> None:
-    """Where the compiler would overrule a body's own inertial."""
-    rescales_masses = spec.compiler.settotalmass > 0
-    always_uses_geoms = spec.compiler.inertiafromgeom == mujoco.mjtInertiaFromGeom.mjINERTIAFROMGEOM_TRUE
-    if rescales_masses or always_uses_geoms:
-        for body in spec.bodies[1:]:
-            write_inertial(body, model)
-        spec.compiler.settotalmass = -1
-        spec.compiler.inertiafromgeom = mujoco.mjtInertiaFromGeom.mjINERTIAFROMGEOM_AUTO
 
 
 def _write_out_actuators(spec: mujoco.MjSpec, model: mujoco.MjModel) -> None:

@@ -16,7 +16,8 @@ from simtrue.model.catalogue.base import Kind, Property, non_negative, positive,
 from simtrue.model.catalogue.fields import element_of
 from simtrue.model.catalogue.writing import Element, Target, Writer
 from simtrue.model.exclusions import UNNAMED
-from simtrue.model.source import Source, write_inertial
+from simtrue.model.inertials import write_inertial
+from simtrue.model.source import Source
 
 COM = ("com_x", "com_y", "com_z")
 POS = ("pos_x", "pos_y", "pos_z")
