@@ -39,6 +39,8 @@ def eliminate(fit: Fit, families: Sequence[str], locked: Terms) -> tuple[Fit, di
         if without is None:
             continue
         gain = gain_of(fit, without)
+        if family == GAIN and not is_quiet:  # masses can stand in for it, at values that are unlikely
+            needed = fit.penalty - without.penalty
         is_at_zero = not any(fit.values[name] for name in candidates.names(term))
         is_needed = gain.size >= needed or (is_quiet and without.leaves_error)
         tried[family] = Tried(term, is_needed and not is_at_zero, gain.share)

@@ -25,6 +25,7 @@ from simtrue.problem.noise import NoiseModel
 from simtrue.problem.normal_equations import SchurComplement
 from simtrue.problem.setup import Setup
 from simtrue.select.candidates import Candidates, Terms, without_families
+from simtrue.select.families import GAIN
 from simtrue.select.fits import Fit, Proposal, changed_family
 from simtrue.solve.comparison import LINEAR_REACH, folds_of, window_weights
 
@@ -129,12 +130,13 @@ class Scores:
     def best_set(self, without: Collection[str] = ()) -> tuple[Proposal, float]:
         """Where one move after another leads while a move or a pair of them is worth it, and the gain as above.
 
-        The families `without` stay as they are.
+        The families `without` stay as they are. The servos' gain is never dropped here: all else has to follow it,
+        which is beyond the quadratic's reach.
         """
         best = self._present
         for _ in range(_MOST_MOVES):
             moves = (terms for terms in self._moves(best.terms) if changed_family(best.terms, terms) not in without)
-            ranked = self._ranked(best, moves)
+            ranked = self._ranked(best, (terms for terms in moves if GAIN in terms or GAIN not in best.terms))
             following = self._best_of(ranked, best)
             if following is best:
                 following = self._best_of(self._ranked(best, _pairs(best, ranked)), best)
