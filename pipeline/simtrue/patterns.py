@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import functools
+import os
 import re
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterable, Sequence
 
 from simtrue.errors import InputError
 
@@ -38,6 +39,10 @@ def carry(pattern: str, name: str, template: str) -> str:
     match = _compiled(pattern).fullmatch(name)
     captured = iter(match.groups() if match else ())
     return re.sub(r"\*+", lambda _: next(captured, "*"), template)
+
+
+def common_start(names: Sequence[str]) -> str:
+    return os.path.commonprefix(names)  # noqa: RUF071  # these are no paths
 
 
 def most_specific(candidates: Iterable[str], name: str, where: str) -> str | None:

@@ -64,3 +64,8 @@ def sizes(values: Sequence[float], unit: str) -> str:
     if unit not in _IN_DEGREES:
         return text
     return f"{text} ({' → '.join(number(math.degrees(value), 2) + _IN_DEGREES[unit] for value in values)})"
+
+
+def counted(count: int, noun: str) -> str:
+    """'1 row', or '2 rows'."""
+    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 import rigs
+from simtrue import patterns
 from simtrue.job import load_job
 from simtrue.logs.read import LogFile
 from simtrue.logs.signals import feeds
@@ -109,7 +110,7 @@ def read(folder, prefix):
     """In SI, the channels of the log `run` that begin so, as the settings have them read; None if there are none."""
     job = load_job(load_project(folder), "dog")
     _, source = rigged(job.bundle.lean, job.settings.rig)
-    assert set(job.settings.signals) <= set(source.channels)
+    assert all(patterns.select(pattern, source.channels) for pattern in job.settings.signals)
     file = LogFile(folder / "logs/run.parquet", "run")
     found = feeds(job.settings.signals, source.channels, file.columns)
     columns = [

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+from functools import partial
 from pathlib import Path
 
 import pyarrow as pa
@@ -10,12 +11,14 @@ import pyarrow as pa
 from simtrue.errors import InputError, listed
 from simtrue.logs.importing import Imported, Options, import_logs
 from simtrue.logs.importing.recordings import unread_files
+from simtrue.logs.read import LogFile, numbers_in
 from simtrue.model.source import Source
 from simtrue.settings import load_project
 from simtrue_flows import terminal
 from simtrue_flows.commands.guess import unitree
+from simtrue_flows.commands.guess.recordings import LOGS_READ
 from simtrue_flows.commands.guess.settings import load_source
-from simtrue_flows.commands.guess.signals import signals_section, signals_section_without_model
+from simtrue_flows.commands.guess.signals import signals_section, signals_section_without_model, without_unfilled
 from simtrue_flows.commands.guess.text import quoted
 
 _SHOWN_LOGS = 10
@@ -31,7 +34,7 @@ def import_(sources: list[Path], folder: Path, options: Options) -> None:
     _show_notes(logs)
     read = {source.path for log in logs for source in log.sources}
     if unread := listed(map(str, unread_files(sources, read, folder))):
-        terminal.out.print(f"Not read, as they are links or of no kind that simtrue knows: {unread}.")
+        terminal.out.print(f"Not read, being links, without timed samples, or of an unknown kind: {unread}.")
     _show_settings(logs, folder)
 
 
@@ -57,7 +60,7 @@ def _show_settings(logs: list[Imported], folder: Path) -> None:
     say("For params.yaml:")
     say(f"    logs: {quoted(folder.as_posix())}")
     if any(pa.types.is_integer(log.schema.field("time").type) for log in logs):
-        say("    time: {unit: ms}  # the times are integers: confirm the unit, unless they count from 1970")
+        say("    time: {unit: ms}  # the times are integers: confirm the unit. `simtrue init` tells it from velocities")
     if unitree.is_among(columns):
         say("    # These are Unitree's messages. `simtrue init` maps their motors to your model's.")
         return
@@ -65,6 +68,8 @@ def _show_settings(logs: list[Imported], folder: Path) -> None:
         say("    # These are PX4's topics, whose z axes point down. `simtrue init` maps them to a multirotor's model.")
         return
     source = _only_model()
+    files = [LogFile(folder / f"{log.name}.parquet", log.name) for log in logs[:LOGS_READ]]
+    columns = without_unfilled(columns, partial(numbers_in, files))
     signals = signals_section(source, columns) if source else signals_section_without_model(columns)
     say("\n".join(signals) or "    # no signals are needed")
 

@@ -73,8 +73,3 @@ class LogContext:
         self, wording: str, number: int, noun: str, *channels: str, detail: str = "", size: float = 0.0
     ) -> None:
         self.repairs.append(Repair(self.name, wording, number, noun, channels, detail, size))
-
-
-def counted(number: int, noun: str) -> str:
-    """'1 row', or '2 rows'."""
-    return f"{number} {noun}" if number == 1 else f"{number} {noun}s"

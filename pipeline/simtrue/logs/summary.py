@@ -8,7 +8,8 @@ import numpy as np
 
 from simtrue.errors import listed
 from simtrue.findings import Finding
-from simtrue.logs.context import ClockOffset, LogContext, Repair, counted
+from simtrue.logs.context import ClockOffset, LogContext, Repair
+from simtrue.wording import counted
 
 _SHOWN_LOGS = 3
 """Logs that a message names. Its subjects list them all."""

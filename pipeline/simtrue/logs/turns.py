@@ -9,13 +9,14 @@ import numpy as np
 from simtrue.arrays import Array
 from simtrue.errors import InputError, listed
 from simtrue.logs import joints
-from simtrue.logs.context import LogContext, Turns, counted
+from simtrue.logs.context import LogContext, Turns
 from simtrue.logs.data import Series
 from simtrue.logs.repair import FULL_TURN
 from simtrue.logs.runs import Run
 from simtrue.logs.signals import Feed
 from simtrue.logs.stops import PAST_STOP
 from simtrue.model.source import Source
+from simtrue.wording import counted
 
 _NEAR_TARGET = np.pi / 2
 """A servo is taken to be within a quarter of a turn of its target."""

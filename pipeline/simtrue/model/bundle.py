@@ -82,6 +82,7 @@ def load_bundle(root: Path, name: str, driven: Collection[str] = (), mended: boo
             urdf.refuse_xacro(path, name)
             spec = _as_written(mujoco.MjSpec.from_string(path.read_text(encoding="utf-8-sig")))
             urdf.prepare(spec, path.parent)
+            urdf.refuse_massless(spec, name)
             _add_motors(spec, driven if mended else [joint.name for joint in spec.joints])
             repairs = urdf.mend(spec) if mended else []
             dependencies = [path]

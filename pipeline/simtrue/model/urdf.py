@@ -17,6 +17,10 @@ _UNREADABLE_MESHES = (".dae", ".glb", ".gltf")
 _LEAST_MOMENT = 1e-14
 """In kg m². MuJoCo takes less for 0."""
 _CLEAR_OF_ROUNDING = 1.001
+_INERTIAL = (
+    '<inertial><origin xyz="0 0 0.1"/><mass value="1"/>'
+    '<inertia ixx="0.01" iyy="0.01" izz="0.01" ixy="0" ixz="0" iyz="0"/></inertial>'
+)
 _MACRO = re.compile(rb"<xacro:(?!property\b|arg\b)[\w-]+")
 """MuJoCo skips such an element, with all that it stands for. An unused property or argument stands for nothing."""
 
@@ -55,6 +59,8 @@ def prepare(spec: mujoco.MjSpec, folder: Path) -> None:
 def mend(spec: mujoco.MjSpec) -> list[str]:
     """Make it load, and keep the base from touching the links on it. Says what a user should know of that."""
     repairs = []
+    if links := [body.name for body in spec.bodies[1:] if body.geoms and not body.explicitinertial and _moves(body)]:
+        repairs.append(f"{listed(links)}: with no <inertial>, MuJoCo gives such a link its shapes' weight in water.")
     if links := [body.name for body in spec.bodies[1:] if _made_physical(body)]:
         repairs.append(f"No body can have the inertia of {listed(links)}, so its least moments were raised.")
     unreadable = [mesh for mesh in spec.meshes if Path(mesh.file).suffix.lower() in _UNREADABLE_MESHES]
@@ -65,6 +71,27 @@ def mend(spec: mujoco.MjSpec) -> list[str]:
         spec.delete(element)
     exclude_neighbours(spec, spec.compile(), fixed=0)
     return repairs
+
+
+def refuse_massless(spec: mujoco.MjSpec, name: str) -> None:
+    """A URDF for drawing or for kinematics has no masses, and no fit can start from nothing."""
+    if spec.compiler.boundmass > 0:
+        return
+    if links := [body.name for body in spec.bodies[1:] if body.joints and not _weighs(body)]:
+        raise InputError(
+            f"{name} gives no mass to the moving links {listed(links)}. Add this to each <link>, with rough values "
+            f"for its mass and its centre, which the fit then corrects: {_INERTIAL}"
+        )
+
+
+def _moves(body: mujoco.MjsBody) -> bool:
+    return body.parent is not None and (bool(body.joints) or _moves(body.parent))
+
+
+def _weighs(body: mujoco.MjsBody) -> bool:
+    """With the links that are fixed to it."""
+    has_mass = body.mass > 0 or (bool(body.geoms) and not body.explicitinertial)
+    return has_mass or any(_weighs(child) for child in body.bodies if not child.joints)
 
 
 def _made_physical(body: mujoco.MjsBody) -> bool:

@@ -384,7 +384,7 @@ def test_a_humble_bag_of_a_unitree_quadruped_goes_on_to_init(tmp_path):
     robot = load_project(tmp_path).robot("go")
     assert robot.signals["qpos.FL_hip_joint"].column == "lowstate.motor_state.3.q"
     assert robot.signals["ctrl.RL_calf.kp"].column == "lowcmd.motor_cmd.11.kp"
-    assert list(robot.rig.fix) == ["base"] and len(robot.rig.pd) == 12
+    assert list(robot.rig.fix) == ["base"] and list(robot.rig.pd) == ["*"]
     invoke(tmp_path, "check")
 
 

@@ -86,8 +86,8 @@ def test_parquet_at_any_depth(tmp_path):
 
 def test_the_files_of_a_folder_that_are_not_read_are_named(tmp_path):
     (tmp_path / "raw/old").mkdir(parents=True)
-    for name in ("a.csv", "b.xlsx", "old/c.npy", ".DS_Store"):
+    for name in ("a.csv", "b.xlsx", "old/c.pkl", ".DS_Store"):
         (tmp_path / "raw" / name).write_text(CLEAN)
     (tmp_path / "raw/d.csv").symlink_to("a.csv")
     printed = " ".join(invoke(tmp_path, "import raw --to raw/logs").split())
-    assert "knows: raw/d.csv, raw/b.xlsx, raw/old/c.npy." in printed
+    assert "kind: raw/d.csv, raw/b.xlsx, raw/old/c.pkl." in printed

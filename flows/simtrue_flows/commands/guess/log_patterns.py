@@ -1,4 +1,4 @@
-"""Patterns that select some logs by their names."""
+"""Patterns that select some logs, or some of a model's elements, by their names."""
 
 from __future__ import annotations
 
@@ -29,6 +29,14 @@ def covering(wanted: Collection[str], others: Collection[str]) -> list[str]:
             chosen.append(pattern)
             left -= matched[pattern]
     return sorted(chosen)
+
+
+def covering_elements(wanted: Collection[str], others: Collection[str]) -> list[str]:
+    """Logs come and go, and a model's elements stay. So a lone one goes by its name, and all of them by *."""
+    if len(wanted) > 1 and not others:
+        return ["*"]
+    found = ((pattern, patterns.select(pattern, wanted)) for pattern in covering(wanted, others))
+    return [pattern if len(names) > 1 else names[0] for pattern, names in found]
 
 
 def _patterns_of(name: str) -> Iterator[str]:

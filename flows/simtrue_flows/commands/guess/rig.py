@@ -13,7 +13,7 @@ from simtrue.logs import naming
 from simtrue.model.channels import actuator_name
 from simtrue.model.source import Source
 from simtrue_flows.commands.guess.base import floating_base
-from simtrue_flows.commands.guess.log_patterns import covering
+from simtrue_flows.commands.guess.log_patterns import covering, covering_elements
 from simtrue_flows.commands.guess.signals import column_of
 from simtrue_flows.commands.guess.text import quoted
 
@@ -95,10 +95,20 @@ def _pd_lines(source: Source, columns: list[str]) -> list[str]:
     if not names:
         has_motors = any(map(source.is_motor, source.sole_actuators.values()))
         return ['      # pd: {"*": {kp: 20, kd: 0.5}}  # if its motors were sent position targets'] * has_motors
-    if all(f"ctrl.{name}.kp" in columns for name in names.values()):
-        return ["      pd:  # the gains are in the logs", *(f"        {quoted(name)}: {{}}" for name in names.values())]
+    are_logged = all(f"ctrl.{name}.kp" in columns for name in names.values())
+    by_gains: dict[str, list[str]] = {}
+    for i, (kp, kd) in source.pd.items():
+        by_gains.setdefault("{}" if are_logged else f"{{kp: {kp:g}, kd: {kd:g}}}", []).append(names[i])
+    every = {actuator_name(source.model, i) for i in range(source.model.nactuator)}
+    entries = [
+        f"        {quoted(pattern)}: {gains}"
+        for gains, own in by_gains.items()
+        for pattern in covering_elements(own, every - set(own))
+    ]
+    if are_logged:
+        return ["      pd:  # the gains are in the logs", *entries]
     return [
         "      pd:  # the motors were sent positions. Write the real gains: `auto` corrects a guessed kp,",
         "        # but with a kd of 0, each joint's damping will hold its servo's too",
-        *(f"        {quoted(names[i])}: {{kp: {kp:g}, kd: {kd:g}}}" for i, (kp, kd) in source.pd.items()),
+        *entries,
     ]

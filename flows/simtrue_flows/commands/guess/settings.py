@@ -8,16 +8,17 @@ from functools import partial
 from pathlib import Path
 
 from simtrue.logs import naming
-from simtrue.logs.read import find_logs, numbers_in
+from simtrue.logs.read import LogFile, find_logs, numbers_in
 from simtrue.model.bundle import load_bundle
 from simtrue.model.catalogue import Catalogue
 from simtrue.model.source import Source
 from simtrue.names import ParameterName
-from simtrue_flows.commands.guess import lerobot, px4, unitree
+from simtrue_flows.commands.guess import bench, lerobot, px4, unitree
 from simtrue_flows.commands.guess.base import floating_base, free_channels
+from simtrue_flows.commands.guess.clock import time_line
 from simtrue_flows.commands.guess.feet import feet_lines
 from simtrue_flows.commands.guess.imu import Imu, find_imu, imu_lines
-from simtrue_flows.commands.guess.recordings import LOGS_READ, Recording, columns_in, time_of
+from simtrue_flows.commands.guess.recordings import LOGS_READ, Recording, columns_in
 from simtrue_flows.commands.guess.rig import rig_section, with_loops
 from simtrue_flows.commands.guess.section import Section, Undecided
 from simtrue_flows.commands.guess.signals import HEADER, column_of, signals_section, without_unfilled
@@ -43,7 +44,7 @@ def guess_settings(root: Path, model: str, logs: str, calibration: Mapping[str, 
     columns = files[0].columns
     vehicle = px4.vehicle_of(source)
     if vehicle is not None and px4.is_among(columns):
-        return _whole_text(root, model, logs, source, columns, px4.signals_section(source, vehicle, recordings[0]))
+        return _whole_text(root, model, logs, source, files[0], px4.signals_section(source, vehicle, recordings[0]))
 
     needs_motors = not source.model.nactuator and any("target" in naming.roles(column) for column in columns)
     if needs_motors:
@@ -53,7 +54,11 @@ def guess_settings(root: Path, model: str, logs: str, calibration: Mapping[str, 
     is_unitrees = unitree.is_among(columns)
     if not of_lerobot and not is_unitrees:
         columns = without_unfilled(columns, partial(numbers_in, files))
+        if not any(column_of(source, name, columns) for name, each in source.channels.items() if each.is_command):
+            bench.refuse_one_joint_logs(source, model, recordings)
     source = with_loops(source, columns, partial(numbers_in, files), are_targets=bool(of_lerobot) or is_unitrees)
+    gains = bench.gains_by_log(source, recordings)
+    source = bench.with_usual_gains(source, gains)
 
     imu = find_imu(source, recordings)
     on_stand = stand_logs(source, recordings, imu, _position_columns(source, columns))
@@ -67,7 +72,8 @@ def guess_settings(root: Path, model: str, logs: str, calibration: Mapping[str, 
         section, logged, torques = unitree.signals_section(source, files)
     else:
         section = Section(signals_section(source, columns, skipped=base_channels))
-        torques = torque_columns(source, columns_in(recordings))
+        unused = set(files[0].columns) - set(columns)
+        torques = torque_columns(source, [column for column in columns_in(recordings) if column not in unused])
     signals = section.lines
     if of_sensors := [*torque_lines(source, recordings, torques), *of_imu, *feet_lines(source, on_ground, is_unitrees)]:
         signals = [*(signals or [HEADER]), *of_sensors]
@@ -77,11 +83,12 @@ def guess_settings(root: Path, model: str, logs: str, calibration: Mapping[str, 
             "      ctrl.*: ctrl.*  # the model has no actuators, so it gains motors",
         ]
     rig = rig_section(source, logged, on_stand, [recording.name for recording in on_ground])
-    return _whole_text(root, model, logs, source, columns, Section(signals, section.question), rig)
+    rig += [] if on_stand else bench.conditions_section(source, gains)
+    return _whole_text(root, model, logs, source, files[0], Section(signals, section.question), rig)
 
 
 def _whole_text(
-    root: Path, model: str, logs: str, source: Source, columns: list[str], signals: Section, rig: Sequence[str] = ()
+    root: Path, model: str, logs: str, source: Source, first: LogFile, signals: Section, rig: Sequence[str] = ()
 ) -> str:
     lines = [
         "# Guessed by `simtrue init`. `simtrue check` shows what it means; docs/settings.md lists every key.",
@@ -89,7 +96,7 @@ def _whole_text(
         f"  {quoted(_robot_name(root, model))}:",
         f"    model: {quoted(model)}",
         f"    logs: {quoted(logs)}",
-        _time_line(columns),
+        time_line(source, first),
         *signals.lines,
         *_parameters_section(source),
         "    holdout: 0.3  # the end of each log is kept for the verdict; or a list of log patterns",
@@ -128,12 +135,6 @@ def _robot_name(root: Path, model: str) -> str:
     stem = Path(model).stem
     name = root.name if stem in _GENERIC_FILE_NAMES else stem
     return re.sub(r"[^0-9A-Za-z_]+", "_", name).strip("_") or "robot"
-
-
-def _time_line(columns: list[str]) -> str:
-    time = time_of(columns)
-    unit_entry = f", unit: {time.unit}" if time.unit else ""
-    return f"    time: {{column: {quoted(time.column)}{unit_entry}}}  # integer times need a unit: s, ms, us or ns"
 
 
 def _parameters_section(source: Source) -> list[str]:

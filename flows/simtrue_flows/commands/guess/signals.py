@@ -16,6 +16,7 @@ from simtrue.logs import naming
 from simtrue.logs.signals import PREFIXES
 from simtrue.model.channels import Channel
 from simtrue.model.source import Source
+from simtrue_flows.commands.guess.folding import Reading, folded_lines
 from simtrue_flows.commands.guess.text import entry, quoted
 
 _FILLER = {"joint", "motor", "actuator", "servo", "measured", "est", "state", "states", "actual", "feedback"}
@@ -30,60 +31,65 @@ _MAX_LINES_WITHOUT_MODEL = 120
 
 HEADER = "    signals:  # channel: column. Confirm each; a column already named as a channel needs no line"
 
-_EXACT, _LIKELY, _MEASURED_FORCE, _SPEED_FOR_FORCE = range(4)
+_EXACT, _LIKELY, _BARE_NAME, _MEASURED_FORCE, _SPEED_FOR_FORCE = range(5)
 """How well a column suits a channel. The lowest wins."""
 
 
 def signals_section(source: Source, columns: list[str], skipped: Container[str] = ()) -> list[str]:
     """Lines for the commands and states that no column is named after, and that are not `skipped`."""
-    candidates = _candidates(source, columns)
-    mapped = []
+    candidates = _candidates(columns)
+    by_name: dict[str, Reading] = {}
+    by_place = []
     unmapped = []
     for name, channel in source.channels.items():
         if name in columns or name in skipped or channel.field not in _GUESSED_FIELDS or channel.optional:
             continue
         if column := _column_by_name(source, channel, candidates):
-            mapped.append(_mapping(name, column))
+            by_name[name] = Reading(column, naming.split_unit(column)[1])
         elif column := _column_by_place(source, channel, candidates):
-            mapped.append(f"{_mapping(name, column)}  # by its place alone: confirm the order")
+            by_place.append(f"{_mapping(name, column)}  # by its place alone: confirm the order")
         elif channel.field != "qvel":
             required = "; required" if channel.is_command else ""
             unmapped.append(f"      # {quoted(name)}: COLUMN  # none was recognised{required}")
-    if not mapped and not unmapped:
-        return []
-    return [HEADER, *mapped, *unmapped]
+    lines = [*folded_lines(by_name, source.channels, columns), *by_place, *unmapped]
+    return [HEADER, *lines] if lines else []
 
 
 def column_of(source: Source, channel: str, columns: list[str]) -> str | None:
     """The column that is named as the channel, or else the one whose name suits it best."""
     if channel in columns:
         return channel
-    return _column_by_name(source, source.channels[channel], _candidates(source, columns))
+    return _column_by_name(source, source.channels[channel], _candidates(columns))
 
 
 def without_unfilled(columns: list[str], read: Callable[[str], Array]) -> list[str]:
-    """A command may have fields for position, speed and force. Those left at zero, beside one that is not, are none."""
-    fields: dict[frozenset[str], list[str]] = {}
+    """Without switches that are named like forces, and without commands and forces left at zero beside a live one."""
+    by_element: dict[frozenset[str], list[str]] = {}
+    switches = set()
     for column in columns:
         roles = naming.roles(column)
-        if roles[:1] == ["target"] and len(roles) > 1 and not column.startswith(PREFIXES):
-            fields.setdefault(frozenset(_distinctive_words(column)), []).append(column)
+        if roles[:1] == ["force"] and 1 in (levels := _levels(read, column)) and levels <= {0, 1}:
+            switches.add(column)
+        elif roles[:1] in (["target"], ["force"]) and not column.startswith(PREFIXES):
+            by_element.setdefault(frozenset(_distinctive_words(naming.split_unit(column)[0])), []).append(column)
     unfilled = set()
-    for siblings in (siblings for siblings in fields.values() if len(siblings) > 1):
-        empty = {column for column in siblings if _is_zero(read, column)}
-        unfilled |= empty if len(empty) < len(siblings) else set()
-    return [column for column in columns if column not in unfilled]
+    for siblings in (siblings for siblings in by_element.values() if len(siblings) > 1):
+        empty = {column for column in siblings if _levels(read, column) == {0}}
+        live_roles = {role for column in set(siblings) - empty for role in naming.roles(column)} & {"target", "force"}
+        unfilled |= {column for column in empty if live_roles.intersection(naming.roles(column))}
+    return [column for column in columns if column not in unfilled | switches or column.startswith(PREFIXES)]
 
 
-def _is_zero(read: Callable[[str], Array], column: str) -> bool:
+def _levels(read: Callable[[str], Array], column: str) -> set[float]:
+    """Its three lowest values; none if it holds text or lists."""
     try:
-        return not np.nan_to_num(read(column)).any()
-    except InputError:  # it holds text or lists
-        return False
+        return set(np.unique(np.nan_to_num(read(column)))[:3].tolist())
+    except InputError:
+        return set()
 
 
-def _candidates(source: Source, columns: list[str]) -> list[str]:
-    return [column for column in columns if column not in source.channels and not _is_derived(column)]
+def _candidates(columns: list[str]) -> list[str]:
+    return [column for column in columns if not _is_derived(column)]
 
 
 def signals_section_without_model(columns: list[str]) -> list[str]:
@@ -134,7 +140,7 @@ def _column_by_name(source: Source, channel: Channel, columns: list[str]) -> str
     elements = _element_names(source, channel)
     commanded = _commanded_by(source, channel) if channel.is_command else ""
     ranks = []
-    for column in columns:
+    for column in (column for column in columns if column not in source.channels):
         stem, _ = naming.split_unit(column)
         element = _element_in(stem, elements)
         rank = _rank_of_roles(channel, _roles_beside(stem, element), commanded)
@@ -142,12 +148,22 @@ def _column_by_name(source: Source, channel: Channel, columns: list[str]) -> str
             ranks.append(((rank, not element), column))  # the whole name beats its words in any order
         elif _is_bare_component(channel, stem):
             ranks.append(((_LIKELY, True), column))
+        elif stem == elements[0] and _may_go_bare(source, channel, column, columns):
+            ranks.append(((_BARE_NAME, False), column))
     if not ranks:
         return None
     best_rank = min(rank for rank, _ in ranks)
     best = [column for rank, column in ranks if rank == best_rank]
     best = [column for column in best if _by_its_newer_name(column) not in set(best) - {column}]
     return best[0] if len(best) == 1 else None
+
+
+def _may_go_bare(source: Source, channel: Channel, column: str, columns: list[str]) -> bool:
+    """A column named as an actuator is its command. One named as a joint is its position, unless it is a command."""
+    if channel.is_command or channel.field != "qpos":
+        return channel.is_command
+    command = f"ctrl.{naming.split_unit(column)[0]}"
+    return command not in source.channels or column_of(source, command, columns) != column
 
 
 def _element_names(source: Source, channel: Channel) -> list[str]:
@@ -209,6 +225,12 @@ def _describes_element(source: Source, stem: str, elements: list[str]) -> bool:
     return any(words == _distinctive_words(element) for element in elements)
 
 
+def of_any_joint(columns: list[str], role: str) -> list[str]:
+    """Those whose names tell what they hold, and not of which joint."""
+    stems = {column: naming.split_unit(column)[0] for column in columns}
+    return [name for name, stem in stems.items() if naming.roles(stem)[:1] == [role] and not _distinctive_words(stem)]
+
+
 def _distinctive_words(name: str) -> set[str]:
     return naming.words(name) - naming.ROLE_WORDS - _FILLER
 
@@ -223,7 +245,7 @@ def _column_by_place(source: Source, channel: Channel, columns: list[str]) -> st
     """From a bare array of commands that has one entry per actuator."""
     if not channel.is_command:
         return None
-    targets = [column for column in columns if naming.roles(column)[:1] == ["target"]]
+    targets = [name for name in columns if naming.roles(name)[:1] == ["target"] and name not in source.channels]
     numbered = [column for column in targets if column.rpartition(".")[2].isdecimal()]
     arrays = {column.rpartition(".")[0] for column in numbered}
     if len(arrays) != 1 or len(numbered) != source.model.nu:

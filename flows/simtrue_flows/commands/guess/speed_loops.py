@@ -11,6 +11,7 @@ from simtrue.logs.mistakes.grid import grid_of
 from simtrue.model.channels import actuator_name
 from simtrue.model.rig import rigged
 from simtrue.settings import Project
+from simtrue_flows.commands.guess.log_patterns import covering_elements
 from simtrue_flows.commands.guess.text import quoted
 from simtrue_flows.commands.guess.trial import on_own_rig
 
@@ -31,5 +32,6 @@ def speed_loops_section(project: Project) -> list[str]:
         column = aligned.columns.get(f"ctrl.{name}", "")
         if motor in followed or naming.roles(column.replace(name, ""))[:2] == ["target", "qvel"]:
             names.append(name)
+    others = {actuator_name(source.model, i) for i in range(source.model.nactuator)} - set(names)
     header = "    speed_loops:  # these motors were sent speeds. Write each loop's real gain, as {kd: 0.5} in N m s/rad"
-    return [header, *(f"      {quoted(name)}: {{}}" for name in names)] if names else []
+    return [header, *(f"      {quoted(name)}: {{}}" for name in covering_elements(names, others))] if names else []

@@ -10,11 +10,12 @@ from simtrue.logs import naming
 from simtrue.model.channels import actuator_name
 from simtrue.model.source import Source
 from simtrue.settings.units import SIGNAL_UNITS
+from simtrue_flows.commands.guess.folding import Reading, folded_lines
 from simtrue_flows.commands.guess.recordings import Recording, columns_in, samples_in
 from simtrue_flows.commands.guess.signals import column_of
 from simtrue_flows.commands.guess.text import comment, entry
 
-_NOT_MEASURED = {"ff", "feedforward", "limit", "max", "min", "ext", "external", "gravity", "friction", "enable"}
+_NOT_MEASURED = {"ff", "feedforward", "limit", "max", "min", "ext", "external", "gravity", "friction"}
 """Words of torques other than the one that a motor gave."""
 _MOST_OVERLOAD = 2.0
 """Times the model's force limit. More is a current, a percentage or a raw count."""
@@ -33,15 +34,20 @@ def torque_columns(source: Source, columns: list[str]) -> dict[int, str]:
 def torque_lines(source: Source, recordings: Sequence[Recording], by_actuator: Mapping[int, str]) -> list[str]:
     """A column is taken to be at the joint, and so behind the gear."""
     columns = set(columns_in(recordings))
-    lines = []
+    readings = {}
+    left_out = []
     for actuator, column in by_actuator.items():
         channel = f"force.{actuator_name(source.model, actuator)}"
         if source.servo_joint(actuator) is None or channel in columns:
             continue
         _, unit = naming.split_unit(column)
         objection = _objection(source, actuator, recordings, column) if column in columns else ""
-        line = entry(channel, column, unit=unit, scale=1 / source.gear(actuator), is_on=not objection)
-        lines.append(f"{line}  # left out: {objection}" if objection else line)
+        if objection:
+            line = entry(channel, column, unit=unit, scale=1 / source.gear(actuator), is_on=False)
+            left_out.append(f"{line}  # left out: {objection}")
+        else:
+            readings[channel] = Reading(column, unit, 1 / source.gear(actuator))
+    lines = [*folded_lines(readings, source.channels, columns), *left_out]
     if not lines:
         return []
     return [comment("Measured torques. Confirm that they are in SI, and have the sign of their joints"), *lines]

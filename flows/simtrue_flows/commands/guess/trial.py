@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from simtrue import patterns
 from simtrue.errors import Contradicted
 from simtrue.findings import CONTRADICTIONS
 from simtrue.job import Job, load_job
@@ -28,9 +29,9 @@ def try_signals(project: Project) -> None:
     if not job.settings.signals:
         return
     job, paths = on_own_rig(job)
-    guessed = job.settings.signals.keys()
     aligned = align(job, paths)
     _, source = rigged(job.bundle.lean, job.settings.rig, aligned.contacts_off)
+    guessed = {name for pattern in job.settings.signals for name in patterns.select(pattern, source.channels)}
     for finding in mistakes(source, aligned):
         if finding.code in CONTRADICTIONS and not guessed.isdisjoint(finding.subjects):
             raise Contradicted(finding.message)
@@ -39,14 +40,14 @@ def try_signals(project: Project) -> None:
 
 
 def on_own_rig(job: Job) -> tuple[Job, dict[str, Path]]:
-    """The first few logs that no condition governs, and the job without the signals that only other logs have."""
+    """A few logs, if possible with no condition, and the job without the signals that only other logs have."""
     settings = job.settings
     logs = find_logs(job.root, settings.logs)
-    plain = (name for name in logs if condition_key(settings, name, logs) is None)
+    plain = [name for name in logs if condition_key(settings, name, logs) is None] or list(logs)
     paths = {name: logs[name] for name in islice(plain, LOGS_READ)}
     columns = {column for path in paths.values() for column in LogFile(path, path.name).columns}
     signals = {}
     for name, signal in settings.signals.items():
-        if "*" in name or (signal.column or name) in columns:
+        if patterns.select(signal.column or name, columns):
             signals[name] = signal
     return replace(job, settings=settings.model_copy(update={"signals": signals, "conditions": {}})), paths

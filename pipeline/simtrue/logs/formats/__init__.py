@@ -33,18 +33,28 @@ BY_SUFFIX: dict[str, Reader] = {
     ".hdf5": array_files.read_hdf5,
     ".json": records.read_json,
     ".mat": array_files.read_mat,
+    ".npy": array_files.read_npy,
     ".npz": array_files.read_npz,
     ".parquet": parquet.read,
     ".pq": parquet.read,
 }
+_LINE_BY_LINE = (delimited.read, records.read_lines)
+BY_SUFFIX |= {f"{suffix}.gz": reader for suffix, reader in BY_SUFFIX.items() if reader in _LINE_BY_LINE}
+
+
+def suffix_of(path: Path) -> str:
+    """That of a compressed file has two parts."""
+    return "".join(path.suffixes[-2:]) if path.suffix.lower() == ".gz" else path.suffix
 
 
 def reader_for(path: Path) -> Reader | None:
     """None for a file of an unknown kind, and for a folder that is no single recording."""
     if not path.is_dir():
         is_bag = path.is_file() and kind_of(path) in (".bag", ".mcap")  # other programs write SQLite too
-        return _read_bag if is_bag else BY_SUFFIX.get(path.suffix.lower())
+        return _read_bag if is_bag else BY_SUFFIX.get(suffix_of(path).lower())
     if (path / "meta" / "info.json").is_file():
         return lerobot.read
+    if array_files.is_npy_folder(path):
+        return array_files.read_npy_folder
     metadata = path / "metadata.yaml"  # labs write files of that name too
     return _read_bag if metadata.is_file() and b"rosbag2_bagfile_information" in metadata.read_bytes() else None

@@ -1,7 +1,8 @@
-"""Files of named arrays: NPZ, HDF5 and MATLAB."""
+"""Files of named arrays: NPY, NPZ, HDF5 and MATLAB."""
 
 from __future__ import annotations
 
+import re
 import shutil
 import zipfile
 from collections.abc import Mapping
@@ -10,8 +11,10 @@ from typing import Any
 
 import numpy as np
 
+from simtrue.errors import listed
 from simtrue.logs.formats import arrays
 from simtrue.logs.formats.chunks import MOST_COLUMNS_OF_ONE, Chunks, Source
+from simtrue.logs.naming import is_clock, numbered_name
 
 MAX_MAT_BYTES = 500_000_000
 """Files before version 7.3 can only be read whole."""
@@ -23,7 +26,7 @@ _MAT_VERSION_7_3 = 2
 
 def read_npz(source: Source) -> Chunks:
     """Members are unpacked and mapped, so that none is held whole. Nothing is ever unpickled."""
-    members = {}
+    files = {}
     with zipfile.ZipFile(source.path) as archive:
         if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED_BYTES:
             raise source.refuse(f"it unpacks to more than {MAX_UNPACKED_BYTES / 1e9:g} GB. Split it.")
@@ -32,13 +35,39 @@ def read_npz(source: Source) -> Chunks:
             path = source.scratch / f"member_{number}.npy"
             with archive.open(member) as packed, path.open("wb") as unpacked:
                 shutil.copyfileobj(packed, unpacked)
-            try:
-                members[name] = _ArrayOnDisk(path)
-            except ValueError:
-                source.note(
-                    f"'{name}' was left out: it holds pickled objects, which could run code. Save plain arrays."
-                )
-    yield from arrays.chunks(source, members)
+            files[name] = path
+    yield from arrays.chunks(source, _on_disk(source, files))
+
+
+def is_npy_folder(folder: Path) -> bool:
+    """Whether it is one recording, with a file for each signal and one for their times."""
+    return any(is_clock(path.stem) for path in folder.glob("[!.]*.npy"))
+
+
+def read_npy_folder(source: Source) -> Chunks:
+    files = {path.stem: path for path in sorted(source.path.glob("[!.]*.npy"))}
+    if others := listed(path.name for path in sorted(source.path.glob("[!.]*")) if path not in files.values()):
+        source.note(f"Its .npy files are one recording. Not read: {others}.")
+    return arrays.chunks(source, _on_disk(source, files))
+
+
+def read_npy(source: Source) -> Chunks:
+    """A table's columns keep their names, and those of a plain array are numbered."""
+    for episode, table in arrays.chunks(source, _on_disk(source, {"array": source.path})):
+        fields = (name.partition(".")[2] or "0" for name in table.column_names)
+        yield episode, table.rename_columns([numbered_name(int(own)) if own.isdecimal() else own for own in fields])
+
+
+def _on_disk(source: Source, files: Mapping[str, Path]) -> dict[str, Any]:
+    found = {}
+    for name, path in files.items():
+        try:
+            found[name] = _ArrayOnDisk(path)
+        except ValueError as error:
+            if not re.search("pickle|Python objects", str(error)):
+                raise
+            source.note(f"'{name}' was left out: it holds pickled objects, which could run code. Save plain arrays.")
+    return found
 
 
 class _ArrayOnDisk:

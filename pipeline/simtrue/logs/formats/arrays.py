@@ -134,7 +134,7 @@ def _tables(
 ) -> Iterator[pa.Table]:
     """Signals on different clocks get rows of their own, in order of time."""
     if not signals:
-        raise source.refuse("it holds no array of numbers. Save one array per signal, with a row per sample.")
+        raise source.lacks_samples("it holds no array of numbers. Save one array per signal, with a row per sample.")
     environments = 1 if environment is None else _environment_count(signals)
     groups = clock_groups.of(source, signals, environments, has_environments=environment is not None)
     values_per_sample = sum(group.values_per_sample for group in groups)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gzip
 import importlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -25,6 +26,10 @@ MOST_COLUMNS_OF_ONE = 1000
 """Of one topic or array. A humanoid's whole state has about half as many."""
 _SHOWN_UNITS = 20
 _ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252")
+
+
+class NoSamples(InputError):
+    """The file is sound, and holds something other than a recording."""
 
 
 @dataclass(frozen=True)
@@ -59,6 +64,9 @@ class Source:
         place = f"{self.path}, line {line}" if line else self.path
         return InputError(f"{place}: {cause_and_cure}")
 
+    def lacks_samples(self, cause_and_cure: str) -> NoSamples:
+        return NoSamples(*self.refuse(cause_and_cure).args)
+
     def check_width(self, columns: int) -> None:
         if columns > MAX_COLUMNS:
             raise self.refuse(
@@ -86,12 +94,14 @@ class Source:
         return table.select([name for name in table.column_names if self.wants(name)])
 
     def open_text(self) -> TextIO:
-        with self.path.open("rb") as file:
+        opened: Any = gzip.open if self.path.suffix.lower() == ".gz" else open
+        with opened(self.path, "rb") as file:
             head = file.read(chardet.DEFAULT_MAX_BYTES + 1).rstrip(b"\0\x1a\r\n")  # as a crash or DOS ends a text
         encoding = chardet.detect(head, include_encodings=_ENCODINGS, prefer_superset=False)["encoding"]
         if not encoding:
             raise self.refuse("it is not text, or has NUL bytes in it. Check that its suffix fits its content.")
-        return self.path.open(encoding="utf-8" if encoding == "ascii" else encoding, errors="replace")
+        text: TextIO = opened(self.path, "rt", encoding="utf-8" if encoding == "ascii" else encoding, errors="replace")
+        return text
 
     def library(self, module: str) -> ModuleType:
         """Import an optional dependency that this source needs."""

@@ -44,7 +44,7 @@ def layout_of(source: Source, head: list[str]) -> Layout:
     rows = dict(_split_rows(head, separator))
     data = {line: row for line, row in rows.items() if is_data(row)}
     if not data:
-        raise source.refuse("it has no row of numbers. Save one sample per line, in columns.")
+        raise source.lacks_samples("it has no row of numbers. Save one sample per line, in columns.")
     width = statistics.mode(map(len, data.values()))
     source.check_width(width)
 

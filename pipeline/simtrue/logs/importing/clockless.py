@@ -11,6 +11,7 @@ import pyarrow as pa
 from simtrue.logs.importing.imported import ROW_GROUP_CELLS, Imported
 from simtrue.logs.importing.options import Options
 
+NO_CLOCK = "it has no time column. Name one with --time, or give the sample rate with --rate HZ."
 _JOINED_CELLS = ROW_GROUP_CELLS // 8
 """Cells that are joined at once. Fewer than in a row group, since each of the logs also holds a part of its own."""
 _BEFORE_SEPARATOR = re.compile(r"(?=[_. /-])")
@@ -21,7 +22,7 @@ def with_clock(logs: list[Imported], scratch: Path, options: Options) -> list[Im
     if not logs:
         return []
     if not options.rate:
-        raise logs[0].refuse("it has no time column. Name one with --time, or give the sample rate with --rate HZ.")
+        raise logs[0].refuse(NO_CLOCK)
     may_join = len(logs) > 1 and not options.separate
     if may_join and _belong_side_by_side(logs):
         joined = _side_by_side(logs, options.rate, scratch)

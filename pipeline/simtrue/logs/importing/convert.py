@@ -15,7 +15,8 @@ import pyarrow as pa
 
 from simtrue import progress
 from simtrue.errors import InputError
-from simtrue.logs.formats.chunks import Source
+from simtrue.logs.data import MIN_SAMPLES
+from simtrue.logs.formats.chunks import NoSamples, Source
 from simtrue.logs.importing import clockless, tidy
 from simtrue.logs.importing.imported import Imported
 from simtrue.logs.importing.options import Options
@@ -43,7 +44,7 @@ def import_logs(paths: Sequence[Path], folder: Path, options: Options) -> list[I
     folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=folder, prefix=".importing-") as temporary:
         scratch = Path(temporary)
-        as_read = [log for recording in recordings for log in _read(recording, scratch, options)]
+        as_read = _read_all(recordings, paths, scratch, options)
         logs = [log for log in as_read if log.has_clock]
         logs += clockless.with_clock([log for log in as_read if not log.has_clock], scratch, options)
 
@@ -52,6 +53,31 @@ def import_logs(paths: Sequence[Path], folder: Path, options: Options) -> list[I
             target.parent.mkdir(parents=True, exist_ok=True)
             draft.replace(target)
     return logs
+
+
+def _read_all(recordings: list[Recording], named: Sequence[Path], scratch: Path, options: Options) -> list[Imported]:
+    """A folder's notes and descriptions are passed over, if it has recordings too. A file that was `named` never is."""
+    logs = []
+    passed_over: list[InputError] = []
+    for recording in recordings:
+        try:
+            own = _read(recording, scratch, options)
+            if recording.path not in named and all(_is_description(log, options) for log in own):
+                raise own[0].sources[0].lacks_samples(clockless.NO_CLOCK)
+            logs += own
+        except NoSamples as lack:
+            if recording.path in named:
+                raise
+            passed_over.append(lack)
+    if not logs:
+        raise passed_over[0]
+    return logs
+
+
+def _is_description(log: Imported, options: Options) -> bool:
+    """Lists in a JSON file, such as the joints' gains, are no samples unless they have times or a rate."""
+    is_json = log.sources[0].path.suffix.lower() == ".json"
+    return is_json and not log.has_clock and (not options.rate or log.rows < MIN_SAMPLES)
 
 
 def _read(recording: Recording, scratch: Path, options: Options) -> list[Imported]:
@@ -76,7 +102,7 @@ def _read(recording: Recording, scratch: Path, options: Options) -> list[Importe
         raise source.refuse(f"it cannot be read ({cause}). Copy it again.") from None
     if not any(log.rows for log in logs.values()):
         why = " ".join(source.notes) or "Record it again, or leave it out."
-        raise source.refuse(f"it holds no samples that can be read. {why}")
+        raise source.lacks_samples(f"it holds no samples that can be read. {why}")
     if (options.only or options.skip) and all(map(is_clock, (n for log in logs.values() for n in log.schema.names))):
         raise source.refuse("--only and --skip leave none of its signals. Import it without them, to see their names.")
     return list(logs.values())

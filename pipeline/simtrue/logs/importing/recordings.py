@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from simtrue.errors import InputError
-from simtrue.logs.formats import BY_SUFFIX, reader_for
+from simtrue.logs.formats import BY_SUFFIX, reader_for, suffix_of
 from simtrue.logs.formats.chunks import Reader
 
 MAX_BYTES = 50_000_000_000
@@ -31,7 +31,7 @@ def find_recordings(path: Path, destination: Path, prefix: str = "") -> list[Rec
     if reader:
         if path.is_file() and path.stat().st_size > MAX_BYTES:
             raise InputError(f"{path} is larger than {MAX_BYTES / 1e9:g} GB. Split it.")
-        name = path.resolve().name if path.is_dir() else path.stem
+        name = path.resolve().name if path.is_dir() else path.name.removesuffix(suffix_of(path))
         return [Recording(prefix + name, path, reader)]
 
     recordings = []

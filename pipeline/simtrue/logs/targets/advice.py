@@ -68,18 +68,18 @@ def _targets_serve_better(columns: Columns, loops: Mapping[Drive, Loop]) -> Find
     gains = [f"kp {loop.kp:.4g} and kd {loop.kd:.4g} at {drive.name}" for drive, loop in loops.items()]
     message = (
         f"{_found(loops)} A PD loop on the targets explains {_shares([loop.share for loop in loops.values()])} of the "
-        f"torque's variance, with {listed(gains, len(gains))}. So the targets are the better input: the loop is then "
+        f"torque's variance, with {listed(gains)}. So the targets are the better input: the loop is then "
         "inside the simulation, which is also what a policy that sends targets needs. This assumes a fast loop, as in "
         "a drive: one with a period T makes each armature seem lower by kd × T / 2. "
     )
     followers = [each for loop in loops.values() for each in (loop.target, loop.velocity_target) if each]
     needed = {follower.feed.column for follower in followers}
     if lacking := [log for log, table in columns.tables.items() if not needed <= set(table.file.columns)]:
-        message += f"They are missing from {listed(lacking)}, so remove those logs or record them again. Then merge"
+        message += f"They are missing from {listed(lacking)}, so remove those logs or record them again. Then make"
     else:
-        message += "Merge"
+        message += "Make"
     settings = _settings(loops)
-    message += f" this into the robot's settings in params.yaml: `{as_yaml(settings, in_one_line=True)}`."
+    message += f" this change, by giving it in quotes to simtrue set: `{as_yaml(settings, in_one_line=True)}`."
     paste = "" if lacking else as_yaml(settings, in_one_line=False)
     return Finding("position_targets", tuple(drive.command for drive in loops), message, paste)
 
