@@ -25,6 +25,7 @@ app = typer.Typer(
 
 Robots = Annotated[list[str] | None, typer.Argument(metavar="[ROBOT]...", help="By default all in params.yaml.")]
 Threads = Annotated[int | None, typer.Option(min=1, help="Threads to simulate on; by default every usable CPU.")]
+Details = Annotated[bool, typer.Option("--details", help="Also print every finding, and the table of values.")]
 Commit = Annotated[bool, typer.Option("--commit", help="Commit dvc.lock and the metrics, and push that commit.")]
 Stale = Annotated[
     bool, typer.Option("--stale", help="Use results that are older than the settings, model, plug-ins or logs.")
@@ -35,13 +36,13 @@ Dask = Annotated[
 
 
 @app.command()
-def fit(robots: Robots = None, threads: Threads = None) -> None:
+def fit(robots: Robots = None, threads: Threads = None, details: Details = False) -> None:
     """Run every stage but publish, in one process."""
     environment.use_threads(threads)
     with environment.importing():
         from simtrue_flows.commands.fit import fit
 
-    raise typer.Exit(fit(robots or []))
+    raise typer.Exit(fit(robots or [], details))
 
 
 @app.command()
@@ -53,12 +54,13 @@ def run(
     ] = False,
     commit: Commit = False,
     dask: Dask = None,
+    details: Details = False,
 ) -> None:
     """Pull the logs, run the stale stages as a Prefect flow, and publish to MLflow."""
     from simtrue_flows.commands.run import run
 
     environment.use_threads(threads)
-    raise typer.Exit(run(robots or [], sync=sync, commit=commit, dask=dask))
+    raise typer.Exit(run(robots or [], sync=sync, commit=commit, dask=dask, details=details))
 
 
 @app.command()
@@ -139,6 +141,16 @@ def check(robots: Robots = None) -> None:
     raise typer.Exit(check(robots or []))
 
 
+@app.command("set")
+def set_(
+    robot: str, change: Annotated[str, typer.Argument(help="YAML, as in '{auto: true}'. A null removes its key.")]
+) -> None:
+    """Merge a change into a robot's settings in params.yaml, and keep the comments."""
+    from simtrue_flows.commands.set_ import set_
+
+    set_(robot, change)
+
+
 @app.command("import")
 def import_(
     sources: Annotated[
@@ -156,7 +168,7 @@ def import_(
     only: Annotated[list[str] | None, typer.Option(help="A pattern of topics, arrays or columns to keep.")] = None,
     skip: Annotated[list[str] | None, typer.Option(help="A pattern of those to leave out.")] = None,
 ) -> None:
-    """Convert CSV, ROS bags, PX4 ULog, LeRobot, JSON, MATLAB or NPZ recordings to Parquet logs."""
+    """Convert CSV, ROS bags, PX4 ULog, LeRobot, JSON, MATLAB or NumPy recordings to Parquet logs."""
     from simtrue.logs.importing import Options
     from simtrue_flows.commands.import_ import import_
 
@@ -261,6 +273,7 @@ def ui(port: Annotated[int, typer.Option(min=1, max=65535)] = environment.UI_POR
 
 def main() -> None:
     environment.quiet()
+    environment.hide_numerical_warnings()
     environment.keep_interrupts()
     if isinstance(sys.stdout, io.TextIOWrapper):  # a pipe on Windows, for one, has no arrows
         sys.stdout.reconfigure(errors="backslashreplace")

@@ -11,6 +11,7 @@ import os
 import signal
 import sys
 import threading
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -53,6 +54,12 @@ def quiet() -> None:
     _bypass_proxies_on_loopback()
     programs = Path(sys.executable).parent
     os.environ["PATH"] = os.pathsep.join([str(programs), os.environ.get("PATH", "")])
+
+
+def hide_numerical_warnings() -> None:
+    """A trial that overflows is marked as failed, and the verdict tells what follows. PYTHONWARNINGS shows them."""
+    if not sys.warnoptions:
+        warnings.filterwarnings("ignore", category=RuntimeWarning, module=r"(simtrue|numpy|scipy|cma)\b")
 
 
 def _bypass_proxies_on_loopback() -> None:

@@ -30,7 +30,9 @@ REJECTED = 3
 INTERRUPTED = 130
 _WORST_FIRST = (INTERRUPTED, FAILED, BAD_INPUT, REJECTED, DONE)
 
-_SHOWN_FINDINGS = 8
+_SHOWN_FAILURES = 2
+_SHOWN_WARNINGS = 8
+_SHOWN_MEMBERS = 12
 """More would push the verdict off the screen. The report has them all."""
 _HEADLINES = {
     "good": ("accepted, graded good", "bold green"),
@@ -103,43 +105,55 @@ def table(header: list[str], rows: Iterable[list[str]]) -> None:
     Console(width=width).print(grid)
 
 
-def summarize(manifest: Manifest) -> int:
-    """Print what a fit comes to, and then its findings and estimates. Return its exit status."""
-    _show_summary(manifest)
-    out.print()
-    _show_findings(_warnings_first(manifest))
-    _show_estimates(manifest)
-    _show_selection(manifest["evidence"]["selection"])
+def summarize(manifest: Manifest, details: bool) -> int:
+    """Print what a fit comes to, on one screen. Return its exit status."""
+    headline, style = _HEADLINES[manifest.verdict["grade"]]
+    out.print(f"{manifest.robot}: {headline}", style=style)
+    failures = summary.failures(manifest)
+    for detail in failures if details else failures[:_SHOWN_FAILURES]:
+        out.print(_pastable(f"  Failed: {detail}"))
+    for line in summary.figures(manifest):
+        out.print(f"  {line}")
+    findings = _warnings_first(manifest) if details else manifest.warnings[:1]
+    _show_findings(findings)
+    steps = summary.next_steps(manifest)
+    for step in steps if details else steps[:1]:
+        out.print(f"  {step.why}:")
+        out.print(f"    {step.paste}", style=_TO_PASTE)
+    if details:
+        _show_estimates(manifest)
+        _show_selection(manifest["evidence"]["selection"])
+    out.print(f"  Report: results/{manifest.robot}/report.html" + ("" if details else _what_else(manifest)))
     return DONE if manifest.accepted else REJECTED
+
+
+def _what_else(manifest: Manifest) -> str:
+    failures, warnings = len(summary.failures(manifest)) - _SHOWN_FAILURES, len(manifest.warnings) - 1
+    notes = len(manifest.findings) - len(manifest.warnings)
+    counts = {"more failed check": failures, "more warning": warnings, "note": notes}
+    others = "".join(f"{wording.counted(count, noun)}, " for noun, count in counts.items() if count > 0)
+    return f"\n  It has {others}{'and ' * bool(others)}the values. So has the option --details."
 
 
 def show_caution(manifest: Manifest) -> None:
     """For a command that uses a fit: its warnings, if it was graded `caution`."""
     if manifest.grade == "caution":
         out.print(f"{manifest.robot}: the fit is graded CAUTION.", style="bold yellow")
-        _show_findings(manifest.warnings)
-
-
-def _show_summary(manifest: Manifest) -> None:
-    headline, style = _HEADLINES[manifest.verdict["grade"]]
-    out.print(f"{manifest.robot}: {headline}", style=style)
-    for detail in summary.failures(manifest):
-        out.print(_pastable(f"  Failed: {detail}"))
-    for line in filter(None, [*summary.errors(manifest), summary.error_in_words(manifest), summary.coverage(manifest)]):
-        out.print(f"  {line}")
-    for step in summary.next_steps(manifest):
-        out.print(f"  {step.why}:")
-        out.print(textwrap.indent(step.paste, "    "), style=_TO_PASTE)
-    out.print(f"  Report: results/{manifest.robot}/report.html")
+        _show_findings(manifest.warnings[:_SHOWN_WARNINGS])
+        if (not_shown := len(manifest.warnings) - _SHOWN_WARNINGS) > 0:
+            out.print(f"  The report has {not_shown} more.")
 
 
 def _show_estimates(manifest: Manifest) -> None:
     fitted = [name for name, entry in manifest.parameters.items() if entry["source"] == "estimated"]
-    rows = []
-    for row in summary.rows(manifest, fitted):
-        nominal = wording.number(row.entry["nominal"])
-        rows.append([f"  {row.label}", row.entry["unit"], nominal, row.value, row.interval, row.range])
-    table(["  parameter", "unit", "nominal", "value", "95% interval", "range"], rows)
+    rows = summary.rows(manifest, fitted)
+    cells = [
+        [f"  {row.label}", row.entry["unit"], wording.number(row.entry["nominal"]), row.value, row.interval, row.range]
+        for row in rows
+    ]
+    table(["  parameter", "unit", "nominal", "value", "95% interval", "range"], cells)
+    for row in (row for row in rows if len(row.names) > 1):
+        out.print(f"  {row.label} is that of {listed(row.elements, _SHOWN_MEMBERS)}.")
 
 
 def _pastable(message: str) -> Text:
@@ -169,10 +183,7 @@ def _warnings_first(manifest: Manifest) -> list[dict[str, Any]]:
 
 
 def _show_findings(findings: list[dict[str, Any]]) -> None:
-    for finding in findings[:_SHOWN_FINDINGS]:
+    for finding in findings:
         severity = finding["severity"]
         style = "yellow" if severity == "warning" else None
         out.print(_pastable(f"  [{severity}] {finding['code']}: {finding['message']}"), style=style)
-    not_shown = len(findings) - _SHOWN_FINDINGS
-    if not_shown > 0:
-        out.print(f"  The report has {not_shown} more.")

@@ -19,6 +19,10 @@ CONTRADICTIONS = frozenset(
     | {"imu_misread", "rotor_order", "imu_turned", "command_scale", "mixed_commands"}
 )
 """The log cannot be of this model as it is mapped. Unless the fit predicts it down to its noise, it is rejected."""
+LARGE_ERROR = 0.1
+"""Of the signals' spread."""
+LEAST_COVERAGE = 0.7
+"""Of a channel's held-out samples, in the 90% band. It leaves room for chance, since neighbouring samples agree."""
 
 
 @dataclass(frozen=True)

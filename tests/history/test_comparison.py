@@ -2,10 +2,11 @@
 
 import pytest
 
+import browser
 import rigs
 from released_surface import invoke
 from simtrue import InputError
-from simtrue.history import changes
+from simtrue.history import changes, comparison
 from simtrue.history.columns import Fit, columns
 from simtrue.history.table import table_of
 from simtrue.manifest import Manifest
@@ -13,14 +14,14 @@ from simtrue.manifest import Manifest
 MASS = "body.arm.mass"
 
 
-def fit(value, reach=0.1, accepted=True, name=MASS, **more):
+def fit(value, reach=0.1, accepted=True, name=MASS, robot="rig", **more):
     """With the interval value ± reach."""
     interval = [value - reach, value + reach] if reach else None
     entry = {"source": "estimated", "unit": "kg", "nominal": 1, "value": value, "interval": interval, **more}
     verdict = {"accepted": accepted, "grade": "good" if accepted else "rejected"}
     evidence = dict.fromkeys(["horizon", "nrmse", "nrmse_nominal", "nrmse_short", "nrmse_nominal_short", "feedback"])
-    document = {"robot": "rig", "verdict": verdict, "findings": [], "parameters": {name: entry}}
-    return Manifest(document | {"evidence": evidence, "fleet": {}})
+    document = {"robot": robot, "verdict": verdict, "findings": [], "parameters": {name: entry}}
+    return Manifest(document | {"evidence": evidence | {"bands": {}}, "fleet": {}, "provenance": {"models": {}}})
 
 
 @pytest.mark.parametrize(
@@ -43,6 +44,28 @@ def test_values_agree_only_where_accepted_fits_have_intervals_that_all_overlap(f
     table = table_of(columns([Fit(name, name, own) for name, own in zip("abc", fits, strict=False)]), [MASS])
     assert [own for own in ("agree", "differ", "could not be compared") if own in table.headline] == [claim]
     assert detail in " ".join([table.headline, *table.changes.values(), *table.caveats])
+
+
+def test_values_are_held_against_each_other_only_within_a_design_and_an_added_one_is_named():
+    def compared(*fits):
+        return table_of(columns([Fit(name, name, own) for name, own in zip("ab", fits, strict=True)]), [MASS, "other"])
+
+    cat, dog = fit(1, robot="cat"), fit(2, robot="dog")
+    assert not compared(cat, dog).changes and "different models" in compared(cat, dog).headline
+    cat["provenance"]["models"]["cat.xml"] = dog["provenance"]["models"]["dog.xml"] = "one digest"
+    assert list(compared(cat, dog).changes) == [MASS]
+    assert "Against a, b adds other." in compared(fit(1), fit(1, name="other")).caveats
+
+
+def test_the_page_opens_on_the_grades_and_prints(tmp_path, page):
+    fits = [Fit(f"run {k}", f"2026-01-0{k + 1}", rigs.fit(tmp_path, rigs.pendulum_log(seed=k))) for k in range(2)]
+    shown = columns(fits)
+    (tmp_path / "page.html").write_text(comparison.page(table_of(shown, comparison.names(shown, "*")), fits))
+    page.goto((tmp_path / "page.html").as_uri())
+    first = page.locator("table").first
+    assert first.locator(".badge").count() == 2 and "90% band" in first.inner_text()
+    assert first.bounding_box()["y"] < page.locator("#changes").bounding_box()["y"]
+    assert browser.misprinted(page) == [] and page.errors == []
 
 
 @pytest.mark.parametrize("trained", [fit(1, range=[1, 1]), fit(7, name="other", range=[6, 8])])

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from scipy.stats import binom
 
+import browser
 import rigs
 from released_surface import invoke
 from simtrue import InputError
@@ -115,12 +116,13 @@ def test_the_terminal_the_page_and_mlflow_give_one_verdict(project, page):
         output = evaluated(project, name, failure, status)
         assert f"the policy is {verdict.replace('_', ' ')}\n" in output
         assert shown(page, project / "results/rig/evaluation.html") == (colour, "")
+        assert browser.misprinted(page) == []
         run = rigs.published(project)[1][0]
         assert (run.data.tags["verdict"], run.data.tags["mlflow.runColor"]) == (verdict, in_mlflow)
         assert ("inside.failure_rate" in run.data.metrics) == bool(failure)
         assert ("failures" in output + page.locator("body").inner_text()) == bool(failure)
         made_from = page.locator("#made-from").inner_text()
-        assert str(date.today()) in made_from and run.info.run_name.split()[0] in made_from
+        assert str(date.today()) in made_from and run.info.run_name.split()[-1] in made_from
     assert (page.errors, page.outside) == ([], [])
 
 

@@ -14,8 +14,8 @@ from simtrue import manifest
 from simtrue.errors import InputError
 from simtrue.files import write_file
 from simtrue.history import comparison
-from simtrue.history.columns import Fit, columns, latest
-from simtrue.history.table import Table, table_of
+from simtrue.history.columns import Fit, by_design, columns, latest
+from simtrue.history.table import Row, Table, table_of
 from simtrue.job import load_job
 from simtrue.settings import Project, load_project
 from simtrue.stages import provenance
@@ -109,13 +109,19 @@ def _iso_time(epoch_seconds: float) -> str:
 
 
 def _show(table: Table) -> None:
-    for start in range(0, len(table.columns), _COLUMNS_PER_TABLE):
-        own = range(start, min(start + _COLUMNS_PER_TABLE, len(table.columns)))
-        rows = [[row.label, row.unit, *(_MARK * (k in row.marked) + row.cells[k] for k in own)] for row in table.rows]
-        terminal.table(["", "", *(table.columns[k].title for k in own)], [row for row in rows if any(row[2:])])
-        terminal.out.print()
+    _show_rows(table, table.heading)
+    if len(by_design(table.columns)) < max(len(table.columns), 2):
+        _show_rows(table, table.rows)
     terminal.out.print(table.headline, style="bold")
     for name, change in table.changes.items():
         terminal.out.print(f"{_MARK}{name} {change}")
     for caveat in table.caveats:
         terminal.out.print(caveat, style="yellow")
+
+
+def _show_rows(table: Table, shown: list[Row]) -> None:
+    for start in range(0, len(table.columns), _COLUMNS_PER_TABLE):
+        own = range(start, min(start + _COLUMNS_PER_TABLE, len(table.columns)))
+        rows = [[row.label, row.unit, *(_MARK * (k in row.marked) + row.cells[k] for k in own)] for row in shown]
+        terminal.table(["", "", *(table.columns[k].title for k in own)], [row for row in rows if any(row[2:])])
+        terminal.out.print()

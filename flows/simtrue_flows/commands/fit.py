@@ -10,11 +10,11 @@ from simtrue_flows import terminal
 from simtrue_flows.versioning import freshness
 
 
-def fit(robots: list[str]) -> int:
+def fit(robots: list[str], details: bool) -> int:
     project = load_project(Path.cwd())
-    return terminal.for_each_robot(project.select(robots), lambda robot: _fit(project, robot))
+    return terminal.for_each_robot(project.select(robots), lambda robot: _fit(project, robot, details))
 
 
-def _fit(project: Project, robot: str) -> int:
+def _fit(project: Project, robot: str, details: bool) -> int:
     freshness.review(project, robot)  # marks the old report, which stays if the fit fails or is interrupted
-    return terminal.summarize(fit_robot(project, robot))
+    return terminal.summarize(fit_robot(project, robot), details)

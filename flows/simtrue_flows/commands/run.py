@@ -9,7 +9,7 @@ from simtrue_flows import environment, terminal
 from simtrue_flows.versioning import params
 
 
-def run(robots: list[str], sync: bool, commit: bool, dask: str | None) -> int:
+def run(robots: list[str], sync: bool, commit: bool, dask: str | None, details: bool) -> int:
     project = load_project(Path.cwd())
     names = project.select(robots)  # refuses an unknown name before the slow imports
     params.make_readable_for_dvc(project.root)
@@ -19,11 +19,11 @@ def run(robots: list[str], sync: bool, commit: bool, dask: str | None) -> int:
 
     with workspace.kept_open(project.root):
         if not (sync or commit) and (outcomes := idle.outcomes(project, names)):
-            return terminal.worst([outcome.show() for outcome in outcomes])
+            return terminal.worst([outcome.show(details) for outcome in outcomes])
 
         environment.for_prefect(project.root)
         with environment.importing():
             from simtrue_flows.orchestration.flow import run_flow
             from simtrue_flows.orchestration.work import Options
 
-        return run_flow(project.root, robots, Options(sync=sync or commit, commit=commit, dask=dask))
+        return run_flow(project.root, robots, Options(sync=sync or commit, commit=commit, dask=dask, details=details))

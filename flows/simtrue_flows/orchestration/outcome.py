@@ -31,11 +31,11 @@ class Outcome:
         """What the validation of new logs and the model registry had to say."""
         return [*self.validation, *self.receipt.get("notes", ())]
 
-    def show(self) -> int:
+    def show(self, details: bool) -> int:
         """Print it, and return its exit status."""
         statuses = []
         if self.manifest:
-            statuses.append(terminal.summarize(self.manifest))
+            statuses.append(terminal.summarize(self.manifest, details))
             stages = ", ".join(self.stages_run) or "nothing, as all was up to date"
             published = f" The run is in MLflow, as {self.receipt['name']}." if self.receipt else ""
             terminal.out.print(f"  Ran: {stages}.{published}")

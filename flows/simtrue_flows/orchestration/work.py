@@ -37,6 +37,8 @@ class Options:
     """The scheduler's address."""
     retries: int = 0
     """Of a task whose service is down."""
+    details: bool = False
+    """Print every finding and value."""
 
 
 class Work:
@@ -76,7 +78,7 @@ class Work:
         params.make_readable_for_dvc(self.root)
         names = project.select(robots)
         with recording(self.root) as records, self._refitting(project, names, records) as outcome_of:
-            statuses.append(terminal.for_each_robot(names, lambda name: outcome_of(name).show()))
+            statuses.append(terminal.for_each_robot(names, lambda name: outcome_of(name).show(self.options.details)))
         if self.options.commit and self._all_results_pushed() and terminal.INTERRUPTED not in statuses:
             statuses.append(self._commit(project))
         announce(self.root, self.outcomes)

@@ -18,7 +18,7 @@ COLOUR_TAG = "mlflow.runColor"
 
 COLOURS = {"good": "#1a7f45", "caution": "#e0a100", "rejected": "#c22b2b", "neutral": "#8a94a2"}
 """A run without one gets a colour by chance, which may be green."""
-_TAGS = ("robot", "grade", "left_trained_range")
+_TAGS = ("robot", "grade", "verdict", "left_trained_range")
 _METRICS = (
     *("holdout_nrmse", "holdout_nrmse_nominal", "holdout_nrmse_short", "range_coverage"),
     *("torque_nrmse", "filter_nrmse"),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import datetime
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
@@ -39,7 +40,8 @@ def log_evaluation(
         "failures_cluster_on": ", ".join(cluster.parameter for cluster in evaluation.clusters),
         "breaks_with": ", ".join(curve.fault for curve in evaluation.timing if curve.breaks_at is not None),
     }
-    name = runs.name_under_fit(settings["robot"], fingerprint, settings["policy"])
+    subject = f"{Path(settings['policy']).name}, {datetime.datetime.now(datetime.UTC):%m-%d %H:%M:%S}"
+    name = runs.name_under_fit(settings["robot"], fingerprint, subject)
     with store.connected(root) as client:
         parent, place = runs.under_fit(client, fingerprint)
         experiment_id = runs.ensure_experiment(client, root)

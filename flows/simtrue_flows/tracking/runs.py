@@ -61,7 +61,8 @@ def name_of_fit(robot: str, fingerprint: str) -> str:
 
 
 def name_under_fit(robot: str, fingerprint: str, subject: str) -> str:
-    return f"{name_of_fit(robot, fingerprint)} {subject}"[:_MAX_NAME_LENGTH]
+    """What tells it from its siblings comes first, since the table of runs cuts a long name short."""
+    return f"{subject[-_MAX_NAME_LENGTH // 2 :]} on {name_of_fit(robot, fingerprint)}"[:_MAX_NAME_LENGTH]
 
 
 def under_fit(client: MlflowClient, fingerprint: str) -> tuple[dict[str, str], str]:

@@ -27,7 +27,7 @@ def log_validation(root: Path, record: Record) -> str:
             tags = parent | _tags(record, judgement)
             if _is_logged(client, experiment_id, tags):
                 continue
-            name = runs.name_under_fit(record.robot, record.fingerprint, judgement.log)
+            name = runs.name_under_fit(record.robot, record.fingerprint, Path(judgement.log).name)
             run_id = client.create_run(experiment_id, tags=tags, run_name=name).info.run_id
             client.log_batch(run_id, _metrics(judgement))
             client.log_artifact(run_id, str(record.json))

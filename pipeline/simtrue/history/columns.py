@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -36,6 +37,10 @@ class Column:
     """These two are over one short horizon, the same for every fit."""
     feedback_test: Mapping[str, Any] | None = None
     """Under feedback it takes the place of those four, which a biased fit would win."""
+    coverage: float | None = None
+    """Of the held-out samples, by the ranges' 90% band."""
+    designs: frozenset[str] = frozenset()
+    """The robot's name, and its models' digests. Columns that have one in common are of one design."""
     is_current: bool = False
     is_unit: bool = False
 
@@ -66,12 +71,23 @@ def columns(fits: Sequence[Fit]) -> list[Column]:
             nrmse_short=evidence["nrmse_short"],
             nrmse_nominal_short=evidence["nrmse_nominal_short"],
             feedback_test=evidence["feedback"] and evidence["feedback"]["test"],
+            coverage=evidence["bands"].get("ranges", {}).get("coverage"),
+            designs=frozenset([manifest.robot, *manifest["provenance"]["models"].values()]),
             is_current=fit.is_current,
         )
         shown.append(column)
         if fit is latest([other for other in fits if other.manifest.robot == manifest.robot]):
             shown += [_of_unit(column, manifest, name) for name in manifest["fleet"]]
     return shown
+
+
+def by_design(shown: Sequence[Column]) -> list[list[int]]:
+    """Their positions. Two designs may have a joint of one name, whose values have nothing to do with each other."""
+    groups: list[list[int]] = []
+    for k, column in enumerate(shown):
+        akin = [group for group in groups if any(column.designs & shown[other].designs for other in group)]
+        groups = [group for group in groups if group not in akin] + [sorted([k, *itertools.chain(*akin)])]
+    return sorted(groups)
 
 
 def latest(fits: Sequence[Fit]) -> Fit:
@@ -101,6 +117,7 @@ def _of_unit(fleet: Column, manifest: Manifest, name: str) -> Column:
         nrmse_short=unit["nrmse_short"],
         nrmse_nominal_short=None,
         feedback_test=None,
+        coverage=None,
         is_current=False,
         is_unit=True,
     )

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from simtrue import wording
 from simtrue.errors import listed
 from simtrue.history import differences
-from simtrue.history.columns import Column
+from simtrue.history.columns import Column, by_design
 from simtrue.problem.predictors.base import SHORTEST_HORIZON
 
 _SAME_HORIZON = 1.05
@@ -28,7 +29,10 @@ class Row:
 @dataclass(frozen=True)
 class Table:
     columns: Sequence[Column]
+    heading: list[Row]
+    """How good each fit is."""
     rows: list[Row]
+    """The values."""
     headline: str
     changes: dict[str, str]
     """By parameter, in words. Those of the current fit come first."""
@@ -43,28 +47,46 @@ def table_of(columns: Sequence[Column], parameters: Sequence[str]) -> Table:
     current = {k for k, column in enumerate(columns) if column.is_current}
     rows.sort(key=lambda row: (not row.marked, not row.marked & current))
     changes = {row.label: _in_words(row, columns, current) for row in rows if row.marked}
+    designs = [[columns[k] for k in group] for group in by_design(columns) if len(group) > 1]
+    comparable = [name for name in parameters if any(name in each.entries for design in designs for each in design)]
     not_compared: dict[str, list[str]] = {}
-    for name in parameters:
-        if name not in changes and (reason := differences.why_not_compared(name, columns)):
+    for name in (name for name in comparable if name not in changes):
+        own = (design for design in designs if any(name in column.entries for column in design))
+        if reason := next(filter(None, (differences.why_not_compared(name, design) for design in own)), ""):
             not_compared.setdefault(reason, []).append(name)
     unknown = sum(map(len, not_compared.values()))
     return Table(
         columns=columns,
-        rows=[*_heading(columns), *rows],
-        headline=_headline(columns, parameters, len(changes), unknown),
+        heading=_heading(columns),
+        rows=rows,
+        headline=_headline(columns, len(comparable), len(changes), unknown),
         changes=changes,
-        caveats=_caveats(columns, not_compared),
+        caveats=[*_added(designs, parameters), *_caveats(columns, not_compared)],
         parameters=[row.label for row in rows],
     )
 
 
-def _headline(columns: Sequence[Column], parameters: Sequence[str], differing: int, unknown: int) -> str:
+def _added(designs: Sequence[Sequence[Column]], parameters: Sequence[str]) -> Iterator[str]:
+    """A value that one fit has and the one before it lacks also moves the others, which made up for it."""
+    for design in designs:
+        for before, after in itertools.pairwise(column for column in design if not column.is_unit):
+            for verb, has, lacks in (("adds", after, before), ("drops", before, after)):
+                if names := [name for name in parameters if name in has.entries and name not in lacks.entries]:
+                    yield f"Against {before.title}, {after.title} {verb} {listed(names)}."
+
+
+def _apart(name: str, columns: Sequence[Column]) -> dict[int, Column]:
+    """As `differences.apart`, within each design."""
+    found = ((group, differences.apart(name, [columns[k] for k in group])) for group in by_design(columns))
+    return {group[k]: other for group, own in found for k, other in own.items()}
+
+
+def _headline(columns: Sequence[Column], total: int, differing: int, unknown: int) -> str:
     """Each value differs, agrees, or could not be compared."""
     if len(columns) < 2:
         return "There is only one fit to show."
-    if not any(sum(name in column.entries for column in columns) > 1 for name in parameters):
-        return "These fits have no parameter in common. Name one robot to compare its fits."
-    total = len(parameters)
+    if len(by_design(columns)) == len(columns):
+        return "These robots have different models, so their values are not compared. Name one to compare its fits."
     agreeing = total - differing - unknown
     sentences = []
     if differing:
@@ -99,6 +121,7 @@ def _heading(columns: Sequence[Column]) -> list[Row]:
         Row("verdict", "", [column.verdict for column in columns]),
         Row("grade", "", [column.grade or wording.ABSENT for column in columns]),
         *_errors(columns),
+        Row("held-out samples in the 90% band", "", [wording.percent(column.coverage) for column in columns]),
     ]
 
 
@@ -133,12 +156,12 @@ def _over(horizon: float | None) -> str:
 def _row(name: str, columns: Sequence[Column]) -> Row:
     entries = [column.entries.get(name) for column in columns]
     cells = [wording.estimate(entry["value"], entry["interval"]) if entry else "" for entry in entries]
-    return Row(name, unit_of(name, columns), cells, frozenset(differences.apart(name, columns)))
+    return Row(name, unit_of(name, columns), cells, frozenset(_apart(name, columns)))
 
 
 def _in_words(row: Row, columns: Sequence[Column], current: set[int]) -> str:
     k = max(row.marked & current or row.marked)
-    other = differences.apart(row.label, columns)[k]
+    other = _apart(row.label, columns)[k]
 
     def said(column: Column) -> str:
         entry: Mapping[str, Any] = column.entries[row.label]

@@ -15,27 +15,27 @@ function draw(id, traces, height, layout) {
     height, legend, margin: { l: 70, r: 10, t: 34, b: 44 }, font: { size: 12, color: colour("ink") },
     paper_bgcolor: colour("paper"), plot_bgcolor: colour("paper"),
   };
-  return Plotly.react(id, traces, { ...base, ...layout }, { responsive: true, displaylogo: false, showSendToCloud: false });
+  // The page is laid out for paper before Plotly could resize by itself, so both sizes are given.
+  const plot = byId(id), isOnPaper = document.documentElement.classList.contains("on-paper");
+  plot.style.height = `${height}px`;
+  const size = isOnPaper ? { width: plot.clientWidth, autosize: false } : { autosize: true };
+  return Plotly.react(id, traces, { ...base, ...layout, ...size }, { responsive: !isOnPaper, displaylogo: false, showSendToCloud: false });
 }
 
 // Draws now, and again whenever the colours or the paper change. On paper, nothing stays folded away.
 function keepDrawn(drawAll) {
   let folded = [];
-  const redraw = () => {
-    drawAll();
-    document.querySelectorAll(".js-plotly-plot").forEach((plot) => Plotly.relayout(plot, { width: null, autosize: true }));
-  };
   matchMedia("(prefers-color-scheme: dark)").addEventListener("change", drawAll);
   addEventListener("beforeprint", () => {
     folded = [...document.querySelectorAll("details:not([open]):not(.why)")];
     folded.forEach((details) => (details.open = true));
     document.documentElement.classList.add("on-paper");
-    redraw();
+    drawAll();
   });
   addEventListener("afterprint", () => {
     folded.forEach((details) => (details.open = false));
     document.documentElement.classList.remove("on-paper");
-    redraw();
+    drawAll();
   });
   drawAll();
 }

@@ -11,6 +11,7 @@ import numpy as np
 
 from simtrue.arrays import Array
 from simtrue.errors import listed
+from simtrue.findings import LARGE_ERROR, LEAST_COVERAGE
 from simtrue.intervals.uncertainty import Uncertainty
 from simtrue.manifest.schema import ChannelEvidence, Document
 from simtrue.predict.bands import Band
@@ -21,6 +22,7 @@ from simtrue.report.summary import Row
 from simtrue.solve.estimate import Estimate
 from simtrue.verdict.evidence import HeldOut
 from simtrue.verdict.tests import HeldOutTest
+from simtrue.wording import number
 
 _POINTS = 30_000
 """Per kind of curve, over all channels. It bounds the file's size."""
@@ -49,6 +51,14 @@ class ChannelRow:
         """The share of its samples in the band."""
         band = self.held_out.bands.get("ranges")
         return band.channels[self.name]["coverage"] if band and self.name in band.channels else None
+
+    @property
+    def is_missed(self) -> bool:
+        return self.share > LARGE_ERROR
+
+    @property
+    def is_outside(self) -> bool:
+        return self.inside is not None and self.inside < LEAST_COVERAGE
 
 
 def data(
@@ -163,7 +173,21 @@ def _channel(row: ChannelRow, points: int, has_ranges: bool) -> dict[str, Any]:
 
     unit = "rad from the measured orientation" if is_orientation else row.evidence.unit
     joint = None if experiment.aligned.walk else channel.joint
-    return {"name": row.label, "unit": unit, "pieces": pieces, "horizon": row.evidence.error_by_horizon, "joint": joint}
+    return {
+        "name": row.label,
+        "unit": unit,
+        "pieces": pieces,
+        "sampled": _how_sampled(offset, sum(window.duration for window in identified), stride),
+        "horizon": row.evidence.error_by_horizon,
+        "joint": joint,
+    }
+
+
+def _how_sampled(shown: float, whole: float, stride: int) -> str:
+    """Empty if a plot of so many seconds has all the held-out samples."""
+    parts = [f"{number(shown, 3)} s of the held-out data"] * (number(shown, 3) != number(whole, 3))
+    parts += [f"one reading in {stride}"] * (stride > 1)
+    return f"The plots show a sample: {', and '.join(parts)}. The table's errors are of all the data." * bool(parts)
 
 
 def _band_edge(shown: Forecast, band: Band, side: int, column: int) -> list[Track]:

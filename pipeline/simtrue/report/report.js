@@ -33,6 +33,7 @@ function drawChannel() {
   const behind = [...(has("low") ? [band()] : []), ...(has("nominal") ? [line("nominal", "orange", { dash: "dot" })] : [])];
   const time = (title) => axis(title, { range: [...(zoom ?? wholeTime())] });
   byId("plotted").textContent = channel.name;
+  byId("sampled").textContent = channel.sampled;
   draw("signals", [...behind, line("measured", "ink"), line("identified", "blue")], 340, { xaxis: time(""), yaxis: axis(channel.unit) });
   draw("residuals", [line("residual", "blue")], 220, {
     xaxis: time("held-out seconds, forecasts end to end"), yaxis: axis(`error, ${channel.unit}`, { zeroline: true }),

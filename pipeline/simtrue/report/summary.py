@@ -6,15 +6,17 @@ It follows from the manifest alone, so the report, the terminal and MLflow say t
 from __future__ import annotations
 
 import math
+import shlex
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from simtrue import wording
+from simtrue import patterns, wording
 from simtrue.errors import listed
-from simtrue.findings import CONTRADICTIONS
+from simtrue.findings import CONTRADICTIONS, LEAST_COVERAGE
 from simtrue.manifest import Manifest
 from simtrue.names import ParameterName
+from simtrue.settings.document import as_yaml, parse_bytes, plain
 
 _ANSWERS = {
     "good": "Yes, you can train on this model.",
@@ -24,6 +26,9 @@ _ANSWERS = {
 """By grade."""
 _SHORT_COVERAGE = 0.8
 """Chance seldom takes the 90% band's held-out coverage below this."""
+_MUCH_WORSE = 1.5
+"""Times the twin's error."""
+_CHANNELS_SHOWN = 3
 _FIRST_UNITS = ("rad", "m")
 _UNITS_SHOWN = 3
 _LOGS_TOO_SHORT = ("enough_fit_data", "enough_holdout")
@@ -33,7 +38,7 @@ _LOGS_TOO_SHORT = ("enough_fit_data", "enough_holdout")
 class Step:
     why: str
     paste: str
-    """A command, or YAML."""
+    """A command."""
 
 
 @dataclass(frozen=True)
@@ -43,6 +48,10 @@ class Row:
     label: str
     names: tuple[str, ...]
     entry: Mapping[str, Any]
+
+    @property
+    def elements(self) -> list[str]:
+        return [ParameterName(name).element for name in self.names]
 
     @property
     def is_undetermined(self) -> bool:
@@ -79,6 +88,20 @@ def failures(manifest: Manifest) -> list[str]:
     return [check["detail"] for check in manifest.verdict["checks"] if not check["passed"]]
 
 
+def figures(manifest: Manifest) -> list[str]:
+    first_error = [f"RMS error: {line}" for line in errors(manifest)[:1]]
+    lines = [*first_error, error_in_words(manifest), plain_error(manifest), coverage(manifest)]
+    return [line for line in lines if line]
+
+
+def plain_error(manifest: Manifest) -> str:
+    """Empty unless `model.xml` alone is much worse than the twin, whose error all other figures are."""
+    error, plain_one = manifest["evidence"]["nrmse"], manifest["evidence"].get("nrmse_plain")
+    if error is None or plain_one is None or plain_one < _MUCH_WORSE * error or _under_feedback(manifest):
+        return ""
+    return f"That is with the effects. model.xml cannot hold them, and its own error is {wording.percent(plain_one)}."
+
+
 def errors(manifest: Manifest) -> list[str]:
     """By physical unit: the RMS error of the nominal model and of the delivered one, and where that is worst."""
     by_unit: dict[str, dict[str, Any]] = {unit: {} for unit in _FIRST_UNITS}
@@ -89,10 +112,10 @@ def errors(manifest: Manifest) -> list[str]:
         columns = ([channel[key] for channel in channels.values()] for key in ("rms_nominal", "rms"))
         overall = [math.hypot(*column) / math.sqrt(len(column)) for column in columns if None not in column]
         worst = max(channels, key=lambda name: channels[name]["rms"])
-        where = (
-            f"; worst {worst}, {wording.sizes([channels[worst]['rms']], unit)}" if len(channels) > 1 else f" on {worst}"
-        )
-        lines.append(wording.sizes(overall, unit) + where)
+        where = f"; worst {worst}, {wording.sizes([channels[worst]['rms']], unit)}"
+        after = f"{wording.sizes(overall[-1:], unit)} after the fit"
+        before = f"{wording.sizes(overall[:1], unit)} before, " if len(overall) > 1 else ""
+        lines.append(before + after + (where if len(channels) > 1 else f", on {worst}"))
     return lines
 
 
@@ -147,9 +170,21 @@ def coverage(manifest: Manifest) -> str:
     if not manifest.accepted or (least := _least_coverage(manifest)) is None:
         return ""
     share = wording.percent(least)
+    short = short_channels(manifest)
+    where = listed((f"{name} ({wording.percent(own)})" for name, own in short.items()), _CHANNELS_SHOWN)
     if is_covered(manifest):
-        return f"The ranges' 90% band holds {share} of the held-out samples."
-    return f"The ranges fall short: their 90% band holds only {share} of the held-out samples."
+        exceptions = f" It falls short on {where}." * bool(short)
+        return f"The ranges' 90% band holds {share} of the held-out samples.{exceptions}"
+    worst = f", and least of {where}" * bool(short)
+    return f"The ranges fall short: their 90% band holds only {share} of the held-out samples{worst}."
+
+
+def short_channels(manifest: Manifest) -> dict[str, float]:
+    """The share that the band holds of each channel on which it falls short, the least first."""
+    tests = [manifest["evidence"], *manifest["evidence"]["other_tests"]]
+    channels = (each for test in tests for each in test["bands"].get("ranges", {}).get("channels", {}).items())
+    shares = sorted((own["coverage"], name) for name, own in channels if own["coverage"] is not None)
+    return {name: share for share, name in shares if share < LEAST_COVERAGE}
 
 
 def _least_coverage(manifest: Manifest) -> float | None:
@@ -183,9 +218,9 @@ def _steps(manifest: Manifest) -> Iterator[Step]:
     pastes = [finding["paste"] for finding in manifest.warnings if finding["paste"]]
     is_open = "auto" not in manifest["provenance"]["settings"]
     if pastes:
-        yield Step(f"Merge this into {robot} in params.yaml, and fit again", pastes[0])
+        yield Step("Make the change that is advised, and fit again", _set_command(robot, pastes[0]))
     elif is_open and (failed or codes & {"unexplained_error", "missing_parameter", "low_coverage"}):
-        yield Step(f"Let simtrue choose what else to fit: add this to {robot} in params.yaml", "auto: true")
+        yield Step("Let simtrue choose what else to fit, and fit again", _set_command(robot, "auto: true"))
     elif failed:
         yield Step("See whether the logs and the model are read as you meant", f"simtrue check {robot}")
     if not failed:
@@ -197,6 +232,11 @@ def _steps(manifest: Manifest) -> Iterator[Step]:
         yield Step("To determine the rest, record these commands too", f"simtrue excite {robot} --optimize")
 
 
+def _set_command(robot: str, settings: str) -> str:
+    change = as_yaml(plain(parse_bytes(settings.encode(), "The manifest")), in_one_line=True)
+    return shlex.join(["simtrue", "set", robot, change])
+
+
 def rows(manifest: Manifest, names: list[str]) -> list[Row]:
     """Fitted values of one property that are equal to the last digit are shared, and get one row."""
     groups: dict[object, list[ParameterName]] = {}
@@ -205,11 +245,19 @@ def rows(manifest: Manifest, names: list[str]) -> list[Row]:
         is_shareable = entry["source"] == "estimated" and (entry["interval"] or entry["value"] != entry["nominal"])
         numbers = repr([entry[key] for key in ("nominal", "value", "interval", "range")])
         groups.setdefault((name.kind, name.prop, numbers) if is_shareable else name, []).append(name)
-    return [Row(_label(group), tuple(group), manifest.parameters[group[0]]) for group in groups.values()]
+    labels = [_label(group) for group in groups.values()]
+    return [
+        Row(label if labels.count(label) == 1 else f"{label}, as {group[0].element}", tuple(group), entry)
+        for label, group in zip(labels, groups.values(), strict=True)
+        for entry in [manifest.parameters[group[0]]]
+    ]
 
 
 def _label(group: list[ParameterName]) -> str:
+    """A shared value goes by what its members' names have in common, as in `joint.*_calf.armature`."""
     first = group[0]
     if len(group) == 1:
         return str(first)
-    return f"{first.kind}.*.{first.prop} (shared by {len(group)})"
+    start = patterns.common_start([name.element for name in group])
+    end = patterns.common_start([name.element[len(start) :][::-1] for name in group])[::-1]
+    return f"{first.kind}.{start}*{end}.{first.prop} (shared by {len(group)})"

@@ -10,20 +10,17 @@ import numpy as np
 
 from simtrue.arrays import Array
 from simtrue.errors import listed
-from simtrue.findings import Finding
+from simtrue.findings import LARGE_ERROR, LEAST_COVERAGE, Finding
 from simtrue.intervals.uncertainty import Uncertainty
 from simtrue.problem.experiment import Experiment
 from simtrue.verdict.evidence import HeldOut
-from simtrue.wording import number, percent
+from simtrue.wording import number
 
 _CLOSE = 0.03
 """Of the signals' spread: the error up to which a channel is followed closely. That is about the least width of a
 range, so a policy that is trained on any ranges meets differences of this size anyway."""
-_LARGE_ERROR = 0.1
 _WELL_ABOVE_NOISE = 3
-"""A held-out error of that share of the spread, and this many times the noise, is more than a noisy start explains."""
-_LEAST_COVERAGE = 0.7
-"""Of a channel's held-out samples, in the 90% band. It leaves room for chance, since neighbouring samples agree."""
+"""A held-out error that is large, and this many times the noise, is more than a noisy start explains."""
 _WORST_SHOWN = 3
 
 
@@ -47,7 +44,8 @@ def unexplained_error(experiment: Experiment, uncertainty: Uncertainty, held_out
     worst = columns[0]
     channel = outputs.channels[worst]
     size = f"{number(error[worst], 2)} {channel.unit}".strip()
-    measures = f"{percent(shares[worst])} of the motion ({size}, where the noise is {number(noise[worst], 2)})"
+    data = "fit" if error[worst] == uncertainty.misfit.error[worst] else "held-out"
+    measures = f"{size} on the {data} data"
     if is_tested and shares[worst] <= _CLOSE:
         message = f"The robot is followed closely, but not down to its noise: {channel.name} is missed by {measures}."
         if names := uncertainty.effective:
@@ -65,10 +63,10 @@ def low_coverage(held_out: HeldOut | None, is_explained: bool) -> list[Finding]:
     """Where the model `is_explained`, a miss is the simulator's and is worth telling only if the error is large."""
     if held_out is None or held_out.band is None or not held_out.moves:
         return []
-    if is_explained and held_out.beyond_noise < _LARGE_ERROR:
+    if is_explained and held_out.beyond_noise < LARGE_ERROR:
         return []
     inside = held_out.band.inside
-    short = [column for column in np.argsort(inside) if held_out.lively[column] and inside[column] < _LEAST_COVERAGE]
+    short = [column for column in np.argsort(inside) if held_out.lively[column] and inside[column] < LEAST_COVERAGE]
     if not short:
         return []
     names = [held_out.identified.experiment.outputs.channels[column].name for column in short]
@@ -92,7 +90,7 @@ def _error_of(held_out: HeldOut) -> Array:
 def _is_large(experiment: Experiment, held_out: HeldOut) -> Array:
     """(channel,): whether its held-out error is."""
     outputs = experiment.outputs
-    is_large = _error_of(held_out) > _LARGE_ERROR * outputs.usual_spread(np.maximum(held_out.spread, outputs.spread))
+    is_large = _error_of(held_out) > LARGE_ERROR * outputs.usual_spread(np.maximum(held_out.spread, outputs.spread))
     return np.asarray(is_large & (outputs.spread > 0) if experiment.aligned.is_balance else is_large)
 
 

@@ -32,7 +32,7 @@ def obstacle(dynamics: Dynamics) -> str:
     wiring = dynamics.effects
     if dynamics.layout.off_joint:
         on_joints = {name for link in wiring.links for row in link.settings.values() for name in row} if wiring else ()
-        others = ", ".join(name for name in dynamics.effect_names if name not in on_joints)
+        others = listed(name for name in dynamics.effect_names if name not in on_joints)
         return f"an actuator of Isaac Lab acts only on joints, and cannot run {others}"
     if wiring is None:
         return ""
