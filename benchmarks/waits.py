@@ -33,6 +33,13 @@ from simtrue.model.rig import rigged
 from simtrue.settings import load_project
 
 OURS = [sys.executable, "-m", "simtrue_flows"]
+_MEASURING = """
+import resource, subprocess, sys
+status = subprocess.call(sys.argv[1:], stdout=subprocess.DEVNULL)
+usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(status, usage.ru_utime + usage.ru_stime, usage.ru_maxrss)
+"""
+"""A process between this one and the command, which would otherwise inherit this one's peak memory."""
 _TIME_LEFT = re.compile(r"about (\d+) (s|min) left")
 _TOO_SOON_TO_TELL = 5.0
 """Seconds before the end. The time left is rounded to that."""
@@ -79,20 +86,20 @@ def timed(program: list, arguments: tuple[str, ...], folder: Path, threads: int 
     environment = os.environ | {"SIMTRUE_THREADS": str(threads)} | ({} if program == OURS else {"PYTHONPATH": ""})
     began = time.perf_counter()
     process = subprocess.Popen(
-        [*program, *arguments],
+        [sys.executable, "-c", _MEASURING, *program, *arguments],
         cwd=folder,
         env=environment,
-        stdout=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
         text=True,
     )
     lines = [(time.perf_counter(), line) for line in process.stderr]
-    _, status, usage = os.wait4(process.pid, 0)
+    status, cpu, kilobytes = map(float, process.communicate()[0].split())
     ended = time.perf_counter()
-    assert os.waitstatus_to_exitcode(status) in (0, 3), lines
+    assert status in (0, 3), lines
     shown = ((at, _TIME_LEFT.search(line)) for at, line in lines if ended - at > _TOO_SOON_TO_TELL)
     forecasts = [int(left[1]) * (60 if left[2] == "min" else 1) / (ended - at) for at, left in shown if left]
-    return Timed(usage.ru_utime + usage.ru_stime, ended - began, usage.ru_maxrss / 1024, forecasts)
+    return Timed(cpu, ended - began, kilobytes / 1024, forecasts)
 
 
 def replay_seconds(folder: Path) -> float:
