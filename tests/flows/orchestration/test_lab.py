@@ -128,7 +128,7 @@ def test_a_log_from_another_clone_leads_to_exactly_one_new_run(tmp_path, simtrue
 
     page.set_viewport_size({"width": 2200, "height": 1000})  # MLflow draws only the columns that are in view
     page.goto(simtrue(laptop, "ui", **shared).split()[-1])
-    for heading in ("robot", "grade", "holdout_nrmse", "range_coverage"):
+    for heading in ("robot", "grade", "verdict", "holdout_nrmse", "range_coverage"):
         page.get_by_role("columnheader").get_by_text(heading, exact=True).wait_for(timeout=120_000)
     page.goto(f"{mlflow_server}/#/experiments/{new.info.experiment_id}/runs/{new.info.run_id}")
     page.get_by_text("Yes, you can train on this model.").first.wait_for(timeout=120_000)
