@@ -131,8 +131,8 @@ def _what_else(manifest: Manifest) -> str:
     failures, warnings = len(summary.failures(manifest)) - _SHOWN_FAILURES, len(manifest.warnings) - 1
     notes = len(manifest.findings) - len(manifest.warnings)
     counts = {"more failed check": failures, "more warning": warnings, "note": notes}
-    others = "".join(f"{wording.counted(count, noun)}, " for noun, count in counts.items() if count > 0)
-    return f"\n  It has {others}{'and ' * bool(others)}the values. So has the option --details."
+    others = ", ".join(wording.counted(count, noun) for noun, count in counts.items() if count > 0)
+    return f"\n  It also has {others}{' and ' * bool(others)}the values. To print those here, add --details."
 
 
 def show_caution(manifest: Manifest) -> None:

@@ -68,8 +68,8 @@ class Records:
             repo.scm_context(quiet=True),
             journaled(self._root, self._root / dvcfile.LOCK_FILE),
         ):
-            stages = list(self._unwritten.values())
-            stages[0].dvcfile.dump_stages(stages, update_pipeline=False)
+            if stages := list(self._unwritten.values()):  # another robot's thread may have written them meanwhile
+                stages[0].dvcfile.dump_stages(stages, update_pipeline=False)
             self._unwritten.clear()
         self._written_at = time.monotonic()
 

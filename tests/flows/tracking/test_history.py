@@ -96,7 +96,7 @@ def test_compare_shows_runs_over_time_with_names_as_text(life, simtrue, page):
     assert page.locator("#values .changed td:first-child").all_inner_texts() == [DAMPING]
     assert page.locator("#values .changed td").nth(1).inner_text() == "N m s/rad"
     assert page.locator("#values mark").first.inner_text().startswith("0.3")
-    assert page.locator("#values tr", has_text="date").inner_text().count(f"{datetime.now(UTC):%Y}") == 4
+    assert page.locator("#fits tr", has_text="date").inner_text().count(f"{datetime.now(UTC):%Y}") == 4
     assert [page.locator(f"#{plot} .points path").count() for plot in ("across", "history")] == [4, 4]
     assert page.locator("#history .errorbar path").count() == 4
     assert (page.errors, page.outside, page.locator("table b").count()) == ([], [], 0)
