@@ -63,7 +63,7 @@ def test_the_report_has_a_colour_for_each_grade_and_no_tick_for_what_was_not_tes
 
 
 def test_the_terminal_says_the_grade_and_puts_warnings_first(fit, capsys):
-    assert terminal.summarize(manifest.Manifest(graded(fit, "caution").model_dump())) == 0
+    assert terminal.summarize(manifest.Manifest(graded(fit, "caution").model_dump()), details=True) == 0
     output = capsys.readouterr().out
     places = [output.index(words) for words in ("CAUTION", "[warning] drift", "[warning] at_bound", "[note]")]
     assert places == sorted(places)

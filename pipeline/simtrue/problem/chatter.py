@@ -60,7 +60,7 @@ def _changes(setup: Setup, point: Array, moves: Array) -> Array:
     pack = setup.packs[0]
     values = setup.space.values(np.vstack([point + moves, point]))
     starts = np.repeat(setup.guesses[None, pack.ids], len(moves) + 1, axis=0)
-    changes, failed = setup.predictor.differences(pack, values, starts, 1)
+    changes, failed = setup.predictor.differences(pack, values, starts, 1, is_exact=True)
     spreads = setup.predictor.channels.spreads
     weights = setup.weights(0) / np.where(spreads > 0, spreads, np.inf) ** 2
     sizes = np.sqrt(np.sum(weights * changes[:-1] ** 2, axis=(2, 3)))

@@ -154,8 +154,13 @@ class Predictor:
 
     # The Jacobian. By default it is dense, and exact.
 
-    def differences(self, pack: Pack, values: Values, starts: Array, stride: int) -> tuple[Array, Array]:
-        """As `residuals`, but less those of the last candidate. They may be taken at `stride` times the timestep."""
+    def differences(
+        self, pack: Pack, values: Values, starts: Array, stride: int, is_exact: bool = False
+    ) -> tuple[Array, Array]:
+        """As `residuals`, but less those of the last candidate. They may be taken at `stride` times the timestep.
+
+        Unless it `is_exact`, they may also rest on a cheaper plant that has nearly the same derivatives.
+        """
         residuals, failed = self.residuals(pack, values, starts)
         return residuals - residuals[-1], failed
 

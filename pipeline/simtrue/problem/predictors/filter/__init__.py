@@ -74,7 +74,9 @@ class Filter(Predictor):
         standardized, failed = self._standardized(pack, values, len(starts))
         return self._as_residuals(pack, standardized), failed
 
-    def differences(self, pack: Pack, values: Values, starts: Array, stride: int) -> tuple[Array, Array]:
+    def differences(
+        self, pack: Pack, values: Values, starts: Array, stride: int, is_exact: bool = False
+    ) -> tuple[Array, Array]:
         """A long step's own error has a colour. So changes are added to exact innovations before that is removed."""
         standardized, failed = self._standardized(pack, values, len(starts), stride)
         if stride * self.experiment.plant.dt > max(self.noise.step, self.experiment.plant.dt):

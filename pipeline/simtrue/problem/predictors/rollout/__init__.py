@@ -56,8 +56,11 @@ class Rollout(Predictor):
         widths = self._state_space.prior_widths(guesses)
         return PlantStates(guesses, widths, self._state_space, self.experiment.linkage)
 
-    def differences(self, pack: Pack, values: Values, starts: Array, stride: int) -> tuple[Array, Array]:
-        return residuals_of(self._for_derivatives, pack, values, starts, stride, against_last=True)
+    def differences(
+        self, pack: Pack, values: Values, starts: Array, stride: int, is_exact: bool = False
+    ) -> tuple[Array, Array]:
+        experiment = self.experiment if is_exact else self._for_derivatives
+        return residuals_of(experiment, pack, values, starts, stride, against_last=True)
 
     @property
     def may_stride(self) -> bool:
