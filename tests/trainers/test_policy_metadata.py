@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 from onnx import helper, load, save
 from pytest import approx
-from test_deployed import CART, LEGGED, linear, set_up
+from test_deployed import LEGGED
 
 import rigs
+from cart_policies import CART, linear, set_up
 from simtrue import InputError
 from simtrue.trainers.evaluate.deployed.task import load_deployed
 from simtrue.trainers.evaluate.plan import Plan

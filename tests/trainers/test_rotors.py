@@ -156,4 +156,4 @@ def test_a_motor_on_a_site_of_a_slide_reaches_the_speed_at_which_its_back_emf_ta
 
 def test_isaac_lab_gets_the_plain_fit_and_names_what_it_lacks(results, tmp_path):
     first, *_ = export(Dynamics(results), "isaaclab", tmp_path)
-    assert "plain fit" in first and "body.drone.drag" in first and "actuator.m3.exponent" in first
+    assert "plain fit" in first and "body.drone.drag" in first and "actuator.m0.exponent" in first

@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 from onnx import helper, load, save
 from pytest import approx
-from test_deployed import linear
 
 import rigs
+from cart_policies import linear
 from simtrue.job import load_job
 from simtrue.settings import load_project
 from simtrue.trainers import Dynamics
