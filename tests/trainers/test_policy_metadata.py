@@ -81,7 +81,7 @@ def test_what_contradicts_the_fit_is_refused(tmp_path, metadata, written, messag
 def test_a_walk_without_a_yaml_file_can_fall_and_has_no_settling_time(tmp_path):
     job, dynamics, task = loaded(tmp_path, {"action_scale": "0.0"})
     found = evaluate(job, dynamics, task, Plan(20, 0.1))
-    assert found.defines_failure and header(found)[-2:] == ["failures", "tracking error"]
+    assert found.defines_failure and header(found)[-3:] == ["failures", "tracking error", "episodes"]
     assert [row[0] for row in rows(found)[:3]] == ["vendor's model", "twin", "inside"]
 
 
