@@ -65,19 +65,18 @@ def column_of(source: Source, channel: str, columns: list[str]) -> str | None:
 def without_unfilled(columns: list[str], read: Callable[[str], Array]) -> list[str]:
     """Without switches that are named like forces, and without commands and forces left at zero beside a live one."""
     by_element: dict[frozenset[str], list[str]] = {}
-    switches = set()
-    for column in columns:
+    unfilled = set()
+    for column in (column for column in columns if not column.startswith(PREFIXES)):
         roles = naming.roles(column)
         if roles[:1] == ["force"] and 1 in (levels := _levels(read, column)) and levels <= {0, 1}:
-            switches.add(column)
-        elif roles[:1] in (["target"], ["force"]) and not column.startswith(PREFIXES):
+            unfilled.add(column)
+        elif roles[:1] in (["target"], ["force"]):
             by_element.setdefault(frozenset(_distinctive_words(naming.split_unit(column)[0])), []).append(column)
-    unfilled = set()
     for siblings in (siblings for siblings in by_element.values() if len(siblings) > 1):
         empty = {column for column in siblings if _levels(read, column) == {0}}
         live_roles = {role for column in set(siblings) - empty for role in naming.roles(column)} & {"target", "force"}
         unfilled |= {column for column in empty if live_roles.intersection(naming.roles(column))}
-    return [column for column in columns if column not in unfilled | switches or column.startswith(PREFIXES)]
+    return [column for column in columns if column not in unfilled]
 
 
 def _levels(read: Callable[[str], Array], column: str) -> set[float]:
@@ -160,7 +159,7 @@ def _column_by_name(source: Source, channel: Channel, columns: list[str]) -> str
 
 def _may_go_bare(source: Source, channel: Channel, column: str, columns: list[str]) -> bool:
     """A column named as an actuator is its command. One named as a joint is its position, unless it is a command."""
-    if channel.is_command or channel.field != "qpos":
+    if channel.field != "qpos":
         return channel.is_command
     command = f"ctrl.{naming.split_unit(column)[0]}"
     return command not in source.channels or column_of(source, command, columns) != column
