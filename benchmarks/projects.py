@@ -95,8 +95,8 @@ def walking_go1(folder: Path, shared: Path, simtrue: Simtrue) -> None:
     simtrue("fit")
 
 
-def pendulums(folder: Path, simtrue: Simtrue, count: int) -> None:
-    """So many robots that have all been run. The first, `rig0`, has got a new log since."""
+def write_pendulums(folder: Path, count: int) -> None:
+    """So many robots, from `rig0` on, each with a log of its own."""
     rigs.project(folder)
     [robot] = json.loads((folder / "params.yaml").read_text())["robots"].values()
     for number in range(count):
@@ -104,6 +104,11 @@ def pendulums(folder: Path, simtrue: Simtrue, count: int) -> None:
         rigs.pendulum_log(seed=number).to_parquet(folder / f"logs{number}/run.parquet")
     robots = {f"rig{number}": robot | {"logs": f"logs{number}"} for number in range(count)}
     (folder / "params.yaml").write_text(json.dumps({"robots": robots}))
+
+
+def pendulums(folder: Path, simtrue: Simtrue, count: int) -> None:
+    """So many robots that have all been run. The first has got a new log since."""
+    write_pendulums(folder, count)
     simtrue("init")
     simtrue("run")
     rigs.pendulum_log(seed=count).to_parquet(folder / "logs0/run.parquet")

@@ -70,6 +70,7 @@ class Ensemble:
         self.rests = np.zeros(len(contacts.names), bool)
         """Per pair of bodies: whether it is in contact at the centre pose."""
         self._diverged_at_rest = False
+        self._hold = 0.0
 
     def settle(self, centre: Array, holding: Segment) -> None:
         """From the state `centre`, under the holding commands.
@@ -89,9 +90,10 @@ class Ensemble:
             if is_floating and batch.start == 0:
                 self.rests |= fields["contact"][0].any(axis=0)
 
-    def first(self, count: int) -> Ensemble:
-        """With only that many of the robots."""
+    def first(self, count: int, hold: float = 0.0) -> Ensemble:
+        """With only that many of the robots. `hold` is that of a rollout, and makes it quick but not exact."""
         fewer = copy.copy(self)
+        fewer._hold = hold
         fewer._size = min(count, self._size)
         return fewer
 
@@ -148,7 +150,7 @@ class Ensemble:
         recorded = [*plant.state_fields, "actuator_force"]
         if plant.contact_pairs and self._contacts.names:
             recorded.append("sensordata")
-        trajectory = rollout(replay, starts, recorded, self._controller)
+        trajectory = rollout(replay, starts, recorded, self._controller, hold=self._hold)
 
         fields = dict(trajectory.fields)
         if "sensordata" in fields:

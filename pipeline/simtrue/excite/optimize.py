@@ -130,27 +130,29 @@ class _Search:
 
     def advance(self, round_index: int) -> None:
         """Try the candidates. The next ones are each actuator's best genes, and variations of those."""
-        costs = [self._try(genes) for genes in self._candidates]
+        first, *others = self._candidates
+        tried = [self._try(first)]  # alone, since it settles the Jacobian's stride for all
+        tried += self._rehearsal.experiment.plants.map(self._try, others)
+        for genes, (cost, amplitudes, _) in zip(self._candidates, tried, strict=True):
+            if cost < self.best_cost:
+                self.best_cost, self.best_genes, self.best_amplitudes = cost, genes, amplitudes
+        costs = [by_actuator for *_, by_actuator in tried]
         best_by_actuator = np.argmin(costs, axis=0)
         parent = self._candidates[best_by_actuator, np.arange(len(best_by_actuator))]
         noise = self._random.normal(size=(_CANDIDATES - 1, *parent.shape))
         variations = noise * self.family.steps * _STEP_DECAY**round_index
         self._candidates = np.concatenate([parent[None], parent + variations])
 
-    def _try(self, genes: Array) -> Array:
-        """Keep the design if it is the best so far, and return each actuator's part of its cost."""
+    def _try(self, genes: Array) -> tuple[float, Array, Array]:
+        """A design's cost, its amplitudes, and each actuator's part of the cost."""
         rehearsal = self._rehearsal
         shape = self.family.shape(rehearsal.time, genes)
         sized = find_amplitudes(rehearsal, shape, _CANDIDATE_SIZING_ROUNDS, start=np.ones(len(genes)))
         intervals = expected_intervals(rehearsal, sized.commands, sized.motion, _CAUTION)
         relative = np.array([min(interval.relative, _UNDETERMINED) for interval in intervals.values()])
         cost_by_parameter = relative**_POWER
-        cost = float(cost_by_parameter.sum())
-        if cost < self.best_cost:
-            self.best_cost = cost
-            self.best_genes = genes
-            self.best_amplitudes = sized.amplitudes
-        return np.asarray(_responsibilities(rehearsal, list(intervals)) @ cost_by_parameter)
+        by_actuator = _responsibilities(rehearsal, list(intervals)) @ cost_by_parameter
+        return float(cost_by_parameter.sum()), sized.amplitudes, by_actuator
 
 
 def _responsibilities(rehearsal: Rehearsal, names: list[str]) -> Array:

@@ -27,6 +27,7 @@ from simtrue.names import ParameterName
 from simtrue.posterior import jackknife
 from simtrue.posterior.linalg import solve
 from simtrue.problem.experiment import experiment_of
+from simtrue.problem.holding import for_derivatives
 from simtrue.problem.noise import NoiseModel
 from simtrue.problem.setup import setup_of
 from simtrue.problem.space import Space
@@ -138,7 +139,7 @@ class Rehearsal:
         shorter = copy.copy(self)
         shorter.time = self.time[self.time <= seconds]
         count = 1 if self.contacts.names else 1 + robots.LIVELIEST
-        shorter._ensembles = [self._quickest.first(count)]
+        shorter._ensembles = [self._quickest.first(count, for_derivatives(self.experiment).plants.hold)]
         shorter._coast = 0.0
         return shorter
 

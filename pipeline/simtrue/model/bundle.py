@@ -14,6 +14,7 @@ import mujoco
 
 from simtrue import mujoco_warnings
 from simtrue.errors import InputError
+from simtrue.memory import releasing_memory
 from simtrue.model import urdf
 from simtrue.model.channels import SCALAR_JOINTS
 from simtrue.model.hulls import simplify_meshes
@@ -37,6 +38,7 @@ class Bundle:
         return _as_written(mujoco.MjSpec.from_string(self.xml, assets=dict(self.assets)))
 
     @cached_property
+    @releasing_memory()
     def lean(self) -> Bundle:
         """Without what is only there to be seen, and with simple hulls for meshes, unless air or rays meet them."""
         spec = self.spec()
@@ -64,6 +66,7 @@ class Bundle:
         return combined.hexdigest()
 
 
+@releasing_memory()
 @mujoco_warnings.silenced()
 def load_bundle(root: Path, name: str, driven: Collection[str] = (), mended: bool = True) -> Bundle:
     """Read MJCF with its includes and assets, or a URDF.
@@ -93,6 +96,7 @@ def load_bundle(root: Path, name: str, driven: Collection[str] = (), mended: boo
                 _add_motors(spec, driven)
         spec.compile()
         bundle = _gather_assets(name, spec, path.parent, dependencies)
+        del spec  # with its meshes
         bundle.spec().compile()
     except (ValueError, OSError, mujoco.FatalError) as error:
         cause = " ".join(str(error).replace(f"{root}/", "").split())

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from simtrue.memory import releasing_memory
 from simtrue.model.bundle import MODEL_FILE, Bundle
 from simtrue.model.catalogue import KINDS, Catalogue
 from simtrue.model.catalogue.base import Kind
@@ -28,6 +29,7 @@ class Export:
     """The parameters that it holds, exactly or rounded."""
 
 
+@releasing_memory()
 def export(
     bundle: Bundle,
     rig: Rig,
@@ -57,6 +59,7 @@ def export(
     catalogue.write(fields_of(model), {name: np.array([value]) for name, value in saved.items()})
     for kind, i, props in catalogue.by_element(saved):
         kind.save(spec, model, source, i, {prop: saved[name] for prop, name in props.items()})
+    del model  # it has every mesh, and so would the next
     spec.compile()
     return Export(Bundle(MODEL_FILE, spec.to_xml(), bundle.assets), left_out, frozenset([*saved, *editors]))
 

@@ -78,9 +78,11 @@ class Actuation:
         self._columns = np.array(layout.columns, int)
         self._has_loops = any(layout.settings["is_loop"])
         self._p = Draws(xp, values, layout.defaults).tables(layout.settings)
-        self._delays = self._packet(self._p["delay"], self._p["delay"])
+        self.delays = self.packet(self._p["delay"], self._p["delay"])
         self._delay = Delay(layout.longest_delay)
         self._lag = Lag(xp, self._p, dt)
+        lags = [*layout.settings["lag"], *layout.settings["lag_is_late"]]
+        self._has_lag = any(lag in values or layout.defaults.get(str(lag), lag) for lag in lags)
         self.drives = None
         if layout.wiring:
             self.drives = Drives(xp, layout.wiring, values, dt)
@@ -107,7 +109,7 @@ class Actuation:
     ) -> ActuationState:
         """As if the command had stood for a long time. `position` and `velocity` are (simulation, joint)."""
         feedforward = self._xp.zeros_like(command)
-        sent = Signals(command=self._packet(command, feedforward))
+        sent = Signals(command=self.packet(command, feedforward))
         history = self._delay.initial_state(self._xp, {}, sent, self._dt)
         command = self._limited(command)
         drive_state = None
@@ -137,20 +139,35 @@ class Actuation:
         A `controller` gets the `ctrl` that has arrived, and returns the one to use. A layout that has `off_joint`
         effects needs their inputs.
         """
-        sent = Signals(command=self._packet(command, feedforward))
-        history, arrived = self._delay.step(self._xp, {"delay": self._delays + lateness}, state.history, sent, self._dt)
-        controls = command.shape[1]
-        command = arrived.command[:, :controls]
-        feedforward = arrived.command[:, controls:] if self._has_loops else state.feedforward
+        history = Delay.remember(self._xp, state.history, self.packet(command, feedforward))
+        arrived = Delay.recall(self._xp, history, self.delays + lateness, self._dt)
+        state = state._replace(history=history)
+        return self.after_delay(state, arrived, position, velocity, last_torque, noise, controller, off_joint)
+
+    def after_delay(
+        self,
+        state: ActuationState,
+        arrived: Tensor,
+        position: Tensor,
+        velocity: Tensor,
+        last_torque: Tensor,
+        noise: Tensor,
+        controller: Callable[[Tensor], Tensor] | None = None,
+        off_joint: OffJointInputs | None = None,
+    ) -> tuple[ActuationState, Actions]:
+        """The rest of `step`, for the `packet` that has arrived."""
+        controls = len(self._columns)
+        command = arrived[:, :controls]
+        feedforward = arrived[:, controls:] if self._has_loops else state.feedforward
         if controller:
             command, feedforward = self._controlled(controller, command, feedforward)
 
-        lagged_command, command = self._lag.step(state.command, self._limited(command))
-        ctrl = command
-        lagged_feedforward = state.feedforward
-        if self._has_loops:
+        command = self._limited(command)
+        lagged_command, lagged_feedforward = state.command, state.feedforward
+        if self._has_lag:
+            lagged_command, command = self._lag.step(state.command, command)
             lagged_feedforward, feedforward = self._lag.step(state.feedforward, feedforward)
-            ctrl = self._closed(command, feedforward, position, velocity)
+        ctrl = self._closed(command, feedforward, position, velocity) if self._has_loops else command
 
         drive_state = None
         actions = Actions(ctrl, None, {})
@@ -163,7 +180,7 @@ class Actuation:
             assert off_joint and state.off_joint
             off_joint_state, shaped, load = self._off_joint.step(state.off_joint, ctrl[:, self._shaped], off_joint)
             actions = actions._replace(ctrl=self._xp.concatenate([ctrl, shaped], 1)[:, self._merged], body_load=load)
-        return ActuationState(history, lagged_command, lagged_feedforward, drive_state, off_joint_state), actions
+        return ActuationState(state.history, lagged_command, lagged_feedforward, drive_state, off_joint_state), actions
 
     def feedforward(self, velocity_command: Tensor, torque_command: Tensor) -> Tensor:
         """From a PD loop's further inputs."""
@@ -184,7 +201,7 @@ class Actuation:
         rate = self._xp.concatenate([reading_velocity - wired_velocity, others], 1)
         return twist, rate
 
-    def _packet(self, command: Tensor, feedforward: Tensor) -> Tensor:
+    def packet(self, command: Tensor, feedforward: Tensor) -> Tensor:
         """All that is delayed, side by side."""
         if not self._has_loops:
             return command

@@ -143,14 +143,14 @@ class Stepper:
         """
         places = self.places
         data = self._data_field
-        command = np.zeros((len(self._fresh), len(places.ctrl))) + command
+        command = self._for_all(command)
         position, velocity = self._motion()
         off_joint = self._off_joint_inputs(voltage)
         if self._state is None or self._fresh.any():
             self._state = self._restarted(command, position, velocity, off_joint)
 
         feedforward = self._actuation.feedforward(velocity_command, torque_command)
-        last_torque = data("qfrc_actuator")[:, places.wired]
+        last_torque = data("qfrc_actuator").take(places.wired, 1)
         noise: Array | float = 0.0
         if self.random and self._layout.is_random:
             noise = self.random.standard_normal(last_torque.shape)
@@ -178,8 +178,11 @@ class Stepper:
             qvel[:, self.places.dofs] += np.where(self._fresh, 0.0, rate)
         return qpos, qvel
 
+    def _for_all(self, command: Any) -> Array:
+        return np.asarray(np.zeros((len(self._fresh), len(self.places.ctrl))) + command)
+
     def _motion(self) -> tuple[Array, Array]:
-        return self._data_field("qpos")[:, self.places.qpos], self._data_field("qvel")[:, self.places.dofs]
+        return self._data_field("qpos").take(self.places.qpos, 1), self._data_field("qvel").take(self.places.dofs, 1)
 
     def _off_joint_inputs(self, voltage: Any) -> OffJointInputs | None:
         wiring = self._layout.off_joint

@@ -80,8 +80,8 @@ class AtPhysicsSteps:
         source = dynamics.catalogue.source
         self._size = len(channels)
         self._addresses = {}
-        """For each entry of the observation that is a joint's state: its field, and its place there."""
-        for entry, channel in enumerate(channels):
+        """For each entry of the observation that is a joint's state, if there are gears: its field, and its place."""
+        for entry, channel in enumerate(channels if self._robots.has_gears else ()):
             if channel and channel.field in ("qpos", "qvel") and source.is_scalar(channel.owner):
                 joint = dynamics.locate(inner.model, element_of(source.model, "joint", channel.owner), prefix)
                 addresses = inner.model.jnt_qposadr if channel.field == "qpos" else inner.model.jnt_dofadr
@@ -100,20 +100,19 @@ class AtPhysicsSteps:
 
     def misreading(self) -> Array:
         """What the encoders add to the observation: behind a gear, they may read the motor."""
-        data = self._inner.data
-        offsets = {"qpos": self._robots.qpos[0] - data.qpos, "qvel": self._robots.qvel[0] - data.qvel}
         added = np.zeros(self._size)
-        for entry, (field, address) in self._addresses.items():
-            added[entry] = offsets[field][address]
+        if self._addresses:
+            data = self._inner.data
+            offsets = {"qpos": self._robots.qpos[0] - data.qpos, "qvel": self._robots.qvel[0] - data.qvel}
+            for entry, (field, address) in self._addresses.items():
+                added[entry] = offsets[field][address]
         return added
 
     def _do_simulation(self, ctrl: Any, n_frames: int) -> None:
         self.has_stepped = True
         data = self._inner.data
-        sent = np.array(ctrl, float)
-        for _ in range(n_frames):
-            data.ctrl[:] = sent
-            self._robots.act(sent[self._robots.controls], lateness=self._lateness)
+        data.ctrl[:] = ctrl
+        for _ in self._robots.holding(data.ctrl[self._robots.controls], n_frames, self._lateness):
             self._own_simulation(data.ctrl.copy(), 1)
 
 

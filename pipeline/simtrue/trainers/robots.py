@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import mujoco
@@ -12,7 +12,8 @@ from simtrue.arrays import Array
 from simtrue.errors import InputError
 from simtrue.sim.actuation import Layout
 from simtrue.sim.backend import Batch
-from simtrue.sim.stepper import Locate, Stepper, as_batch
+from simtrue.sim.compiled.stepper import CompiledStepper
+from simtrue.sim.stepper import Locate, as_batch
 
 Write = Callable[[Mapping[str, Any], Array], Mapping[str, Array]]
 """Puts samples into those simulations' models, and returns every parameter's values there."""
@@ -25,15 +26,16 @@ class Robots:
         self, layout: Layout, target: mujoco.MjModel | Batch, data: mujoco.MjData | None, locate: Locate, write: Write
     ) -> None:
         self._write = write
+        self.has_gears = bool(layout.wiring and layout.wiring.geared)
         self._advance: Callable[[], object]
         if isinstance(target, Batch):
-            self._stepper = Stepper(layout, target.model, target.expand, target.bind, locate)
+            self._stepper = CompiledStepper(layout, target.model, target.expand, target.bind, locate)
             self._advance = target.step
             self._every = np.arange(target.nsim)
         elif data is None:
             raise InputError("A single model needs its data. Call robots(model, data).")
         else:
-            self._stepper = Stepper(layout, target, as_batch(target), as_batch(data), locate)
+            self._stepper = CompiledStepper(layout, target, as_batch(target), as_batch(data), locate)
             self._advance = lambda: mujoco.mj_step(target, data)
             self._every = np.arange(1)
         self._values = {name: np.array(column) for name, column in write({}, self._every).items()}
@@ -67,12 +69,15 @@ class Robots:
 
         `voltage` is the rotors' supply, for all simulations or for each; by default their nominal voltage.
         """
-        self._stepper.act(command, velocity, torque, lateness, voltage=voltage)
+        next(self._stepper.holding(command, 1, velocity, torque, lateness, voltage))
+
+    def holding(self, command: Any, steps: int, lateness: Any = 0.0) -> Iterator[None]:
+        """As `act`, so many times and faster. Step the physics after each item."""
+        return self._stepper.holding(command, steps, lateness=lateness)
 
     def step(self, command: Any, steps: int = 1) -> None:
         """Hold a command for some physics steps."""
-        for _ in range(steps):
-            self.act(command)
+        for _ in self.holding(command, steps):
             self._advance()
 
     @property

@@ -7,6 +7,7 @@ from collections.abc import Collection, Mapping, Sequence
 import mujoco
 
 from simtrue.job import Job
+from simtrue.memory import releasing_memory
 from simtrue.model.catalogue import Catalogue
 from simtrue.model.catalogue.actuator import is_affine
 from simtrue.model.exclusions import BodyPair
@@ -60,6 +61,7 @@ def twin_source(
     return code
 
 
+@releasing_memory()
 def _build(
     job: Job,
     model: tuple[mujoco.MjSpec, Source],

@@ -30,3 +30,12 @@ def test_it_is_left_out_and_reported_but_does_not_flatter_the_verdict(tmp_path):
 @pytest.mark.parametrize("stretches", [(), [(k, k + 1.5) for k in range(1, 40, 4)]], ids=["never", "often"])
 def test_nothing_is_left_out_of_a_clean_log_or_where_much_is_amiss(tmp_path, stretches):
     assert not (pushed(tmp_path, *stretches)["evidence"]["disturbed"] or {}).get("fit")
+
+
+def test_a_log_that_begins_in_motion_is_not_taken_for_a_pushed_one(tmp_path):
+    """The speed at its first sample is guessed from one side alone, and a slow servo is long in forgetting that."""
+    soft = rigs.SERVO.replace('kp="20"', 'kp="4"')
+    whole = rigs.pendulum_log(rigs.pendulum(1.5, 2.0, actuator=soft), seconds=40, size=0.5).drop(columns="qvel.hinge")
+    logs = {f"part{k}": whole.iloc[k * 4000 + 500 : (k + 1) * 4000] for k in range(5)}
+    manifest = rigs.fit(tmp_path, logs, rigs.pendulum(1.0, 1.0, actuator=soft), auto=FAMILIES)
+    assert manifest["evidence"]["disturbed"] is None

@@ -55,8 +55,8 @@ def disturbed_stretches(
     sigma = np.maximum((noise or setup.noise(trial)).sigma, least_sigma)
 
     slices = _slices(setup, trial, sigma, stable)
-    doubtful = [w for w, own in slices.items() if any(size > _STILL_PUSHED for *_, size in own)]
-    if doubtful and not stable:
+    doubtful = [w for w, own in slices.items() if own[0][2] > _STILL_PUSHED]  # a wrong start looks like a push
+    if doubtful:
         again = setup_of(experiment, [windows[w] for w in doubtful], np.zeros(0), setup.starts(trial.offsets)[doubtful])
         settled = fit_initial_states(again, again.trial(np.zeros(0)), noise or setup.noise(trial), _TO_CONVERGE)
         slices |= {doubtful[k]: own for k, own in _slices(again, settled, sigma, stable).items()}

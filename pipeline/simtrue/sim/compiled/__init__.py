@@ -8,6 +8,7 @@
     drives                the optional effects, from their own source
     mechanism, assembly   what a model must be like, and its program
     rollout, unsupported  the entry, and how it declines
+    stepper               the effects alone, between MuJoCo's steps under a policy
 
 Any other model runs in MuJoCo, and so does the verdict on `model.xml`. docs/method.md says more.
 """

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from simtrue.sim import drive_starts
 from simtrue.sim.compiled.scalars import Number
-from simtrue.sim.compiled.tensors import XP, tensor
+from simtrue.sim.compiled.tensors import XP, as_tensors, tensor
 from simtrue.sim.drive_starts import Sent
 from simtrue.sim.drives import PASSIVE, Drives, DriveState, Inputs, Wiring
 from simtrue.sim.effects.base import Effect
@@ -87,7 +87,7 @@ def before_the_past(constants: Constants, oldest: Sent, drive: Drive) -> DriveSt
 def followed(
     constants: Constants, state: DriveState, sent: Sent, position: Number, velocity: Number, drive: Drive
 ) -> DriveState:
-    return _drives(constants, drive).follow(_tensors(state), _inputs(sent, position, velocity, drive))
+    return _drives(constants, drive).follow(as_tensors(state), _inputs(sent, position, velocity, drive))
 
 
 def started(
@@ -102,7 +102,7 @@ def started(
     """The state, and the link's position and velocity, from what the encoder reads."""
     drives = _drives(constants, drive)
     inputs = _inputs(sent, position, velocity, drive)
-    state = drive_starts.after(drives, _tensors(past), inputs)
+    state = drive_starts.after(drives, as_tensors(past), inputs)
     if not hidden:
         return state, position, velocity
     state, positions, velocities = drive_starts.with_hidden(drives, drive.hidden, state, tensor([hidden]), inputs)
@@ -114,8 +114,8 @@ def stepped(
 ) -> tuple[DriveState, Acting]:
     drives = _drives(constants, drive)
     inputs = _inputs(sent, position, velocity, drive)._replace(noise=tensor([[noise]]))
-    sensed, *readings = drives.read(_tensors(state), inputs.position, inputs.velocity)
-    following, outputs = drives.step(_tensors(state), inputs)
+    sensed, *readings = drives.read(as_tensors(state), inputs.position, inputs.velocity)
+    following, outputs = drives.step(as_tensors(state), inputs)
     gear = constants.settings[drive.settings.index((None, "gear"))]
     return following, Acting(
         outputs.applied.item(),
@@ -140,9 +140,3 @@ def _inputs(sent: Sent, position: Number, velocity: Number, drive: Drive) -> Inp
     inputs = Inputs(tensor([[command]]), tensor([[position]]), tensor([[velocity]]), 0.0, tensor([[feedforward]]))
     optional = (name for name in ("torque_on", "due") if drive.reads[name])
     return inputs._replace(**{name: tensor([[getattr(sent, name)]]) for name in optional})
-
-
-def _tensors(state: Any) -> Any:
-    if isinstance(state, tuple):
-        return getattr(state, "_make", tuple)(map(_tensors, state))
-    return None if state is None else tensor(state)

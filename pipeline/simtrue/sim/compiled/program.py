@@ -7,6 +7,7 @@ change from step to step is computed once for each simulation.
 from __future__ import annotations
 
 import ctypes
+import functools
 import itertools
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import contextmanager
@@ -81,9 +82,10 @@ class Program:
     def read(self, array: str, entries: Any) -> Slots:
         return _mapped(lambda entry: self._read(self._phase, array, entry, True), entries)
 
-    def write(self, array: str, slots: Slots) -> None:
-        """They fill its entries in order. It is skipped if `run` gets no such array."""
-        for entry, slot in enumerate(_leaves(slots)):
+    def write(self, array: str, slots: Slots, entries: Array | None = None) -> None:
+        """They fill these entries, or else all in order. It is skipped if `run` gets no such array."""
+        leaves = _leaves(slots)
+        for entry, slot in zip(range(len(leaves)) if entries is None else entries.tolist(), leaves, strict=True):
             self._phase.writes.add(slot, array, entry)
 
     def unset(self, like: Any) -> Slots:
@@ -130,7 +132,31 @@ class Program:
 
         What is `slowly_changing` is computed at every `hold`-th step, which is a power of 2.
         """
-        tables: list[Array] = []  # the driver has only their addresses
+        phases, tables = self._phases_on(size, arrays, steps, hold)
+
+        def run_part(part: tuple[int, int]) -> None:
+            work = self._work()
+            _run()(work.ctypes.data, tables[-1].ctypes.data, len(phases), part[0], min(part[1], size) - 1)
+
+        blocks = -(-size // LANES)
+        edges = LANES * np.unique(np.linspace(0, blocks, threads.count() + 1).round().astype(int))
+        parts = list(itertools.pairwise(edges.tolist()))
+        calls_in_all = blocks * sum(length * count for _, length, count in phases)
+        threads.each(run_part, parts, _CALLS_TO_NUMBERS * calls_in_all // len(parts))
+
+    def bound(self, size: int, arrays: Mapping[str, Array]) -> Callable[[], None]:
+        """For many runs of one step on the same arrays, each of which then costs about a microsecond to start."""
+        phases, tables = self._phases_on(size, arrays, {}, 1)
+        work = self._work()
+        run = functools.partial(_run(), work.ctypes.data, tables[-1].ctypes.data, len(phases), 0, size - 1)
+        run.owns = (self, dict(arrays), tables, work)  # type: ignore[attr-defined]
+        return run
+
+    def _phases_on(
+        self, size: int, arrays: Mapping[str, Array], steps: Mapping[str, int], hold: int
+    ) -> tuple[list[tuple[int, int, int]], list[Array]]:
+        """The driver's phases; and the tables that it knows only by their addresses, with that of the phases last."""
+        tables: list[Array] = []
 
         def address_of(rows: Any) -> int:
             tables.append(np.asarray(rows, np.int64))
@@ -147,17 +173,8 @@ class Program:
             calls += [(kernel, operands, may_be_held * (hold - 1)) for kernel, operands, may_be_held in phase.calls]
             calls += [(driver["write"], address_of(writes), 0)] if writes[0] else []
             phases += [(address_of(calls), len(calls), count)] if calls and count else []
-        of_phases = address_of(phases)
-
-        def run_part(part: tuple[int, int]) -> None:
-            work = self._work()
-            _Run(driver["run"])(work.ctypes.data, of_phases, len(phases), part[0], min(part[1], size) - 1)
-
-        blocks = -(-size // LANES)
-        edges = LANES * np.unique(np.linspace(0, blocks, threads.count() + 1).round().astype(int))
-        parts = list(itertools.pairwise(edges.tolist()))
-        calls_in_all = blocks * sum(length * count for _, length, count in phases)
-        threads.each(run_part, parts, _CALLS_TO_NUMBERS * calls_in_all // len(parts))
+        address_of(phases)
+        return phases, tables
 
     def _work(self) -> Array:
         """(slot, lane), at an address that vector instructions accept."""
@@ -176,6 +193,10 @@ class Program:
     def _new(self, varying: list[bool]) -> list[int]:
         self._varies += varying
         return list(range(len(self._varies) - len(varying), len(self._varies)))
+
+
+def _run() -> Callable[..., None]:
+    return _Run(kernels.driver()["run"])
 
 
 def _same(number: Scalar) -> Scalar:

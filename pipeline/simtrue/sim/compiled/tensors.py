@@ -29,6 +29,17 @@ def tensor(entries: Any) -> Tensor:
     return np.asarray(entries, object).view(Tensor)
 
 
+def each_array(function: Callable[[Any], Any], state: Any) -> Any:
+    """Of an effect's state, which is an array, None, or a tuple of states."""
+    if isinstance(state, tuple):
+        return getattr(state, "_make", tuple)([each_array(function, part) for part in state])
+    return None if state is None else function(state)
+
+
+def as_tensors(state: Any) -> Any:
+    return each_array(tensor, state)
+
+
 def _by_entry(function: Callable[..., Any], arguments: int = 1) -> Callable[..., Tensor]:
     ufunc = np.frompyfunc(function, arguments, 1)
 
@@ -42,6 +53,10 @@ def _by_entry(function: Callable[..., Any], arguments: int = 1) -> Callable[...,
 
 def _stack(arrays: Sequence[Tensor], axis: int = 0) -> Tensor:
     return tensor(np.stack(arrays, axis))
+
+
+def _concatenate(arrays: Sequence[Tensor], axis: int = 0) -> Tensor:
+    return tensor(np.concatenate(arrays, axis))
 
 
 class _Namespace(SimpleNamespace):
@@ -62,5 +77,6 @@ XP = _Namespace(
     clip=_by_entry(scalars.clip, 3),
     where=_by_entry(scalars.where, 3),
     stack=_stack,
+    concatenate=_concatenate,
 )
 """An effect that needs another function runs under NumPy, beside MuJoCo."""

@@ -39,7 +39,7 @@ class Delay(Effect):
         oldest = len(history) - 1
         age = (delay / dt).clip(0, oldest)
         whole_steps = xp.floor(age)
-        neighbours = xp.asarray(xp.stack([whole_steps, xp.ceil(age)]), dtype=int)
+        neighbours = xp.asarray(xp.concatenate([whole_steps[None], xp.ceil(age)[None]]), dtype=int)
         take = getattr(xp, "take_along_dim", None) or xp.take_along_axis  # PyTorch has the first name
         newer, older = take(history, neighbours, 0)
         return newer + (age - whole_steps) * (older - newer)

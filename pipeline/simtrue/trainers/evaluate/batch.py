@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import Any
 
 import mujoco
@@ -11,10 +12,10 @@ from simtrue import mujoco_warnings
 from simtrue.arrays import Array, Values
 from simtrue.model.channels import BATTERY
 from simtrue.sim.actuation import Layout
+from simtrue.sim.compiled.stepper import CompiledStepper
 from simtrue.sim.drives import PASSIVE
 from simtrue.sim.plant import Plant
 from simtrue.sim.simulator import Controller, run_controller
-from simtrue.sim.stepper import Stepper
 
 
 def sensor_width(model: mujoco.MjModel) -> int:
@@ -34,7 +35,9 @@ class RobotBatch:
         self._values = values
         self._controller = controller
         self._controller_memory: dict[str, Any] = {}
-        self._stepper = Stepper(layout, plant.model, self.simulations.model_field, self._data, lambda part: part.id)
+        self._stepper = CompiledStepper(
+            layout, plant.model, self.simulations.model_field, self._data, lambda part: part.id
+        )
         self._stepper.random = random
         self._stepper.start({**values, **self._passive_values(layout)}, holds_pose=False)
 
@@ -51,10 +54,9 @@ class RobotBatch:
         """Hold a command. Return qpos, qvel and sensordata end to end, after each step: (episode, step, column)."""
         signals = []
         with np.errstate(all="ignore"):  # a simulation that diverges is marked as failed
-            for _ in range(steps):
-                self._act(command, lateness, inputs)
+            for _ in self._holding(command, lateness, inputs, steps):
                 self.simulations.step()
-                signals.append(np.hstack([*self._stepper.read(), self.sensordata]))
+                signals.append(np.concatenate([*self._stepper.read(), self.sensordata], axis=1))
         return np.stack(signals, axis=1)
 
     @property
@@ -63,13 +65,13 @@ class RobotBatch:
             return np.zeros((self.simulations.size, 0))
         return self._data("sensordata")
 
-    def _act(self, command: Array, lateness: Array, inputs: Values) -> None:
-        controller = self._controller
-        voltage = inputs.get(BATTERY, 0.0)
-        if controller is None:
-            self._stepper.act(command, lateness=lateness, voltage=voltage)
-            return
+    def _holding(self, command: Array, lateness: Array, inputs: Values, steps: int) -> Iterator[None]:
+        """Each item prepares a physics step."""
+        if self._controller is None:
+            return self._stepper.holding(command, steps, lateness=lateness, voltage=inputs.get(BATTERY, 0.0))
+        return (self._act_through(self._controller, command, lateness, inputs) for _ in range(steps))
 
+    def _act_through(self, controller: Controller, command: Array, lateness: Array, inputs: Values) -> None:
         applied = self._data("qfrc_applied")
         of_controller = np.zeros_like(applied)
 
@@ -81,7 +83,7 @@ class RobotBatch:
             return self._data("ctrl").copy()
 
         applied[:] = 0.0
-        self._stepper.act(command, lateness=lateness, controller=control, voltage=voltage)
+        self._stepper.act(command, lateness=lateness, controller=control, voltage=inputs.get(BATTERY, 0.0))
         applied += of_controller
 
     def _passive_values(self, layout: Layout) -> Values:
