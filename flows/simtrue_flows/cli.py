@@ -134,11 +134,14 @@ def init(
 
 
 @app.command()
-def check(robots: Robots = None) -> None:
+def check(
+    robots: Robots = None,
+    details: Annotated[bool, typer.Option("--details", help="Give each channel and each parameter a row.")] = False,
+) -> None:
     """Validate settings, model and logs, and print what would be fitted from what."""
     from simtrue_flows.commands.check import check
 
-    raise typer.Exit(check(robots or []))
+    raise typer.Exit(check(robots or [], details))
 
 
 @app.command("set")

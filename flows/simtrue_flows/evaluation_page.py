@@ -123,6 +123,8 @@ def _cell(score: Score, key: str, number_format: str) -> str:
     def text(number: float) -> str:
         return format(number, number_format) if math.isfinite(number) else "never"
 
+    if not math.isfinite(figure.low):
+        return "never"
     return f"{text(figure.value)} ({text(figure.low)} to {text(figure.high)})"
 
 

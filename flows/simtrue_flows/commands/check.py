@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
+from simtrue import patterns
 from simtrue.errors import listed
 from simtrue.fleet import units
 from simtrue.identify.auto.basic import candidates_of
@@ -15,7 +16,9 @@ from simtrue.logs.data import Aligned, seconds
 from simtrue.logs.mistakes import mistakes
 from simtrue.model.parameters import Resolved
 from simtrue.model.source import Source
+from simtrue.names import ParameterName
 from simtrue.problem.experiment import Experiment, experiment_of
+from simtrue.report.summary import set_command
 from simtrue.settings import Project, load_project
 from simtrue.solve import feedback
 from simtrue.trainers.evaluate.walks import check_policy
@@ -25,13 +28,16 @@ from simtrue.verdict.feedback import of_a_replay
 from simtrue_flows import terminal
 from simtrue_flows.versioning import freshness
 
+_FEW = 3
+"""So many rows that are alike are shown. More are folded into one, unless the details are asked for."""
 
-def check(robots: list[str]) -> int:
+
+def check(robots: list[str], details: bool = False) -> int:
     project = load_project(Path.cwd())
-    return terminal.for_each_robot(project.select(robots), lambda robot: _check_robot(project, robot))
+    return terminal.for_each_robot(project.select(robots), lambda robot: _check_robot(project, robot, details))
 
 
-def _check_robot(project: Project, robot: str) -> int:
+def _check_robot(project: Project, robot: str, details: bool) -> int:
     freshness.review(project, robot).show()
     job = load_job(project, robot)
     check_policy(job)
@@ -52,24 +58,27 @@ def _check_robot(project: Project, robot: str) -> int:
         if aligned.others:
             logs = dict.fromkeys(segment.log for segment in (*kind.aligned.fit, *kind.aligned.holdout))
             terminal.out.print(f"  On one rig: {listed(logs)}.")
-        _show_channels(kind.aligned, kind.source)
-    _show_parameters(experiment.space.parameters)
+        _show_channels(kind.aligned, kind.source, details)
+    _show_parameters(experiment.space.parameters, details)
     if is_modelled := feedback.is_modelled(experiment):
         terminal.out.print("  The commands answer to the motion, so they would not be replayed.")
     if job.settings.chooses and not is_modelled and (families := candidates_of(experiment).elements):
-        terminal.out.print(f"  auto would choose more from: {', '.join(families)}.")
-    for line in dict.fromkeys(line for kind in kinds for line in _remarks(kind)):
+        terminal.out.print(f"  auto would choose more from: {listed(families, len(families) if details else 8)}.")
+    for line in dict.fromkeys(line for kind in kinds for line in _remarks(robot, kind)):
         terminal.out.print(f"  {line}")
     return terminal.DONE
 
 
-def _remarks(kind: Experiment) -> list[str]:
+def _remarks(robot: str, kind: Experiment) -> Iterator[str]:
+    yield from unmeasured.described(kind)
     likely_mistakes = mistakes(kind.source, kind.aligned, kind.space.parameters)
-    findings = (*likely_mistakes, *kind.aligned.findings, *slow_motion.findings(kind), *of_a_replay(kind))
-    return [*unmeasured.described(kind), *(f"{finding.code}: {finding.message}" for finding in findings)]
+    for finding in (*likely_mistakes, *kind.aligned.findings, *slow_motion.findings(kind), *of_a_replay(kind)):
+        yield f"{finding.code}: {finding.message}"
+        if finding.paste:
+            yield f"  {set_command(robot, finding.paste)}"
 
 
-def _show_channels(aligned: Aligned, source: Source) -> None:
+def _show_channels(aligned: Aligned, source: Source, details: bool) -> None:
     uses = {}
     for name, weight in zip(aligned.channels, aligned.weights, strict=True):
         role = "fitted" if weight else "starts windows"
@@ -79,15 +88,45 @@ def _show_channels(aligned: Aligned, source: Source) -> None:
     uses |= {
         name: "command" for name in aligned.columns if name not in source.channels or source.channels[name].is_command
     }
-    rows = [[f"  {name}", column, uses[name]] for name, column in aligned.columns.items() if name in uses]
+    alike: dict[object, list[str]] = {}
+    for name in filter(uses.__contains__, aligned.columns):
+        alike.setdefault((name.partition(".")[0], uses[name]), []).append(name)
+    rows = []
+    for names in alike.values():
+        columns = [aligned.columns[name] for name in names]
+        for own, of_columns in zip(_folded(names, details), _folded(columns, details), strict=True):
+            rows.append([f"  {_pattern(own)}{_count(own)}", _pattern(of_columns), uses[own[0]]])
     terminal.table(["  channel", "column", "use"], rows)
 
 
-def _show_parameters(parameters: Mapping[str, Resolved]) -> None:
+def _show_parameters(parameters: Mapping[str, Resolved], details: bool) -> None:
+    alike: dict[object, list[str]] = {}
+    for name, parameter in zip(map(ParameterName, parameters), parameters.values(), strict=True):
+        alike.setdefault((name.kind, name.prop, parameter.about.unit, _plan(parameter)), []).append(name)
     rows = []
-    for name, parameter in parameters.items():
-        rows.append([f"  {name}", f"{parameter.about.nominal:.4g}", parameter.about.unit, _plan(parameter)])
+    for own in (own for names in alike.values() for own in _folded(names, details)):
+        nominal = dict.fromkeys(f"{end(parameters[name].about.nominal for name in own):.4g}" for end in (min, max))
+        first = parameters[own[0]]
+        rows.append([f"  {_pattern(own)}{_count(own)}", " to ".join(nominal), first.about.unit, _plan(first)])
     terminal.table(["  parameter", "nominal", "unit", "plan"], rows)
+
+
+def _folded(names: list[str], details: bool) -> list[list[str]]:
+    """The names of each row."""
+    return [[name] for name in names] if details or len(names) <= _FEW else [names]
+
+
+def _pattern(names: list[str]) -> str:
+    """What they all begin and end with."""
+    if len(set(names)) == 1:
+        return names[0]
+    start = patterns.common_start(names)
+    end = patterns.common_start([name.removeprefix(start)[::-1] for name in names])[::-1]
+    return f"{start}*{end}"
+
+
+def _count(names: list[str]) -> str:
+    return f" ({len(names)})" if len(names) > 1 else ""
 
 
 def _plan(parameter: Resolved) -> str:
@@ -99,7 +138,7 @@ def _plan(parameter: Resolved) -> str:
     if entry.fitted:
         low, high = parameter.bounds
         shared = ", shared" if entry.shared else ", pooled" if entry.pooled else ""
-        return f"fit in {low:.4g} to {high:.4g}{shared}"
+        return f"fit in {low:.4g} to {high:.4g}{shared}" if parameter.stated_bounds else f"fit{shared}"
     if entry.span:
         low, high = entry.span
         treatment = "adapt" if entry.adapt else "randomize"

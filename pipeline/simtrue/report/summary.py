@@ -202,6 +202,8 @@ def _steps(manifest: Manifest) -> Iterator[Step]:
     codes = {finding["code"] for finding in manifest.findings}
     failed = {check["name"] for check in manifest.verdict["checks"] if not check["passed"]}
     if codes & CONTRADICTIONS:
+        if paste := manifest.warnings[0]["paste"]:
+            yield Step("If the first warning is right, make its change and fit again", set_command(robot, paste))
         yield Step("Correct what the first warning names, and check the logs again", f"simtrue check {robot}")
         if failed:
             return
@@ -218,9 +220,9 @@ def _steps(manifest: Manifest) -> Iterator[Step]:
     pastes = [finding["paste"] for finding in manifest.warnings if finding["paste"]]
     is_open = "auto" not in manifest["provenance"]["settings"]
     if pastes:
-        yield Step("Make the change that is advised, and fit again", _set_command(robot, pastes[0]))
+        yield Step("Make the change that is advised, and fit again", set_command(robot, pastes[0]))
     elif is_open and (failed or codes & {"unexplained_error", "missing_parameter", "low_coverage"}):
-        yield Step("Let simtrue choose what else to fit, and fit again", _set_command(robot, "auto: true"))
+        yield Step("Let simtrue choose what else to fit, and fit again", set_command(robot, "auto: true"))
     elif failed:
         yield Step("See whether the logs and the model are read as you meant", f"simtrue check {robot}")
     if not failed:
@@ -232,7 +234,7 @@ def _steps(manifest: Manifest) -> Iterator[Step]:
         yield Step("To determine the rest, record these commands too", f"simtrue excite {robot} --optimize")
 
 
-def _set_command(robot: str, settings: str) -> str:
+def set_command(robot: str, settings: str) -> str:
     change = as_yaml(plain(parse_bytes(settings.encode(), "The manifest")), in_one_line=True)
     return shlex.join(["simtrue", "set", robot, change])
 

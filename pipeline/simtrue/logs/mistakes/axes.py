@@ -14,6 +14,7 @@ import numpy as np
 from simtrue.errors import listed
 from simtrue.findings import Finding
 from simtrue.logs.mistakes.balance import Balance
+from simtrue.logs.mistakes.cures import scaled, with_cure
 from simtrue.logs.mistakes.grid import Grid, Joint
 
 _WORTH_EXPLAINING = 0.01
@@ -42,12 +43,12 @@ def check(grid: Grid, balance: Balance) -> Iterator[Finding]:
         return
     first = best[0]
     others = f" Reversing {listed(joint.name for joint in best[1:])} instead does as well." if best[1:] else ""
-    cure = grid.signals_yaml(dict.fromkeys(_channels(first), "scale: -1"))
+    cure = scaled(grid, dict.fromkeys(_channels(first), -1))
     message = (
         f"The forces balance far better with the axis of {first.name} reversed.{others} See which way the real "
-        f"joint turns. Then negate its axis in the model, or add to params.yaml: {cure}"
+        "joint turns. Then negate its axis in the model, or use these settings:"
     )
-    yield Finding("flipped_axis", tuple(name for joint in best for name in _channels(joint)), message)
+    yield with_cure("flipped_axis", tuple(name for joint in best for name in _channels(joint)), message, cure)
 
 
 def flipped_sign(grid: Grid, opposed: Collection[str]) -> Finding:
@@ -58,12 +59,13 @@ def flipped_sign(grid: Grid, opposed: Collection[str]) -> Finding:
         own = [name for name in (joint.command, joint.velocity) if name and name in opposed]
         pairs += [(name, joint.position) for name in own]
         culprits += [joint.position] if len(own) > 1 else own
-    cure = grid.signals_yaml(dict.fromkeys(culprits, "scale: -1"))
     against = listed(f"{name} goes against {position}" for name, position in pairs)
-    message = f"A sign may be flipped: {against}. See which is wrong, and negate it in params.yaml, as in {cure}"
+    message = f"A sign may be flipped: {against}. See which is wrong."
     if any(name in grid.commands.values() for name in culprits):
-        message += ". If it is the encoder that counts backwards, negate the position and the velocity instead."
-    return Finding("flipped_sign", tuple(dict.fromkeys(name for pair in pairs for name in pair)), message)
+        message += " If it is the encoder that counts backwards, negate the position and the velocity."
+    message += f" To negate {listed(culprits)}, use these settings:"
+    subjects = tuple(dict.fromkeys(name for pair in pairs for name in pair))
+    return with_cure("flipped_sign", subjects, message, scaled(grid, dict.fromkeys(culprits, -1)))
 
 
 def _gain(before: Balance, after: Balance) -> float:

@@ -11,6 +11,7 @@ from simtrue.arrays import Array
 from simtrue.errors import listed
 from simtrue.findings import Finding
 from simtrue.logs.mistakes import frames
+from simtrue.logs.mistakes.cures import quoted, scaled, with_cure
 from simtrue.logs.mistakes.grid import STEP, Grid, known, rate, smoothed
 from simtrue.names import ParameterName
 
@@ -51,22 +52,22 @@ def check(grid: Grid, parameters: Container[str]) -> Iterator[Finding]:
         return
     names = tuple(name for ratio in wrong for name in ratio.channels)
     common = float(np.median([ratio.value for ratio in wrong]))
-    scales = grid.signals_yaml({name: f"scale: {ratio.value:.3g}" for ratio in wrong for name in ratio.channels})
+    scales = scaled(grid, {name: float(f"{ratio.value:.3g}") for ratio in wrong for name in ratio.channels})
     is_shared = all(ratio.agrees_with(common) for ratio in ratios) and 2 * len(wrong) > len(ratios)
     if is_shared and 1 / _MOST_CLOCK_RATIO < common < _MOST_CLOCK_RATIO:
         message = (
             f"By the stamps, the positions change {common:.3g} times as fast as {listed(names)} can explain. The log's "
             f"clock seems to run {'slow' if common > 1 else 'fast'}, as when stamps are the frame's number over a "
-            f"nominal rate. Log the real time, or multiply the stamps by {common:.3g}. If the clock is right, add to "
-            f"params.yaml: {scales}"
+            f"nominal rate. Log the real time, or multiply the stamps by {common:.3g}. If the clock is right, the "
+            "velocities need these settings:"
         )
-        yield Finding("clock_rate", names, message)
+        yield Finding("clock_rate", names, f"{message} {quoted(scales)}")
     else:
         message = (
             f"The size of {listed(names)} does not match the rate of the position. Check the unit, and the side of "
-            f"the gear that is read. If the position is right, add to params.yaml: {scales}"
+            "the gear that is read. If the position is right, use these settings:"
         )
-        yield Finding("velocity_scale", names, message)
+        yield with_cure("velocity_scale", names, message, scales)
 
 
 def _rates(grid: Grid) -> Iterator[tuple[list[str], Array]]:

@@ -333,12 +333,12 @@ def _finding(balance: Balance, mixes: dict[str, Mix]) -> Finding:
         message = (
             f"The joints of {listed(mixed)} each follow a mix of two commands. Those seem to be the motors' targets of "
             "a parallel linkage or a differential, as in an ankle, while the model's actuators are on the joints. Log "
-            "the joints' targets, or add this to params.yaml, with the linkage's own factors for these estimates:"
+            "the joints' targets, or use these settings, with the linkage's own factors for these estimates:"
         )
         return with_cure("mixed_commands", tuple(mixes), message, settings)
     message = (
         f"The joints follow the commands {listed(mixes)} only after a scale or an offset. Those may be a policy's raw "
         "actions, before its action scale and default pose. The numbers here are estimates, so take the exact ones "
-        "from the controller if you can. Add to params.yaml:"
+        "from the controller if you can. Use these settings:"
     )
     return with_cure("command_scale", tuple(mixes), message, settings)

@@ -30,7 +30,25 @@ class Mix:
 
 def with_cure(code: str, subjects: tuple[str, ...], message: str, settings: Mapping[str, Any]) -> Finding:
     """The message ends in the settings."""
-    return Finding(code, subjects, f"{message} `{as_yaml(settings, in_one_line=True)[1:-1]}`", as_yaml(settings))
+    return Finding(code, subjects, f"{message} {quoted(settings)}", as_yaml(settings))
+
+
+def quoted(settings: Mapping[str, Any]) -> str:
+    return f"`{as_yaml(settings, in_one_line=True)[1:-1]}`"
+
+
+def scaled(grid: Grid, factors: Mapping[str, float]) -> dict[str, Any]:
+    return remixed(grid, {name: Mix({name: factor}) for name, factor in factors.items()})
+
+
+def amended(grid: Grid, changes: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
+    """Whole entries: each channel's present one, with these keys."""
+    return {"signals": {name: entry_of(grid, name) | dict(keys) for name, keys in changes.items()}}
+
+
+def entry_of(grid: Grid, name: str) -> dict[str, Any]:
+    stated = _feed(grid, name).signal.model_dump(mode="json", exclude_defaults=True, by_alias=True)
+    return stated | {"column": grid.aligned.columns[name]}
 
 
 def remixed(grid: Grid, mixes: Mapping[str, Mix]) -> dict[str, Any]:

@@ -16,6 +16,7 @@ from simtrue import rotations
 from simtrue.arrays import Array
 from simtrue.errors import listed
 from simtrue.findings import Finding
+from simtrue.logs.mistakes.cures import entry_of, with_cure
 from simtrue.logs.mistakes.grid import STEP, Grid, delayed, known, rate, smoothed
 
 _REACH = 3
@@ -200,18 +201,18 @@ def _uprightness(quaternions: Array) -> Array:
 
 
 def _quaternion_order(grid: Grid, misordered: list[list[str]]) -> Finding:
-    entries = []
+    entries = {}
     for channels in misordered:
-        columns = [grid.aligned.columns[name] for name in channels]
-        for name, index in zip(channels, (3, 0, 1, 2), strict=True):
-            is_list = len(set(columns)) == 1
-            entries.append(f'{name}: {{column: "{columns[index]}"{f", index: {index}" if is_list else ""}}}')
+        for name, logged_as in zip(channels, (3, 0, 1, 2), strict=True):
+            entries[name] = entry_of(grid, channels[logged_as])
+            if len({grid.aligned.columns[name] for name in channels}) == 1:
+                entries[name].setdefault("index", logged_as)
     names = (channels[0].rpartition(".")[0] for channels in misordered)
     message = (
         f"The quaternion of {listed(names)} makes sense only in the order xyzw, as ROS and SciPy write it, but is read "
-        f"as MuJoCo's wxyz. Add to params.yaml: signals: {{{', '.join(entries)}}}"
+        "as MuJoCo's wxyz. Use these settings:"
     )
-    return Finding("quaternion_order", tuple(name for channels in misordered for name in channels), message)
+    return with_cure("quaternion_order", tuple(entries), message, {"signals": entries})
 
 
 def _velocity_frame(kind: str, names: list[str]) -> Finding:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Container, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -118,12 +118,6 @@ class Grid:
     def noise(self, name: str) -> float:
         """A measured channel's standard deviation, from its fourth differences; at least half a step of its sensor."""
         return max(white_noise(self.signals[name]), self.aligned.sampling[name].quantum / 2)
-
-    def signals_yaml(self, keys: Mapping[str, str]) -> str:
-        """An entry for params.yaml that keeps each channel's column, and adds these keys."""
-        columns = self.aligned.columns
-        entries = (f'{name}: {{column: "{columns.get(name, name)}", {added}}}' for name, added in keys.items())
-        return f"signals: {{{', '.join(entries)}}}"
 
 
 def grid_of(source: Source, aligned: Aligned) -> Grid:

@@ -12,6 +12,7 @@ from simtrue.errors import listed
 from simtrue.findings import Finding
 from simtrue.logs.mistakes import softness
 from simtrue.logs.mistakes.balance import MOST_ROWS, balance_of
+from simtrue.logs.mistakes.cures import with_cure
 from simtrue.logs.mistakes.forces import command_range, largest_force, law_of
 from simtrue.logs.mistakes.grid import STEP, Grid, Joint, delayed, evenly, known
 from simtrue.model.channels import actuator_name
@@ -62,10 +63,10 @@ def _past_stops(grid: Grid, parameters: Container[str]) -> Iterator[Finding]:
         )
     message = (
         f"The log goes past a stop of the model: {listed(details)}. Widen the joint's range in the model, minding "
-        "that MJCF's angles are degrees by default. If the stops are right, the encoder's zero is off: add to "
-        f"params.yaml: parameters: {{{', '.join(f'{_bias_of(joint)}: {{}}' for joint in joints)}}}"
+        "that MJCF's angles are degrees by default. If the stops are right, the encoder's zero is off, so fit it:"
     )
-    yield Finding("past_stop", tuple(joint.position for joint in joints), message)
+    biases: dict[str, object] = {str(_bias_of(joint)): {} for joint in joints}
+    yield with_cure("past_stop", tuple(joint.position for joint in joints), message, {"parameters": biases})
 
 
 def _bias_of(joint: Joint) -> str:

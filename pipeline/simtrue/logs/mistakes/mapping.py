@@ -16,6 +16,7 @@ from simtrue.errors import listed
 from simtrue.findings import Finding
 from simtrue.logs.mistakes import axes
 from simtrue.logs.mistakes.balance import Balance
+from simtrue.logs.mistakes.cures import amended, with_cure
 from simtrue.logs.mistakes.forces import target_of
 from simtrue.logs.mistakes.grid import Grid, Joint, delayed, known, rate, travel
 
@@ -175,9 +176,9 @@ def _degrees(grid: Grid, balance: Balance, companions: list[_Companion]) -> Iter
             names += [each.name for each in large if each.is_velocity or each.travel > _LEAST_TRAVEL_IN_DEGREES]
     if names:
         velocities = {joint.velocity for joint in grid.joints}
-        cure = grid.signals_yaml({name: "unit: deg/s" if name in velocities else "unit: deg" for name in names})
-        message = f"The values of {listed(names)} look like degrees, not radians. If so, add to params.yaml: {cure}"
-        yield Finding("degrees", tuple(names), message)
+        cure = amended(grid, {name: {"unit": "deg/s" if name in velocities else "deg"} for name in names})
+        message = f"The values of {listed(names)} look like degrees, not radians. If so, use these settings:"
+        yield with_cure("degrees", tuple(names), message, cure)
 
 
 def _swings_implausibly(angle: Array) -> bool:

@@ -195,11 +195,11 @@ def _finding(grid: Grid, site: int | None, readings: list[list[str]], turn: Rota
     for names in readings:
         for name, row in zip(names, np.round(matrices[len(names)], 4).tolist(), strict=True):
             mixes[name] = Mix({other: factor for other, factor in zip(names, row, strict=True) if factor})
-    cure = "Add to params.yaml:"
+    cure = "Use these settings:"
     if site is not None:
         turned = rotations.multiply(model.site_quat[site], quat)
         numbers = " ".join(f"{x:g}" for x in np.round(turned * (np.sign(turned[0]) or 1), 4) + 0.0)
-        cure = f'Give the site {model.site(site).name} quat="{numbers}" in the model, or add to params.yaml:'
+        cure = f'Give the site {model.site(site).name} quat="{numbers}" in the model, or use these settings:'
     message = (
         f"The IMU behind {listed(names[0].rpartition('.')[0] for names in readings)} seems to be mounted another way "
         f"round than the model says: the motion matches its axes turned by {np.degrees(turn.magnitude()):.0f}°. {cure}"

@@ -9,6 +9,7 @@ import numpy as np
 from simtrue.errors import listed
 from simtrue.findings import Finding
 from simtrue.logs.mistakes import forces, frames
+from simtrue.logs.mistakes.cures import amended, scaled, with_cure
 from simtrue.logs.mistakes.grid import Grid
 
 _OPPOSED = -0.5
@@ -56,12 +57,13 @@ def _accelerometer(grid: Grid) -> Iterator[Finding]:
     if mean > _LEAST_OF_GRAVITY * gravity:
         return
     names = tuple(f"sensor.{walks[0].accelerometer}.{axis}" for axis in range(3))
+    message = f"The accelerometer reads {mean:.2g} upward on average, where gravity gives {gravity:.3g}."
     if abs(mean - 1) < _IN_UNITS_OF_G:
-        cure = f"It seems to be in g. Add to params.yaml: {grid.signals_yaml(dict.fromkeys(names, 'unit: g'))}"
+        in_g = amended(grid, {name: {"unit": "g"} for name in names})
+        yield with_cure("imu_misread", names, f"{message} It seems to be in g. Use these settings:", in_g)
     else:
         cure = "Log its raw readings, with gravity in them, and map them to the axes of the model's site."
-    message = f"The accelerometer reads {mean:.2g} upward on average, where gravity gives {gravity:.3g}. {cure}"
-    yield Finding("imu_misread", names, message)
+        yield Finding("imu_misread", names, f"{message} {cure}")
 
 
 def _torque_signs(grid: Grid) -> Iterator[Finding]:
@@ -76,6 +78,5 @@ def _torque_signs(grid: Grid) -> Iterator[Finding]:
         if len(pairs) >= frames.FEWEST_POINTS and np.ptp(pairs, axis=0).all() and np.corrcoef(pairs.T)[0, 1] < _OPPOSED:
             opposed.append(name)
     if opposed:
-        cure = grid.signals_yaml(dict.fromkeys(opposed, "scale: -1"))
-        message = f"{listed(opposed)} go against the force that their commands ask for. Add to params.yaml: {cure}"
-        yield Finding("flipped_sign", tuple(opposed), message)
+        message = f"{listed(opposed)} go against the force that their commands ask for. Use these settings:"
+        yield with_cure("flipped_sign", tuple(opposed), message, scaled(grid, dict.fromkeys(opposed, -1)))

@@ -40,7 +40,7 @@ def check(balance: Balance) -> Iterator[Finding]:
     message = (
         f"The commands {listed(names)} look like speed targets, since the joints turn as fast as they say, but the "
         "model takes them as torques. If they are torques, give the joints their large damping in the model. If not, "
-        "add this to params.yaml, with each loop's gain as kd if you know it:"
+        "use these settings, with each loop's gain as kd if you know it:"
     )
     loops: dict[str, object] = {actuator_name(grid.source.model, actuator): {} for actuator in motors}
     yield with_cure("speed_commands", names, message, {"speed_loops": loops})

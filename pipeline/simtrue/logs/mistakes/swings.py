@@ -11,6 +11,7 @@ import numpy as np
 
 from simtrue.errors import listed
 from simtrue.findings import Finding
+from simtrue.logs.mistakes.cures import amended, quoted
 from simtrue.logs.mistakes.forces import is_affine, servo_terms
 from simtrue.logs.mistakes.grid import Grid, Joint, known
 from simtrue.logs.mistakes.legs import Legs, legs_of
@@ -36,7 +37,7 @@ def check(grid: Grid) -> Iterator[Finding]:
     far = [name for name, gap in gaps.items() if gap > _FAR]
     if len(far) < max(2, _LEAST_SHARE * len(gaps)) or max(gaps.values()) > _DEGREES:
         return
-    example = grid.signals_yaml({far[0]: "scale: ACTION_SCALE, offset: DEFAULT_ANGLE"})
+    example = quoted(amended(grid, {far[0]: {"scale": "ACTION_SCALE", "offset": "DEFAULT_ANGLE"}}))
     message = (
         f"With their feet in the air, the joints stay up to {max(gaps.values()):.2g} rad from the commands "
         f"{listed(far)}. Those may be a policy's raw actions, before its action scale and default pose. Take both from "

@@ -68,8 +68,11 @@ class RobotBatch:
     def _holding(self, command: Array, lateness: Array, inputs: Values, steps: int) -> Iterator[None]:
         """Each item prepares a physics step."""
         if self._controller is None:
-            return self._stepper.holding(command, steps, lateness=lateness, voltage=inputs.get(BATTERY, 0.0))
-        return (self._act_through(self._controller, command, lateness, inputs) for _ in range(steps))
+            yield from self._stepper.holding(command, steps, lateness=lateness, voltage=inputs.get(BATTERY, 0.0))
+            return
+        for _ in range(steps):
+            self._act_through(self._controller, command, lateness, inputs)
+            yield
 
     def _act_through(self, controller: Controller, command: Array, lateness: Array, inputs: Values) -> None:
         applied = self._data("qfrc_applied")
