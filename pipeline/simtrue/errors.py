@@ -24,6 +24,10 @@ class Contradicted(InputError):
     """The logs cannot mean what `signals` says that they do."""
 
 
+class InDegrees(Contradicted):
+    """A hinge's readings are far too large for radians."""
+
+
 class InputsChanged(SimtrueError):
     """A file changed while it was in use, so the work was dropped. Starting again cures it."""
 

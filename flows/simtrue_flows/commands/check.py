@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import string
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
@@ -117,12 +118,13 @@ def _folded(names: list[str], details: bool) -> list[list[str]]:
 
 
 def _pattern(names: list[str]) -> str:
-    """What they all begin and end with."""
+    """The words that they all begin and end with."""
     if len(set(names)) == 1:
         return names[0]
-    start = patterns.common_start(names)
+    start = patterns.common_start(names).rstrip(string.digits)
+    start = start.rstrip(string.ascii_letters) or start
     end = patterns.common_start([name.removeprefix(start)[::-1] for name in names])[::-1]
-    return f"{start}*{end}"
+    return f"{start}*{end.lstrip(string.ascii_letters + string.digits)}"
 
 
 def _count(names: list[str]) -> str:

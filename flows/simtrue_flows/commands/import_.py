@@ -16,9 +16,10 @@ from simtrue.model.source import Source
 from simtrue.settings import load_project
 from simtrue_flows import terminal
 from simtrue_flows.commands.guess import unitree
+from simtrue_flows.commands.guess.columns import without_unfilled
 from simtrue_flows.commands.guess.recordings import LOGS_READ
 from simtrue_flows.commands.guess.settings import load_source
-from simtrue_flows.commands.guess.signals import signals_section, signals_section_without_model, without_unfilled
+from simtrue_flows.commands.guess.signals import signals_section, signals_section_without_model
 from simtrue_flows.commands.guess.text import quoted
 
 _SHOWN_LOGS = 10
@@ -70,7 +71,7 @@ def _show_settings(logs: list[Imported], folder: Path) -> None:
     source = _only_model()
     files = [LogFile(folder / f"{log.name}.parquet", log.name) for log in logs[:LOGS_READ]]
     columns = without_unfilled(columns, partial(numbers_in, files))
-    signals = signals_section(source, columns) if source else signals_section_without_model(columns)
+    signals = signals_section(source, columns).lines if source else signals_section_without_model(columns)
     say("\n".join(signals) or "    # no signals are needed")
 
 

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import os
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
-from simtrue.errors import Contradicted, InputError, listed
+from simtrue.errors import Contradicted, InDegrees, InputError, listed
 from simtrue.files import write_file
-from simtrue.settings import FILE, Project, load_project
+from simtrue.settings import FILE, load_project
 from simtrue_flows import terminal
 from simtrue_flows.commands.guess import lerobot
 from simtrue_flows.commands.guess.section import Undecided
@@ -24,9 +25,9 @@ _SEARCHED_FOLDERS = ("", "*/", "*/*/")
 
 def init(model: Path | None, logs: Path | None, calibration: Path | None = None) -> None:
     root = Path.cwd().resolve()
-    is_guessed = not os.path.lexists(root / FILE)
-    if is_guessed:
-        _write_settings(root, model or _find_model(root), logs or _find_logs(root), calibration)
+    objection = None
+    if not os.path.lexists(root / FILE):
+        objection = _write_settings(root, model or _find_model(root), logs or _find_logs(root), calibration)
     else:
         unused = (
             " It names the model and the logs, so the options were not used." if model or logs or calibration else ""
@@ -37,47 +38,54 @@ def init(model: Path | None, logs: Path | None, calibration: Path | None = None)
     params.make_readable_for_dvc(root)
     workspace.set_up(root)
     _ignore_private_files(root)
-    for path in log_paths:
-        _track(root, path)
+    _show_tracked(log_paths, workspace.track(root, *log_paths))
     workspace.note_new_pointers(root)
-    if is_guessed:
-        _try_guess(project)
+    if isinstance(objection, Contradicted):
+        raise InputError(f"The logs contradict what was guessed. {objection} Then run `simtrue check`.")
+    if objection:
+        terminal.out.print(f"The guess could not be tried on the logs yet. {objection}")
     terminal.out.print("Next: `simtrue check`, then `simtrue fit` to iterate, or `simtrue run` to record and publish.")
 
 
-def _write_settings(root: Path, model: Path, logs: Path, calibration: Path | None) -> None:
+def _write_settings(root: Path, model: Path, logs: Path, calibration: Path | None) -> InputError | None:
+    """Return what the logs have against the guess."""
     model_path = Path(os.path.relpath(model, root)).as_posix()
     logs_path = Path(os.path.relpath(logs, root)).as_posix()
     calibration = calibration or _find_calibration(root)
     ticks = lerobot.read_calibration(calibration) if calibration else None
+    guess = partial(guess_settings, root, model_path, logs_path, ticks)
     try:
-        text = guess_settings(root, model_path, logs_path, ticks)
+        objection = _write_and_try(root, in_radians := guess())
+        if isinstance(objection, InDegrees) and _write_and_try(root, guess(in_degrees=True)) is None:
+            objection = None
+        elif isinstance(objection, InDegrees):
+            write_file(root / FILE, in_radians.encode())
     except Undecided as undecided:
         write_file(root / FILE, undecided.draft.encode())
         raise InputError(f"{FILE} is written, but not complete. {undecided} Then run `simtrue init` again.") from None
-    write_file(root / FILE, text.encode())
-    with suppress(InputError):  # trying the guess will say what is wrong
-        if lines := speed_loops_section(load_project(root)):
-            write_file(root / FILE, (text + "\n".join(lines) + "\n").encode())
     terminal.out.print(
         f"Wrote {FILE}, guessed from {model_path} and the columns of {logs_path}. Read it: "
         "its comments say what to confirm."
     )
+    return objection
 
 
-def _try_guess(project: Project) -> None:
+def _write_and_try(root: Path, text: str) -> InputError | None:
+    write_file(root / FILE, text.encode())
+    with suppress(InputError):  # the trial will say what is wrong
+        if lines := speed_loops_section(load_project(root)):
+            write_file(root / FILE, (text + "\n".join(lines) + "\n").encode())
     try:
-        try_signals(project)
-    except Contradicted as contradiction:
-        raise InputError(f"The logs contradict what was guessed. {contradiction} Then run `simtrue check`.") from None
-    except InputError as lack:
-        terminal.out.print(f"The guess could not be tried on the logs yet. {lack}")
+        try_signals(load_project(root))
+    except InputError as objection:
+        return objection
+    return None
 
 
-def _track(root: Path, logs: str) -> None:
-    if workspace.track(root, logs):
-        terminal.out.print(f"DVC tracks {logs}.")
-    else:
+def _show_tracked(log_paths: list[str], tracked: list[str]) -> None:
+    if tracked:
+        terminal.out.print(f"DVC tracks {listed(tracked)}.")
+    for logs in (logs for logs in log_paths if logs not in tracked):
         terminal.out.print(
             f"DVC does not store {logs}, which is missing, outside the project, or in git. "
             "Changes to it still cause a refit."

@@ -129,20 +129,28 @@ def set_up(root: Path) -> None:
     dvcfile.write(root)
 
 
-def track(root: Path, logs: str) -> bool:
-    """Put the logs under DVC, unless they are, or a stage makes them. False if DVC cannot: they stay a dependency."""
-    path = (root / logs).resolve()
-    if Path(f"{path}.dvc").exists() and root in _kept and not _kept[root].knows(Path(f"{path}.dvc")):
+def track(root: Path, *log_paths: str) -> list[str]:
+    """Put logs under DVC, unless they are, or a stage makes them. Return those that are. The rest stay dependencies."""
+    paths = {logs: (root / logs).resolve() for logs in log_paths}
+    pointer_files = (Path(f"{path}.dvc") for path in paths.values())
+    if root in _kept and any(file.exists() and not _kept[root].knows(file) for file in pointer_files):
         read_afresh(root)
     with opened(root) as repo:
-        if producers(repo, path):
-            return True
-        if not path.exists() or root not in path.parents or repo.scm.is_tracked(str(path)):
-            return False
-        if Path(f"{path}.dvc").exists():
-            raise InputError(f"{logs}.dvc points to something other than {logs}. Rename it, so that it is kept.")
-        repo.add(str(path), relink=False)  # relinking would replace each linked log by a copy
-    return True
+        tracked = []
+        new: list[Path] = []
+        for logs, path in sorted(paths.items(), key=lambda item: item[1]):  # a folder comes before what it holds
+            if not producers(repo, path) and not any(map(path.is_relative_to, new)):
+                if not path.exists() or root not in path.parents or repo.scm.is_tracked(str(path)):
+                    continue
+                if Path(f"{path}.dvc").exists():
+                    raise InputError(
+                        f"{logs}.dvc points to something other than {logs}. Rename it, so that it is kept."
+                    )
+                new.append(path)
+            tracked.append(logs)
+        if new:  # in one call, since DVC reads every stage anew for each
+            repo.add(list(map(str, new)), relink=False)  # relinking would replace each linked log by a copy
+    return tracked
 
 
 def producers(repo: Repo, path: Path) -> list[Stage]:

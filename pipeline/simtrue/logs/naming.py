@@ -39,6 +39,7 @@ _NANOSECONDS_IN = {
 _LAST_WORD = re.compile(r"(?<=[(\[])\w+(?=[)\]]$)|([A-Z]?[a-z]+|[A-Z]+)$")
 
 _WORD = re.compile(r"[^\W\d_]+|\d+")
+_BEFORE_A_CAPITAL = re.compile(r"(?<=[a-z])(?=[A-Z][a-z])")
 _UNIT_IN_BRACKETS = re.compile(r"(?P<stem>.+?)\s*[(\[](?P<unit>.+)[)\]]")
 _UNIT_AS_SUFFIX = re.compile(r"(?P<stem>.+)[_ ](?P<unit>(?i:deg|rpm)|mm|s|ms|us|ns|sec)")
 _SPELLINGS = {
@@ -60,8 +61,8 @@ def numbered_name(index: int) -> str:
 
 
 def words(name: str) -> set[str]:
-    """Its runs of letters and of digits, in lower case."""
-    return set(_WORD.findall(name.lower()))
+    """Its runs of letters and of digits, in lower case. A capital begins a word, as in `TorqueCur1`."""
+    return set(_WORD.findall(_BEFORE_A_CAPITAL.sub(" ", name).lower()))
 
 
 def roles(name: str) -> list[str]:

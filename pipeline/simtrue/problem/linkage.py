@@ -25,6 +25,8 @@ _TIME_CONSTANTS = 5
 _LONGEST_MOVE = 0.05
 """Radians or metres of a logged joint, between two corrections. The followers then stay on their branch."""
 _CORRECTIONS = 3
+_MET = 1e-12
+"""Radians or metres. A joint that mimics another gets there with one correction."""
 _REDUNDANT = 1e-6
 """Of the largest singular value. A planar loop that is closed in space has such rows."""
 _EQUALITY = int(mujoco.mjtConstraint.mjCNSTR_EQUALITY)
@@ -72,13 +74,17 @@ class Linkage:
             mujoco.mj_integratePos(model, pose, way, 1 / parts)
             for _ in range(_CORRECTIONS):
                 jacobian, violation = self._constraints(data, pose)
+                if np.abs(violation).max(initial=0) < _MET:
+                    break
                 correction = np.zeros(model.nv)
                 correction[self.followers] = -self._inverse(jacobian) @ violation
                 mujoco.mj_integratePos(model, pose, correction, 1.0)
 
         velocity = target[model.nq : model.nq + model.nv].copy()
         velocity[self.followers] = origin[model.nq + self.followers]
-        return np.concatenate([pose, self.projections(pose[None])[0] @ velocity, target[model.nq + model.nv :]])
+        jacobian, _ = self._constraints(data, pose)
+        velocity[self.followers] -= self._inverse(jacobian) @ (jacobian @ velocity)
+        return np.concatenate([pose, velocity, target[model.nq + model.nv :]])
 
     def _inverse(self, jacobian: Array) -> Array:
         return np.linalg.pinv(jacobian[:, self.followers], rcond=_REDUNDANT)
@@ -89,7 +95,7 @@ class Linkage:
         mujoco.mj_fwdPosition(self._model, data)
         is_equality = data.efc_type == _EQUALITY
         is_equality[is_equality] = self._is_stiff[data.efc_id[is_equality]]
-        rows = is_equality | np.isin(data.efc_type, _STOPS)
+        rows = is_equality | (data.efc_type == _STOPS[0]) | (data.efc_type == _STOPS[1])
         jacobian = data.efc_J.reshape(-1, self._model.nv)[: data.nefc]
         return jacobian[rows], (data.efc_pos * is_equality)[rows]
 

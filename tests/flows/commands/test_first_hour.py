@@ -2,7 +2,10 @@
 
 import gzip
 import json
+import shlex
+import shutil
 
+import mujoco
 import numpy as np
 import pandas as pd
 import pytest
@@ -183,3 +186,87 @@ def test_a_change_that_is_wrong_or_would_reach_another_robot_is_refused(tmp_path
     (tmp_path / "params.yaml").write_text(SETTINGS + "  twin: {model: a.xml, logs: a, auto: true, signals: *signals}")
     with pytest.raises(InputError, match=message):
         edited(load_project(tmp_path), "rig", change)
+
+
+def initialized(folder, log, model):
+    (folder / "logs").mkdir()
+    log.to_parquet(folder / "logs/run.parquet")
+    (folder / "rig.xml").write_text(model)
+    invoke(folder, "init --model rig.xml --logs logs")
+
+
+def swinging_leg(names, size=1.0):
+    """Each joint trails its target a little."""
+    targets = rigs.tones(4, channels=3, size=0.5) * size
+    columns = {}
+    for limb, target in zip(LIMBS, targets.T, strict=True):
+        trailing = rigs.noisy(np.roll(target, 5), 1e-4 * size, 0)
+        columns |= {names[0].format(limb): target, names[1].format(limb): trailing}
+    return rigs.table(columns).iloc[5:]
+
+
+def test_a_column_may_have_a_word_of_its_own_and_capitals(tmp_path):
+    log = swinging_leg(["TargetSent_{}", "pos_meas_{}"])
+    assert align(guessed(tmp_path, log, LEG)).columns["qpos.knee_joint"] == "pos_meas_knee"
+
+
+def test_a_choice_among_commands_is_left_to_the_user_with_its_lines(tmp_path):
+    log = swinging_leg(["goal_asked_{}", "pos_{}"])
+    log = log.join(log.filter(like="asked").rename(columns=lambda name: name.replace("asked", "safe")))
+    with pytest.raises(InputError, match=r"`ctrl.\*: goal_asked_\*`, `ctrl.\*: goal_safe_\*`"):
+        initialized(tmp_path, log, LEG)
+    settings = tmp_path / "params.yaml"
+    settings.write_text(settings.read_text().replace("# ctrl.*: goal_safe", "ctrl.*: goal_safe"))
+    assert "goal_safe_knee" in invoke(tmp_path, "check")
+
+
+@pytest.mark.parametrize("stops", ["", 'range="-70 70"'], ids=["free", "with stops"])
+def test_degrees_are_told_by_the_readings(tmp_path, stops):
+    log = swinging_leg(["goal.{}", "pos.{}"], size=180 / np.pi)
+    initialized(tmp_path, log, LEG.replace('axis="0 1 0"', f'axis="0 1 0" {stops}'))
+    seen = simtrue.aligned_logs(tmp_path, "rig")
+    for channel, column in {"qpos.knee_joint": "pos.knee", "ctrl.hip": "goal.hip"}.items():
+        assert seen[channel].std() == approx(np.radians(log[column].std()), rel=0.01)
+
+
+def test_a_torque_without_a_sign_is_left_out(tmp_path):
+    log = swinging_leg(["goal.{}", "pos.{}"])
+    torques = {f"effort.{limb}": 20 * (log[f"goal.{limb}"] - log[f"pos.{limb}"]) for limb in LIMBS}
+    torques["effort.knee"] = torques["effort.knee"].abs()
+    channels = align(guessed(tmp_path, log.assign(**torques), LEG)).channels
+    assert "force.hip" in channels and "force.knee" not in channels
+
+
+def test_the_cure_that_check_prints_can_be_pasted_and_keeps_the_unit(tmp_path):
+    log = swinging_leg(["ctrl.{}", "qpos.{}_joint"])
+    log["turned"] = -np.degrees(np.gradient(log["ctrl.hip"], log["time"]))
+    rigs.project(tmp_path, log, LEG, auto=True, signals={"qvel.hip_joint": {"column": "turned", "unit": "deg/s"}})
+    [cure] = [line.strip() for line in invoke(tmp_path, "check").splitlines() if "simtrue set" in line]
+    invoke(tmp_path, shlex.split(cure)[1:])
+    assert "flipped_sign" not in invoke(tmp_path, "check")
+    speeds = simtrue.aligned_logs(tmp_path, "rig")["qvel.hip_joint"].dropna().to_numpy()
+    assert speeds[:100] == approx(-np.radians(log["turned"].to_numpy()[:100]))
+
+
+def test_check_folds_the_rows_of_like_joints(tmp_path):
+    shutil.copy(rigs.ROOT / "models/arm.xml", tmp_path / "arm.xml")
+    model = mujoco.MjModel.from_xml_path(str(tmp_path / "arm.xml"))
+    motion = rigs.tones(2, channels=model.nu, size=0.1).T
+    columns = {f"goal.{model.actuator(i).name}": x for i, x in enumerate(motion)}
+    columns |= {f"qpos.{model.joint(i).name}": x for i, x in enumerate(motion)}
+    rigs.project(
+        tmp_path, rigs.table(columns), (tmp_path / "arm.xml").read_text(), auto=True, signals={"ctrl.*": "goal.*"}
+    )
+    folded, whole = (invoke(tmp_path, line) for line in ("check", "check --details"))
+    assert f"ctrl.* ({model.nu}) goal.* command" in " ".join(folded.split())
+    assert all(column in whole for column in columns) and len(folded.splitlines()) < 20
+
+
+@pytest.mark.parametrize(("steps", "is_fitted"), [(0, False), (10, True)])
+def test_speeds_that_trail_the_positions_get_a_delay_to_fit(tmp_path, steps, is_fitted):
+    log = rigs.pendulum_log(rigs.pendulum(0.03, 0.17, actuator=rigs.SERVO), size=0.5)
+    log["qvel.hinge"] = log["qvel.hinge"].shift(steps)
+    job = guessed(tmp_path, log, rigs.pendulum(actuator=rigs.SERVO))
+    assert ("signal.qvel.*.delay" in job.settings.parameters) == is_fitted
+    if is_fitted:
+        assert rigs.value(simtrue.fit(tmp_path, "rig"), "signal.qvel.hinge.delay") == approx(0.02, abs=0.002)

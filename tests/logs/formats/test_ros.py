@@ -21,7 +21,7 @@ from simtrue.logs.formats.bags import ros1
 from simtrue.manifest import load
 from simtrue.model.source import Source
 from simtrue.settings import load_project
-from simtrue_flows.commands.guess.signals import column_of
+from simtrue_flows.commands.guess.columns import column_of
 
 CONTROLLER_STATE = """
 std_msgs/Header header

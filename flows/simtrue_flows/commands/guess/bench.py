@@ -12,9 +12,9 @@ import numpy as np
 from simtrue.errors import InputError
 from simtrue.model.channels import actuator_name
 from simtrue.model.source import Source
+from simtrue_flows.commands.guess.columns import of_any_joint
 from simtrue_flows.commands.guess.log_patterns import covering
 from simtrue_flows.commands.guess.recordings import Recording, entries_of
-from simtrue_flows.commands.guess.signals import of_any_joint
 from simtrue_flows.commands.guess.text import quoted
 
 _GAIN = re.compile(r"(?<![a-z])k([pd])[_=-]?(\d+(?:[.p]\d+)?)", re.IGNORECASE)

@@ -10,8 +10,8 @@ from simtrue.logs import naming
 from simtrue.logs.read import LogFile
 from simtrue.model.source import Source
 from simtrue.settings.units import SIGNAL_UNITS, TIME_UNITS
+from simtrue_flows.commands.guess.columns import column_of
 from simtrue_flows.commands.guess.recordings import time_of
-from simtrue_flows.commands.guess.signals import column_of
 from simtrue_flows.commands.guess.text import quoted
 
 _NEAR = 1.5

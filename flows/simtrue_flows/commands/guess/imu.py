@@ -11,10 +11,10 @@ import numpy as np
 
 from simtrue.model.source import Source
 from simtrue_flows.commands.guess.base import floating_base, free_channels, site_sensors
+from simtrue_flows.commands.guess.columns import column_of
 from simtrue_flows.commands.guess.imu_columns import ACCELEROMETER, GYRO, ORIENTATION, Reading, label_of, readings_in
 from simtrue_flows.commands.guess.imu_conventions import settled
 from simtrue_flows.commands.guess.recordings import Recording, columns_in
-from simtrue_flows.commands.guess.signals import column_of
 from simtrue_flows.commands.guess.text import comment, entry, quoted
 
 _SENSORS = {

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -10,26 +10,27 @@ import scipy.signal
 
 from simtrue.arrays import Array
 from simtrue.logs import naming
+from simtrue.logs.read import LogFile, numbers_in
 from simtrue.model.channels import actuator_name
 from simtrue.model.source import Source
 from simtrue_flows.commands.guess.base import floating_base
+from simtrue_flows.commands.guess.columns import column_of
 from simtrue_flows.commands.guess.log_patterns import covering, covering_elements
-from simtrue_flows.commands.guess.signals import column_of
 from simtrue_flows.commands.guess.text import quoted
 
 _FOLLOWS = 0.4
-"""A joint follows its command if their slow parts differ by less than this share of the command's."""
+"""Of a command. Its joint follows it if their slow parts, or their swings in some log, differ by less."""
 _SLOW_PARTS = 6
 """The slow part is the mean over about this fraction of the logs."""
 _BANDWIDTH = 30.0
 """Rad/s, of a servo of which nothing else is known."""
 
 
-def with_loops(source: Source, columns: list[str], read: Callable[[str], Array], are_targets: bool) -> Source:
+def with_loops(source: Source, columns: list[str], files: Sequence[LogFile], are_targets: bool) -> Source:
     """With a PD loop on each motor, if they were sent positions. `are_targets` says that this is known."""
     motors = {i: joint for joint, i in source.sole_actuators.items() if source.is_motor(i) and source.is_scalar(joint)}
     servoed = replace(source, pd={i: _gains(source, i, joint) for i, joint in motors.items()})
-    votes = [_was_sent_positions(source, servoed, i, columns, read) for i in motors]
+    votes = [_was_sent_positions(source, servoed, i, columns, files) for i in motors]
     return servoed if are_targets or (votes and np.mean(votes) > 0.5) else source
 
 
@@ -42,7 +43,7 @@ def _gains(source: Source, actuator: int, joint: int) -> tuple[float, float]:
 
 
 def _was_sent_positions(
-    source: Source, servoed: Source, actuator: int, columns: list[str], read: Callable[[str], Array]
+    source: Source, servoed: Source, actuator: int, columns: list[str], files: Sequence[LogFile]
 ) -> bool:
     """Its gains are logged, its command is named as a position, or its joint follows that command."""
     command = f"ctrl.{actuator_name(source.model, actuator)}"
@@ -56,7 +57,12 @@ def _was_sent_positions(
     position = column_of(source, f"qpos.{source.model.joint(source.driven_joint(actuator)).name}", columns)
     if position is None:
         return False
-    sent, reached = (_slow_part(read(column)) for column in (target, position))
+    files = [file for file in files if {target, position} <= set(file.columns)]
+    for file in files:
+        sent, reached = file.numbers(target), file.numbers(position)
+        if np.nanvar(sent - reached) < _FOLLOWS**2 * np.nanvar(sent):
+            return True
+    sent, reached = (_slow_part(numbers_in(files, column)) for column in (target, position))
     return bool(np.nanmean((sent - reached) ** 2) < _FOLLOWS**2 * np.nanmean(sent**2))
 
 

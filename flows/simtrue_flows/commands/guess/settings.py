@@ -13,15 +13,16 @@ from simtrue.model.bundle import load_bundle
 from simtrue.model.catalogue import Catalogue
 from simtrue.model.source import Source
 from simtrue.names import ParameterName
-from simtrue_flows.commands.guess import bench, lerobot, px4, unitree
+from simtrue_flows.commands.guess import bench, late_speeds, lerobot, px4, unitree
 from simtrue_flows.commands.guess.base import floating_base, free_channels
 from simtrue_flows.commands.guess.clock import time_line
+from simtrue_flows.commands.guess.columns import column_of, without_unfilled
 from simtrue_flows.commands.guess.feet import feet_lines
 from simtrue_flows.commands.guess.imu import Imu, find_imu, imu_lines
 from simtrue_flows.commands.guess.recordings import LOGS_READ, Recording, columns_in
 from simtrue_flows.commands.guess.rig import rig_section, with_loops
 from simtrue_flows.commands.guess.section import Section, Undecided
-from simtrue_flows.commands.guess.signals import HEADER, column_of, signals_section, without_unfilled
+from simtrue_flows.commands.guess.signals import HEADER, signals_section
 from simtrue_flows.commands.guess.stand import stand_logs
 from simtrue_flows.commands.guess.text import comment, quoted
 from simtrue_flows.commands.guess.torques import torque_columns, torque_lines
@@ -36,7 +37,9 @@ def load_source(root: Path, model: str, is_driven: bool = False) -> Source:
     return Source(load_bundle(root, model, driven=["*"] * is_driven).spec().compile())
 
 
-def guess_settings(root: Path, model: str, logs: str, calibration: Mapping[str, int] | None = None) -> str:
+def guess_settings(
+    root: Path, model: str, logs: str, calibration: Mapping[str, int] | None = None, in_degrees: bool = False
+) -> str:
     """`calibration` is a LeRobot arm's. Raises `Undecided` where a guess could be wrong unnoticed."""
     source = load_source(root, model)
     recordings = [Recording(name, path) for name, path in find_logs(root, logs).items()]
@@ -56,7 +59,7 @@ def guess_settings(root: Path, model: str, logs: str, calibration: Mapping[str, 
         columns = without_unfilled(columns, partial(numbers_in, files))
         if not any(column_of(source, name, columns) for name, each in source.channels.items() if each.is_command):
             bench.refuse_one_joint_logs(source, model, recordings)
-    source = with_loops(source, columns, partial(numbers_in, files), are_targets=bool(of_lerobot) or is_unitrees)
+    source = with_loops(source, columns, files, are_targets=bool(of_lerobot) or is_unitrees)
     gains = bench.gains_by_log(source, recordings)
     source = bench.with_usual_gains(source, gains)
 
@@ -71,7 +74,7 @@ def guess_settings(root: Path, model: str, logs: str, calibration: Mapping[str, 
     elif is_unitrees:
         section, logged, torques = unitree.signals_section(source, files)
     else:
-        section = Section(signals_section(source, columns, skipped=base_channels))
+        section = signals_section(source, columns, base_channels, in_degrees)
         unused = set(files[0].columns) - set(columns)
         torques = torque_columns(source, [column for column in columns_in(recordings) if column not in unused])
     signals = section.lines
@@ -84,11 +87,20 @@ def guess_settings(root: Path, model: str, logs: str, calibration: Mapping[str, 
         ]
     rig = rig_section(source, logged, on_stand, [recording.name for recording in on_ground])
     rig += [] if on_stand else bench.conditions_section(source, gains)
-    return _whole_text(root, model, logs, source, files[0], Section(signals, section.question), rig)
+    stays_put = floating_base(source) is None or not on_ground
+    has_late_speeds = stays_put and late_speeds.are_late(source, recordings, columns)
+    return _whole_text(root, model, logs, source, files[0], Section(signals, section.question), rig, has_late_speeds)
 
 
 def _whole_text(
-    root: Path, model: str, logs: str, source: Source, first: LogFile, signals: Section, rig: Sequence[str] = ()
+    root: Path,
+    model: str,
+    logs: str,
+    source: Source,
+    first: LogFile,
+    signals: Section,
+    rig: Sequence[str] = (),
+    has_late_speeds: bool = False,
 ) -> str:
     lines = [
         "# Guessed by `simtrue init`. `simtrue check` shows what it means; docs/settings.md lists every key.",
@@ -98,7 +110,7 @@ def _whole_text(
         f"    logs: {quoted(logs)}",
         time_line(source, first),
         *signals.lines,
-        *_parameters_section(source),
+        *_parameters_section(source, has_late_speeds),
         "    holdout: 0.3  # the end of each log is kept for the verdict; or a list of log patterns",
         *rig,
     ]
@@ -137,14 +149,18 @@ def _robot_name(root: Path, model: str) -> str:
     return re.sub(r"[^0-9A-Za-z_]+", "_", name).strip("_") or "robot"
 
 
-def _parameters_section(source: Source) -> list[str]:
+def _parameters_section(source: Source, has_late_speeds: bool) -> list[str]:
     """`auto`, and as comments what the user might know better."""
     names = [ParameterName(name) for name in Catalogue(source).entries]
     examples = {
         next((name for name in names if name.is_a(*wanted)), None): entry for wanted, entry in _EXAMPLES.items()
     }
-    return [
-        "    auto: true  # simtrue chooses what to fit; `plain` keeps to what MJCF holds",
-        "    # parameters:  # what you list here stands, whatever is chosen",
-        *(f"    #   {quoted(str(name))}: {entry}" for name, entry in examples.items() if name),
-    ]
+    lines = ["parameters:  # what you list here stands, whatever is chosen"]
+    lines += [f"  {quoted(str(name))}: {entry}" for name, entry in examples.items() if name]
+    lines = [f"    # {line}" for line in lines]
+    if has_late_speeds:
+        lines[:1] = [
+            lines[0].replace("# ", "", 1),
+            "      signal.qvel.*.delay: {shared: true}  # the logged speeds trail the positions",
+        ]
+    return ["    auto: true  # simtrue chooses what to fit; `plain` keeps to what MJCF holds", *lines]

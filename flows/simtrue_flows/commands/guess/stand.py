@@ -16,9 +16,9 @@ from simtrue.logs.repair import one_hemisphere
 from simtrue.model.source import Source
 from simtrue.settings.units import SIGNAL_UNITS
 from simtrue_flows.commands.guess.base import floating_base, free_channels, site_sensors
+from simtrue_flows.commands.guess.columns import column_of
 from simtrue_flows.commands.guess.imu import Imu
 from simtrue_flows.commands.guess.recordings import Recording, Samples, columns_in
-from simtrue_flows.commands.guess.signals import column_of
 
 _MOST_TURN = 0.03
 _MOST_SPEED = 0.05

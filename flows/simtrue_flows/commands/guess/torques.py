@@ -10,15 +10,17 @@ from simtrue.logs import naming
 from simtrue.model.channels import actuator_name
 from simtrue.model.source import Source
 from simtrue.settings.units import SIGNAL_UNITS
+from simtrue_flows.commands.guess.columns import column_of
 from simtrue_flows.commands.guess.folding import Reading, folded_lines
 from simtrue_flows.commands.guess.recordings import Recording, columns_in, samples_in
-from simtrue_flows.commands.guess.signals import column_of
 from simtrue_flows.commands.guess.text import comment, entry
 
 _NOT_MEASURED = {"ff", "feedforward", "limit", "max", "min", "ext", "external", "gravity", "friction"}
 """Words of torques other than the one that a motor gave."""
 _MOST_OVERLOAD = 2.0
 """Times the model's force limit. More is a current, a percentage or a raw count."""
+_NEAR_ZERO = 0.02
+"""Of the largest torque. One that gravity keeps on one side stays further from 0."""
 
 
 def torque_columns(source: Source, columns: list[str]) -> dict[int, str]:
@@ -61,6 +63,8 @@ def _objection(source: Source, actuator: int, recordings: Sequence[Recording], c
     values = np.concatenate([[], *(log.values[:, 0] for log in samples_in(recordings, [(column, None)]))])
     if not values.size or not np.ptp(values):
         return "it never changes"
+    if 0 <= values.min() < _NEAR_ZERO * values.max():
+        return "it falls to 0 and is never negative, so it seems to have no sign"
     peak = np.percentile(np.abs(values), 99) * SIGNAL_UNITS.get(unit or "", 1)
     if peak > _MOST_OVERLOAD * source.force_limit(actuator) * abs(source.gear(actuator)):
         return f"it reaches {peak:.3g}, far beyond the model's limit, so it needs a scale"

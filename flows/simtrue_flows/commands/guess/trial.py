@@ -9,11 +9,12 @@ from pathlib import Path
 import numpy as np
 
 from simtrue import patterns
-from simtrue.errors import Contradicted
+from simtrue.errors import Contradicted, InDegrees
 from simtrue.findings import CONTRADICTIONS
 from simtrue.job import Job, load_job
 from simtrue.logs.align import align
 from simtrue.logs.mistakes import mistakes
+from simtrue.logs.mistakes.mapping import is_of_angles_in_degrees
 from simtrue.logs.read import LogFile, find_logs
 from simtrue.logs.stops import refuse_past_stops
 from simtrue.model.parameters import condition_key
@@ -26,15 +27,13 @@ def try_signals(project: Project) -> None:
     """Raises `Contradicted` if the logs rule out an entry of `signals`, and another `InputError` if one is lacking."""
     [name] = project.names
     job = load_job(project, name, with_logs=False)
-    if not job.settings.signals:
-        return
     job, paths = on_own_rig(job)
     aligned = align(job, paths)
     _, source = rigged(job.bundle.lean, job.settings.rig, aligned.contacts_off)
     guessed = {name for pattern in job.settings.signals for name in patterns.select(pattern, source.channels)}
     for finding in mistakes(source, aligned):
         if finding.code in CONTRADICTIONS and not guessed.isdisjoint(finding.subjects):
-            raise Contradicted(finding.message)
+            raise (InDegrees if is_of_angles_in_degrees(finding) else Contradicted)(finding.message)
     readings = dict(zip(aligned.channels, np.vstack([segment.measured for segment in aligned.fit]).T, strict=True))
     refuse_past_stops(source, {channel: values for channel, values in readings.items() if channel in guessed})
 

@@ -58,7 +58,9 @@ def mistakes(source: Source, aligned: Aligned, parameters: Container[str] = ()) 
     """
     grid = grid_of(source, aligned)
     balance = balance_of(grid)
-    findings = [*commands.check(balance), *speeds.check(balance)] or mapping.check(grid, balance)
+    findings = mapping.check(grid, balance)
+    if not any(map(mapping.is_of_angles_in_degrees, findings)):  # a servo's sag would pass for an offset
+        findings = [*commands.check(balance), *speeds.check(balance)] or findings
     if {finding.code for finding in findings} <= {"degrees"}:  # large actions look like those
         findings = [*swings.check(grid)] or findings
     findings = [*findings, *frames.check(grid)] or [*mounts.check(grid)]

@@ -90,6 +90,10 @@ def check(grid: Grid, balance: Balance) -> list[Finding]:
     return findings or list(axes.check(grid, balance))
 
 
+def is_of_angles_in_degrees(finding: Finding) -> bool:
+    return finding.code == "degrees" and any(name.startswith("qpos.") for name in finding.subjects)
+
+
 def _companions(grid: Grid, balance: Balance) -> Iterator[_Companion]:
     """A servo that is driven above its resonance moves against its target, which then is left out."""
     positions = {joint: grid.signals[joint.position] for joint in grid.joints}
