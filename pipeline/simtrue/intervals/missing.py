@@ -31,6 +31,7 @@ from simtrue.select.free import can_be_tried
 from simtrue.select.off_joint import is_far_fetched
 from simtrue.select.scores import scores_of
 from simtrue.sim.effect_kinds import is_random
+from simtrue.solve import feedback
 from simtrue.solve.estimate import Estimate
 from simtrue.solve.sample import FEWEST_WINDOWS, SECONDS, SHORTEST_WINDOW, sample_of_fit
 from simtrue.solve.solution import Effort
@@ -126,6 +127,8 @@ def diagnose(experiment: Experiment, estimate: Estimate, is_unexplained: bool, w
         suspects += _switch(fit, fine)
 
     with_effects &= not estimate.structure.filter  # those on the motor could shrink the torques' error away
+    if is_replayed and not experiment.plants.controller:  # whatever blunts a controller's commands would seem to help
+        with_effects &= not feedback.is_evident(experiment)
     with_effects &= is_unexplained or (is_replayed and fine.candidates.is_small)
     if with_effects and not any(suspect.share > 1 - TIE for suspect in suspects):
         progress.say("intervals: looking for effects that are missing")
