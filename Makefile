@@ -15,7 +15,7 @@ export SIMTRUE_PLAYGROUND_PYTHON ?= $(PLAYGROUND)/bin/python
 export SIMTRUE_ISAACLAB_SOURCE ?= $(TRAINERS)/isaaclab
 endif
 
-.PHONY: install trainers demo lint quick newest lowest test schema bench bench-intervals bench-transfer
+.PHONY: install trainers demo lint quick newest lowest test schema bench bench-real bench-import bench-intervals bench-transfer
 
 install: $(VENV)/.installed
 
@@ -68,9 +68,13 @@ test: lint
 bench: $(VENV)/.peer trainers
 	$(BIN)/python benchmarks/speed.py
 	$(BIN)/python benchmarks/waits.py
-	$(BIN)/python benchmarks/real_robots.py
-	$(BIN)/python benchmarks/effect_cost.py
+	$(BIN)/python benchmarks/interfaces.py
 	$(BIN)/python benchmarks/stock_steps.py
+
+bench-real: install
+	$(BIN)/python benchmarks/real_robots.py
+
+bench-import: install
 	$(BIN)/python benchmarks/import_memory.py
 	$(BIN)/python benchmarks/csv_layouts.py
 

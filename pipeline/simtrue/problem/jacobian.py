@@ -3,7 +3,7 @@
 The residuals are always simulated exactly, so the Jacobian may be approximate. That allows a longer timestep, one
 rollout for subsystems that cannot affect each other (`sparsity`), stopping an initial state's rollout once it is
 forgotten, and using one Jacobian for several steps. It steers the search, and it also gives the curvature behind the
-intervals: docs/method.md says what the approximation does to them.
+intervals. `benchmarks/coarse_jacobian.py` finds their coverage within a point of that with an exact one.
 """
 
 from __future__ import annotations

@@ -1,4 +1,8 @@
-"""The layout of a delimited text file, from its first lines. Why it is no library call: docs/measurements.md."""
+"""The layout of a delimited text file, from its first lines.
+
+The separator is our own choice. Given only rows of samples, `csv.Sniffer` finds a wrong one or none for 297 of the
+2000 files of `benchmarks/csv_layouts.py`, and CleverCSV for 133.
+"""
 
 from __future__ import annotations
 
