@@ -4,6 +4,10 @@
     SIMTRUE_SHARED=… python benchmarks/policy_transfer.py training --seeds 110 120
 
 Each seed is another robot, as `walkers/plant.py` draws it. A seed whose results are in the FOLDER is not run again.
+
+`prediction` gives the published policy 20 variants, with other action scales, gains, delays and biases, and scores
+each over 12 episodes of 3 s. `training` puts a head of nine weights on it, trains that by random search for 12
+generations of 24 episodes, and scores it on the plant over 48 new ones. The budgets were fixed on another seed.
 """
 
 from __future__ import annotations

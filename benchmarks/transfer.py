@@ -3,6 +3,18 @@
 python benchmarks/transfer.py [--seeds 5] [--first-seed 0] [--plot FILE] [--keep FOLDER]
 
 A seed whose results are in the FOLDER is not run again.
+
+Each policy has 12 to 18 weights, starts from the same gait, and gets 1400 episodes of CMA-ES. The task and the budgets
+were fixed on a robot that is not among the seeds. A policy trains on:
+
+1. The first guess; or ± 50% of it, with up to 30 ms of delay.
+2. and 3. Fits of four days on a stand, which shows neither the carriage's mass nor the foot's friction.
+4. Refits. Each round adds four days of 3 s of the policy's own hops to the stand's logs.
+5. The ranges of 4, with the gait scaled by features of the last hop; or the policy of 4 with a bounded residual.
+6. The hidden robot itself.
+
+All are tested on the same 200 new days. After 4 s the leg gets 15% more mass and 10% less stall torque. It has
+recovered once its reward stays above 80% of what it was.
 """
 
 from __future__ import annotations

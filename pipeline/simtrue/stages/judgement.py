@@ -71,6 +71,9 @@ def judge(
     experiment = experiment_of(job, aligned, structure=estimate.structure)
     members = members or {}
     values = experiment.space.at(estimate.point)
+    twin = twin_source(  # first, since it holds every mesh and the forecasts take memory too
+        job, values | ranges.torques, estimate.structure, experiment.conditions.varying, aligned.contacts_off
+    )
     reloaded = experiment_of(job, aligned, exported=values, structure=estimate.structure)
     suspects = uncertainty.diagnosis.suspects
     plain = plain_fit(experiment, estimate, ranges)
@@ -160,9 +163,6 @@ def judge(
         fleet=summary.entries(members, verdict.accepted),
         provenance=provenance.for_manifest(job, experiment.source.model),
         metadata=job.settings.metadata,
-    )
-    twin = twin_source(
-        job, values | ranges.torques, estimate.structure, experiment.conditions.varying, aligned.contacts_off
     )
     return Judgement(document, saved.bundle, twin, tests)
 

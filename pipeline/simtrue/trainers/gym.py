@@ -39,7 +39,8 @@ class RandomizeDynamics(gymnasium.Wrapper, gymnasium.utils.RecordConstructorArgs
     With `targets`, the actions of motors under `rig.pd` are position targets, and the wrapper runs their loops.
     Delays, loops and effects run at every physics step, inside the environment's `do_simulation`. With `plain`, or
     where the effects cannot be run, the draws are those of the best fit without them. Results that are out of date are
-    refused, unless `stale` allows them.
+    refused, unless `stale` allows them. `region` is that of `Dynamics.sample`, and `prefix` begins the robot's names
+    in a larger scene.
 
     The `info` of a reset holds the draw as `parameters`, and normalized as `privileged`.
     """

@@ -58,7 +58,9 @@ def disturbed_stretches(
     doubtful = [w for w, own in slices.items() if own[0][2] > _STILL_PUSHED]  # a wrong start looks like a push
     if doubtful:
         again = setup_of(experiment, [windows[w] for w in doubtful], np.zeros(0), setup.starts(trial.offsets)[doubtful])
-        settled = fit_initial_states(again, again.trial(np.zeros(0)), noise or setup.noise(trial), _TO_CONVERGE)
+        telling = again.heads(np.arange(len(doubtful))) if stable else again  # a servo soon forgets its start
+        settled = fit_initial_states(telling, telling.trial(np.zeros(0)), noise or setup.noise(trial), _TO_CONVERGE)
+        settled = again.trial(np.zeros(0), settled.offsets) if stable else settled
         slices |= {doubtful[k]: own for k, own in _slices(again, settled, sigma, stable).items()}
     found: list[Stretch] = []
     for _, own in groupby(range(len(windows)), key=lambda w: id(windows[w].segment)):
