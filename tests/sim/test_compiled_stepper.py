@@ -36,7 +36,7 @@ def readings(dynamics, kind):
     values = own._values
     stepper.start(values, jitter_reach=0.004)
     random, found = np.random.default_rng(1), []
-    for turn, steps in enumerate([1, 3, 25, 2] * 4):
+    for turn, steps in enumerate([1, 3, 25, 0, 2] * 4):
         if turn == 9:
             values = {name: column[::-1] for name, column in values.items()}
             stepper.start(values, [1, 4])

@@ -17,7 +17,7 @@ _SPAN = 0.04
 
 
 def are_late(source: Source, recordings: Sequence[Recording], columns: list[str]) -> bool:
-    delays = []
+    delays: list[float] = []
     for joint in {source.servo_joint(actuator) for actuator in source.sole_actuators.values()} - {None}:
         channels = [f"{field}.{source.model.joint(joint).name}" for field in ("qvel", "qpos")]
         pair = [column for name in channels if name in source.channels and (column := column_of(source, name, columns))]

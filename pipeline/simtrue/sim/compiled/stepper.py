@@ -67,7 +67,7 @@ class CompiledStepper(Stepper):
         """As `act`, so many times. Step the physics after each item."""
         command = self._for_all(command)
         machine = self._loaded(command)
-        if machine is None:
+        if machine is None or steps < 1:
             for _ in range(steps):
                 self.act(command, velocity_command, torque_command, lateness, voltage=voltage)
                 yield
