@@ -63,7 +63,7 @@ lowest: install
 	PATH="$(LOWEST)/bin:$$PATH" pytest --numprocesses 2 --quiet $(LOWEST_TESTS)
 
 test: lint
-	$(BIN)/pytest --numprocesses 2 --dist loadgroup
+	$(BIN)/pytest --numprocesses 2 --dist loadgroup --durations 20
 
 bench: $(VENV)/.peer trainers
 	$(BIN)/python benchmarks/speed.py
