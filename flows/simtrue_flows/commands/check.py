@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import string
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from simtrue import patterns
@@ -93,10 +93,8 @@ def _show_channels(aligned: Aligned, source: Source, details: bool) -> None:
     for name in filter(uses.__contains__, aligned.columns):
         alike.setdefault((name.partition(".")[0], uses[name]), []).append(name)
     rows = []
-    for names in alike.values():
-        columns = [aligned.columns[name] for name in names]
-        for own, of_columns in zip(_folded(names, details), _folded(columns, details), strict=True):
-            rows.append([f"  {_pattern(own)}{_count(own)}", _pattern(of_columns), uses[own[0]]])
+    for own in _folded(alike.values(), details):
+        rows.append([_label(own), _pattern([aligned.columns[name] for name in own]), uses[own[0]]])
     terminal.table(["  channel", "column", "use"], rows)
 
 
@@ -105,16 +103,17 @@ def _show_parameters(parameters: Mapping[str, Resolved], details: bool) -> None:
     for name, parameter in zip(map(ParameterName, parameters), parameters.values(), strict=True):
         alike.setdefault((name.kind, name.prop, parameter.about.unit, _plan(parameter)), []).append(name)
     rows = []
-    for own in (own for names in alike.values() for own in _folded(names, details)):
+    for own in _folded(alike.values(), details):
         nominal = dict.fromkeys(f"{end(parameters[name].about.nominal for name in own):.4g}" for end in (min, max))
         first = parameters[own[0]]
-        rows.append([f"  {_pattern(own)}{_count(own)}", " to ".join(nominal), first.about.unit, _plan(first)])
+        rows.append([_label(own), " to ".join(nominal), first.about.unit, _plan(first)])
     terminal.table(["  parameter", "nominal", "unit", "plan"], rows)
 
 
-def _folded(names: list[str], details: bool) -> list[list[str]]:
+def _folded(groups: Iterable[list[str]], details: bool) -> Iterator[list[str]]:
     """The names of each row."""
-    return [[name] for name in names] if details or len(names) <= _FEW else [names]
+    for names in groups:
+        yield from [[name] for name in names] if details or len(names) <= _FEW else [names]
 
 
 def _pattern(names: list[str]) -> str:
@@ -127,8 +126,9 @@ def _pattern(names: list[str]) -> str:
     return f"{start}*{end.lstrip(string.ascii_letters + string.digits)}"
 
 
-def _count(names: list[str]) -> str:
-    return f" ({len(names)})" if len(names) > 1 else ""
+def _label(names: list[str]) -> str:
+    count = f" ({len(names)})" if len(names) > 1 else ""
+    return f"  {_pattern(names)}{count}"
 
 
 def _plan(parameter: Resolved) -> str:

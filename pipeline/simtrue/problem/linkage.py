@@ -54,11 +54,9 @@ class Linkage:
     def projections(self, poses: Array) -> Array:
         """(pose, dof, dof): each takes a move, or a velocity, to one that the constraints allow at that pose."""
         data = mujoco.MjData(self._model)
-        projections = np.tile(np.eye(self._model.nv), (len(poses), 1, 1))
-        for projection, pose in zip(projections, poses, strict=True):
-            jacobian, _ = self._constraints(data, pose)
-            projection[self.followers] -= self._inverse(jacobian) @ jacobian
-        return projections
+        return np.reshape(
+            [self._projection(data, pose) for pose in poses], (len(poses), self._model.nv, self._model.nv)
+        )
 
     def carried(self, origin: Array, target: Array) -> Array:
         """The state `target`, with the followers brought along from the state `origin`."""
@@ -82,9 +80,13 @@ class Linkage:
 
         velocity = target[model.nq : model.nq + model.nv].copy()
         velocity[self.followers] = origin[model.nq + self.followers]
+        return np.concatenate([pose, self._projection(data, pose) @ velocity, target[model.nq + model.nv :]])
+
+    def _projection(self, data: mujoco.MjData, pose: Array) -> Array:
         jacobian, _ = self._constraints(data, pose)
-        velocity[self.followers] -= self._inverse(jacobian) @ (jacobian @ velocity)
-        return np.concatenate([pose, velocity, target[model.nq + model.nv :]])
+        projection = np.eye(self._model.nv)
+        projection[self.followers] -= self._inverse(jacobian) @ jacobian
+        return projection
 
     def _inverse(self, jacobian: Array) -> Array:
         return np.linalg.pinv(jacobian[:, self.followers], rcond=_REDUNDANT)

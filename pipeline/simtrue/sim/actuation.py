@@ -139,10 +139,10 @@ class Actuation:
         A `controller` gets the `ctrl` that has arrived, and returns the one to use. A layout that has `off_joint`
         effects needs their inputs.
         """
-        history = Delay.remember(self._xp, state.history, self.packet(command, feedforward))
-        arrived = Delay.recall(self._xp, history, self.delays + lateness, self._dt)
+        sent = Signals(command=self.packet(command, feedforward))
+        history, arrived = self._delay.step(self._xp, {"delay": self.delays + lateness}, state.history, sent, self._dt)
         state = state._replace(history=history)
-        return self.after_delay(state, arrived, position, velocity, last_torque, noise, controller, off_joint)
+        return self.after_delay(state, arrived.command, position, velocity, last_torque, noise, controller, off_joint)
 
     def after_delay(
         self,

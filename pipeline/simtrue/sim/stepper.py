@@ -85,7 +85,7 @@ class Stepper:
         """The fields have a leading axis of simulations. Call `start` next."""
         self.places = places_of(layout, model, locate)
         self._layout = layout
-        self._is_geared = bool(layout.wiring and layout.wiring.geared)
+        self.is_geared = bool(layout.wiring and layout.wiring.geared)
         self._model = model
         self._model_field = model_field
         self._data_field = functools.cache(data_field)  # a view stays live, and making one is slow
@@ -122,7 +122,7 @@ class Stepper:
     def restore_armature(self, ids: Any = slice(None)) -> None:
         """A gear takes its rotor out of the model. `mj_setConst` must see it, or an episode leaves a trace."""
         drives = self._actuation.drives
-        if drives and self._is_geared:
+        if drives and self.is_geared:
             rows = np.arange(len(self._fresh))[ids].reshape(-1)
             self._model_field("dof_armature")[rows[:, None], self.places.wired] = drives.passive["armature"][rows]
 
@@ -172,7 +172,7 @@ class Stepper:
         """`qpos` and `qvel` as the encoders have them, which behind a gear may be the motors'."""
         qpos = self._data_field("qpos").copy()
         qvel = self._data_field("qvel").copy()
-        if self._state is not None and self._is_geared:
+        if self._state is not None and self.is_geared:
             twist, rate = self._actuation.misreading(self._state, *self._motion())
             qpos[:, self.places.qpos] += np.where(self._fresh, 0.0, twist)
             qvel[:, self.places.dofs] += np.where(self._fresh, 0.0, rate)

@@ -26,7 +26,6 @@ class Robots:
         self, layout: Layout, target: mujoco.MjModel | Batch, data: mujoco.MjData | None, locate: Locate, write: Write
     ) -> None:
         self._write = write
-        self.has_gears = bool(layout.wiring and layout.wiring.geared)
         self._advance: Callable[[], object]
         if isinstance(target, Batch):
             self._stepper = CompiledStepper(layout, target.model, target.expand, target.bind, locate)
@@ -45,6 +44,10 @@ class Robots:
     def seed(self, seed: int | np.random.Generator | None) -> None:
         """For the random torques, if the robot has any."""
         self._stepper.random = np.random.default_rng(seed)
+
+    @property
+    def has_gears(self) -> bool:
+        return self._stepper.is_geared
 
     @property
     def controls(self) -> Array:

@@ -10,7 +10,7 @@ import scipy.signal
 
 from simtrue.arrays import Array
 from simtrue.logs import naming
-from simtrue.logs.read import LogFile, numbers_in
+from simtrue.logs.read import LogFile
 from simtrue.model.channels import actuator_name
 from simtrue.model.source import Source
 from simtrue_flows.commands.guess.base import floating_base
@@ -57,12 +57,11 @@ def _was_sent_positions(
     position = column_of(source, f"qpos.{source.model.joint(source.driven_joint(actuator)).name}", columns)
     if position is None:
         return False
-    files = [file for file in files if {target, position} <= set(file.columns)]
-    for file in files:
-        sent, reached = file.numbers(target), file.numbers(position)
-        if np.nanvar(sent - reached) < _FOLLOWS**2 * np.nanvar(sent):
-            return True
-    sent, reached = (_slow_part(numbers_in(files, column)) for column in (target, position))
+    having_both = (file for file in files if {target, position} <= set(file.columns))
+    logs = [np.array([file.numbers(target), file.numbers(position)]) for file in having_both]
+    if any(np.nanvar(sent - reached) < _FOLLOWS**2 * np.nanvar(sent) for sent, reached in logs):
+        return True
+    sent, reached = map(_slow_part, np.hstack(logs))
     return bool(np.nanmean((sent - reached) ** 2) < _FOLLOWS**2 * np.nanmean(sent**2))
 
 

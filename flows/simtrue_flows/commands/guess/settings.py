@@ -155,12 +155,10 @@ def _parameters_section(source: Source, has_late_speeds: bool) -> list[str]:
     examples = {
         next((name for name in names if name.is_a(*wanted)), None): entry for wanted, entry in _EXAMPLES.items()
     }
-    lines = ["parameters:  # what you list here stands, whatever is chosen"]
-    lines += [f"  {quoted(str(name))}: {entry}" for name, entry in examples.items() if name]
-    lines = [f"    # {line}" for line in lines]
-    if has_late_speeds:
-        lines[:1] = [
-            lines[0].replace("# ", "", 1),
-            "      signal.qvel.*.delay: {shared: true}  # the logged speeds trail the positions",
-        ]
-    return ["    auto: true  # simtrue chooses what to fit; `plain` keeps to what MJCF holds", *lines]
+    late = ["      signal.qvel.*.delay: {shared: true}  # the logged speeds trail the positions"] * has_late_speeds
+    return [
+        "    auto: true  # simtrue chooses what to fit; `plain` keeps to what MJCF holds",
+        f"    {'' if late else '# '}parameters:  # what you list here stands, whatever is chosen",
+        *late,
+        *(f"    #   {quoted(str(name))}: {entry}" for name, entry in examples.items() if name),
+    ]

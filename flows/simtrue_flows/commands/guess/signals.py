@@ -63,9 +63,8 @@ def _reading(column: str) -> Reading:
 
 
 def _are_named_alike(source: Source, readings: Mapping[str, Reading]) -> bool:
-    positions = {name: reading for name, reading in readings.items() if source.channels[name].unit == "rad"}
-    positions = {name: reading for name, reading in positions.items() if name.startswith("qpos.")}
-    return len({frozenset(naming.words(own.column) - naming.words(name)) for name, own in positions.items()}) == 1
+    angles = (name for name in readings if name.startswith("qpos.") and source.channels[name].unit == "rad")
+    return len({frozenset(naming.words(readings[name].column) - naming.words(name)) for name in angles}) == 1
 
 
 def _in_degrees(source: Source, name: str, reading: Reading) -> Reading:
