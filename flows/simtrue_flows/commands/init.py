@@ -58,6 +58,10 @@ def _write_settings(root: Path, model: Path, logs: Path, calibration: Path | Non
         objection = _write_and_try(root, in_radians := guess())
         if isinstance(objection, InDegrees) and _write_and_try(root, guess(in_degrees=True)) is None:
             objection = None
+            terminal.out.print(
+                "The angles are too large for radians, so they are read as degrees. "
+                f"If they are ticks or percentages, correct their unit in {FILE} before you fit."
+            )
         elif isinstance(objection, InDegrees):
             write_file(root / FILE, in_radians.encode())
     except Undecided as undecided:

@@ -119,7 +119,8 @@ def _require_near_range(log: LogContext, name: str, series: Series, joint: int) 
     if np.mean(is_far_outside) > _MAX_SHARE_FAR_OUTSIDE:
         si_unit = log.source.channels[name].unit
         likely_unit = "deg" if joints.is_hinge(model, joint) else "mm"
-        raise (InDegrees if likely_unit == "deg" else Contradicted)(
+        swings_too_far = likely_unit == "deg" and np.ptp(positions) > high - low + FULL_TURN  # no zero would cure that
+        raise (InDegrees if swings_too_far else Contradicted)(
             f"{log.label}: {name} runs from {positions.min():.4g} to {positions.max():.4g}, far outside its joint's "
             f"range of {low:.4g} to {high:.4g} {si_unit}. If the column is in {likely_unit}, say so under "
             f"signals in params.yaml, as {name}: {{unit: {likely_unit}}}, and likewise for its command."

@@ -270,3 +270,11 @@ def test_speeds_that_trail_the_positions_get_a_delay_to_fit(tmp_path, steps, is_
     assert ("signal.qvel.*.delay" in job.settings.parameters) == is_fitted
     if is_fitted:
         assert rigs.value(simtrue.fit(tmp_path, "rig"), "signal.qvel.hinge.delay") == approx(0.02, abs=0.002)
+
+
+def test_radians_with_another_zero_are_not_taken_for_degrees(tmp_path):
+    log = swinging_leg(["goal.{}", "pos.{}"], size=0.3)
+    log[log.columns.drop("time")] += 3
+    with pytest.raises(InputError, match="far outside"):
+        initialized(tmp_path, log, LEG.replace('axis="0 1 0"', 'axis="0 1 0" range="-20 20"'))
+    assert "unit: deg" not in (tmp_path / "params.yaml").read_text()

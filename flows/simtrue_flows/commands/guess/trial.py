@@ -29,6 +29,8 @@ def try_signals(project: Project) -> None:
     job = load_job(project, name, with_logs=False)
     job, paths = on_own_rig(job)
     aligned = align(job, paths)
+    if not job.settings.signals:
+        return
     _, source = rigged(job.bundle.lean, job.settings.rig, aligned.contacts_off)
     guessed = {name for pattern in job.settings.signals for name in patterns.select(pattern, source.channels)}
     for finding in mistakes(source, aligned):
